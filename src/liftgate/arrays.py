@@ -1,0 +1,53 @@
+"""Array types, and hashes that stay the same across versions and machines."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+Hashes = NDArray[np.uint64]
+# Rows × features. Categories are their level's number, and NaN is a missing value.
+Features = NDArray[np.float32]
+
+
+def mix(values: Hashes) -> Hashes:
+    """The SplitMix64 step. Splits depend on it, so it must never change."""
+    mixed = values + np.uint64(0x9E3779B97F4A7C15)
+    mixed ^= mixed >> np.uint64(30)
+    mixed *= np.uint64(0xBF58476D1CE4E5B9)
+    mixed ^= mixed >> np.uint64(27)
+    mixed *= np.uint64(0x94D049BB133111EB)
+    mixed ^= mixed >> np.uint64(31)
+    return mixed
+
+
+def hash_columns(columns: Iterable[NDArray[Any]], rows: int) -> Hashes:
+    """One hash per row of these numeric columns, taken from the values' bits."""
+    hashes = np.zeros(rows, dtype=np.uint64)
+    for column in columns:
+        if column.dtype.kind == "f":
+            # Zero has two bit patterns, and NaN has many.
+            column = np.where(np.isnan(column), np.nan, column + 0).astype(column.dtype, copy=False)
+        hashes = mix(hashes ^ column.view(f"u{column.itemsize}"))
+    return hashes
+
+
+def uniform(hashes: Hashes) -> Floats:
+    """Hashes as numbers in [0, 1)."""
+    return (hashes >> np.uint64(11)) * 2.0**-53
+
+
+def sum_by(group: Integers, values: NDArray[Any], groups: int = 0) -> Floats:
+    """The sum of `values` in each group, for at least `groups` groups."""
+    return np.bincount(group, weights=values, minlength=groups).astype(np.float64, copy=False)
+
+
+def snap(scores: Floats) -> Floats:
+    """Round to about nine digits, so that scores which differ only by rounding error are tied."""
+    mantissa, exponent = np.frexp(scores)
+    snapped: Floats = np.ldexp(np.rint(mantissa * 2.0**30), exponent - 30)
+    return snapped

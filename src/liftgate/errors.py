@@ -1,0 +1,33 @@
+"""Errors that a user can act on. The command line prints them without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class LiftgateError(ValueError):
+    """The message names the cause and the fix."""
+
+
+class SettingsError(LiftgateError):
+    """A setting is unknown, out of range, or does not fit the data."""
+
+
+class DataError(LiftgateError):
+    """A file or frame cannot be read as the settings describe it."""
+
+
+class NotEstimableError(LiftgateError):
+    """The data cannot answer the question; the message gives the counts."""
+
+
+class StorageError(LiftgateError):
+    """Something liftgate stored is missing, damaged or of an unknown format."""
+
+
+def suggest(name: str, choices: Iterable[str], most: int = 12) -> str:
+    """A sentence that offers the nearest choice, or lists the choices when none is near."""
+    known = list(choices)
+    if nearest := get_close_matches(name, known, n=1):
+        return f"Did you mean {nearest[0]!r}?"
+    listed = ", ".join(repr(choice) for choice in known[:most])
+    return f"Choose from {listed}{', …' if len(known) > most else '.'}"

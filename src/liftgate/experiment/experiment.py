@@ -1,0 +1,122 @@
+"""A randomized experiment, as cells."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from liftgate.arrays import Flags, Floats, Integers, hash_columns, sum_by
+from liftgate.estimate import Estimate
+from liftgate.experiment.audit import Audit
+from liftgate.experiment.buckets import Buckets
+from liftgate.experiment.cells import Cells
+from liftgate.experiment.design import Design
+from liftgate.experiment.schema import Schema
+from liftgate.experiment.settings import DataSettings
+from liftgate.experiment.tally import tally_frame
+
+
+@dataclass(frozen=True, eq=False)
+class Patterns:
+    """The distinct feature rows among cells, in an order that row order does not affect."""
+
+    # A cell that has each pattern, and the pattern of each cell.
+    example: Integers
+    of_cell: Integers
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Experiment:
+    settings: DataSettings
+    schema: Schema
+    # Control comes first.
+    arms: tuple[str, ...]
+    strata: tuple[str, ...]
+    design: Design
+    buckets: Buckets
+    # Whether every outcome is 0 or 1.
+    binary: bool
+    cells: Cells
+    # People who were given an arm but have no outcome. Only validation looks at them.
+    lost: Cells | None = None
+    audit: Audit = field(default_factory=Audit)
+
+    @classmethod
+    def from_frame(
+        cls, frame: pd.DataFrame, *, buckets: Buckets | None = None, **data: Any
+    ) -> "Experiment":
+        """Compress one row per person. `data` takes the keys of `data:` in params.yaml."""
+        return cls(**tally_frame(frame, DataSettings.parse(data, "data"), buckets))
+
+    def __repr__(self) -> str:
+        return f"<Experiment: {self.rows:,} rows in {len(self.cells):,} cells, arms {self.arms}>"
+
+    @cached_property
+    def rows(self) -> int:
+        return int(self.cells.count.sum())
+
+    @cached_property
+    def arm_rows(self) -> Floats:
+        return sum_by(self.cells.arm, self.cells.count, len(self.arms))
+
+    @cached_property
+    def propensity(self) -> Floats:
+        """For each cell, the probability of the arm it got."""
+        designed: Floats = self.design.probabilities[self.cells.design, self.cells.arm]
+        logged = self.cells.logged_propensity
+        return designed if logged is None else np.where(np.isnan(logged), designed, logged)
+
+    @cached_property
+    def fold(self) -> Integers:
+        return self.buckets.fold(self.cells.bucket)
+
+    @cached_property
+    def outcome_mean(self) -> float:
+        origin = self.cells.mean[0]
+        return float(origin + (self.cells.count * (self.cells.mean - origin)).sum() / self.rows)
+
+    @cached_property
+    def outcome_spread(self) -> float:
+        """The outcome's standard deviation, or 1 if it is constant: a scale to divide by."""
+        between = self.cells.count * (self.cells.mean - self.outcome_mean) ** 2
+        return float(np.sqrt((between + self.cells.squares).sum() / self.rows)) or 1.0
+
+    @cached_property
+    def patterns(self) -> Patterns:
+        hashes = hash_columns(self.cells.features.T, len(self.cells))
+        _, example, of_cell = np.unique(hashes, return_index=True, return_inverse=True)
+        return Patterns(example, of_cell)
+
+    @cached_property
+    def unit_of_cell(self) -> Integers | None:
+        """Units numbered from 0, or None where every person is independent."""
+        if self.cells.unit is None:
+            return None
+        return np.unique(self.cells.unit, return_inverse=True)[1]
+
+    def where(self, keep: Flags) -> "Experiment":
+        """The cells that `keep` marks, with any observed shares counted afresh."""
+        cells = self.cells.take(keep)
+        return replace(self, cells=cells, design=self.design.fitted_to(cells), lost=None)
+
+    def split(self) -> tuple["Experiment", "Experiment"]:
+        """The training rows and the holdout."""
+        held_out = self.buckets.is_holdout(self.cells.bucket)
+        return self.where(~held_out), self.where(held_out)
+
+    def average(self, values: Floats, squares: Floats | float = 0.0) -> Estimate:
+        """The mean over people of a quantity, given each cell's mean and centred sum of squares.
+
+        The error is that of the rows behind the cells, summed over units where there are any.
+        """
+        count = self.cells.count
+        value = (count * values).sum() / self.rows
+        distance = values - value
+        if self.unit_of_cell is None:
+            units, variation = self.rows, (count * distance**2 + squares).sum()
+        else:
+            totals = sum_by(self.unit_of_cell, count * distance)
+            units, variation = len(totals), (totals**2).sum()
+        return Estimate.normal(value, np.sqrt(variation * units / max(units - 1, 1)) / self.rows)

@@ -1,0 +1,130 @@
+"""Everything that scoring needs, and what the registry stores."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from liftgate.arrays import Features, Floats
+from liftgate.experiment import Experiment, Schema
+from liftgate.experiment.labels import find_label
+from liftgate.models import Model
+from liftgate.policy.economics import Economics
+from liftgate.policy.threshold import Threshold, solve
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A rising curve from one arm's ranking score to its effect, linear between the points."""
+
+    scores: tuple[float, ...]
+    effects: tuple[float, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy:
+    schema: Schema
+    # Control comes first.
+    arms: tuple[str, ...]
+    outcome: str
+    method: str
+    model: Model
+    economics: Economics
+    # Each arm's mean effect on training rows; the best single arm follows from them.
+    average_effects: tuple[float, ...]
+    # One curve per arm but control, where the model only ranks.
+    calibrations: tuple[Calibration, ...] = ()
+    threshold: Threshold = field(default_factory=Threshold)
+    # If False, the best single arm goes to a random share and the scores decide nothing.
+    personalised: bool = True
+    # The column that settles ties, so that a person keeps their arm from batch to batch.
+    id_column: str | None = None
+    # What training found, for people to read: coefficients, rules, members, tuned settings.
+    details: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def build(
+        cls,
+        training: Experiment,
+        model: Model,
+        economics: Economics,
+        *,
+        method: str,
+        average_effects: Floats,
+        calibrations: tuple[Calibration, ...] = (),
+        details: dict[str, Any] | None = None,
+    ) -> "Policy":
+        """Turn a model into a policy, with the threshold that meets the limits on `training`."""
+        policy = cls(
+            schema=training.schema,
+            arms=training.arms,
+            outcome=training.settings.outcome,
+            method=method,
+            model=model,
+            economics=economics,
+            average_effects=tuple(average_effects.tolist()),
+            calibrations=calibrations,
+            id_column=training.settings.id,
+            details=details or {},
+        )
+        if not economics.is_limited:
+            return policy
+        gains = policy.net_gains(policy.cell_scores(training))
+        return replace(policy, threshold=solve(gains, training.cells.count, economics))
+
+    def __repr__(self) -> str:
+        rule = self.method if self.personalised else f"{self.best_arm!r} for all"
+        return f"<Policy: {rule}, arms {self.arms}>"
+
+    @property
+    def best_arm(self) -> str:
+        """The best single arm on training rows, under the same limits. It may be control."""
+        return self.arms[self.economics.best_single_arm(np.array(self.average_effects))]
+
+    def single_arm(self) -> "Policy":
+        """The policy that gives `best_arm` to as many as the limits allow. It keeps the scores."""
+        single = replace(self, personalised=False)
+        gains = single.net_gains(np.zeros((1, len(self.arms))))
+        return replace(single, threshold=solve(gains, np.ones(1), self.economics))
+
+    def predict(self, features: Features) -> Floats:
+        """The model's scores, rows × arms, for features encoded by `schema`."""
+        return self.model.predict(features) if len(features) else np.zeros((0, len(self.arms)))
+
+    def cell_scores(self, experiment: Experiment) -> Floats:
+        """Scores, cells × this policy's arms. Each distinct feature row is predicted once."""
+        patterns = experiment.patterns
+        features = experiment.cells.features[patterns.example]
+        return self.predict(self.schema.recode(features, experiment.schema))[patterns.of_cell]
+
+    def effects(self, scores: Floats) -> Floats:
+        """Scores as effects over control, in outcome units."""
+        if not self.model.ranks_only:
+            return scores
+        effects = np.zeros_like(scores)
+        for arm, curve in enumerate(self.calibrations, start=1):
+            effects[:, arm] = np.interp(scores[:, arm], curve.scores, curve.effects)
+        return effects
+
+    def net_gains(self, scores: Floats) -> Floats:
+        """What the threshold is applied to, rows × arms."""
+        if self.personalised:
+            return self.economics.net_gains(self.effects(scores))
+        best = self.arms.index(self.best_arm)
+        gains = np.zeros_like(scores)
+        gains[:, best] = self.economics.net_gains(np.array(self.average_effects))[best]
+        return gains
+
+    def cell_shares(self, experiment: Experiment, scores: Floats | None = None) -> Floats:
+        """The share of each cell that gets each of the experiment's arms, if the experiment's
+        people were one batch. `scores` saves predicting again."""
+        gains = self.net_gains(self.cell_scores(experiment) if scores is None else scores)
+        threshold = self.threshold.tightened(gains, experiment.cells.count, self.economics)
+        own = threshold.shares(gains, self.economics)
+        if self.arms == experiment.arms:
+            return own
+        shares = np.zeros((len(own), len(experiment.arms)))
+        for arm in np.flatnonzero(own.any(axis=0)):
+            place = find_label(self.arms[arm], experiment.arms, "The policy's arms")
+            shares[:, place] = own[:, arm]
+        return shares

@@ -1,0 +1,23 @@
+"""Progress of long work, on standard error."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+_SECONDS_BETWEEN_LINES = 5.0
+
+
+def track(items: Iterable[Item], doing: str, total: int | None = None) -> Iterator[Item]:
+    """Yield `items`, printing a line every few seconds. Quick work prints nothing.
+
+    Lines rather than a bar, because stages run under DVC and Prefect, which keep logs.
+    """
+    last_line = time.monotonic()
+    for done, item in enumerate(items, start=1):
+        yield item
+        if time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
+            print(f"{doing}: {done:,}" + (f" of {total:,}" if total else ""), file=sys.stderr)
+            last_line = time.monotonic()

@@ -1,0 +1,47 @@
+"""The base of every section of params.yaml: frozen, typed, and strict about unknown keys."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+
+from liftgate.errors import SettingsError, suggest
+
+
+def _as_text(value: object) -> object:
+    if value is None:
+        return "null"
+    return value if isinstance(value, list | dict) else str(value)
+
+
+# YAML turns the names 0, true and null into other types; to us they are all text.
+Name = Annotated[str, BeforeValidator(_as_text)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        if isinstance(given, Mapping):
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in given:
+                if key not in known:
+                    raise ValueError(f"unknown key {key!r}. {suggest(str(key), known)}")
+        return given
+
+    @classmethod
+    def parse(cls, given: object, section: str = "") -> Self:
+        """Validate `given`, naming each fault by its place under `section`."""
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            faults = []
+            for fault in error.errors():
+                place = ".".join(str(part) for part in (section, *fault["loc"]) if part != "")
+                message = fault["msg"].removeprefix("Value error, ")
+                if fault["type"] not in ("value_error", "missing"):
+                    message += f", not {fault['input']!r:.80}"
+                faults.append(f"{place or 'settings'}: {message}")
+            raise SettingsError("\n".join(faults)) from None
