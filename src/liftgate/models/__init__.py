@@ -1,5 +1,29 @@
 """Fitted models as a policy stores and applies them. Nothing here trains."""
 
-from liftgate.models.model import Constant, Model, load_model
+from liftgate.models.booster import Booster
+from liftgate.models.combine import Columns, Contrast, Curve, EachArm, Scores, Sum
+from liftgate.models.estimator import Estimator
+from liftgate.models.linear import Encoding, Linear, Similarities
+from liftgate.models.loading import load_model
+from liftgate.models.model import Constant, Model, Predictor
+from liftgate.models.tree import Branch, Question
 
-__all__ = ["Constant", "Model", "load_model"]
+__all__ = [
+    "Booster",
+    "Branch",
+    "Columns",
+    "Constant",
+    "Contrast",
+    "Curve",
+    "EachArm",
+    "Encoding",
+    "Estimator",
+    "Linear",
+    "Model",
+    "Predictor",
+    "Question",
+    "Scores",
+    "Similarities",
+    "Sum",
+    "load_model",
+]

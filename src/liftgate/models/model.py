@@ -1,7 +1,9 @@
-"""What every model can do."""
+"""What every model can do, and how the pieces it is made of are stored."""
 
-from dataclasses import dataclass
-from typing import Any, Protocol
+import io
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -23,20 +25,57 @@ class Model(Protocol):
         ...
 
 
-@dataclass(frozen=True)
-class Constant:
-    """The same effects for everybody."""
+@dataclass(frozen=True, eq=False)
+class Predictor(ABC):
+    """A piece of a model. Its fields are its stored form, so renaming one changes the format.
 
+    They hold JSON values, tuples, arrays, bytes and other predictors.
+    """
+
+    kind: ClassVar[str]
+
+    @abstractmethod
+    def predict(self, features: Features) -> Floats:
+        """Rows × outputs. A row's result does not depend on the other rows."""
+
+    def store(self, files: dict[str, bytes]) -> dict[str, Any]:
+        stored = {field.name: _store(getattr(self, field.name), files) for field in fields(self)}
+        return {"kind": self.kind, **stored}
+
+
+def _store(value: object, files: dict[str, bytes]) -> object:
+    if isinstance(value, Predictor):
+        return value.store(files)
+    if isinstance(value, tuple):
+        return [_store(item, files) for item in value]
+    if isinstance(value, np.ndarray):
+        buffer = io.BytesIO()
+        np.save(buffer, np.array(value, order="C"), allow_pickle=False)
+        return {"array": _add(buffer.getvalue(), "npy", files)}
+    if isinstance(value, bytes):
+        return {"bytes": _add(value, "model", files)}
+    return value
+
+
+def _add(content: bytes, suffix: str, files: dict[str, bytes]) -> str:
+    name = f"part-{len(files):04d}.{suffix}"
+    files[name] = content
+    return name
+
+
+@dataclass(frozen=True)
+class Constant(Predictor):
+    """The same outputs for everybody. With control's 0 first, it is a `Model`."""
+
+    kind = "constant"
     effects: tuple[float, ...]
     ranks_only: bool = False
 
     def predict(self, features: Features) -> Floats:
         return np.tile(np.array(self.effects, dtype=np.float64), (len(features), 1))
 
-    def store(self, files: dict[str, bytes]) -> dict[str, Any]:
-        return {"kind": "constant", "effects": self.effects}
 
-
-def load_model(description: dict[str, Any], files: dict[str, bytes]) -> Model:
-    """The inverse of `Model.store`."""
-    return Constant(tuple(description["effects"]))
+def row_blocks(rows: int, width: int) -> list[slice]:
+    """Slices of rows, each small enough for `width` numbers a row to stay near the CPU's cache."""
+    step = max(256, 2**17 // max(width, 1))
+    return [slice(start, start + step) for start in range(0, max(rows, 1), step)]

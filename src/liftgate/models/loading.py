@@ -1,0 +1,57 @@
+"""From a stored description back to a model."""
+
+import io
+from typing import Any
+
+import numpy as np
+
+from liftgate.errors import StorageError
+from liftgate.models.booster import Booster
+from liftgate.models.combine import Columns, Contrast, Curve, EachArm, Scores, Sum
+from liftgate.models.estimator import Estimator
+from liftgate.models.linear import Encoding, Linear, Similarities
+from liftgate.models.model import Constant, Model, Predictor
+from liftgate.models.tree import Branch, Question
+
+_PREDICTORS: tuple[type[Predictor], ...] = (
+    Booster,
+    Branch,
+    Columns,
+    Constant,
+    Contrast,
+    Curve,
+    EachArm,
+    Encoding,
+    Estimator,
+    Linear,
+    Question,
+    Scores,
+    Similarities,
+    Sum,
+)
+_KINDS = {predictor.kind: predictor for predictor in _PREDICTORS}
+
+
+def load_model(description: dict[str, Any], files: dict[str, bytes]) -> Model:
+    """The inverse of `Model.store`."""
+    try:
+        model: Model = _load(description, files)
+    except (KeyError, TypeError, ValueError) as error:
+        raise StorageError(
+            f"The stored model is damaged, or was written by a newer liftgate ({error!r}). "
+            "Restore it from a backup, or upgrade liftgate."
+        ) from None
+    return model
+
+
+def _load(stored: Any, files: dict[str, bytes]) -> Any:
+    match stored:
+        case list():
+            return tuple(_load(item, files) for item in stored)
+        case {"kind": kind, **fields}:
+            return _KINDS[kind](**{str(key): _load(field, files) for key, field in fields.items()})
+        case {"array": name}:
+            return np.load(io.BytesIO(files[name]), allow_pickle=False)
+        case {"bytes": name}:
+            return files[name]
+    return stored
