@@ -1,0 +1,103 @@
+"""A column as a few bins, and the groups of bins on which arms are compared."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from liftgate.arrays import Floats, sum_by
+from liftgate.validation.trials import Column
+
+_QUANTILES = np.array([0.01, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99])
+# Bins need only be roughly even, so their edges come from a sample. Every row is then counted.
+_SAMPLED_ENTRIES = 20_000
+_MOST_LEVELS = 100
+# Rarer levels are pooled: they have no power, and naming one could point to a person.
+_FEWEST_IN_LEVEL = 10
+# Small enough that comparing with every edge stays in the processor's cache.
+_CHUNK = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    # Each entry's bin. The last bin holds the missing values.
+    codes: NDArray[np.uint8]
+    size: int
+    label: str
+    # The name of each bin but the last, unless they are ordered.
+    levels: list[str] | None
+
+    @classmethod
+    def of(cls, column: Column, count: Floats) -> "Bins":
+        if column.levels is None:
+            return cls(*_ordered(column, count), column.label, None)
+        level = np.nan_to_num(column.values, nan=len(column.levels)).astype(np.intp)
+        sizes = sum_by(level, count, len(column.levels) + 1)[:-1]
+        common = np.argsort(-sizes, kind="stable")[:_MOST_LEVELS]
+        common = common[sizes[common] >= _FEWEST_IN_LEVEL]
+        code = np.full(len(sizes) + 1, len(common), dtype=np.uint8)
+        code[common], code[-1] = np.arange(len(common)), len(common) + 1
+        names = [f"{column.levels[kept]!r:.60}" for kept in common]
+        return cls(code[level], len(common) + 2, column.label, [*names, "a rare level"])
+
+    def contrasts(self, sizes: Floats) -> tuple[Floats, list[str]]:
+        """Weights from 0 to 1, bins × contrasts, and the words for each contrast's average.
+
+        Every bin is one. Ordered bins add each cut between them, and the rank.
+        """
+        shares = sizes[:-1] / max(sizes[:-1].sum(), 1)
+        above = 1 - np.cumsum(shares)
+        filled = np.flatnonzero(shares)
+        single, position = np.eye(self.size), np.arange(self.size)
+        found = [(single[-1], f"the share with {self.label} missing")] if sizes[-1] else []
+        if self.levels is not None:
+            found += [
+                (single[code], f"the share whose {self.label} is {self.levels[code]}")
+                for code in filled
+            ]
+        else:
+            known = position < self.size - 1
+            found += [
+                (
+                    known * (position > code),
+                    f"the share in the top {_percent(above[code])} of {self.label}",
+                )
+                for code in filled[:-1]
+            ]
+            found += [
+                (
+                    single[code],
+                    f"the share in a band that holds {_percent(shares[code])} of {self.label}",
+                )
+                for code in filled[1:-1]
+            ]
+            if len(filled) > 2:
+                rank = np.append(1 - above - shares / 2, 0.5)
+                found.append((rank, f"the mean percentile of {self.label}"))
+        weights = np.array([weight for weight, _ in found], dtype=np.float64)
+        return weights.reshape(-1, self.size).T, [words for _, words in found]
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
+
+
+def _ordered(column: Column, count: Floats) -> tuple[NDArray[np.uint8], int]:
+    step = len(count) // _SAMPLED_ENTRIES + 1
+    sample, people = column.values[::step], count[::step]
+    known = np.isfinite(sample)
+    edges = sample[:0]
+    if known.any():
+        quantiles = np.quantile(
+            sample[known], _QUANTILES, weights=people[known], method="inverted_cdf"
+        )
+        edges, repeats = np.unique(quantiles.astype(sample.dtype), return_counts=True)
+        # A very common value, such as a spend of 0, gets a bin to itself.
+        edges = np.union1d(edges, np.nextafter(edges[repeats > 1], -np.inf))
+    codes = np.zeros(len(count), dtype=np.uint8)
+    for start in range(0, len(codes), _CHUNK):
+        values, part = column.values[start : start + _CHUNK], codes[start : start + _CHUNK]
+        for edge in edges:
+            part += (values > edge).view(np.uint8)
+        part[np.isnan(values)] = len(edges) + 1
+    return codes, len(edges) + 2

@@ -1,0 +1,172 @@
+"""The checks on columns, ids and logged probabilities that need no statistics."""
+
+import numpy as np
+
+from liftgate.arrays import Floats
+from liftgate.experiment import Experiment, Feature
+from liftgate.validation.rule import Bounded, Figure, Rule, none_of
+from liftgate.validation.trials import Trials
+
+_CHUNK_VALUES = 1 << 18
+_SAMPLED_CELLS = 100_000
+# Whole numbers drawn independently tie about as often as they are neighbours; ids never tie.
+_MOST_NEIGHBOURS_WITHOUT_A_TIE = 25
+_FEWEST_LEVELS_OF_AN_ID = 50
+
+
+def column_rules(experiment: Experiment) -> list[Rule]:
+    names, settings = experiment.schema.names, experiment.settings
+    known, infinite = _value_counts(experiment)
+    absent = [name for name in settings.features if name not in names]
+    infinite_outcomes = experiment.cells.count[~np.isfinite(experiment.cells.mean)].sum()
+    gaps = int((known < experiment.rows).sum())
+    return [
+        Rule(
+            "columns",
+            [
+                none_of(len(absent), f"features are absent: {', '.join(map(repr, absent))}"),
+                Bounded([Figure(len(experiment.arms), "there is no arm but control")], least=2),
+            ],
+            f"The arm, the outcome and {len(names):,} features are present",
+            "Check data.features, data.treatment and data.arms against the file.",
+            waivable=False,
+        ),
+        Rule(
+            "types",
+            [
+                none_of(infinite_outcomes, f"rows have no finite {settings.outcome!r}"),
+                Bounded(
+                    [
+                        Figure(rows, f"{name!r} is infinite in {rows:,.0f} rows")
+                        for name, rows in zip(names, infinite, strict=True)
+                    ],
+                    most=0,
+                ),
+            ],
+            f"The outcome is {'binary' if experiment.binary else 'a number'}, and "
+            f"{len(experiment.schema.categorical):,} of the features are categories",
+            "Correct these values, or list them in data.missing.",
+            waivable=False,
+        ),
+        Rule(
+            "missing_values",
+            [
+                Bounded(
+                    [
+                        Figure(rows, f"{name!r} is empty in every row")
+                        for name, rows in zip(names, known, strict=True)
+                    ],
+                    least=min(experiment.rows, 1),
+                )
+            ],
+            f"{gaps:,} features have missing values, and none is empty",
+            "Remove it from data.features: scoring refuses an empty feature.",
+            waivable=False,
+        ),
+        Rule(
+            "id_like_features",
+            [
+                Bounded(
+                    [
+                        Figure(
+                            _looks_like_id(experiment, place, feature),
+                            f"{feature.name!r} looks like an id: hardly any two people share a value",
+                            feature.name,
+                        )
+                        for place, feature in enumerate(experiment.schema.features)
+                    ],
+                    most=0,
+                )
+            ],
+            "No feature looks like an id",
+            "Remove it from data.features, and name it in data.id.",
+            by_feature=True,
+        ),
+    ]
+
+
+def unit_rules(experiment: Experiment) -> list[Rule]:
+    audit, settings = experiment.audit, experiment.settings
+    no_ids = "data.id is not set, so every row counts as another person"
+    removed = audit.rows_of_repeated_ids
+    return [
+        Rule(
+            "duplicate_ids",
+            [none_of(audit.repeated_ids, f"ids in {settings.id!r} have more than one row")],
+            no_ids
+            if settings.id is None
+            else f"data.repeated_ids left out {removed:,} rows, and no id repeats now"
+            if removed
+            else "No id repeats",
+            "Set data.repeated_ids to `first` to keep each id's first row, or to `drop` to leave "
+            "such ids out. If people return in later waves, name the wave in data.strata.",
+        ),
+        Rule(
+            "ids_in_two_arms",
+            [none_of(audit.ids_in_two_arms, f"ids in {settings.id!r} are in more than one arm")],
+            no_ids if settings.id is None else "No id is in two arms",
+            "Set data.repeated_ids to `drop` or `first`. If people were randomized again in later "
+            "waves, name the wave in data.strata.",
+        ),
+        Rule(
+            "clusters_in_two_arms",
+            [
+                none_of(
+                    audit.clusters_in_two_arms,
+                    f"clusters in {settings.cluster!r} are in more than one arm",
+                )
+            ],
+            "data.cluster is not set" if settings.cluster is None else "No cluster is in two arms",
+            "data.cluster must name the unit that was randomized. If arms were drawn within "
+            "these groups, name the column in data.strata instead.",
+        ),
+    ]
+
+
+def probability_rule(trials: Trials) -> Rule:
+    audit, propensity = trials.experiment.audit, trials.propensity
+    files = ", ".join(audit.files_without_probabilities[:3])
+    impossible = trials.count[(propensity <= 0) | (propensity > 1)].sum()
+    unknown = max(audit.rows_without_probabilities, trials.count[np.isnan(propensity)].sum())
+    return Rule(
+        "probabilities",
+        [
+            none_of(
+                unknown,
+                "rows were assigned by a policy that logged no probabilities"
+                + (f" (in {files})" if files else ""),
+            ),
+            none_of(impossible, f"{trials.noun} got an arm whose probability is not in (0, 1]"),
+        ],
+        "The probability of every row's arm is known",
+        "A policy's own choices are confounded with the features, so they cannot be learned from. "
+        "Take those rows out of the data, and score with `liftgate score --explore 0.1`.",
+        waivable=False,
+    )
+
+
+def _value_counts(experiment: Experiment) -> tuple[Floats, Floats]:
+    """Per feature, the people whose value is known, and those whose value is infinite."""
+    features, count = experiment.cells.features, experiment.cells.count
+    known = np.full(features.shape[1], float(experiment.rows))
+    infinite = np.zeros(features.shape[1])
+    step = _CHUNK_VALUES // features.shape[1] + 1
+    for start in range(0, len(count), step):
+        values, people = features[start : start + step], count[start : start + step]
+        if not np.isfinite(values).all():
+            known -= people @ np.isnan(values)
+            infinite += people @ np.isinf(values)
+    return known, infinite
+
+
+def _looks_like_id(experiment: Experiment, place: int, feature: Feature) -> bool:
+    cells = experiment.cells
+    if feature.kind == "category":
+        return len(feature.levels) >= max(_FEWEST_LEVELS_OF_AN_ID, 0.9 * experiment.rows)
+    if feature.kind == "date" or len(cells) < experiment.rows:
+        return False
+    values = cells.features[:_SAMPLED_CELLS, place]
+    if (values != np.floor(values)).any() or np.isinf(values).any():
+        return False
+    gaps = np.diff(np.sort(values))
+    return bool(gaps.all() and (gaps == 1).sum() > _MOST_NEIGHBOURS_WITHOUT_A_TIE)

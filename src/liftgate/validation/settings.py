@@ -1,0 +1,8 @@
+"""The `validate:` section."""
+
+from liftgate.settings import Name, Settings
+
+
+class ValidateSettings(Settings):
+    # Checks that may fail without stopping the run, such as sample_ratio or balance:age.
+    waive: tuple[Name, ...] = ()
