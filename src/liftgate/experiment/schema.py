@@ -1,21 +1,65 @@
 """The features a policy reads, and how their values become numbers."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from liftgate.arrays import Features
+from liftgate.arrays import Features, Floats
 from liftgate.errors import DataError
+from liftgate.experiment.labels import label_key, label_meaning
+from liftgate.experiment.limits import LARGEST_NUMBER
+from liftgate.experiment.rows import Column, Rows, require_column
+from liftgate.experiment.spelling import Spelling
+from liftgate.experiment.values import to_arrow
+
+# A date is a number of days since 1970-01-01.
+Kind = Literal["number", "category", "date"]
+
+_ROLE = "a feature of the policy"
 
 
 @dataclass(frozen=True)
 class Feature:
     name: str
-    # A date is a number of days since 1970-01-01.
-    kind: Literal["number", "category", "date"]
+    kind: Kind
     levels: tuple[str, ...] = ()
+
+    @cached_property
+    def codes(self) -> dict[str, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def _respelled_codes(self) -> dict[str, int]:
+        codes = {}
+        for form in (label_meaning, label_key):
+            keys = [form(level) for level in self.levels]
+            uses = Counter(keys)
+            codes.update({key: code for code, key in enumerate(keys) if uses[key] == 1})
+        return codes
+
+    def encode_labels(self, labels: Sequence[str]) -> Floats:
+        """Each label's code, or NaN. Another spelling counts where only one level fits it."""
+        codes = [self.codes.get(label) for label in labels]
+        for form in (label_key, label_meaning):
+            for place, label in enumerate(labels):
+                if codes[place] is None and label:
+                    codes[place] = self._respelled_codes.get(form(label))
+        return np.array(codes, dtype=np.float64)
+
+    def encode(self, column: Column) -> tuple[Floats, int]:
+        """The column as numbers, and how many of its values are levels that training never saw."""
+        if self.kind != "category":
+            return (column.dates() if self.kind == "date" else column.numbers()), 0
+        codes, labels = column.labels()
+        known = self.encode_labels(labels)
+        unseen = np.isnan(known) & np.array([label != "" for label in labels], dtype=bool)
+        return known.take(codes), int(unseen.take(codes).sum()) if unseen.any() else 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +74,7 @@ class Encoded:
 @dataclass(frozen=True)
 class Schema:
     features: tuple[Feature, ...]
+    spelling: Spelling = field(default_factory=Spelling)
 
     @property
     def names(self) -> list[str]:
@@ -40,20 +85,37 @@ class Schema:
         """Positions of the category features."""
         return [place for place, feature in enumerate(self.features) if feature.kind == "category"]
 
-    def encode(self, frame: pd.DataFrame) -> Encoded:
+    def encode(self, batch: pd.DataFrame | pa.Table | Rows) -> Encoded:
         """Features by name, in this schema's order. An unseen level is encoded as missing."""
-        matrix = np.empty((len(frame), len(self.features)), dtype=np.float32)
+        rows = Rows.of(batch, self.names)
+        by_column = np.empty((len(self.features), len(rows)), dtype=np.float32)
         missing, unseen = {}, {}
-        for place, feature in enumerate(self.features):
-            column = frame[feature.name]
-            if feature.kind == "category":
-                codes = pd.Index(feature.levels).get_indexer(pd.Index(column.astype("str")))
-                matrix[:, place] = np.where(codes < 0, np.nan, codes)
-            else:
-                matrix[:, place] = column.astype("float64")
-            missing[feature.name] = int(column.isna().sum())
-            unseen[feature.name] = int(np.isnan(matrix[:, place]).sum()) - missing[feature.name]
-        return Encoded(matrix, missing, unseen)
+        for values, feature in zip(by_column, self.features, strict=True):
+            column = rows.column(feature.name, _ROLE, self.spelling)
+            values[:], unseen[feature.name] = feature.encode(column)
+            missing[feature.name] = int(np.count_nonzero(np.isnan(values))) - unseen[feature.name]
+        return Encoded(np.ascontiguousarray(by_column.T), missing, unseen)
+
+    def encode_one(self, record: Mapping[str, Any]) -> Features:
+        """One person's features, as a matrix of one row."""
+        return np.array([[self._value(f, record) for f in self.features]], dtype=np.float32)
+
+    def _value(self, feature: Feature, record: Mapping[str, Any]) -> float:
+        name = feature.name
+        if name not in record:
+            keys = list(record.keys())
+            name = keys[require_column(name, [str(key) for key in keys], "The record", _ROLE)]
+        value = record[name]
+        # Values that need no cleaning skip Arrow, which costs more than the model does.
+        if value is None:
+            return np.nan
+        if feature.kind == "category" and str(value) in feature.codes:
+            return feature.codes[str(value)]
+        plain_number = feature.kind == "number" and isinstance(value, int | float | np.integer)
+        if plain_number and abs(value) <= LARGEST_NUMBER and not self.spelling.missing:
+            return float(value)
+        rows = Rows(pa.table({feature.name: to_arrow([value])}), "The record")
+        return float(feature.encode(rows.column(feature.name, _ROLE, self.spelling))[0][0])
 
     def recode(self, features: Features, source: "Schema") -> Features:
         """Features that `source` encoded, as this schema encodes them."""
@@ -71,8 +133,7 @@ class Schema:
                     f"but was a {feature.kind} in training."
                 )
             if feature.kind == "category":
-                codes = pd.Index(feature.levels).get_indexer(pd.Index(other.levels))
-                lookup = np.append(np.where(codes < 0, np.nan, codes), np.nan)
+                lookup = np.append(feature.encode_labels(other.levels), np.nan)
                 column = lookup[np.nan_to_num(column, nan=-1).astype(np.int64)]
             matrix[:, place] = column
         return matrix
@@ -80,9 +141,11 @@ class Schema:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Schema":
         """The inverse of `dataclasses.asdict`."""
+        spelling = stored["spelling"]
         return cls(
             tuple(
                 Feature(entry["name"], entry["kind"], tuple(entry["levels"]))
                 for entry in stored["features"]
-            )
+            ),
+            Spelling(tuple(spelling["missing"]), spelling["decimal"], spelling["day_first"]),
         )
