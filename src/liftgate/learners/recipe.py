@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from liftgate.arrays import Floats
 from liftgate.experiment import Experiment
-from liftgate.models import Model
+from liftgate.models import Model, Predictor
 from liftgate.policy import Economics
 from liftgate.workers import THIS_PROCESS, Workers
 
@@ -16,6 +17,7 @@ class Recipe:
     base: str = "lightgbm"
     params: dict[str, Any] = field(default_factory=dict)
     workers: Workers = THIS_PROCESS
+    calibration: str | None = None
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,10 @@ class Fitted:
     model: Model
     # Findings for people to read, as JSON: `coefficients`, `rules`, `members`.
     details: dict[str, Any] = field(default_factory=dict)
+    # Each arm's mean effect, from a learner that has sharper ones than differences in means.
+    average_effects: Floats | None = None
+    # The mean outcome under each arm, from a learner that models it.
+    outcomes: Predictor | None = None
 
 
 Learner = Callable[[Experiment, Recipe], Fitted]

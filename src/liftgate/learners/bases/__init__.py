@@ -1,0 +1,1 @@
+"""Base models: the regressions and classifiers that methods are built from."""

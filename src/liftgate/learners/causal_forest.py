@@ -1,0 +1,75 @@
+"""An honest causal forest: no tree's leaves are valued on the people who chose its splits."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from liftgate.arrays import Flags, sum_by
+from liftgate.experiment import Experiment
+from liftgate.learners.bases.task import Examples, Task, regroup
+from liftgate.learners.bases.trees import ForestParams, grow
+from liftgate.learners.effect import residual_on_residual
+from liftgate.learners.meta import Scored, assemble
+from liftgate.learners.recipe import Fitted, Recipe
+from liftgate.learners.trial import Trial, trials
+from liftgate.models import Booster, Constant, Predictor, Sum
+from liftgate.models.booster import threads_for
+from liftgate.progress import track
+
+_MOST_GROVES = 5
+# A leaf's effect is pulled toward the average as if this many more people had shown that.
+_PRIOR_PEOPLE = 5.0
+
+
+def fit_causal_forest(experiment: Experiment, recipe: Recipe) -> Fitted:
+    params = ForestParams.from_params(recipe.params)
+    found = trials(experiment, adjusted=True)
+    scored = []
+    for trial in found:
+        arms = track(trial.others, "Growing forests", len(trial.others))
+        scored.append(Scored.by_arm(trial, [_forest(trial, arm, params, recipe) for arm in arms]))
+    return assemble(found, scored)
+
+
+def _forest(trial: Trial, arm: int, params: ForestParams, recipe: Recipe) -> Predictor:
+    """Groves of trees. Each splits on half of the folds, and every fold serves in both roles."""
+    task = residual_on_residual(*trial.pair(arm))
+    average = float(np.average(task.target, weights=task.weight))
+    task = replace(task, target=task.target - average, fold=regroup(task.fold, _MOST_GROVES))
+    folds = int(task.fold.max()) + 1
+    groves: tuple[Predictor, ...] = (Constant((0.0,)),)
+    if folds > 1:
+        trees = -(-params.n_estimators // folds)
+        groves = tuple(recipe.workers.map(partial(_grove, task, params, trees), range(folds)))
+    return Sum(groves, (trial.scale / len(groves),) * len(groves), trial.scale * average)
+
+
+def splitting_half(task: Task, grove: int) -> Flags:
+    folds = int(task.fold.max()) + 1
+    half: Flags = (task.fold - grove) % folds < (folds + 1) // 2
+    return half
+
+
+def _grove(task: Task, params: ForestParams, trees: int, grove: int) -> Predictor:
+    splits = splitting_half(task, grove)
+    params = params.model_copy(update={"random_state": (params.random_state + grove) % 2**31})
+    return honest_trees(task.where(splits).pooled(), task.where(~splits).pooled(), params, trees)
+
+
+def honest_trees(
+    splitting: Examples, valuing: Examples, params: ForestParams, trees: int
+) -> Predictor:
+    if len(splitting.target) < 2:
+        return Constant((0.0,))
+    settings = params.for_forest(splitting, leaf_people=max(10, np.sqrt(splitting.people) / 2))
+    booster = grow(splitting, settings, trees)
+    threads, totals = threads_for(len(valuing.target)), valuing.weight * valuing.target
+    for tree in range(booster.num_trees()):
+        found = booster.predict(valuing.features, tree, 1, pred_leaf=True, num_threads=threads)
+        leaf = np.ravel(found)
+        leaves = booster.dump_model(1, tree)["tree_info"][0]["num_leaves"]
+        people = sum_by(leaf, valuing.weight, leaves) + _PRIOR_PEOPLE
+        for place, value in enumerate(sum_by(leaf, totals, leaves) / people):
+            booster.set_leaf_output(tree, place, value)
+    return Booster.of(booster)

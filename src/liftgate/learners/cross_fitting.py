@@ -1,0 +1,76 @@
+"""Judging a model on training rows that it did not see."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from liftgate.arrays import Flags, Floats
+from liftgate.errors import NotEstimableError
+from liftgate.experiment import Experiment
+from liftgate.learners.bases.task import regroup
+from liftgate.learners.recipe import Learner, Recipe
+from liftgate.learners.rising import rising_curve
+from liftgate.policy import Calibration
+from liftgate.progress import track
+from liftgate.rewards import Rewards
+from liftgate.workers import THIS_PROCESS
+
+_MOST_FOLDS = 5
+
+
+def held_out_folds(experiment: Experiment) -> list[Flags]:
+    """The cells of each fold that can be spared: the other folds still hold every arm."""
+    fold, arm = regroup(experiment.fold, _MOST_FOLDS), experiment.cells.arm
+    folds = [fold == number for number in range(fold.max() + 1)]
+    arms = len(experiment.arms)
+    spared = [cells for cells in folds if np.bincount(arm[~cells], minlength=arms).all()]
+    if not spared:
+        raise NotEstimableError(
+            f"Not estimable: {experiment.rows:,} training rows are too few to cross-validate, as "
+            "tuning and the methods that only rank must. Use method: two_model without train.tune."
+        )
+    return spared
+
+
+def reward_effects(rewards: Rewards, arm: int) -> Floats:
+    """Each cell's reward for an arm minus that for control."""
+    experiment = rewards.experiment
+    sign = (experiment.cells.arm == arm).astype(np.float64) - (experiment.cells.arm == 0)
+    average = rewards.arm_offsets[arm] - rewards.arm_offsets[0]
+    effects: Floats = average + sign * rewards.residual / experiment.propensity
+    return effects
+
+
+def comparable(experiment: Experiment, arm: int) -> Flags:
+    """The cells whose people could have got both an arm and control."""
+    possible = experiment.design.probabilities != 0
+    both: Flags = (possible[:, 0] & possible[:, arm])[experiment.cells.design]
+    return both
+
+
+def calibrations(
+    learner: Learner, experiment: Experiment, recipe: Recipe
+) -> tuple[Calibration, ...]:
+    """For each arm but control, the curve from out-of-fold scores to effects."""
+    folds = held_out_folds(experiment)
+    score = partial(_held_out_scores, learner, experiment, replace(recipe, workers=THIS_PROCESS))
+    scores = np.concatenate(list(track(recipe.workers.map(score, folds), "Folds", len(folds))))
+    cells = np.concatenate([np.flatnonzero(fold) for fold in folds])
+    rewards, curves = Rewards.doubly_robust(experiment), []
+    for arm in range(1, len(experiment.arms)):
+        known = comparable(experiment, arm)[cells]
+        used = cells[known]
+        inputs, outputs = rising_curve(
+            scores[known, arm], reward_effects(rewards, arm)[used], experiment.cells.count[used]
+        )
+        curves.append(Calibration(tuple(inputs.tolist()), tuple(outputs.tolist())))
+    return tuple(curves)
+
+
+def _held_out_scores(
+    learner: Learner, experiment: Experiment, recipe: Recipe, held_out: Flags
+) -> Floats:
+    model, patterns = learner(experiment.where(~held_out), recipe).model, experiment.patterns
+    present, of_cell = np.unique(patterns.of_cell[held_out], return_inverse=True)
+    return model.predict(experiment.cells.features[patterns.example[present]])[of_cell]

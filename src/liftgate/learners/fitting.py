@@ -1,0 +1,74 @@
+"""Train a method and turn its model into a policy."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from liftgate.errors import NotEstimableError, SettingsError, suggest
+from liftgate.experiment import Experiment
+from liftgate.learners.cross_fitting import calibrations
+from liftgate.learners.methods import METHODS
+from liftgate.learners.recipe import Fitted, Recipe
+from liftgate.learners.settings import TrainSettings
+from liftgate.learners.tuning import tune
+from liftgate.policy import Policy, PolicySettings
+from liftgate.rewards import Rewards
+from liftgate.workers import THIS_PROCESS, Workers
+
+
+def fit(train: Experiment, *, workers: Workers = THIS_PROCESS, **keys: Any) -> Policy:
+    """Learn a policy from training rows. `keys` are those of `train:` and `policy:`."""
+    if not isinstance(train, Experiment):
+        raise SettingsError(
+            f"fit takes an Experiment, not a {type(train).__name__}. "
+            "Make one with liftgate.Experiment.from_frame, and pass the first half of its split()."
+        )
+    known = [*TrainSettings.model_fields, *PolicySettings.model_fields]
+    for key in keys:
+        if key not in known:
+            raise SettingsError(f"fit: unknown key {key!r}. {suggest(key, known)}")
+    policy = {key: keys.pop(key) for key in PolicySettings.model_fields if key in keys}
+    return fit_policy(
+        train, TrainSettings.parse(keys, "train"), PolicySettings.parse(policy, "policy"), workers
+    )
+
+
+def fit_policy(
+    train: Experiment,
+    settings: TrainSettings,
+    policy: PolicySettings,
+    workers: Workers = THIS_PROCESS,
+) -> Policy:
+    economics = policy.for_arms(train.arms)
+    recipe = Recipe(economics, settings.base, settings.params, workers, settings.calibration)
+    if settings.tune is None:
+        return _train(settings.method, train, recipe)[0]
+    family = METHODS[settings.method].family
+    tuned = tune(partial(_train, settings.method), family, train, recipe, settings.tune)
+    recipe = replace(recipe, params=settings.params | tuned["params"])
+    trained = _train(settings.method, train, recipe)[0]
+    return replace(trained, details={**trained.details, "tuned": tuned})
+
+
+def _train(method: str, train: Experiment, recipe: Recipe) -> tuple[Policy, Fitted]:
+    if not train.arm_rows.all():
+        raise NotEstimableError(
+            f"Not estimable: none of the {train.rows:,} training rows got the arm "
+            f"{train.arms[np.argmin(train.arm_rows)]!r}. Collect more rows, or leave it out with "
+            "data.arms."
+        )
+    learner = METHODS[method].learner
+    fitted = learner(train, recipe)
+    effects = fitted.average_effects
+    policy = Policy.build(
+        train,
+        fitted.model,
+        recipe.economics,
+        method=method,
+        average_effects=Rewards.unadjusted(train).average_effects if effects is None else effects,
+        calibrations=calibrations(learner, train, recipe) if fitted.model.ranks_only else (),
+        details=fitted.details,
+    )
+    return policy.single_arm() if method == "best_arm" else policy, fitted

@@ -1,0 +1,86 @@
+"""The `train:` section."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from liftgate.errors import suggest
+from liftgate.learners.methods import METHODS
+from liftgate.settings import Settings
+
+BASES = ("linear", "lightgbm", "tree", "forest", "svm")
+
+
+class Span(Settings):
+    """A range to search. It holds whole numbers if both ends are written as such."""
+
+    low: int | float
+    high: int | float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _refuse_empty(self) -> Self:
+        if self.low > self.high:
+            raise ValueError(f"low ({self.low}) is above high ({self.high}).")
+        if self.log and self.low <= 0:
+            raise ValueError(f"a logarithmic range must start above 0, not at {self.low}.")
+        return self
+
+
+class TuneSettings(Settings):
+    # For each of `params`, the values to try or a range.
+    space: dict[str, list[Any] | Span] = Field(min_length=1)
+    metric: Literal["auuc", "policy_value", "loss"] = "auuc"
+    # By default, the whole grid, or 20 trials where there is a range.
+    trials: int | None = Field(default=None, ge=1, le=10_000)
+
+    @field_validator("space", mode="before")
+    @classmethod
+    def _read_entries(cls, space: Any) -> Any:
+        if not isinstance(space, dict):
+            return space
+        for name, entry in space.items():
+            if not isinstance(entry, dict | Span | list | tuple) or not entry:
+                raise ValueError(
+                    f"{name} must be a list of values, or a range such as {{low: 1, high: 9}}."
+                )
+        return {
+            name: Span.parse(entry, name) if isinstance(entry, dict) else entry
+            for name, entry in space.items()
+        }
+
+    @field_validator("metric", mode="before")
+    @classmethod
+    def _accept_short_name(cls, metric: object) -> object:
+        return "policy_value" if metric == "value" else metric
+
+
+class TrainSettings(Settings):
+    method: str = "auto"
+    base: str = "lightgbm"
+    params: dict[str, Any] = Field(default_factory=dict)
+    # Of the base model's probabilities.
+    calibration: Literal["sigmoid", "isotonic"] | None = None
+    tune: TuneSettings | None = None
+
+    @field_validator("method")
+    @classmethod
+    def _refuse_unknown_method(cls, method: str) -> str:
+        if method not in METHODS:
+            raise ValueError(f"there is no method {method!r}. {suggest(method, METHODS, most=20)}")
+        return method
+
+    @field_validator("base")
+    @classmethod
+    def _refuse_unknown_base(cls, base: str) -> str:
+        if base not in BASES and not base.startswith("sklearn."):
+            raise ValueError(
+                f"there is no base model {base!r}. {suggest(base, BASES)} A scikit-learn class "
+                "path also works, such as sklearn.ensemble.ExtraTreesRegressor."
+            )
+        return base
+
+    @field_validator("params", mode="before")
+    @classmethod
+    def _accept_empty(cls, params: object) -> object:
+        return {} if params is None else params

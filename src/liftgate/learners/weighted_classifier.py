@@ -1,0 +1,41 @@
+"""Assignment as classification: which of an arm and control earns more, weighted by how much."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from liftgate.learners.bases.task import Base, Task
+from liftgate.learners.effect import balanced, fit_pairs
+from liftgate.learners.meta import Scored, fit_meta
+from liftgate.learners.recipe import Recipe
+from liftgate.learners.trial import Trial
+from liftgate.models import Sum
+from liftgate.policy import Economics
+
+
+def weighted_classifier(trial: Trial, base: Base, recipe: Recipe) -> Scored:
+    tasks = (_votes(trial, arm, recipe.economics) for arm in trial.others)
+    scored = Scored.by_arm(trial, fit_pairs(trial, base, recipe, tasks))
+    # Scores rise with the outcome, also where a lower one is better.
+    sign = float(np.sign(recipe.economics.outcome_value))
+    return replace(scored, scores=Sum((scored.scores,), (sign,), -sign / 2))
+
+
+def _votes(trial: Trial, arm: int, economics: Economics) -> Task:
+    """A person who earned more than expected votes for their own arm, and one who earned less
+    for the other. The vote weighs the difference, so no weight is negative."""
+    pair, treated = trial.pair(arm)
+    weight = balanced(pair, treated)
+    cost = economics.extra_costs[trial.arms[arm]] / (abs(economics.outcome_value) * trial.scale)
+    earned = np.sign(economics.outcome_value) * pair.target - cost * treated
+    earned -= np.average(earned, weights=weight)
+    # A crowd's votes on both sides follow from its moments. Their difference is exact.
+    cast = np.maximum(np.sqrt(earned**2 + pair.variance), 1e-9)
+    share = (1 + np.where(treated, earned, -earned) / cast) / 2
+    return replace(
+        pair, target=share, variance=share * (1 - share), weight=weight * cast, probability=True
+    )
+
+
+fit_weighted_classifier = partial(fit_meta, weighted_classifier, ranks_only=True, adjusted=True)
