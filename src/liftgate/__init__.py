@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from liftgate.errors import LiftgateError
     from liftgate.estimate import Estimate
-    from liftgate.evaluation import auuc, evaluate
+    from liftgate.evaluation import autoc, auuc, evaluate, scikit_uplift_auuc, scikit_uplift_qini
     from liftgate.experiment import Experiment
     from liftgate.learners import fit
     from liftgate.policy import Policy
@@ -18,9 +18,12 @@ __all__ = [
     "Experiment",
     "LiftgateError",
     "Policy",
+    "autoc",
     "auuc",
     "evaluate",
     "fit",
+    "scikit_uplift_auuc",
+    "scikit_uplift_qini",
     "validate",
 ]
 
@@ -36,9 +39,12 @@ _HOMES = {
     "Experiment": "experiment",
     "LiftgateError": "errors",
     "Policy": "policy",
+    "autoc": "evaluation",
     "auuc": "evaluation",
     "evaluate": "evaluation",
     "fit": "learners",
+    "scikit_uplift_auuc": "evaluation",
+    "scikit_uplift_qini": "evaluation",
     "validate": "validation",
 }
 

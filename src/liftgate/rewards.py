@@ -77,7 +77,7 @@ class Rewards:
         """
         cells = self.experiment.cells
         weights = np.broadcast_to(weights, (len(cells), len(self.arm_offsets)))
-        self._require_possible(weights)
+        self.require_possible(weights)
         slope = weights[np.arange(len(cells)), cells.arm] / self.experiment.propensity
         # The rounding error in a contrast's sum must not let a huge baseline through.
         total = np.round(weights.sum(axis=1), 12)
@@ -87,11 +87,12 @@ class Rewards:
     def estimate(self, weights: Floats) -> Estimate:
         return self.experiment.average(*self.moments(weights))
 
-    def _require_possible(self, weights: Floats) -> None:
+    def require_possible(self, weights: Floats) -> None:
+        """Refuse weights on an arm for people who could not have got it."""
         experiment = self.experiment
         impossible = experiment.design.probabilities == 0
         for arm in np.flatnonzero(impossible.any(axis=0)):
-            unsupported = impossible[experiment.cells.design, arm] & (weights[:, arm] != 0)
+            unsupported = impossible[experiment.cells.design, arm] & (weights[..., arm] != 0)
             if unsupported.any():
                 raise NotEstimableError(
                     f"Not estimable: it needs the outcome under {experiment.arms[arm]!r} of "

@@ -1,16 +1,22 @@
 """Everything that scoring needs, and what the registry stores."""
 
-from dataclasses import dataclass, field, replace
+import secrets
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from liftgate.arrays import Features, Floats
 from liftgate.experiment import Experiment, Schema
-from liftgate.experiment.labels import find_label
-from liftgate.models import Model
+from liftgate.experiment.labels import find_label, hash_labels
+from liftgate.models import Model, load_model
+from liftgate.policy import store
+from liftgate.policy.batch import assign_batch, tie_draws
 from liftgate.policy.economics import Economics
-from liftgate.policy.threshold import Threshold, solve
+from liftgate.policy.threshold import Rule, Threshold, solve
 
 
 @dataclass(frozen=True)
@@ -75,6 +81,77 @@ class Policy:
     def __repr__(self) -> str:
         rule = self.method if self.personalised else f"{self.best_arm!r} for all"
         return f"<Policy: {rule}, arms {self.arms}>"
+
+    def score(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """One column per arm but control: its effect, or its rank score if the model only ranks."""
+        scores = self.predict(self.schema.encode(frame).features)
+        return pd.DataFrame(scores[:, 1:], index=frame.index, columns=list(self.arms[1:]))
+
+    def assign(self, frame: pd.DataFrame) -> "pd.Series[str]":
+        """The arm for each row. The frame is a batch: the budget and the cap hold on it."""
+        gains = self.net_gains(self.predict(self.schema.encode(frame).features))
+        if self.economics.is_limited and self.id_column in frame:
+            keys = hash_labels(frame[self.id_column])
+        else:
+            keys = np.arange(len(frame), dtype=np.uint64)
+        names = np.array(self.arms, dtype=object)[assign_batch(self, gains, keys).arm]
+        return pd.Series(names, index=frame.index, name="assigned_arm", dtype=str)
+
+    def assign_one(self, record: Mapping[str, Any]) -> str:
+        """One person's arm, by the stored threshold: limits hold on average, not on a batch.
+
+        Somebody tied exactly at the threshold is settled by their id, or else by a random draw.
+        """
+        gains = self.net_gains(self.predict(self.schema.encode_one(record)))
+        shares = self.threshold.shares(gains, self.economics)[0]
+        if shares.max() == 1:
+            return self.arms[int(shares.argmax())]
+        if self.id_column is not None and self.id_column in record:
+            key = hash_labels(pd.Series([record[self.id_column]]))
+        else:
+            key = np.array([secrets.randbits(64)], dtype=np.uint64)
+        passed = int((np.cumsum(shares[1:]) <= tie_draws(key)[0]).sum())
+        return self.arms[(passed + 1) % len(self.arms)]
+
+    def save(self, folder: str | Path) -> None:
+        files: dict[str, bytes] = {}
+        description = {
+            "method": self.method,
+            "arms": self.arms,
+            "outcome": self.outcome,
+            "id_column": self.id_column,
+            "personalised": self.personalised,
+            "economics": asdict(self.economics),
+            "threshold": [asdict(rule) for rule in self.threshold.rules],
+            "average_effects": self.average_effects,
+            "details": self.details,
+            "schema": asdict(self.schema),
+            "calibrations": [asdict(curve) for curve in self.calibrations],
+            "model": self.model.store(files),
+        }
+        store.write(Path(folder), description, files)
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "Policy":
+        stored, files = store.read(Path(folder))
+        economics = stored["economics"]
+        return cls(
+            schema=Schema.from_json(stored["schema"]),
+            arms=tuple(stored["arms"]),
+            outcome=stored["outcome"],
+            method=stored["method"],
+            model=load_model(stored["model"], files),
+            economics=Economics(**{**economics, "costs": tuple(economics["costs"])}),
+            average_effects=tuple(stored["average_effects"]),
+            calibrations=tuple(
+                Calibration(tuple(curve["scores"]), tuple(curve["effects"]))
+                for curve in stored["calibrations"]
+            ),
+            threshold=Threshold(tuple(Rule(**rule) for rule in stored["threshold"])),
+            personalised=stored["personalised"],
+            id_column=stored["id_column"],
+            details=stored["details"],
+        )
 
     @property
     def best_arm(self) -> str:

@@ -80,17 +80,17 @@ def solve(gains: Floats, count: Floats, economics: Economics) -> Threshold:
     """The best threshold for `count` people with each row of net `gains` (rows × arms)."""
     if not economics.is_limited:
         return Threshold()
-    generous, generous_spend = _at_price(gains, count, economics, 0.0)
+    generous, generous_spend = at_price(gains, count, economics, 0.0)
     if generous_spend <= economics.extra_budget:
         return generous
     # Above this price no arm's gain makes up for any difference in cost.
     smallest_step = np.diff(np.unique(economics.extra_costs)).min()
     low, high = 0.0, float(2 * np.ptp(gains) / smallest_step)
-    frugal, frugal_spend = _at_price(gains, count, economics, high)
+    frugal, frugal_spend = at_price(gains, count, economics, high)
     floor = high * 1e-15
     while high - low > max(_PRICE_PRECISION * high, floor):
         middle = (low + high) / 2
-        threshold, spend = _at_price(gains, count, economics, middle)
+        threshold, spend = at_price(gains, count, economics, middle)
         if spend > economics.extra_budget:
             low, generous, generous_spend = middle, threshold, spend
         else:
@@ -113,7 +113,7 @@ def _best_offers(gains: Floats, economics: Economics, price: float) -> tuple[Int
     return arm, worth
 
 
-def _at_price(
+def at_price(
     gains: Floats, count: Floats, economics: Economics, price: float
 ) -> tuple[Threshold, float]:
     """The best threshold under the cap alone at this price, and its extra cost per person."""

@@ -1,0 +1,74 @@
+"""Ten slices by one arm's score, with the plain averages of that arm and of control."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from liftgate.arrays import Floats, Integers, sum_by
+from liftgate.estimate import Estimate
+from liftgate.evaluation.contrast import pooled
+from liftgate.experiment import Experiment
+from liftgate.ranking import Ranking
+from liftgate.rewards import Rewards
+
+_CUTS = np.linspace(0, 1, 11)
+# A variance needs two people.
+_FEWEST_ROWS = 2
+
+
+@dataclass(frozen=True)
+class Decile:
+    """Ties that straddle a cut are shared, so rows can be fractional."""
+
+    decile: int
+    predicted: float
+    treated_rows: float
+    control_rows: float
+    treated_mean: Estimate | None = None
+    control_mean: Estimate | None = None
+    difference: Estimate | None = None
+    not_estimable: str | None = None
+
+
+def deciles(experiment: Experiment, arm: int, ranking: Ranking, predicted: Floats) -> list[Decile]:
+    """Decile 1 is the top of `ranking`. `predicted` is each cell's predicted effect."""
+    coarse = ranking.coarsened(_CUTS)
+    expected = sum_by(coarse.group_of_cell, experiment.cells.count * predicted) / experiment.rows
+    outcomes, group = pooled(Rewards.inverse_propensity(experiment), coarse.group_of_cell)
+    table = []
+    for number in range(1, 11):
+        share = coarse.share_between(_CUTS[number - 1], _CUTS[number])
+        table.append(_decile(outcomes.experiment, arm, number, share, group, 10 * expected @ share))
+    return table
+
+
+def _decile(
+    experiment: Experiment, arm: int, number: int, share: Floats, group: Integers, predicted: float
+) -> Decile:
+    cells = experiment.cells
+    members = [share[group] * (cells.arm == side) for side in (arm, 0)]
+    treated_rows, control_rows = (float(member @ cells.count) for member in members)
+    if min(treated_rows, control_rows) < _FEWEST_ROWS:
+        reason = f"Not estimable: {treated_rows:.4g} treated and {control_rows:.4g} control rows"
+        return Decile(number, float(predicted), treated_rows, control_rows, not_estimable=reason)
+    centred = cells.mean - experiment.outcome_mean
+    means, influences, slopes = [], [], []
+    for member in members:
+        weight = member / experiment.propensity
+        slopes.append(weight * experiment.rows / (weight @ cells.count))
+        means.append(float(slopes[-1] @ (cells.count * centred)) / experiment.rows)
+        influences.append(slopes[-1] * (centred - means[-1]))
+
+    def estimate(value: float, influence: Floats, slope: Floats) -> Estimate:
+        error = experiment.average(influence, slope**2 * cells.squares).standard_error
+        return Estimate.normal(value, error)
+
+    return Decile(
+        number,
+        float(predicted),
+        treated_rows,
+        control_rows,
+        estimate(experiment.outcome_mean + means[0], influences[0], slopes[0]),
+        estimate(experiment.outcome_mean + means[1], influences[1], slopes[1]),
+        estimate(means[0] - means[1], influences[0] - influences[1], slopes[0] - slopes[1]),
+    )

@@ -1,0 +1,126 @@
+"""Ranking metrics as plain functions, for scores from any tool."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from liftgate.arrays import Floats, sum_by
+from liftgate.errors import DataError, NotEstimableError
+from liftgate.estimate import Estimate
+from liftgate.evaluation.contrast import arm_weights
+from liftgate.evaluation.curves import area
+from liftgate.experiment import Experiment
+from liftgate.ranking import AUTOC, AUUC, Ranking, Weighting
+from liftgate.rewards import Rewards
+
+_Curve = Callable[[Floats, Floats, Floats, Floats], Floats]
+
+
+def auuc(scores: ArrayLike, treated: ArrayLike, outcome: ArrayLike) -> Estimate:
+    """The area between the uplift curve and the random line, in outcome units.
+
+    Everybody must have had the same chance of treatment; `evaluate` handles other designs.
+    """
+    return _area(AUUC, *_columns(scores, treated, outcome))
+
+
+def autoc(scores: ArrayLike, treated: ArrayLike, outcome: ArrayLike) -> Estimate:
+    """Like `auuc`, with more weight on the very top of the ranking."""
+    return _area(AUTOC, *_columns(scores, treated, outcome))
+
+
+def scikit_uplift_auuc(scores: ArrayLike, treated: ArrayLike, outcome: ArrayLike) -> float:
+    """scikit-uplift's `uplift_auc_score`: the area as a share of a perfect ranking's."""
+    scores, treated, outcome = _columns(scores, treated, outcome)
+    control_responders = (outcome * (1 - treated)).sum()
+    treated_abstainers = ((1 - outcome) * treated).sum()
+    tie_break = outcome if control_responders > treated_abstainers else treated
+
+    def curve(treated_y: Floats, treated_n: Floats, control_y: Floats, control_n: Floats) -> Floats:
+        difference = treated_y / np.maximum(treated_n, 1) - control_y / np.maximum(control_n, 1)
+        heights: Floats = difference * (treated_n + control_n)
+        return heights
+
+    return _normalised(curve, scores, 2.0 * (outcome == treated) + tie_break, treated, outcome)
+
+
+def scikit_uplift_qini(scores: ArrayLike, treated: ArrayLike, outcome: ArrayLike) -> float:
+    """scikit-uplift's `qini_auc_score`, with its default of allowing negative effects."""
+    scores, treated, outcome = _columns(scores, treated, outcome)
+
+    def curve(treated_y: Floats, treated_n: Floats, control_y: Floats, control_n: Floats) -> Floats:
+        heights: Floats = treated_y - control_y * treated_n / np.maximum(control_n, 1)
+        return heights
+
+    return _normalised(curve, scores, outcome * (2 * treated - 1), treated, outcome)
+
+
+def _area(weighting: Weighting, scores: Floats, treated: Floats, outcome: Floats) -> Estimate:
+    # A feature is a float32. Two of them hold any rank exactly, which a score might not be.
+    ranking = Ranking.of(scores, np.ones(len(scores)))
+    page, line = np.divmod(ranking.group_of_cell, 2**20)
+    experiment = Experiment.from_frame(
+        pd.DataFrame({"page": page, "line": line, "arm": treated.astype(int), "y": outcome}),
+        treatment="arm",
+        control="0",
+        outcome="y",
+        features=["page", "line"],
+        shares="observed",
+    )
+    cells = experiment.cells
+    rank = cells.features.astype(np.float64) @ [2**20, 1]
+    rewards = Rewards.unadjusted(experiment)
+    return area(rewards, arm_weights(2, 1), Ranking.of(-rank, cells.count), weighting).estimate()
+
+
+def _normalised(
+    curve: _Curve, scores: Floats, perfect: Floats, treated: Floats, outcome: Floats
+) -> float:
+    if not np.isin(outcome, (0, 1)).all():
+        raise DataError("scikit-uplift's metrics need an outcome of 0 and 1. Use liftgate.auuc.")
+
+    def above_random(by: Floats) -> float:
+        ranking = Ranking.of(by, np.ones(len(by)))
+        running = (
+            np.cumsum(sum_by(ranking.group_of_cell, column))
+            for column in (outcome * treated, treated, outcome * (1 - treated), 1 - treated)
+        )
+        heights = np.append(0.0, curve(*running))
+        return float(np.trapezoid(heights, ranking.edges) - heights[-1] / 2)
+
+    if (best := above_random(perfect)) == 0:
+        raise NotEstimableError(
+            f"Not estimable: with {outcome.sum():,.0f} responders in {len(outcome):,} rows, "
+            "even a perfect ranking has no area."
+        )
+    return above_random(scores) / best
+
+
+def _columns(
+    scores: ArrayLike, treated: ArrayLike, outcome: ArrayLike
+) -> tuple[Floats, Floats, Floats]:
+    columns = _column("scores", scores), _column("treated", treated), _column("outcome", outcome)
+    if len({len(column) for column in columns}) > 1:
+        lengths = ", ".join(f"{len(column):,}" for column in columns)
+        raise DataError(f"scores, treated and outcome must be equally long, not {lengths}.")
+    if others := int((~np.isin(columns[1], (0, 1))).sum()):
+        raise DataError(f"treated must be 0 or 1, but {others:,} values are not.")
+    if (ones := int(columns[1].sum())) in (0, len(columns[1])):
+        raise NotEstimableError(
+            f"Not estimable: {ones:,} treated and {len(columns[1]) - ones:,} control rows."
+        )
+    return columns
+
+
+def _column(name: str, values: ArrayLike) -> Floats:
+    try:
+        column = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{name} must hold only numbers: {error}.") from None
+    if column.ndim == 0 or column.size != len(column):
+        raise DataError(f"{name} must be one column, but has the shape {column.shape}.")
+    if bad := int((~np.isfinite(column)).sum()):
+        raise DataError(f"{name} has {bad:,} NaN or infinite values of {len(column):,}.")
+    return column.ravel()

@@ -1,0 +1,81 @@
+"""Net gain against spend over all arms, beside spending as much without targeting."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from liftgate.arrays import Floats, hash_columns
+from liftgate.estimate import Estimate
+from liftgate.evaluation.contrast import contrast, over_control, pooled
+from liftgate.policy import Economics
+from liftgate.policy.threshold import at_price
+from liftgate.rewards import Rewards
+
+_POINTS = 16
+
+
+@dataclass(frozen=True)
+class SpendPoint:
+    # Extra cost per person; where no arm costs anything, the share of people treated.
+    spend: float
+    gain: Estimate
+    untargeted: Estimate
+    gain_over_untargeted: Estimate
+
+
+def has_costs(economics: Economics) -> bool:
+    return bool((economics.extra_costs > 0).any())
+
+
+def spend_curve(
+    rewards: Rewards, gains: Floats, average_effects: Floats, economics: Economics
+) -> list[SpendPoint]:
+    """The best allocation of predicted net `gains` at each spend, up to where more stops paying.
+
+    It walks down the price of spending, since each price gives the optimum for what it spends.
+    """
+    arms, count = gains.shape[1], rewards.experiment.cells.count
+    spending = economics
+    if not has_costs(economics):
+        spending = Economics(economics.outcome_value, (0.0, *[1.0] * (arms - 1)))
+    thresholds = [at_price(gains, count, spending, p)[0] for p in _prices(gains, count, spending)]
+    path = hash_columns(
+        (picked for threshold in thresholds for picked in threshold.picks(gains, spending)),
+        len(gains),
+    )
+    _, example, kind = np.unique(path, return_index=True, return_inverse=True)
+    rewards, group = pooled(rewards, kind)
+    gains, count = gains[example][group], rewards.experiment.cells.count
+    average_gains = economics.net_gains(average_effects)
+    points: dict[float, SpendPoint] = {}
+    for threshold in thresholds:
+        shares = threshold.shares(gains, spending)
+        spent = shares @ spending.extra_costs
+        spend = float(count @ spent / count.sum())
+        reach = replace(spending, budget=spending.costs[0] + max(spend, 0)).reach()
+        arm = 1 + int(np.argmax((average_gains * reach)[1:]))
+        untargeted = np.zeros(arms)
+        untargeted[[0, arm]] = 1 - reach[arm], reach[arm]
+        # Untargeted spending is matched to the spend of these same people.
+        matched = 0 < reach[arm] < spending.cap
+        influence = (spent - spend) * average_gains[arm] * reach[arm] / spend if matched else 0.0
+        points[spend] = SpendPoint(
+            spend,
+            contrast(rewards, over_control(shares), economics).estimate(),
+            contrast(rewards, over_control(untargeted), economics).estimate(),
+            contrast(rewards, shares - untargeted, economics, -influence).estimate(),
+        )
+    return [points[spend] for spend in sorted(points)]
+
+
+def _prices(gains: Floats, count: Floats, economics: Economics) -> list[float]:
+    """Prices at which even steps of people drop out, from everybody to nobody."""
+    costly = economics.extra_costs > 0
+    best_return = (gains[:, costly] / economics.extra_costs[costly]).max(axis=1)
+    keen = best_return > 0
+    if not keen.any():
+        return [0.0]
+    steps = np.quantile(
+        best_return[keen], np.linspace(0, 1, _POINTS), weights=count[keen], method="inverted_cdf"
+    )
+    return sorted({0.0, *(steps * (1 + 1e-9)).tolist()})

@@ -1,0 +1,139 @@
+"""What a way of assigning arms earns on a holdout."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from liftgate.arrays import Floats
+from liftgate.estimate import Estimate
+from liftgate.evaluation.contrast import Z_95, Contrast, arm_weights, contrast, over_control
+from liftgate.policy import Economics
+from liftgate.rewards import Rewards
+
+_Z_POWER = NormalDist().inv_cdf(0.8)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Valuation:
+    """Gains are per person, in money, net of costs. Each figure is computed on first use."""
+
+    rewards: Rewards
+    economics: Economics
+    # The chance of each arm for each cell.
+    shares: Floats
+    # The arm that the policy is compared with, given to as many as the limits allow.
+    best_arm: str
+    # Another way of assigning arms to compare with.
+    rival_shares: Floats | None = None
+
+    def __repr__(self) -> str:
+        return (
+            f"Gain per person over control: {self.gain_over_control}\n"
+            f"Gain per person over the best single arm, {self.best_arm}: {self.gain_over_best_arm}"
+        )
+
+    @cached_property
+    def best_arm_shares(self) -> Floats:
+        arm = self.rewards.experiment.arms.index(self.best_arm)
+        shares = self.economics.reach()[arm] * arm_weights(self.shares.shape[1], arm)
+        shares[0] += 1
+        return shares
+
+    @cached_property
+    def against_control(self) -> Contrast:
+        return contrast(self.rewards, over_control(self.shares), self.economics)
+
+    @cached_property
+    def against_best_arm(self) -> Contrast:
+        return self.against(self.best_arm_shares)
+
+    @cached_property
+    def best_arm_against_control(self) -> Contrast:
+        return contrast(self.rewards, over_control(self.best_arm_shares), self.economics)
+
+    def against(self, shares: Floats) -> Contrast:
+        # Shares that differ by rounding error alone are the same policy.
+        return contrast(self.rewards, np.round(self.shares - shares, 14), self.economics)
+
+    @property
+    def gain_over_control(self) -> Estimate:
+        return self.against_control.estimate()
+
+    @property
+    def gain_over_best_arm(self) -> Estimate:
+        return self.against_best_arm.estimate()
+
+    @property
+    def gain_over_rival(self) -> Estimate | None:
+        """The paired gain over whatever `evaluate` was given as `against`."""
+        return None if self.rival_shares is None else self.against(self.rival_shares).estimate()
+
+    @cached_property
+    def gain_over_control_ipw(self) -> Estimate:
+        """By inverse-propensity weighting alone, with no outcome model."""
+        rewards = Rewards.inverse_propensity(self.rewards.experiment)
+        return contrast(rewards, over_control(self.shares), self.economics).estimate()
+
+    @cached_property
+    def mean_outcome(self) -> Estimate:
+        """The outcome per person under the policy, before value and cost."""
+        return self.rewards.estimate(self.shares)
+
+    @cached_property
+    def mean_outcome_ipw(self) -> Estimate:
+        return Rewards.inverse_propensity(self.rewards.experiment).estimate(self.shares)
+
+    @cached_property
+    def assigned(self) -> dict[str, float]:
+        """The share of people who get each arm."""
+        experiment = self.rewards.experiment
+        people = np.einsum("c,ca->a", experiment.cells.count, self.shares)
+        return dict(zip(experiment.arms, (people / experiment.rows).tolist(), strict=True))
+
+    @property
+    def cost(self) -> float:
+        """Per person."""
+        return float(np.dot(list(self.assigned.values()), self.economics.costs))
+
+    @cached_property
+    def effective_rows(self) -> float:
+        """How many rows of an experiment on this policy alone would say as much (Kish's size)."""
+        experiment = self.rewards.experiment
+        cells = experiment.cells
+        weight = self.shares[np.arange(len(cells)), cells.arm] / experiment.propensity
+        squares = (cells.count * weight**2).sum()
+        return float((cells.count * weight).sum() ** 2 / squares) if squares else 0.0
+
+    @cached_property
+    def detectable_gain(self) -> float:
+        """The smallest gain over control that this holdout would show four times in five."""
+        error = self.against_control.cautious_error
+        if error == 0:
+            # Control for all has no error against itself, so ask what treating could have shown.
+            largest = 1 + int(np.argmax(self.rewards.experiment.arm_rows[1:]))
+            weights = self.economics.reach()[largest] * arm_weights(self.shares.shape[1], largest)
+            error = contrast(self.rewards, weights, self.economics).cautious_error
+        return (Z_95 + _Z_POWER) * error
+
+    @property
+    def rows_to_halve_detectable_gain(self) -> int:
+        """Holdout rows. An error shrinks with the square root of their number."""
+        return 4 * self.rewards.experiment.rows
+
+    def metrics(self) -> dict[str, Any]:
+        return {
+            "gain_over_control": asdict(self.gain_over_control),
+            "gain_over_control_ipw": asdict(self.gain_over_control_ipw),
+            "gain_over_best_arm": asdict(self.gain_over_best_arm),
+            "mean_outcome": asdict(self.mean_outcome),
+            "best_arm": self.best_arm,
+            "assigned": self.assigned,
+            "cost": self.cost,
+            "holdout_rows": self.rewards.experiment.rows,
+            "effective_rows": self.effective_rows,
+            "detectable_gain": self.detectable_gain,
+            "rows_to_halve_detectable_gain": self.rows_to_halve_detectable_gain,
+        }
