@@ -24,6 +24,10 @@ class StorageError(LiftgateError):
     """Something liftgate stored is missing, damaged or of an unknown format."""
 
 
+class TransientError(LiftgateError):
+    """Nothing is wrong with the data or the settings, and trying again may work."""
+
+
 def suggest(name: str, choices: Iterable[str], most: int = 12) -> str:
     """A sentence that offers the nearest choice, or lists the choices when none is near."""
     known = list(choices)

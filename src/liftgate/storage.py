@@ -1,9 +1,11 @@
 """Writing files so that a crash leaves the old content or the new, never a part."""
 
+import fcntl
 import hashlib
 import json
 import os
 import secrets
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,6 +34,19 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path, waiting_for: str) -> Iterator[int]:
+    """Hold a lock that ends when the last process with its descriptor does, even by `kill -9`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            print(f"Waiting for {waiting_for} to finish.", file=sys.stderr)
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield file.fileno()
 
 
 def write_text(path: Path, text: str) -> None:
@@ -68,3 +83,20 @@ def hash_file(path: Path) -> str:
 def hash_content(content: object) -> str:
     """A hash of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def write_sealed(path: Path, format_number: int, content: dict[str, Any]) -> None:
+    """Write JSON that carries its format number and a checksum of the rest."""
+    write_json(path, {"format": format_number, "checksum": hash_content(content), **content})
+
+
+def read_sealed(path: Path, newest_format: int) -> dict[str, Any]:
+    content: dict[str, Any] = read_json(path, newest_format)
+    del content["format"]
+    if content.pop("checksum", None) != hash_content(content):
+        raise damaged(path)
+    return content
+
+
+def damaged(path: Path) -> StorageError:
+    return StorageError(f"{path} is damaged: it fails its checksum. Restore it from a backup.")

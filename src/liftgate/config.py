@@ -1,0 +1,77 @@
+"""params.yaml as a whole."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, model_validator
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import YAMLError
+
+from liftgate.errors import SettingsError
+from liftgate.evaluation.comparison import CompareSettings
+from liftgate.evaluation.gate import PromoteSettings
+from liftgate.experiment import DataSettings
+from liftgate.learners.settings import TrainSettings
+from liftgate.policy import PolicySettings
+from liftgate.settings import Settings
+from liftgate.validation.settings import ValidateSettings
+
+
+class MonitorSettings(Settings):
+    folder: str = "data/batches"
+    retrain_on_alert: bool = True
+
+
+class ComputeSettings(Settings):
+    dask: str | None = None
+
+
+class Config(Settings):
+    data: DataSettings
+    # Pydantic keeps the name `validate` for itself.
+    validation: ValidateSettings = Field(default_factory=ValidateSettings, alias="validate")
+    train: TrainSettings = Field(default_factory=TrainSettings)
+    policy: PolicySettings = Field(default_factory=PolicySettings)
+    promote: PromoteSettings = Field(default_factory=PromoteSettings)
+    compare: CompareSettings = Field(default_factory=CompareSettings)
+    monitor: MonitorSettings = Field(default_factory=MonitorSettings)
+    compute: ComputeSettings = Field(default_factory=ComputeSettings)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _skip_empty_sections(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            return {name: section for name, section in given.items() if section is not None}
+        return given
+
+    def data_path(self, root: Path) -> Path:
+        if not self.data.path:
+            raise SettingsError("data.path: name the experiment's file or folder.")
+        return root / Path(self.data.path).expanduser()
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", by_alias=True)
+
+
+class _DatesAsText(SafeConstructor):
+    """A column, arm or missing code spelled 2024-01-31 is a name."""
+
+
+_DatesAsText.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+def load_config(path: Path) -> Config:
+    # YAML 1.2, as in DVC: `No` and `off` are text.
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _DatesAsText
+    try:
+        content = yaml.load(path.read_bytes())
+    except (YAMLError, ValueError, TypeError, RecursionError) as error:
+        raise SettingsError(f"{path.name} is not valid YAML: {error}") from None
+    if not isinstance(content, dict):
+        raise SettingsError(f"{path.name} must hold sections, starting with `data:`.")
+    try:
+        return Config.parse(content)
+    except SettingsError as error:
+        raise SettingsError(f"{path.name}: {error}") from None

@@ -1,0 +1,147 @@
+"""Methods side by side: nested cross-validation and learning curves, on training rows only."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from liftgate.errors import NotEstimableError, SettingsError
+from liftgate.estimate import Estimate
+from liftgate.evaluation.contrast import Contrast, contrast, over_control
+from liftgate.experiment import Buckets, DataSettings, Experiment
+from liftgate.learners import fit_policy
+from liftgate.learners.settings import TrainSettings
+from liftgate.policy import PolicySettings
+from liftgate.progress import track
+from liftgate.rewards import Rewards
+from liftgate.settings import Settings
+from liftgate.workers import THIS_PROCESS, Workers
+
+_MOST_SIZES = 6
+_SMALLEST_SIZE = 1_000
+
+
+class CompareSettings(Settings):
+    """The `compare:` section."""
+
+    methods: tuple[str | dict[str, Any], ...] = Field(
+        default=("two_model", "dr_learner", "policy_tree"), min_length=1
+    )
+    folds: int = Field(default=10, ge=3, le=20)
+    # Up to 1, a share of the training rows; above 1, a number of rows.
+    sizes: tuple[Annotated[float, Field(gt=0)], ...] | None = Field(default=None, max_length=20)
+
+    def contenders(self, train: TrainSettings) -> dict[str, TrainSettings]:
+        """Settings by label. A bare name takes `train.base`, or all of `train` if it is the same
+        method; a mapping takes the keys of `train:` and an optional `name`."""
+        contenders = {}
+        for entry in self.methods:
+            if isinstance(entry, str):
+                keys: dict[str, Any] = {"method": entry, "base": train.base}
+                keys = train.model_dump() if entry == train.method else keys
+            else:
+                keys = dict(entry)
+            name = keys.pop("name", None)
+            settings = TrainSettings.parse(keys, "compare.methods")
+            if (label := str(name or settings.method)) in contenders:
+                raise SettingsError(f"compare.methods lists {label!r} twice. Give each a `name`.")
+            contenders[label] = settings
+        contenders.setdefault("best_arm", TrainSettings(method="best_arm"))
+        return contenders
+
+    def buckets(self, data: DataSettings, rows: int) -> Buckets:
+        """Buckets for an experiment of `rows` rows, with one nested sample per training size."""
+        full = rows * (1 - data.holdout) * (1 - 1 / self.folds)
+        if self.sizes is None:
+            smallest = min(_SMALLEST_SIZE / full, 1.0)
+            steps = int(np.clip(1 - np.log2(smallest), 1, _MOST_SIZES))
+            shares = np.geomspace(1, smallest, steps).tolist()
+        else:
+            shares = [min(size / full, 1.0) if size > 1 else size for size in self.sizes]
+        samples = tuple(sorted({1.0, *shares}, reverse=True))
+        return Buckets(data.seed, data.holdout, self.folds, samples)
+
+
+@dataclass(frozen=True)
+class LearningPoint:
+    label: str
+    method: str
+    train_rows: int
+    # Net gain per person over control, and as a percentage of what control earns.
+    gain: Estimate | None
+    lift_percent: Estimate | None
+    not_estimable: str | None = None
+
+
+@dataclass(frozen=True)
+class _Fold:
+    rows: int
+    control_mean: float
+    train_rows: list[int]
+    # By label and sample: the gain on this fold, or why there is none.
+    gains: dict[tuple[str, int], Contrast | str]
+
+
+def compare(
+    training: Experiment,
+    contenders: Mapping[str, TrainSettings],
+    policy: PolicySettings,
+    workers: Workers = THIS_PROCESS,
+) -> list[LearningPoint]:
+    """Each fold is judged whole by policies trained, and tuned, on a sample of the other folds."""
+    buckets = training.buckets
+    run = partial(_run_fold, training, contenders, policy)
+    folds = list(track(workers.map(run, range(buckets.folds)), "Folds compared", buckets.folds))
+    weights = np.array([fold.rows for fold in folds]) / training.rows
+    control = abs(policy.outcome_value * weights @ [fold.control_mean for fold in folds])
+    points = []
+    for label, settings in contenders.items():
+        for sample in reversed(range(len(buckets.samples))):
+            rows = round(float(np.mean([fold.train_rows[sample] for fold in folds])))
+            results = [fold.gains[label, sample] for fold in folds]
+            gains = [result for result in results if isinstance(result, Contrast)]
+            if len(gains) < len(results):
+                reason = next(result for result in results if isinstance(result, str))
+                points.append(LearningPoint(label, settings.method, rows, None, None, reason))
+                continue
+            gain = _combine(gains, weights.tolist())
+            lift = Estimate(*(100 * x / control for x in vars(gain).values())) if control else None
+            points.append(LearningPoint(label, settings.method, rows, gain, lift))
+    return points
+
+
+def _run_fold(
+    training: Experiment, contenders: Mapping[str, TrainSettings], policy: PolicySettings, fold: int
+) -> _Fold:
+    test = training.where(training.fold == fold)
+    test = replace(test, cells=replace(test.cells, bucket=0 * test.cells.bucket).merged())
+    rewards, economics = Rewards.doubly_robust(test), policy.for_arms(test.arms)
+    gains: dict[tuple[str, int], Contrast | str] = {}
+    train_rows = []
+    for sample in range(len(training.buckets.samples)):
+        inside = training.buckets.in_sample(training.cells.bucket, sample)
+        fitting = training.where(inside & (training.fold != fold))
+        train_rows.append(fitting.rows)
+        for label, settings in contenders.items():
+            try:
+                shares = fit_policy(fitting, settings, policy, THIS_PROCESS).cell_shares(test)
+                gains[label, sample] = contrast(rewards, over_control(shares), economics)
+            except NotEstimableError as error:
+                gains[label, sample] = str(error)
+    control_for_all = np.eye(len(test.arms))[0]
+    return _Fold(test.rows, rewards.estimate(control_for_all).value, train_rows, gains)
+
+
+def _combine(gains: list[Contrast], weights: list[float]) -> Estimate:
+    """The folds' mean. Its error is that of the test rows, or the folds' spread if that is larger:
+    on huge logs the test rows are exact, and what varies is the policy that a sample yields."""
+    values, errors, pooled_errors, without = np.array([list(vars(g).values()) for g in gains]).T
+    squared = np.square(weights)
+    error = max(np.sqrt(squared @ errors**2), values.std(ddof=1) / np.sqrt(len(values)))
+    pooled_error = np.sqrt(squared @ pooled_errors**2)
+    return Contrast(
+        float(values @ weights), float(error), float(pooled_error), float(without @ weights)
+    ).estimate()
