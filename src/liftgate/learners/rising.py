@@ -18,7 +18,7 @@ def rising_curve(scores: Floats, values: Floats, weight: Floats) -> tuple[Floats
     from scipy.optimize import isotonic_regression
 
     ranking = Ranking.of(scores, weight)
-    slices = int(np.clip(np.cbrt(weight.sum()) / 2, 2, 200))
+    slices = int(np.clip(np.sqrt(weight.sum()) / 3, 2, 500))
     rank = 1 - (ranking.edges[:-1] + ranking.edges[1:]) / 2
     part = np.unique((rank * slices).astype(np.int64), return_inverse=True)[1]
     part_of_cell = part[ranking.group_of_cell]

@@ -1,5 +1,6 @@
 """Boosted trees, a single tree and a random forest, all grown by LightGBM."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
@@ -7,7 +8,7 @@ from pydantic import Field
 
 from liftgate.errors import SettingsError
 from liftgate.learners.bases.task import Examples
-from liftgate.models import Booster, Predictor
+from liftgate.models import Booster, Predictor, Sum
 from liftgate.models.booster import threads_for
 from liftgate.settings import Settings
 
@@ -110,7 +111,9 @@ class ForestParams(TreeParams):
 
     def fit(self, examples: Examples) -> Predictor:
         settings = self.for_forest(examples, leaf_people=max(10, np.sqrt(examples.people) / 2))
-        return Booster.of(grow(examples, settings, self.n_estimators))
+        # In LightGBM's forest, a tree that finds no split predicts 0 rather than the mean.
+        centred = replace(examples, target=examples.target - examples.mean, probability=False)
+        return Sum((Booster.of(grow(centred, settings, self.n_estimators)),), (1.0,), examples.mean)
 
 
 class BoostingParams(TreeParams):

@@ -1,0 +1,122 @@
+"""From an experiment to the tree, within any budget."""
+
+from dataclasses import replace
+
+import numpy as np
+from pydantic import Field
+
+from liftgate.arrays import Floats, hash_columns, sum_by
+from liftgate.experiment import Experiment
+from liftgate.learners.policy_tree.axes import Axis, make_axis
+from liftgate.learners.policy_tree.rules import describe
+from liftgate.learners.policy_tree.search import Node, Search
+from liftgate.learners.recipe import Fitted, Recipe
+from liftgate.models import Columns, Predictor, Scores
+from liftgate.policy import Economics
+from liftgate.policy.threshold import solve
+from liftgate.rewards import Rewards
+from liftgate.settings import Settings
+
+# The search costs (features × bins)² × arms. These keep it to about a second.
+_MOST_FEATURES = 30
+_MOST_COMPARISONS = 1.2e7
+_MOST_BINS = 1024
+_SCREENING_BINS = 6
+_PRICE_STEPS = 6
+
+
+class PolicyTreeParams(Settings):
+    max_depth: int = Field(default=2, ge=1, le=8)
+    min_samples_leaf: float | None = Field(default=None, ge=1)
+    max_bin: int | None = Field(default=None, ge=2, le=_MOST_BINS)
+
+
+def fit_policy_tree(experiment: Experiment, recipe: Recipe) -> Fitted:
+    params, economics = PolicyTreeParams.parse(recipe.params, "train.params"), recipe.economics
+    rewards = Rewards.doubly_robust(experiment)
+    root = _everybody(rewards)
+    features = experiment.cells.features.take(experiment.patterns.example, axis=0)
+    people = sum_by(root.pattern, root.count)
+
+    def axes(places: list[int], bins: int) -> list[Axis]:
+        schema = experiment.schema.features
+        made = (make_axis(features, people, at, len(schema[at].levels), bins) for at in places)
+        return [axis for axis in made if axis.size > 1]
+
+    search = Search(
+        features,
+        axes=[],
+        offsets=rewards.arm_offsets,
+        outcome_value=economics.outcome_value,
+        charges=economics.extra_costs,
+        leaf_people=params.min_samples_leaf or max(10.0, np.sqrt(experiment.rows)),
+        tolerance=1e-9 * abs(economics.outcome_value) * experiment.outcome_spread,
+    )
+    places = list(range(features.shape[1]))
+    if len(places) > _MOST_FEATURES:
+        coarse = replace(search, axes=axes(places, _SCREENING_BINS))
+        places = [axis.feature for axis in coarse.with_most_telling(root, _MOST_FEATURES).axes]
+    affordable = np.sqrt(_MOST_COMPARISONS / (len(experiment.arms) + 1)) / max(len(places), 1)
+    bins = params.max_bin or int(np.clip(affordable, 8, _MOST_BINS))
+    search = replace(search, axes=axes(places, bins))
+    tree = _within_limits(search, root, params.max_depth, people, economics)
+    _, shares = _allocate(tree.predict(features), people, economics)
+    return Fitted(
+        Scores(Columns((tree,), tuple(range(1, len(experiment.arms))))),
+        details={"rules": describe(tree, experiment, features, people, shares)},
+        average_effects=rewards.average_effects,
+    )
+
+
+def _everybody(rewards: Rewards) -> Node:
+    experiment, arms = rewards.experiment, len(rewards.arm_offsets)
+    cells = experiment.cells
+    key = experiment.patterns.of_cell * arms + cells.arm
+    # Counting is quicker than sorting, unless most pairs of feature row and arm are empty.
+    if key.max() < 2 * len(key):
+        keys = np.arange(key.max() + 1)
+    else:
+        keys, key = np.unique(key, return_inverse=True)
+    count = sum_by(key, cells.count, len(keys))
+    surplus = sum_by(key, cells.count * rewards.residual / experiment.propensity, len(keys))
+    return Node(keys // arms, keys % arms, count, surplus).where(count > 0)
+
+
+def _allocate(effects: Floats, people: Floats, economics: Economics) -> tuple[float, Floats]:
+    """The total net gain under the limits, and each row's share of each arm."""
+    gains = economics.net_gains(effects)
+    # Rows of one leaf are alike, so the threshold is solved for a handful of them.
+    hashes = hash_columns(gains.T, len(gains))
+    _, first, leaf = np.unique(hashes, return_index=True, return_inverse=True)
+    threshold = solve(gains[first], sum_by(leaf, people), economics)
+    shares = threshold.shares(gains, economics)
+    return float(((shares * gains).sum(axis=1) * people).sum()), shares
+
+
+def _within_limits(
+    search: Search, root: Node, depth: int, people: Floats, economics: Economics
+) -> Predictor:
+    """A tree that ignores a limit has no reason to tell the keen from the keenest. So each arm is
+    charged for the part of the limit it uses, and the price that earns most is searched for."""
+    reach = economics.reach()
+    use = np.where(reach < 1, 1 / np.maximum(reach, 1e-9), 0.0)
+    best = search.grow(root, depth)
+    effects = best.predict(search.features)
+
+    def overshoots(effects: Floats, price: float) -> bool:
+        picked = np.argmax(economics.net_gains(effects) - price * use, axis=1)
+        return bool((people * use[picked]).sum() > people.sum())
+
+    if not overshoots(effects, 0.0):
+        return best
+    most, _ = _allocate(effects, people, economics)
+    # Under a limit, the keenest are worth finding even if they gain several times the most so far.
+    low, high = 0.0, 4 * float((economics.net_gains(effects) * reach).max())
+    for _ in range(_PRICE_STEPS):
+        price = (low + high) / 2
+        tree = replace(search, charges=search.charges + price * use).grow(root, depth)
+        effects = tree.predict(search.features)
+        low, high = (price, high) if overshoots(effects, price) else (low, price)
+        if (earned := _allocate(effects, people, economics)[0]) > most * (1 + 1e-9):
+            best, most = tree, earned
+    return best
