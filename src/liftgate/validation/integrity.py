@@ -70,7 +70,7 @@ def column_rules(experiment: Experiment) -> list[Rule]:
                     [
                         Figure(
                             _looks_like_id(experiment, place, feature),
-                            f"{feature.name!r} looks like an id: hardly any two people share a value",
+                            f"{feature.name!r} looks like an id: people do not share its values",
                             feature.name,
                         )
                         for place, feature in enumerate(experiment.schema.features)

@@ -51,7 +51,7 @@ def _attrition(experiment: Experiment, trials: Trials, comparison: Comparison) -
         )
         tests = smallest(comparison.test(comparison.bins(trials.lost_column())))
         figures = [Figure(test.value, complaint) for test in tests]
-        if_passed = f"{missing.sum():,.0f} rows have no outcome and are left out, at like rates in every arm"
+        if_passed = f"{missing.sum():,.0f} rows without an outcome are left out, evenly across arms"
     return Rule(
         "attrition",
         [Family(figures, "attrition")],
