@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from liftgate.errors import StorageError
+from liftgate.models.binned import Binned, Bins, Mixed, Scaled, Tables, WithIndex
 from liftgate.models.booster import Booster
 from liftgate.models.combine import Columns, Contrast, Curve, EachArm, Scores, Sum
 from liftgate.models.estimator import Estimator
@@ -14,6 +15,8 @@ from liftgate.models.model import Constant, Model, Predictor
 from liftgate.models.tree import Branch, Question
 
 _PREDICTORS: tuple[type[Predictor], ...] = (
+    Binned,
+    Bins,
     Booster,
     Branch,
     Columns,
@@ -24,10 +27,14 @@ _PREDICTORS: tuple[type[Predictor], ...] = (
     Encoding,
     Estimator,
     Linear,
+    Mixed,
     Question,
+    Scaled,
     Scores,
     Similarities,
     Sum,
+    Tables,
+    WithIndex,
 )
 _KINDS = {predictor.kind: predictor for predictor in _PREDICTORS}
 

@@ -1,0 +1,98 @@
+"""From residuals to targets for the differences between arms.
+
+Arms are compared along contrasts whose estimates have equal, independent noise. The contrasts are
+turned to where effects seem to vary, so arms that act alike share one.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from liftgate.arrays import Floats, sum_by
+from liftgate.experiment import Experiment
+from liftgate.learners.auto.groups import Groups, Target
+from liftgate.learners.auto.smooth import Screened
+
+
+@dataclass(frozen=True, eq=False)
+class Contrasts:
+    experiment: Experiment
+    groups: Groups
+    # Each arm's share of the information, and each cell's weight whatever its arm.
+    shares: Floats
+    weight: Floats
+    # Arms × contrasts. Under `shares`, columns have mean 0 and variance 1, and are uncorrelated.
+    loadings: Floats
+
+    @classmethod
+    def of(cls, experiment: Experiment, groups: Groups) -> "Contrasts":
+        cells, probabilities = experiment.cells, experiment.design.probabilities
+        # People who had little chance of some arm say little about contrasts, so they count less.
+        usual = experiment.arm_rows / experiment.rows
+        rarity = (usual**2 / np.where(probabilities > 0, probabilities, usual)).sum(axis=1)
+        weight = (1 / rarity)[cells.design]
+        weight /= (cells.count * weight).sum() / experiment.rows
+        shares = 1 / sum_by(cells.arm, cells.count * (weight / experiment.propensity) ** 2)
+        shares /= shares.sum()
+        indicators = np.column_stack([np.ones(len(shares)), np.eye(len(shares))[:, 1:]])
+        basis = np.linalg.qr(np.sqrt(shares)[:, None] * indicators).Q
+        return cls(experiment, groups, shares, weight, basis[:, 1:] / np.sqrt(shares)[:, None])
+
+    @property
+    def to_effects(self) -> Floats:
+        """Contrasts × arms but control."""
+        effects: Floats = (self.loadings[1:] - self.loadings[0]).T
+        return effects
+
+    def of_arms(self, means: Floats) -> Floats:
+        contrasts: Floats = (means * self.shares) @ self.loadings
+        return contrasts
+
+    def target(self, residual: Floats, squares: Floats) -> Target:
+        """Its weighted mean among people who are alike is their expected contrast."""
+        experiment, groups = self.experiment, self.groups
+        cells = experiment.cells
+        pull = self.weight * self.shares[cells.arm] / experiment.propensity
+        pulled = cells.count * pull * residual
+        total = np.column_stack(
+            [groups.sum(pulled * column[cells.arm]) for column in self.loadings.T]
+        )
+        loudness = (self.loadings**2).mean(axis=1)[cells.arm]
+        noise = groups.sum(loudness * pull**2 * (cells.count * residual**2 + squares))
+        if experiment.unit_of_cell is not None:
+            by_unit = (
+                sum_by(experiment.unit_of_cell, pulled * column[cells.arm])
+                for column in self.loadings.T
+            )
+            clustered = np.mean([totals @ totals for totals in by_unit])
+            noise *= max(clustered / max(noise.sum(), 1e-12), 1.0)
+        return Target(groups.sum(cells.count * self.weight), total, noise)
+
+    def explain(self, predicted: Floats) -> Floats:
+        """The part of each cell's outcome that these contrasts, groups × contrasts, account for."""
+        arm, explained = self.experiment.cells.arm, np.zeros(len(self.groups.of_cell))
+        for column, loading in zip(predicted.T, self.loadings.T, strict=True):
+            explained += column[self.groups.of_cell] * loading[arm]
+        return explained
+
+    def turned(self, screened: Screened, averages: Floats) -> tuple["Contrasts", Floats]:
+        """Contrasts in falling order of how much effects seem to vary, and that relative variance.
+
+        `averages` is each arm's mean. Effects tend to vary along their average, and control tends
+        to differ from all the others; the terms that stand out soon outweigh both.
+        """
+        size = self.loadings.shape[1]
+        prior, evidence, noise, _ = screened.judge(np.arange(len(screened.sums)), np.ones(size))
+        belief = prior.update(evidence)
+        alone = self.of_arms(np.eye(len(self.shares)))
+        usual = alone.T @ alone + np.outer(alone[0], alone[0])
+        scatter = (1 + size / 4) * usual / np.trace(usual)
+        signal = evidence.estimate * belief.kept
+        sizes = sum_by(prior.term, (signal**2).sum(axis=1))
+        votes = signal * np.sqrt(belief.inclusion**2 / np.maximum(sizes, 1e-300))[prior.term, None]
+        average = self.of_arms(averages)
+        doubt = 4 * size * prior.smallest
+        scatter += votes.T @ votes + np.outer(average, average) / (average @ average + doubt)
+        variances, rotation = np.linalg.eigh(scatter)
+        turned = replace(self, loadings=self.loadings @ rotation[:, ::-1])
+        return turned, variances[::-1] / variances.mean()
