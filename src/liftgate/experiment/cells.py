@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from liftgate.arrays import Features, Flags, Floats, Hashes, Integers, hash_columns, sum_by
+from liftgate.arrays import Features, Flags, Floats, Hashes, Integers
+from liftgate.experiment.grouping import Moments, hash_rows
 
 _MOMENTS = ("count", "mean", "squares")
 
@@ -55,12 +56,7 @@ class Cells:
         keys = self.columns()
         for name in ("features", *_MOMENTS):
             del keys[name]
-        hashes = hash_columns([*self.features.T, *keys.values()], len(self))
-        _, first, group = np.unique(hashes, return_index=True, return_inverse=True)
-        count = sum_by(group, self.count)
-        # Distances from a member keep their digits when the outcome is far from zero.
-        origin = self.mean[first]
-        distance = self.mean - origin[group]
-        shift = sum_by(group, self.count * distance) / count
-        squares = sum_by(group, self.squares + self.count * (distance - shift[group]) ** 2)
-        return replace(self.take(first), count=count, mean=origin + shift, squares=squares)
+        hashes = hash_rows([*self.features.T, *keys.values()], len(self))
+        member, moments = Moments(self.mean, self.count, self.squares).pooled_by_hash(hashes)
+        count, mean, squares = moments.filled()
+        return replace(self.take(member), count=count, mean=mean, squares=squares)

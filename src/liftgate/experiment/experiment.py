@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from liftgate.arrays import Flags, Floats, Integers, hash_columns, sum_by
+from liftgate.arrays import Flags, Floats, Integers, sum_by
 from liftgate.estimate import Estimate
 from liftgate.experiment.audit import Audit
 from liftgate.experiment.buckets import Buckets
 from liftgate.experiment.cells import Cells
 from liftgate.experiment.design import Design
+from liftgate.experiment.grouping import distinct, hash_rows
+from liftgate.experiment.rows import require_frame
 from liftgate.experiment.schema import Schema
 from liftgate.experiment.settings import DataSettings
-from liftgate.experiment.tally import tally_frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,11 @@ class Experiment:
         cls, frame: pd.DataFrame, *, buckets: Buckets | None = None, **data: Any
     ) -> "Experiment":
         """Compress one row per person. `data` takes the keys of `data:` in params.yaml."""
-        return cls(**tally_frame(frame, DataSettings.parse(data, "data"), buckets))
+        # Imported here because it imports this class.
+        from liftgate.experiment.building import FrameSource, build
+
+        settings = DataSettings.parse(data, "data")
+        return build(FrameSource(require_frame(frame), settings), settings, buckets)
 
     def __repr__(self) -> str:
         return f"<Experiment: {self.rows:,} rows in {len(self.cells):,} cells, arms {self.arms}>"
@@ -85,9 +90,7 @@ class Experiment:
 
     @cached_property
     def patterns(self) -> Patterns:
-        hashes = hash_columns(self.cells.features.T, len(self.cells))
-        _, example, of_cell = np.unique(hashes, return_index=True, return_inverse=True)
-        return Patterns(example, of_cell)
+        return Patterns(*distinct(hash_rows(list(self.cells.features.T), len(self.cells))))
 
     @cached_property
     def unit_of_cell(self) -> Integers | None:

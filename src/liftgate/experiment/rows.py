@@ -1,6 +1,6 @@
 """Rows of a frame or file, and their columns as labels, numbers, dates or ids."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -40,6 +40,12 @@ def require_column(name: str, columns: Sequence[str], source: str, role: str) ->
     return place
 
 
+def require_frame(given: object) -> pd.DataFrame:
+    if not isinstance(given, pd.DataFrame):
+        raise DataError(f"Expected a pandas DataFrame, not {type(given).__name__}.")
+    return given
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
     """Consecutive rows of one file or frame, which know where they came from."""
@@ -50,20 +56,20 @@ class Rows:
     start: int | Integers = 0
     # The decimal mark that the rest of the file uses, if that is known.
     decimal: str | None = None
+    # Sets the rows of one file in a folder apart from those of another.
+    salt: int = 0
 
     @classmethod
-    def of(cls, given: "pd.DataFrame | pa.Table | Rows", wanted: Iterable[str]) -> "Rows":
+    def of(cls, given: "pd.DataFrame | pa.Table | Rows", wanted: Callable[[str], bool]) -> "Rows":
         """Rows from whatever holds them. Of a frame, only the `wanted` columns are converted."""
         if isinstance(given, Rows):
             return given
         if isinstance(given, pa.Table | pa.RecordBatch):
             return cls(pa.table(given))
-        if not isinstance(given, pd.DataFrame):
-            raise DataError(f"Expected a pandas DataFrame, not {type(given).__name__}.")
-        keys, names = set(map(column_key, wanted)), [str(name) for name in given.columns]
+        names = [str(name) for name in require_frame(given).columns]
         unread = pa.nulls(len(given))
         arrays = [
-            to_arrow(given.iloc[:, place]) if column_key(name) in keys else unread
+            to_arrow(given.iloc[:, place]) if wanted(name) else unread
             for place, name in enumerate(names)
         ]
         return cls(pa.Table.from_arrays(arrays, names))
@@ -76,6 +82,10 @@ class Rows:
         if isinstance(self.start, int):
             return np.arange(self.start, self.start + len(self), dtype=np.uint64)
         return self.start
+
+    def keys(self) -> Hashes:
+        """What stands for each row's person where there is no id."""
+        return self.numbers.astype(np.uint64, copy=False) + np.uint64(self.salt)
 
     def where(self, keep: Flags) -> "Rows":
         if keep.all():

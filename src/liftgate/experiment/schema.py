@@ -14,7 +14,7 @@ from liftgate.arrays import Features, Floats
 from liftgate.errors import DataError
 from liftgate.experiment.labels import label_key, label_meaning
 from liftgate.experiment.limits import LARGEST_NUMBER
-from liftgate.experiment.rows import Column, Rows, require_column
+from liftgate.experiment.rows import Column, Rows, column_key, require_column
 from liftgate.experiment.spelling import Spelling
 from liftgate.experiment.values import to_arrow
 
@@ -85,9 +85,16 @@ class Schema:
         """Positions of the category features."""
         return [place for place, feature in enumerate(self.features) if feature.kind == "category"]
 
+    @cached_property
+    def _keys(self) -> frozenset[str]:
+        return frozenset(map(column_key, self.names))
+
+    def reads(self, column: str) -> bool:
+        return column_key(column) in self._keys
+
     def encode(self, batch: pd.DataFrame | pa.Table | Rows) -> Encoded:
         """Features by name, in this schema's order. An unseen level is encoded as missing."""
-        rows = Rows.of(batch, self.names)
+        rows = Rows.of(batch, self.reads)
         by_column = np.empty((len(self.features), len(rows)), dtype=np.float32)
         missing, unseen = {}, {}
         for values, feature in zip(by_column, self.features, strict=True):

@@ -12,18 +12,19 @@ from liftgate.arrays import Flags, Floats
 from liftgate.experiment.values import flags, matches
 
 # Missing among numbers and dates. In a column of labels, these are labels.
-MARKERS = (
+_MARKERS = (
     *("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)"),
     *("none", "nil", "missing", "\\n", "-", "--", "–", "—", ".", "?"),
 )
-TRUE = ("true", "yes", "t", "y")
-FALSE = ("false", "no", "f", "n")
+_TRUE = ("true", "yes", "t", "y")
+_FALSE = ("false", "no", "f", "n")
 
 _NUMBER = (
     r"^[+-]?((\d+|[1-9]\d{{0,2}}([{group} ']\d{{3}})+)(\{mark}\d*)?|\{mark}\d+)(e[+-]?\d+)?$"
 ).format
 _WITH_POINT = _NUMBER(mark=".", group=",")
 _WITH_COMMA = _NUMBER(mark=",", group=".")
+NUMBER = f"{_WITH_POINT}|{_WITH_COMMA}"
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _YEAR_FIRST = r"^(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?"
@@ -54,8 +55,16 @@ def plain(text: pa.Array, missing: tuple[str, ...] = ()) -> pa.Array:
     if not pc.all(pc.string_is_ascii(text)).as_py():
         text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
     text = pc.utf8_lower(pc.utf8_trim_whitespace(text))
-    codes = pa.array([*MARKERS, *(code.strip().lower() for code in missing)])
+    codes = pa.array([*_MARKERS, *(code.strip().lower() for code in missing)])
     return pc.if_else(pc.is_in(text, codes), None, text)
+
+
+def is_truth(words: set[str]) -> bool:
+    """Whether these are spellings of true and of false. A lone F or Y may be anything."""
+    letters = {word for word in words if len(word) == 1 and word.isalpha()}
+    true, false = words & {*_TRUE, "1"}, words & {*_FALSE, "0"}
+    paired = ("t" in letters) == ("f" in letters) and ("y" in letters) == ("n" in letters)
+    return bool(true and false) and words == true | false and paired
 
 
 def _clean(numbers: pa.Array) -> Parsed:
@@ -90,7 +99,7 @@ def parse_numbers(text: pa.Array, spelling: Spelling) -> Parsed:
     numbers = np.array(pc.replace_substring(digits, ",", ".").cast(pa.float64()))
     # Among other numbers, "no" is more likely a note than a zero.
     if np.isin(numbers[valid], (0, 1)).all():
-        for value, words in enumerate((FALSE, TRUE)):
+        for value, words in enumerate((_FALSE, _TRUE)):
             numbers[flags(pc.is_in(text, pa.array(words)))] = value
     return Parsed(numbers, np.isnan(numbers) & flags(text.is_valid()), ambiguous)
 

@@ -1,73 +1,173 @@
-"""From rows to cells."""
+"""Cells in the making: they have their own labels, so any part of the data can be tallied alone."""
 
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
 
-from liftgate.experiment.audit import Audit
-from liftgate.experiment.buckets import Buckets
-from liftgate.experiment.cells import Cells
-from liftgate.experiment.design import Design
-from liftgate.experiment.labels import find_label
-from liftgate.experiment.schema import Feature, Schema
-from liftgate.experiment.settings import DataSettings
+from liftgate.arrays import Flags, Floats, Hashes, Integers
+from liftgate.errors import DataError
+from liftgate.experiment.grouping import Moments, group_rows
+from liftgate.experiment.limits import MOST_LEVELS
+
+_FEWEST_CELLS_TO_MERGE = 1 << 21
+_MOST_CELLS_MERGED_IN_VAIN = 1 << 22
+FEATURE = "feature:"
 
 
-def tally_frame(frame: pd.DataFrame, data: DataSettings, buckets: Buckets | None) -> dict[str, Any]:
-    """The fields of an `Experiment`, from a frame of clean values."""
-    buckets = buckets or Buckets(data.seed, data.holdout)
-    rows_read = len(frame)
-    frame = frame.reset_index(drop=True).dropna(subset=data.treatment)
-    labels = frame[data.treatment].astype("str")
-    found = sorted(data.arms or labels.unique())
-    arms = (found.pop(find_label(data.control, found, "data.control")), *found)
-    frame = frame[labels.isin(arms)]
-    schema = Schema(
-        tuple(
-            Feature(name, "number")
-            if pd.api.types.is_numeric_dtype(frame[name])
-            else Feature(name, "category", tuple(sorted(frame[name].dropna().astype(str).unique())))
-            for name in data.features
+@dataclass
+class Notes:
+    """What a tally knows beyond its cells."""
+
+    rows_read: int = 0
+    rows_without_arm: int = 0
+    binary: bool = True
+    files_without_probabilities: list[str] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Tally:
+    """Cells that agree in all `keys` are interchangeable. An absent key is 0, or NaN.
+
+    Methods change a tally in place, column by column, so that it is never held twice.
+    """
+
+    keys: dict[str, NDArray[Any]]
+    # What the codes of some keys stand for. "" is missing.
+    labels: dict[str, list[str]]
+    moments: Moments
+    notes: Notes
+    # Set once merging it with others is not worth trying.
+    loose: bool = False
+
+    def __len__(self) -> int:
+        return len(self.moments.mean)
+
+    def people(self, group: Integers | Flags, groups: int = 0) -> Floats:
+        return np.bincount(group, self.moments.count, groups).astype(np.float64)
+
+    def keep(self, which: Flags) -> int:
+        """Drop all other cells, and return the number of people in them."""
+        if which.all():
+            return 0
+        dropped = int(self.people(which)[0])
+        self.select(np.flatnonzero(which), self.moments.take(which))
+        return dropped
+
+    def select(self, cells: Integers, moments: Moments) -> None:
+        self.moments = moments
+        for name, column in self.keys.items():
+            self.keys[name] = column.take(cells)
+
+    def compressed(self) -> "Tally":
+        """This tally with equal cells pooled; marked as loose if there are too few of those."""
+        if len(self) and not self.loose:
+            groups = group_rows(list(self.keys.values()), len(self))
+            if groups is not None:
+                self.select(*self.moments.pooled(*groups))
+            self.loose = groups is None or (
+                len(self) > _MOST_CELLS_MERGED_IN_VAIN
+                and len(self) > 0.8 * self.moments.filled()[0].sum()
+            )
+        for name, labels in self.labels.items():
+            self.keys[name] = self.keys[name].astype(_code_type(len(labels)), copy=False)
+        return self
+
+    @staticmethod
+    def join(parts: Sequence["Tally"]) -> "Tally":
+        """One tally with the cells of `parts` in order. It takes their columns from them."""
+        if len(parts) == 1:
+            return parts[0]
+        keys, labels = {}, {}
+        for name in dict.fromkeys(name for part in parts for name in part.keys):
+            if any(name in part.labels for part in parts):
+                labels[name] = _share_labels(name, parts)
+            kind = next(part.keys[name].dtype for part in parts if name in part.keys)
+            absent = np.nan if kind.kind == "f" else 0
+            keys[name] = np.concatenate(
+                [
+                    part.keys.pop(name) if name in part.keys else np.full(len(part), absent, kind)
+                    for part in parts
+                ]
+            )
+        if all(part.moments.count is None for part in parts):
+            moments = Moments(np.concatenate([part.moments.mean for part in parts]))
+        else:
+            filled = zip(*(part.moments.filled() for part in parts), strict=True)
+            count, mean, squares = map(np.concatenate, filled)
+            moments = Moments(mean, count, squares)
+        notes = Notes(
+            sum(part.notes.rows_read for part in parts),
+            sum(part.notes.rows_without_arm for part in parts),
+            all(part.notes.binary for part in parts),
+            sorted({file for part in parts for file in part.notes.files_without_probabilities}),
         )
-    )
-    stratum, strata = pd.factorize(
-        frame[data.strata] if data.strata else np.zeros(len(frame)), sort=True
-    )
-    person = data.cluster or data.id
-    keys = pd.util.hash_array(frame[person].to_numpy()) if person else frame.index.to_numpy("u8")
-    shares = np.ones(len(arms))
-    if isinstance(data.shares, dict):
-        shares = np.array([data.shares[arm] for arm in arms])
-    probabilities = np.tile(shares / shares.sum(), (len(strata), 1))
-    outcome = frame[data.outcome].to_numpy("float64")
-    rows = Cells(
-        features=schema.encode(frame).features,
-        arm=pd.Index(arms).get_indexer(pd.Index(labels[frame.index])).astype(np.int16),
-        stratum=stratum.astype(np.int32),
-        design=stratum.astype(np.int32),
-        bucket=buckets.deal(keys),
-        count=np.ones(len(frame)),
-        mean=np.nan_to_num(outcome),
-        squares=np.zeros(len(frame)),
-        unit=keys if person and frame[person].duplicated().any() else None,
-        logged_propensity=frame[data.propensity].to_numpy("float64") if data.propensity else None,
-    )
-    lost = np.isnan(outcome)
-    cells = rows.take(~lost).merged()
-    design = Design(
-        probabilities * (np.nan if data.propensity else 1),
-        np.full(len(strata), data.shares == "observed" and not data.propensity),
-    )
-    return {
-        "settings": data,
-        "schema": schema,
-        "arms": arms,
-        "strata": tuple(map(str, strata)),
-        "design": design.fitted_to(cells),
-        "buckets": buckets,
-        "binary": bool(np.isin(outcome[~lost], (0, 1)).all()),
-        "cells": cells,
-        "lost": rows.take(lost).merged() if lost.any() else None,
-        "audit": Audit(rows_read=rows_read, rows_without_arm=rows_read - len(labels)),
-    }
+        for part in parts:
+            part.moments = Moments(np.zeros(0))
+        return Tally(keys, labels, moments, notes)
+
+
+# Counting yields tallies and, where there is an id column, the sorted hashes of their ids.
+Part = Tally | Hashes
+
+
+def _code_type(labels: int) -> type[np.integer[Any]]:
+    return np.uint8 if labels <= 256 else np.uint16
+
+
+def _share_labels(name: str, parts: Sequence[Tally]) -> list[str]:
+    """Recode the key `name` of every part to one list of labels."""
+    codes: dict[str, int] = {}
+    for part in parts:
+        for label in part.labels.get(name, ()):
+            codes.setdefault(label, len(codes))
+    require_few_labels(name, codes)
+    for part in parts:
+        if name in part.keys:
+            lookup = np.array([codes[label] for label in part.labels[name]], _code_type(len(codes)))
+            if (lookup == np.arange(len(lookup))).all():
+                part.keys[name] = part.keys[name].astype(lookup.dtype, copy=False)
+            else:
+                part.keys[name] = lookup.take(part.keys[name])
+    return list(codes)
+
+
+def require_few_labels(key: str, labels: Iterable[str]) -> None:
+    found = len(set(labels) - {""})
+    if found <= MOST_LEVELS:
+        return
+    excess = f"has at least {found:,} different values, and the limit is {MOST_LEVELS:,}"
+    if key.startswith(FEATURE):
+        raise DataError(
+            f"The feature {key.removeprefix(FEATURE)!r} {excess} levels. It looks like an id or "
+            "free text: remove it from data.features, or group its values."
+        )
+    setting = "data.treatment" if key == "arm" else "data.strata"
+    raise DataError(f"The {key} column {excess}. Check that {setting} names the right column.")
+
+
+def pooled(parts: Iterable[Part], require_room: Callable[[int], None]) -> Iterator[Part]:
+    """Merge the tallies that compress; pass on all else as it comes.
+
+    A merge waits until the cells have doubled, so the work is linear. What is merged when
+    depends on `parts` alone, so the sums come out the same to the last bit.
+    """
+    held: list[Tally] = []
+    cells, due = 0, _FEWEST_CELLS_TO_MERGE
+    for part in parts:
+        if not isinstance(part, Tally) or part.loose:
+            yield part
+            continue
+        held.append(part)
+        cells += len(part)
+        if cells >= due and len(held) > 1:
+            merged = Tally.join(held).compressed()
+            held, cells = ([], 0) if merged.loose else ([merged], len(merged))
+            due = max(2 * cells, _FEWEST_CELLS_TO_MERGE)
+            require_room(cells)
+            if merged.loose:
+                yield merged
+    if held:
+        yield Tally.join(held).compressed() if len(held) > 1 else held[0]

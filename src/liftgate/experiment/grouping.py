@@ -1,0 +1,137 @@
+"""Finding equal rows among parallel arrays, and pooling their outcomes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from liftgate.arrays import Floats, Hashes, Integers, hash_columns, mix, sum_by
+
+# Rows per step of a chain of array operations, so that it stays in the processor's cache.
+BLOCK = 1 << 15
+# With at most this many possible combinations, a combination's number can index an array.
+_MOST_SLOTS = 1 << 23
+_PROBED_ROWS = 1 << 15
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Outcomes by cell. Without `count` and `squares`, every cell is one person."""
+
+    mean: Floats
+    count: Floats | None = None
+    squares: Floats | None = None
+
+    def take(self, which: NDArray[Any]) -> "Moments":
+        if self.count is None or self.squares is None:
+            return Moments(self.mean[which])
+        return Moments(self.mean[which], self.count[which], self.squares[which])
+
+    def filled(self) -> tuple[Floats, Floats, Floats]:
+        """Count, mean and squares."""
+        if self.count is None or self.squares is None:
+            return np.ones(len(self.mean)), self.mean, np.zeros(len(self.mean))
+        return self.count, self.mean, self.squares
+
+    def pooled(self, group: Integers, groups: int) -> tuple[Integers, "Moments"]:
+        """A member and the moments of each group that has any."""
+        member = members(group, groups)
+        count = np.bincount(group, self.count, groups).astype(np.float64, copy=False)
+        # Distances from a member keep their digits when the outcome is far from zero.
+        origin = self.mean.take(member)
+        distance = self.mean - origin.take(group)
+        shift = sum_by(group, distance if self.count is None else self.count * distance, groups)
+        shift /= np.maximum(count, 1)
+        distance -= shift.take(group)
+        distance *= distance
+        if self.count is not None and self.squares is not None:
+            distance *= self.count
+            distance += self.squares
+        used = np.flatnonzero(count)
+        moments = Moments(origin + shift, count, sum_by(group, distance, groups))
+        return member[used], moments.take(used)
+
+    def pooled_by_hash(self, hashes: Hashes) -> tuple[Integers, "Moments"]:
+        """As `pooled`, with the groups in the order of their hashes."""
+        member, group = distinct(hashes)
+        if len(member) == len(group):
+            return member, self.take(member)
+        return self.pooled(group, len(member))
+
+
+def members(group: Integers, groups: int) -> Integers:
+    """The last row of each group, or 0 if it has none."""
+    member = np.zeros(groups, dtype=np.intp)
+    member[group] = np.arange(len(group))
+    return member
+
+
+def hash_rows(columns: Sequence[NDArray[Any]], rows: int) -> Hashes:
+    """`hash_columns`, block by block, which is several times as fast on millions of rows."""
+    hashes = np.empty(rows, dtype=np.uint64)
+    for start in range(0, rows, BLOCK):
+        block = hashes[start : start + BLOCK]
+        block[:] = hash_columns((column[start : start + BLOCK] for column in columns), len(block))
+    return hashes
+
+
+def distinct(hashes: Hashes) -> tuple[Integers, Integers]:
+    """The first row with each distinct hash, in the order of hashes, and the group of each row."""
+    order = np.argsort(hashes)
+    ordered = hashes[order]
+    begins = np.ones(len(hashes), dtype=bool)
+    begins[1:] = ordered[1:] != ordered[:-1]
+    del ordered
+    group = np.empty(len(hashes), dtype=np.intp)
+    group[order] = np.cumsum(begins, dtype=np.uint32 if len(hashes) < 2**32 else np.intp) - 1
+    return order if begins.all() else np.minimum.reduceat(order, np.flatnonzero(begins)), group
+
+
+def group_rows(columns: Sequence[NDArray[Any]], rows: int) -> tuple[Integers, int] | None:
+    """A number per row that equal rows share, and a bound on those numbers.
+
+    None where a sample shows that hardly any two rows are equal, as with continuous features.
+    """
+    digits, others, slots = [], [], 1
+    for column in columns:
+        coded = _small_codes(column)
+        if coded is None or slots * coded[1] >= 2**63:
+            others.append(column)
+        elif coded[1] > 1:
+            digits.append(coded)
+            slots *= coded[1]
+    few = not others and slots <= _MOST_SLOTS
+    if not few and rows > _PROBED_ROWS:
+        sample = np.unique(mix(np.arange(_PROBED_ROWS, dtype=np.uint64)) % np.uint64(rows))
+        hashes = hash_rows([column[sample] for column in columns], len(sample))
+        if len(np.unique(hashes)) > 0.999 * len(sample):
+            return None
+    number = np.empty(rows, dtype=np.int64)
+    for start in range(0, rows, BLOCK):
+        block = np.zeros(min(BLOCK, rows - start), dtype=np.int32 if few else np.int64)
+        for codes, size in digits:
+            block *= size
+            block += codes[start : start + BLOCK]
+        number[start : start + BLOCK] = block
+    if few and slots <= 4 * rows:
+        return number, slots
+    group, found = pd.factorize(hash_rows([number, *others], rows) if others else number)
+    return group, len(found)
+
+
+def _small_codes(column: NDArray[Any]) -> tuple[Integers, int] | None:
+    """The column as whole numbers from 0, and a bound on them, where its values allow that."""
+    if column.dtype == np.uint64:
+        return None
+    if column.dtype.kind != "f":
+        return column, int(column.max()) + 1
+    if (column[:64] != np.floor(column[:64])).any():
+        return None
+    low, high = column.min(), column.max()
+    if not -(2**14) < low <= high < 2**14:
+        return None
+    whole = column.astype(np.int16)
+    return (whole - np.int16(low), int(high - low) + 1) if (whole == column).all() else None
