@@ -133,7 +133,8 @@ def balanced(pair: Task, treated: Flags) -> Floats:
 
 
 def fit_pairs(trial: Trial, base: Base, recipe: Recipe, tasks: Iterable[Task]) -> list[Predictor]:
-    return list(track(recipe.workers.map(base, tasks), "Fitting effects", len(trial.others)))
+    models = recipe.workers.map(base, (replace(task, is_effect=True) for task in tasks))
+    return list(track(models, "Fitting effects", len(trial.others)))
 
 
 def _agreement(pair: Task, treated: Flags) -> Task:

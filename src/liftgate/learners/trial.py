@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from liftgate.arrays import Flags, Floats, Integers, sum_by
-from liftgate.baseline import residuals
 from liftgate.errors import NotEstimableError
 from liftgate.experiment import Experiment, Schema
+from liftgate.learners.adjustment import residuals
 from liftgate.learners.bases.task import Task
 from liftgate.models import Predictor, Sum
 

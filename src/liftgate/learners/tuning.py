@@ -12,6 +12,7 @@ import numpy as np
 from liftgate.arrays import Flags, Floats
 from liftgate.errors import SettingsError
 from liftgate.experiment import Experiment
+from liftgate.learners.adjustment import training_rewards
 from liftgate.learners.cross_fitting import comparable, held_out_folds, reward_effects
 from liftgate.learners.methods import Family
 from liftgate.learners.recipe import Fitted, Recipe
@@ -40,7 +41,7 @@ def tune(
         "policy_value" if (settings.metric, family) == ("loss", "assignment") else settings.metric
     )
     judge = _Judge(
-        train, Rewards.doubly_robust(experiment), replace(recipe, workers=THIS_PROCESS), measure
+        train, training_rewards(experiment), replace(recipe, workers=THIS_PROCESS), measure
     )
 
     def merits(candidates: list[Params]) -> Iterator[float]:

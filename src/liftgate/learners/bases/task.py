@@ -26,6 +26,8 @@ class Examples:
     noise: float
     # Whether the target is the share of people with a 1.
     probability: bool = False
+    # Whether the target stands for an effect. Those are mostly noise, and need more caution.
+    is_effect: bool = False
 
     @property
     def people(self) -> float:
@@ -50,6 +52,7 @@ class Task:
     target: Floats
     variance: Floats
     probability: bool = False
+    is_effect: bool = False
 
     def where(self, keep: Flags) -> "Task":
         kept = np.flatnonzero(keep)
@@ -72,6 +75,7 @@ class Task:
             count[present],
             noise=float((weight**2 / self.count * spread).sum() / count.sum()),
             probability=self.probability,
+            is_effect=self.is_effect,
         )
 
 

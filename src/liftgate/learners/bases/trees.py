@@ -9,7 +9,6 @@ from pydantic import Field
 from liftgate.errors import SettingsError
 from liftgate.learners.bases.task import Examples
 from liftgate.models import Booster, Predictor, Sum
-from liftgate.models.booster import threads_for
 from liftgate.settings import Settings
 
 if TYPE_CHECKING:
@@ -17,6 +16,8 @@ if TYPE_CHECKING:
 
 Share = Annotated[float, Field(gt=0, le=1)]
 
+_MOST_VALUES_FOR_ONE_THREAD = 2_000_000
+_FRACTIONS = ("bagging_fraction", "feature_fraction", "feature_fraction_bynode")
 # LightGBM's and scikit-learn's other names for our settings.
 _ALIASES = {
     "bagging_fraction": "subsample",
@@ -83,7 +84,7 @@ class TreeParams(Settings):
     def fit(self, examples: Examples) -> Predictor:
         root = np.sqrt(examples.people)
         settings = self.for_lightgbm(
-            examples, leaves=np.clip(root / 4, 4, 255), leaf_people=max(20, root), evidence=12
+            examples, leaves=np.clip(root / 4, 4, 255), leaf_people=max(20, root), evidence=9
         )
         return Booster.of(grow(examples, {**settings, "learning_rate": 1.0}, rounds=1))
 
@@ -95,7 +96,7 @@ class ForestParams(TreeParams):
 
     def for_forest(self, examples: Examples, *, leaf_people: float) -> dict[str, Any]:
         leaves = np.clip(examples.people / leaf_people, 2, 127)
-        settings = self.for_lightgbm(examples, leaves=leaves, leaf_people=leaf_people, evidence=4)
+        settings = self.for_lightgbm(examples, leaves=leaves, leaf_people=leaf_people, evidence=2)
         # A bootstrap of people misses a lone person's row often, and a crowd's almost never.
         drawn = np.average(-np.expm1(-examples.count), weights=examples.count)
         share = self.subsample or drawn
@@ -131,7 +132,10 @@ class BoostingParams(TreeParams):
         root = np.sqrt(examples.people)
         leaf_people = max(20, root)
         settings = self.for_lightgbm(
-            examples, leaves=np.clip(root / 25, 4, 63), leaf_people=leaf_people, evidence=4
+            examples,
+            leaves=np.clip(root / (25 if examples.is_effect else 12), 4, 31),
+            leaf_people=leaf_people,
+            evidence=3.5 if examples.is_effect else 0,
         )
         # What one person adds to the Hessian, in which LightGBM measures leaves and penalties.
         curvature = examples.mean * (1 - examples.mean) if examples.probability else 1.0
@@ -166,12 +170,13 @@ def grow(examples: Examples, settings: dict[str, Any], rounds: int) -> "lightgbm
         # It also skips the levels that have fewer rows than this.
         "cat_smooth": 10 * rows / examples.people,
         "feature_pre_filter": False,
-        "bin_construct_sample_cnt": 20_000,
+        "bin_construct_sample_cnt": 10_000,
         "deterministic": True,
-        "force_col_wise": True,
-        "num_threads": threads_for(rows),
         **settings,
     }
+    # Row-wise histograms are quicker, but their rounding depends on the number of threads.
+    is_small = examples.features.size <= _MOST_VALUES_FOR_ONE_THREAD
+    settings |= {"force_row_wise": True, "num_threads": 1} if is_small else {"force_col_wise": True}
     is_even = bool((examples.weight == 1).all())
     try:
         booster = lightgbm.Booster(
@@ -195,6 +200,3 @@ def grow(examples: Examples, settings: dict[str, Any], rounds: int) -> "lightgbm
             f"({str(error).strip()}). Change train.params, or use base: linear."
         ) from None
     return booster
-
-
-_FRACTIONS = ("bagging_fraction", "feature_fraction", "feature_fraction_bynode")

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from liftgate.arrays import Floats, hash_columns, sum_by
 from liftgate.experiment import Experiment
+from liftgate.learners.adjustment import training_rewards
 from liftgate.learners.policy_tree.axes import Axis, make_axis
 from liftgate.learners.policy_tree.rules import describe
 from liftgate.learners.policy_tree.search import Node, Search
@@ -33,7 +34,7 @@ class PolicyTreeParams(Settings):
 
 def fit_policy_tree(experiment: Experiment, recipe: Recipe) -> Fitted:
     params, economics = PolicyTreeParams.parse(recipe.params, "train.params"), recipe.economics
-    rewards = Rewards.doubly_robust(experiment)
+    rewards = training_rewards(experiment)
     root = _everybody(rewards)
     features = experiment.cells.features.take(experiment.patterns.example, axis=0)
     people = sum_by(root.pattern, root.count)
