@@ -17,7 +17,11 @@ _NOT_A_NUMBER = ("na", "n/a", "#n/a", "nan", "<na>")
 
 def drop_armless(tally: Tally, data: DataSettings) -> int:
     """Among arms that are all numbers, NA is a missing number, unless the settings name it."""
-    named = {data.control, *(data.arms or ()), *(data.shares if isinstance(data.shares, dict) else ())}
+    named = {
+        data.control,
+        *(data.arms or ()),
+        *(data.shares if isinstance(data.shares, dict) else ()),
+    }
     markers = set(_NOT_A_NUMBER) - {label_key(name) for name in named}
     keys = [label_key(label) for label in tally.labels["arm"]]
     numbers = [key for key in keys if key and key not in markers]
@@ -29,7 +33,9 @@ def drop_armless(tally: Tally, data: DataSettings) -> int:
 def choose_arms(tally: Tally, data: DataSettings, every_arm: list[str]) -> tuple[list[str], int]:
     """Number the arms, control first, and drop those not asked for. Returns the people dropped."""
     found = tally.labels["arm"]
-    present = [arm for arm, people in zip(found, tally.people(tally.keys["arm"]), strict=False) if people]
+    present = [
+        arm for arm, people in zip(found, tally.people(tally.keys["arm"]), strict=False) if people
+    ]
     if data.arms is not None:
         present = [every_arm[find_label(arm, every_arm, "data.arms")] for arm in data.arms]
     if tally.notes.files_without_probabilities and match_label(data.control, every_arm) is None:

@@ -41,7 +41,9 @@ def survey(samples: Iterable[Rows], data: DataSettings) -> tuple[Kind, ...]:
                 del texts[name]
         if not texts:
             break
-    return tuple(kinds.get(name) or _written_kind(texts[name]) or "number" for name in data.features)
+    return tuple(
+        kinds.get(name) or _written_kind(texts[name]) or "number" for name in data.features
+    )
 
 
 def _stored_kind(values: pa.Array) -> Kind | None:

@@ -48,7 +48,7 @@ def logged_keys(
         source[complete] = Source.EVERY_ARM
     rest = source == Source.UNLOGGED
     name = PROPENSITY if scored else data.propensity
-    if name is not None and (not scored or (rest.any() and rows.has(name))):
+    if name is not None and (not scored or (rest.any() and _logs_taken_arm(rows))):
         column = rows.column(name, "data.propensity", data.spelling)
         taken = np.where(rest, column.numbers(), np.nan)
         logged = ~np.isnan(taken) if scored else rest
@@ -58,6 +58,12 @@ def logged_keys(
         )
         source[logged], keys[PROPENSITY] = Source.TAKEN_ARM, taken
     return keys
+
+
+def _logs_taken_arm(rows: Rows) -> bool:
+    """Scoring writes `propensity` after the version. One before it came with the input."""
+    keys = [column_key(name) for name in rows.table.column_names]
+    return PROPENSITY in keys[keys.index(POLICY_VERSION) :]
 
 
 def _chances(

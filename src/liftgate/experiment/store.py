@@ -39,7 +39,9 @@ def save_experiment(experiment: Experiment, folder: Path) -> None:
         "binary": experiment.binary,
         "audit": asdict(experiment.audit),
         "arrays": {
-            group: {name: _save(array, folder / f"{group}.{name}.npy") for name, array in arrays.items()}
+            group: {
+                name: _save(array, folder / f"{group}.{name}.npy") for name, array in arrays.items()
+            }
             for group, arrays in groups.items()
         },
     }
@@ -72,7 +74,10 @@ def load_experiment(folder: Path) -> Experiment:
     stored = read_json(folder / _DESCRIPTION, _FORMAT)
     try:
         groups = {
-            group: {name: _load(entry, folder / f"{group}.{name}.npy") for name, entry in entries.items()}
+            group: {
+                name: _load(entry, folder / f"{group}.{name}.npy")
+                for name, entry in entries.items()
+            }
             for group, entries in stored["arrays"].items()
         }
     except (OSError, ValueError, EOFError) as error:

@@ -1,0 +1,133 @@
+"""Workers beyond one thread: the cores of this machine, or a Dask cluster."""
+
+import logging
+import warnings
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from liftgate.errors import LiftgateError, SettingsError
+from liftgate.workers import THIS_PROCESS, Item, Result, Workers
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_SECONDS_TO_CONNECT = 10
+_SECONDS_FOR_A_WORKER = 120
+
+
+def _in_order(
+    submit: Callable[[Item], Any], items: Iterable[Item], in_flight: int
+) -> Generator[Any, None, None]:
+    """The results of the futures that `submit` makes, with few of them pending at a time."""
+    pending: deque[Any] = deque()
+    try:
+        for item in items:
+            pending.append(submit(item))
+            if len(pending) >= in_flight:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+@dataclass(frozen=True)
+class Threads:
+    """For work that spends its time in NumPy and Arrow, which release the interpreter's lock."""
+
+    count: int
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        if self.count == 1:
+            yield from map(function, items)
+            return
+        with ThreadPoolExecutor(self.count) as pool:
+            yield from _in_order(partial(pool.submit, function), items, self.count + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class DaskWorkers:
+    client: "Client"
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        from distributed import KilledWorker
+
+        # A task and not scattered data, which Dask could not make again if its worker died.
+        shared = self._submit(partial(_identity, function))
+        in_flight = 2 * max(sum(self.client.nthreads().values()), 1)  # type: ignore[no-untyped-call]
+        try:
+            yield from _in_order(
+                lambda item: self._submit(partial(_apply, item), shared), items, in_flight
+            )
+        except KilledWorker:
+            raise LiftgateError(
+                "One piece of work ended several Dask workers in turn, most likely by filling "
+                "their memory. Give each worker more memory, or unset compute.dask."
+            ) from None
+
+    def _submit(self, task: Callable[..., object], *futures: object) -> Any:
+        # Bound into `task`, our objects are opaque to Dask, which would search and rebuild them.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self.client.submit(task, *futures, pure=False)  # type: ignore[no-untyped-call]
+
+
+def _identity(value: Item) -> Item:
+    return value
+
+
+def _apply(item: Item, function: Callable[[Item], Result]) -> Result:
+    return function(item)
+
+
+@contextmanager
+def connect(address: str | None) -> Iterator[Workers]:
+    """The workers that `compute.dask` names: none, `local`, or a scheduler's address."""
+    if address is None:
+        yield THIS_PROCESS
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise SettingsError(
+            "compute.dask is set, but Dask is not installed. Run: pip install 'liftgate[dask]'"
+        ) from None
+    with ExitStack() as stack:
+        scheduler = stack.enter_context(local_cluster()) if address == "local" else address
+        try:
+            client = stack.enter_context(Client(scheduler, timeout=_SECONDS_TO_CONNECT))  # type: ignore[no-untyped-call]
+            client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
+        except (OSError, ValueError) as error:
+            raise SettingsError(
+                f"compute.dask: no scheduler with workers answers at {address!r} ({error}). "
+                "Start one, or set compute.dask to local or null."
+            ) from None
+        yield DaskWorkers(client)
+
+
+@contextmanager
+def local_cluster(**options: Any) -> Iterator[Any]:
+    """A scheduler and one worker process per core, on loopback. `options` go to Dask."""
+    import dask
+    from dask.system import CPU_COUNT
+    from distributed import LocalCluster
+
+    # Dask opens an HTTP port on every node even with no dashboard. These then serve nothing.
+    no_pages = {f"distributed.{node}.http.routes": [] for node in ("scheduler", "worker")}
+    with (
+        dask.config.set(no_pages),
+        LocalCluster(  # type: ignore[no-untyped-call]
+            **{"n_workers": max(CPU_COUNT, 2), "threads_per_worker": 1, **options},
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+    ):
+        yield cluster

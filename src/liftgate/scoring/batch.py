@@ -1,0 +1,217 @@
+"""From a batch file to a scored file, in chunks."""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryFile
+
+import numpy as np
+import pyarrow as pa
+
+from liftgate.arrays import Floats, Hashes
+from liftgate.errors import DataError, SettingsError
+from liftgate.experiment.grouping import group_rows, members
+from liftgate.experiment.labels import hash_labels
+from liftgate.experiment.rows import Rows, find_column
+from liftgate.experiment.settings import ASSIGNED_ARM, POLICY_VERSION, PROPENSITY, ReadOptions
+from liftgate.experiment.spelling import Spelling
+from liftgate.policy import Policy
+from liftgate.policy.batch import Assignment, assign_batch
+from liftgate.progress import track
+from liftgate.reading.table import Table, open_table
+from liftgate.reading.writing import write_table
+from liftgate.workers import THIS_PROCESS, Workers
+
+
+@dataclass(frozen=True)
+class ScoringSummary:
+    rows: int
+    # By arm, control first.
+    people: dict[str, int]
+    # The cost of all assigned arms together.
+    spend: float
+    # People by feature, for the features that have any.
+    missing: dict[str, int]
+    unseen: dict[str, int]
+
+
+def score_file(
+    policy: Policy,
+    source: str | Path,
+    target: str | Path,
+    *,
+    version: int,
+    options: ReadOptions | None = None,
+    explore: float = 0.0,
+    seed: int | None = None,
+    workers: Workers = THIS_PROCESS,
+) -> ScoringSummary:
+    """Write the rows of `source` with their arms and scores. On any error, nothing is written."""
+    options, target = options or ReadOptions(), Path(target)
+    if not 0 <= explore <= 1:
+        raise SettingsError(f"The share to explore must be between 0 and 1, not {explore:g}.")
+    table = open_table(source, options, policy.schema.names)
+    if target.exists() and any(target.samefile(file.path) for file in table.files):
+        raise SettingsError(f"{target} is the input. Write the scored file somewhere else.")
+    job = _Job(_with_spelling(policy, options), table, version, explore, workers)
+    job.refuse_clashes()
+    decided = job.decide_together(seed) if explore or policy.economics.is_limited else job.decide()
+    write_table(target, (job.output(*chunk) for chunk in decided), options.encoding)
+    people = [job.people[arm] for arm in range(len(policy.arms))]
+    return ScoringSummary(
+        rows=sum(people),
+        people=dict(zip(policy.arms, people, strict=True)),
+        spend=float(np.dot(people, policy.economics.costs)),
+        missing=dict(+job.missing),
+        unseen=dict(+job.unseen),
+    )
+
+
+def _with_spelling(policy: Policy, options: ReadOptions) -> Policy:
+    """The policy, reading values as in training except where `options` say more."""
+    trained = policy.schema.spelling
+    spelling = Spelling(
+        (*trained.missing, *options.missing),
+        options.decimal or trained.decimal,
+        trained.day_first if options.day_first is None else options.day_first,
+    )
+    return replace(policy, schema=replace(policy.schema, spelling=spelling))
+
+
+def _score(policy: Policy, rows: Rows) -> tuple[Floats, dict[str, int], dict[str, int]]:
+    encoded = policy.schema.encode(rows)
+    groups = group_rows(list(encoded.features.T), len(rows))
+    if groups is None:
+        return policy.predict(encoded.features), encoded.missing, encoded.unseen
+    # People with the same features are predicted once.
+    group, size = groups
+    used = np.bincount(group, minlength=size) > 0
+    scores = policy.predict(encoded.features[members(group, size)[used]])
+    return scores.take((np.cumsum(used) - 1)[group], axis=0), encoded.missing, encoded.unseen
+
+
+_Decided = tuple[Rows, Floats, Assignment]
+
+
+@dataclass(eq=False)
+class _Job:
+    policy: Policy
+    table: Table
+    version: int
+    explore: float
+    workers: Workers
+    people: Counter[int] = field(default_factory=Counter)
+    missing: Counter[str] = field(default_factory=Counter)
+    unseen: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def score_columns(self) -> list[str]:
+        prefix = "score" if self.policy.model.ranks_only else "uplift"
+        return [f"{prefix}_{arm}" for arm in self.policy.arms[1:]]
+
+    @property
+    def chance_columns(self) -> list[str]:
+        return [f"{PROPENSITY}_{arm}" for arm in self.policy.arms]
+
+    def refuse_clashes(self) -> None:
+        columns, outcome = self.table.columns, self.policy.outcome
+        # Old chances would pass for this batch's, so they are refused even when not exploring.
+        reserved = [ASSIGNED_ARM, *self.score_columns, POLICY_VERSION, *self.chance_columns]
+        for name in reserved + [PROPENSITY] * bool(self.explore):
+            if find_column(name, columns, "The input") is not None:
+                raise DataError(
+                    f"The input already has a column {name!r}, which scoring writes. "
+                    "Rename or remove it, or score the file that this one was made from."
+                )
+        if self.explore and find_column(outcome, columns, "The input") is not None:
+            raise DataError(
+                f"The input already holds the outcome {outcome!r}, which the arms drawn now cannot "
+                "have caused. Remove that column, and join the new outcomes on afterwards."
+            )
+
+    def _scored(self) -> Iterator[tuple[Rows, Floats]]:
+        waiting: deque[Rows] = deque()
+
+        def sent() -> Iterator[Rows]:
+            for rows in self.table.chunks():
+                waiting.append(rows)
+                yield rows
+
+        total = 0
+        results = self.workers.map(partial(_score, self.policy), sent())
+        for scores, missing, unseen in track(results, "Chunks scored"):
+            total += len(scores)
+            self.missing.update(missing)
+            self.unseen.update(unseen)
+            yield waiting.popleft(), scores
+        if not total:
+            raise DataError("The input has no rows. Export it again.")
+        for name, people in self.missing.items():
+            # One person with a gap is scored as they would be in a larger file.
+            if people == total > 1:
+                raise DataError(
+                    f"The feature {name!r} is empty in all {total:,} rows, so the scores would "
+                    "mean little. Export that column again."
+                )
+
+    def decide(self) -> Iterator[_Decided]:
+        for rows, scores in self._scored():
+            gains = self.policy.net_gains(scores)
+            yield rows, scores, assign_batch(self.policy, gains, rows.keys())
+
+    def decide_together(self, seed: int | None) -> Iterator[_Decided]:
+        """Limits and exploring hold on the whole file, so it is read twice."""
+        before = self._stamps()
+        with TemporaryFile() as spilled:
+            sizes, ids = [], []
+            for rows, scores in self._scored():
+                np.save(spilled, scores)
+                ids.append(self._keys(rows, sum(sizes)))
+                sizes.append(len(rows))
+            ends = np.cumsum(sizes)
+            chunks = [slice(end - size, end) for end, size in zip(ends, sizes, strict=True)]
+            keys, gains = np.concatenate(ids), np.empty((ends[-1], len(self.policy.arms)))
+            ids.clear()
+            pa.default_memory_pool().release_unused()
+            spilled.seek(0)
+            for chunk in chunks:
+                gains[chunk] = self.policy.net_gains(np.load(spilled))
+            whole = assign_batch(self.policy, gains, keys, self.explore, seed)
+            del gains, keys
+            spilled.seek(0)
+            again = zip(self.table.chunks(), chunks, sizes, strict=False)
+            for rows, chunk, size in track(again, "Chunks written", len(chunks)):
+                if len(rows) != size:
+                    break
+                chances = None if whole.probabilities is None else whole.probabilities[chunk]
+                yield rows, np.load(spilled), Assignment(whole.arm[chunk], chances)
+        if self._stamps() != before or self.people.total() != ends[-1]:
+            raise DataError("The input changed while it was scored. Score it once it is complete.")
+
+    def _stamps(self) -> list[tuple[int, int]]:
+        stats = (file.path.stat() for file in self.table.files)
+        return [(stat.st_size, stat.st_mtime_ns) for stat in stats]
+
+    def _keys(self, rows: Rows, start: int) -> Hashes:
+        name = self.policy.id_column
+        if name is not None and rows.has(name):
+            return hash_labels(rows.column(name, "data.id", Spelling()).values)
+        return np.arange(start, start + len(rows), dtype=np.uint64)
+
+    def output(self, rows: Rows, scores: Floats, assignment: Assignment) -> pa.Table:
+        arm, chances = assignment.arm, assignment.probabilities
+        self.people.update(dict(enumerate(np.bincount(arm).tolist())))
+        added = {
+            ASSIGNED_ARM: pa.array(self.policy.arms).take(arm),
+            **dict(zip(self.score_columns, scores.T[1:], strict=True)),
+            POLICY_VERSION: np.full(len(rows), self.version),
+        }
+        if chances is not None:
+            added[PROPENSITY] = chances[np.arange(len(rows)), arm]
+            added.update(zip(self.chance_columns, chances.T, strict=True))
+        table = self.table.aligned(rows)
+        for name, column in added.items():
+            table = table.append_column(name, pa.array(column))
+        return table
