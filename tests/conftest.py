@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -7,9 +8,13 @@ import liftgate  # noqa: F401  (switches off the libraries' telemetry before any
 PUBLIC_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
+def skip_outside_ci(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 @pytest.fixture(scope="session")
 def public_data():
     """The folder of public experiments, which is not part of the repository."""
     if not PUBLIC_DATA.is_dir():
-        pytest.skip(f"the public experiments are not in {PUBLIC_DATA}")
+        skip_outside_ci(f"the public experiments are not in {PUBLIC_DATA}")
     return PUBLIC_DATA

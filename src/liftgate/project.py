@@ -54,6 +54,10 @@ class Project:
         return self.root / "monitoring"
 
     @property
+    def dashboard(self) -> Path:
+        return self.monitoring / "workspace"
+
+    @property
     def reports(self) -> Path:
         return self.root / "reports"
 

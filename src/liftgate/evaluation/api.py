@@ -6,9 +6,8 @@ from typing import Any, overload
 import numpy as np
 
 from liftgate.arrays import Floats
-from liftgate.errors import NotEstimableError, SettingsError
+from liftgate.errors import SettingsError
 from liftgate.estimate import Estimate
-from liftgate.evaluation.contrast import contrast, over_control
 from liftgate.evaluation.evaluation import Evaluation
 from liftgate.evaluation.rules import Rule, follow
 from liftgate.evaluation.value import Valuation
@@ -16,9 +15,6 @@ from liftgate.experiment import Experiment
 from liftgate.experiment.labels import find_label
 from liftgate.policy import Economics, Policy, PolicySettings
 from liftgate.rewards import Rewards
-
-# Below this, a normal interval means nothing.
-FEWEST_EFFECTIVE_ROWS = 10
 
 
 @overload
@@ -65,8 +61,8 @@ def evaluate(
     best_arm = holdout.arms[economics.best_single_arm(effects)]
     valued = (rewards, economics, shares, best_arm, rival[0] if rival else None)
     if isinstance(policy, Policy) and scores is not None:
-        return _estimable(Evaluation(*valued, policy=policy, scores=scores))
-    return _estimable(Valuation(*valued))
+        return Evaluation(*valued, policy=policy, scores=scores).checked()
+    return Valuation(*valued).checked()
 
 
 def gain_over_control(policy: Policy, experiment: Experiment) -> Estimate:
@@ -76,8 +72,7 @@ def gain_over_control(policy: Policy, experiment: Experiment) -> Estimate:
         policy.economics, costs=tuple(costs.get(arm, 0.0) for arm in experiment.arms)
     )
     rewards, shares = Rewards.doubly_robust(experiment), policy.cell_shares(experiment)
-    _estimable(Valuation(rewards, economics, shares, experiment.arms[0]))
-    return contrast(rewards, over_control(shares), economics).estimate()
+    return Valuation(rewards, economics, shares, experiment.arms[0]).checked().gain_over_control
 
 
 def _economics(trained: Policy | None, keys: dict[str, Any], holdout: Experiment) -> Economics:
@@ -87,15 +82,3 @@ def _economics(trained: Policy | None, keys: dict[str, Any], holdout: Experiment
             "costs": dict(zip(trained.arms, trained.economics.costs, strict=True))
         }
     return PolicySettings.parse(own | keys, "policy").for_arms(holdout.arms)
-
-
-def _estimable(valuation: Valuation) -> Valuation:
-    valuation.rewards.require_possible(over_control(valuation.shares))
-    if valuation.effective_rows < FEWEST_EFFECTIVE_ROWS:
-        raise NotEstimableError(
-            f"Not estimable: of {valuation.rewards.experiment.rows:,} rows, those that got the arm "
-            f"this policy would give are worth an effective sample size of "
-            f"{valuation.effective_rows:.1f}, and {FEWEST_EFFECTIVE_ROWS} is the least that can "
-            "be judged. Collect more rows, explore more, or raise data.holdout."
-        )
-    return valuation

@@ -1,19 +1,24 @@
 """Whether a candidate replaces the champion."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any
 
 from pydantic import Field
 
+from liftgate.errors import NotEstimableError
 from liftgate.estimate import Estimate
 from liftgate.evaluation.contrast import Contrast
 from liftgate.evaluation.evaluation import Evaluation
+from liftgate.evaluation.value import Valuation
+from liftgate.experiment import Experiment
 from liftgate.policy import Policy
+from liftgate.rewards import Rewards
 from liftgate.settings import Settings
 
 # The trained policy and the best single arm: the holdout chooses which of them stands.
 _POSSIBLE_CANDIDATES = 2
+_ROUNDING = 1e-9
 
 
 class PromoteSettings(Settings):
@@ -52,9 +57,6 @@ class Look:
     def passed(self) -> bool:
         return self.lower_bound > self.margin
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 def nominate(evaluation: Evaluation) -> tuple[Policy, Nomination]:
     """The trained policy, unless it trails the best single arm by more than a standard error."""
@@ -75,6 +77,27 @@ def nominate(evaluation: Evaluation) -> tuple[Policy, Nomination]:
         dict(zip(policy.arms, shares.tolist(), strict=True)),
         float(shares @ evaluation.economics.costs),
     )
+
+
+def paired_gain(candidate: Policy, champion: Policy, holdout: Experiment) -> Contrast:
+    """The candidate's gain over the champion, at the candidate's prices, which are today's."""
+    if candidate.arms != holdout.arms:
+        raise NotEstimableError(f"The rows to compare on have only the arms {holdout.arms}.")
+    economics, rewards = candidate.economics, Rewards.doubly_robust(holdout)
+    new, old = (
+        Valuation(rewards, economics, policy.cell_shares(holdout), candidate.best_arm).checked()
+        for policy in (candidate, champion)
+    )
+    treated = 1 - old.assigned[holdout.arms[0]]
+    if economics.budget is not None and old.cost > economics.budget + _ROUNDING:
+        raise NotEstimableError(
+            f"It spends {old.cost:.4g} per person, above policy.budget ({economics.budget:g})."
+        )
+    if treated > economics.cap + _ROUNDING:
+        raise NotEstimableError(
+            f"It treats {treated:.1%} of people, above policy.max_share ({economics.cap:.1%})."
+        )
+    return new.against(old.shares)
 
 
 def look(gain: Contrast, number: int, settings: PromoteSettings) -> Look:

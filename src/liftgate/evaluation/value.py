@@ -3,17 +3,20 @@
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from statistics import NormalDist
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from liftgate.arrays import Floats
+from liftgate.errors import NotEstimableError
 from liftgate.estimate import Estimate
 from liftgate.evaluation.contrast import Z_95, Contrast, arm_weights, contrast, over_control
 from liftgate.policy import Economics
 from liftgate.rewards import Rewards
 
 _Z_POWER = NormalDist().inv_cdf(0.8)
+# Below this, a normal interval means nothing.
+_FEWEST_EFFECTIVE_ROWS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +37,18 @@ class Valuation:
             f"Gain per person over control: {self.gain_over_control}\n"
             f"Gain per person over the best single arm, {self.best_arm}: {self.gain_over_best_arm}"
         )
+
+    def checked(self) -> Self:
+        """Refuse a policy that these rows say too little about."""
+        self.rewards.require_possible(over_control(self.shares))
+        if self.effective_rows < _FEWEST_EFFECTIVE_ROWS:
+            raise NotEstimableError(
+                f"Not estimable: of {self.rewards.experiment.rows:,} rows, those that got the arm "
+                f"the policy would give have an effective sample size of {self.effective_rows:.1f}"
+                f", and it takes {_FEWEST_EFFECTIVE_ROWS}. Collect more rows, explore more, or "
+                "raise data.holdout."
+            )
+        return self
 
     @cached_property
     def best_arm_shares(self) -> Floats:

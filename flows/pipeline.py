@@ -1,0 +1,72 @@
+"""Validate, train, evaluate, promote: each task reproduces one stage of dvc.yaml."""
+
+import sys
+from typing import Any
+
+from prefect import flow, task
+from prefect.cache_policies import NO_CACHE
+from prefect.states import Completed, State
+
+from liftgate.errors import LiftgateError, TransientError
+from liftgate.project import Project
+from liftgate.stages.decision import announce_failure, read_decision
+from liftgate.stages.dvc import clear_torn_records, has_remote, run_dvc
+from liftgate.stages.running import STAGES
+from liftgate.storage import locked
+
+from .artifacts import publish_evaluation, publish_summary
+from .notices import notify
+
+
+def _is_transient(task: Any, run: Any, state: State[Any]) -> bool:
+    return isinstance(state.data, TransientError)
+
+
+_retried = task(
+    cache_policy=NO_CACHE, retries=2, retry_delay_seconds=[2, 10], retry_condition_fn=_is_transient
+)
+
+
+@_retried
+def reproduce(project: Project, stage: str, lock: int) -> None:
+    print(f"[{STAGES.index(stage) + 1}/{len(STAGES)}] {stage}", file=sys.stderr)
+    clear_torn_records(project)
+    if run_dvc(project, "repro", "--single-item", stage, lock=lock):
+        return
+    decision = read_decision(project)
+    if decision is None or decision["status"] != "failed":
+        reason = f"DVC could not finish the stage {stage}; its message is in the run's output."
+        announce_failure(project, stage, reason, retry=True)
+        raise TransientError(reason)
+    raise (TransientError if decision["retry"] else LiftgateError)(decision["reason"])
+
+
+@_retried
+def push_to_remote(project: Project, lock: int) -> None:
+    if has_remote(project) and not run_dvc(project, "push", "--run-cache", lock=lock):
+        raise TransientError("`dvc push` failed; its message is in the run's output.")
+
+
+@flow(name="liftgate-retrain")
+def retrain(project: str = ".", push: bool = False) -> State[Any]:
+    """Run the pipeline in a project folder. Stages whose inputs are unchanged cost nothing."""
+    folder = Project.at(project)
+    with locked(folder.local / "run.lock", "another run") as lock:
+        (folder.reports / "decision.json").unlink(missing_ok=True)
+        try:
+            for stage in STAGES:
+                reproduce.with_options(name=stage)(folder, stage, lock)
+            decision = read_decision(folder) or {}
+            publish_summary(decision)
+            publish_evaluation(folder)
+            if decision["status"] in ("promoted", "unresolved"):
+                notify(
+                    folder, decision["status"], decision["reason"], version=decision["candidate"]
+                )
+            if push:
+                push_to_remote(folder, lock)
+        except (LiftgateError, OSError) as error:
+            notify(folder, "failed", str(error))
+            raise
+    # A losing challenger is a normal result, so it is a kind of Completed.
+    return Completed(name=decision["status"].capitalize(), message=decision["reason"])

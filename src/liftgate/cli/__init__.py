@@ -1,0 +1,36 @@
+"""The command line. Each command imports what it needs, so that --help is instant."""
+
+import sys
+
+import typer
+
+from liftgate.cli import operations, pipeline, registry, starting
+from liftgate.errors import LiftgateError
+
+app = typer.Typer(
+    help="Turn an A/B test log into a targeting policy: who gets what, and what that earns.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Its tracebacks show local variables, which may be people's rows.
+    pretty_exceptions_enable=False,
+)
+for command in (
+    starting.init,
+    pipeline.run,
+    operations.score,
+    pipeline.compare,
+    operations.monitor,
+    operations.schedule,
+    operations.dashboard,
+    starting.simulate,
+):
+    app.command()(command)
+app.command(hidden=True)(pipeline.stage)
+app.add_typer(registry.app, name="registry")
+
+
+def main() -> None:
+    try:
+        app(prog_name="liftgate")
+    except (LiftgateError, OSError) as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,1 @@
+"""Pages and plots. They display stored figures and estimate none."""

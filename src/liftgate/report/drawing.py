@@ -1,0 +1,91 @@
+"""The parts that charts are drawn from, as Plotly's JSON."""
+
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from liftgate.report.wording import Json
+
+BLUE, ORANGE, GREY = "#1f5fa8", "#c2570c", "#6b7280"
+PALETTE = (BLUE, ORANGE, "#0f8a6a", "#8b46b8", "#b8305c", "#7a6a00", "#0e7c93")
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    # One sentence on how to read it.
+    reading: str
+    traces: list[Json]
+    layout: Json
+
+
+def text(label: str) -> str:
+    """Plotly reads a subset of HTML in labels, and users' names must stay text."""
+    return html.escape(label, quote=False)
+
+
+def axes(x: str, y: str, **more: Json) -> Json:
+    def axis(title: str, extra: Json) -> Json:
+        return {
+            "title": {"text": title, "font": {"size": 12}, "standoff": 8},
+            "automargin": True,
+            "gridcolor": "#eceef1",
+            "zerolinecolor": "#c5c9d0",
+            "fixedrange": True,
+        } | extra
+
+    return {"xaxis": axis(x, more.get("xaxis", {})), "yaxis": axis(y, more.get("yaxis", {}))}
+
+
+def line(
+    name: str, x: Sequence[float], y: Sequence[float], colour: str, dash: str = "solid"
+) -> Json:
+    return {
+        "name": text(name),
+        "x": list(x),
+        "y": list(y),
+        "mode": "lines" if len(set(x)) > 1 else "markers",
+        "marker": {"color": colour},
+        "line": {"color": colour, "dash": dash, "width": 2},
+    }
+
+
+def banded(
+    name: str, x: Sequence[float], estimates: Sequence[Json], colour: str, scale: float = 1.0
+) -> list[Json]:
+    """A line through estimates, over their shaded intervals."""
+    band = {
+        "x": [*x, *reversed(x)],
+        "y": [scale * e["high"] for e in estimates] + [scale * e["low"] for e in estimates[::-1]],
+        "mode": "lines",
+        "line": {"width": 0},
+        "fill": "toself",
+        "fillcolor": f"{colour}26",
+        "hoverinfo": "skip",
+        "showlegend": False,
+    }
+    return [band, line(name, x, [scale * e["value"] for e in estimates], colour)]
+
+
+def whiskered(name: str, x: Sequence[object], estimates: Sequence[Json], colour: str) -> Json:
+    """Points with their intervals."""
+    return {
+        "name": text(name),
+        "x": list(x),
+        "y": [e["value"] for e in estimates],
+        "mode": "markers",
+        "marker": {"color": colour},
+        "error_y": {
+            "array": [e["high"] - e["value"] for e in estimates],
+            "arrayminus": [e["value"] - e["low"] for e in estimates],
+            "color": "#374151",
+            "thickness": 1,
+            "width": 2,
+        },
+    }
+
+
+def upright(name: str, x: float, estimates: Sequence[Json], scale: float) -> Json:
+    """A vertical mark as tall as the estimates' intervals."""
+    ends = [0.0, *(scale * e[end] for e in estimates for end in ("low", "high"))]
+    return line(name, [x, x], [min(ends), max(ends)], ORANGE, "dot") | {"mode": "lines"}

@@ -1,0 +1,70 @@
+"""Resolve params.yaml, and note the state of the input and the code, for DVC to compare."""
+
+import shutil
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import liftgate
+from liftgate.config import Config, load_config
+from liftgate.errors import SettingsError
+from liftgate.project import Project
+from liftgate.reading import data_files
+from liftgate.stages.decision import announce_start
+from liftgate.stages.snapshot import Snapshot, stamp
+from liftgate.storage import hash_content, hash_file, read_json, write_json
+
+# A change in any of these can change a policy.
+_LIBRARIES = ("liftgate", "lightgbm", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
+
+
+def prepare(project: Project) -> None:
+    announce_start(project)
+    config = load_config(project.params)
+    source = config.data_path(project.root)
+    if project.snapshot.is_relative_to(source.resolve()) or source.resolve().is_relative_to(
+        project.snapshot
+    ):
+        raise SettingsError(
+            f"data.path: {config.data.path} overlaps data/snapshot, which every run replaces. "
+            "Keep the experiment in a folder of its own, such as data/raw."
+        )
+    _restore_input(project, config)
+    files = data_files(source)
+    found = {"path": config.data.path, "files": list(files), "stamp": stamp(files.values())}
+    # DVC copies these into dvc.lock, where a list of thousands of files would be noise.
+    write_json(project.local / "input.json", {"source": str(source), "files": list(files)})
+    write_json(
+        project.settings, {**config.to_json(), "input": hash_content(found), "code": code_state()}
+    )
+
+
+def code_state() -> dict[str, Any]:
+    package = Path(liftgate.__file__).parent
+    sources = {
+        path.relative_to(package).as_posix(): hash_file(path) for path in package.rglob("*.py")
+    }
+    # A wheel holds the flows inside the package and a checkout beside it; no stage runs them.
+    source = hash_content({k: v for k, v in sources.items() if not k.startswith("flows/")})
+    return {"source": source, "libraries": {name: version(name) for name in _LIBRARIES}}
+
+
+def resolved_config(project: Project) -> Config:
+    stored = read_json(project.settings)
+    return Config.parse({key: stored[key] for key in stored.keys() - {"input", "code"}})
+
+
+def _restore_input(project: Project, config: Config) -> None:
+    """A fresh clone has no data/raw, since git ignores it, but `dvc pull` brought the snapshot."""
+    source = config.data_path(project.root)
+    is_fresh = not (project.local / "input.json").exists()
+    if not is_fresh or source.exists() or not Snapshot.exists(project.snapshot):
+        return
+    snapshot = Snapshot.open(project.snapshot)
+    if snapshot.origin == config.data.path:
+        print(f"Restoring {config.data.path} from data/snapshot.")
+        source.parent.mkdir(parents=True, exist_ok=True)
+        if snapshot.is_folder:
+            shutil.copytree(snapshot.path, source, copy_function=shutil.copyfile)
+        else:
+            shutil.copyfile(snapshot.path, source)

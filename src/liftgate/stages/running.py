@@ -1,0 +1,39 @@
+"""Running one stage: one at a time, and never leaving an old report that looks current."""
+
+import shutil
+from pkgutil import resolve_name
+
+from liftgate.errors import LiftgateError, TransientError
+from liftgate.project import Project
+from liftgate.storage import locked, write_json
+
+STAGES = ("prepare", "snapshot", "validate", "train", "evaluate", "promote")
+
+
+class ValidationFailedError(LiftgateError):
+    """The experiment was read, and reports/validation.json says what is wrong with it."""
+
+
+def run_stage(project: Project, stage: str) -> None:
+    # A killed `dvc repro` leaves its stage running, and the next one must wait for it.
+    with locked(project.local / "stage.lock", "a stage of an earlier run"):
+        try:
+            resolve_name(f"liftgate.stages.{stage}:{stage}")(project)
+        except Exception as error:
+            _report_failure(project, stage, error)
+            raise
+
+
+def _report_failure(project: Project, stage: str, error: Exception) -> None:
+    from liftgate.stages.decision import announce_failure
+
+    position = STAGES.index(stage)
+    if position <= STAGES.index("evaluate"):
+        (project.reports / "metrics.json").unlink(missing_ok=True)
+        shutil.rmtree(project.reports / "plots", ignore_errors=True)
+    if position <= STAGES.index("validate") and not isinstance(error, ValidationFailedError):
+        check = {"name": "readable", "passed": False, "message": str(error), "waived": False}
+        content = {"passed": False, "rows": 0, "arms": {}, "checks": [check]}
+        write_json(project.reports / "validation.json", content)
+    retry = isinstance(error, TransientError) or not isinstance(error, LiftgateError)
+    announce_failure(project, stage, str(error), retry=retry)
