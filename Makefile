@@ -1,0 +1,27 @@
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+.PHONY: run test lint install
+
+run: install data/raw/campaign.csv
+	.venv/bin/liftgate run
+
+test: install
+	.venv/bin/pytest --numprocesses 2 --dist loadfile
+
+lint: install
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/lint-imports
+	.venv/bin/mypy
+
+install: .venv/installed
+
+# Python compiles the modules that are used on first import, which is quicker than all of them now.
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+data/raw/campaign.csv: | install
+	.venv/bin/liftgate simulate campaign --output $@
