@@ -12,6 +12,7 @@ from liftgate.learners.adjustment import training_rewards
 from liftgate.learners.bases.task import regroup
 from liftgate.learners.recipe import Learner, Recipe
 from liftgate.learners.rising import rising_curve
+from liftgate.learners.support import comparable
 from liftgate.policy import Calibration
 from liftgate.progress import track
 from liftgate.rewards import Rewards
@@ -41,13 +42,6 @@ def reward_effects(rewards: Rewards, arm: int) -> Floats:
     average = rewards.arm_offsets[arm] - rewards.arm_offsets[0]
     effects: Floats = average + sign * rewards.residual / experiment.propensity
     return effects
-
-
-def comparable(experiment: Experiment, arm: int) -> Flags:
-    """The cells whose people could have got both an arm and control."""
-    possible = experiment.design.probabilities != 0
-    both: Flags = (possible[:, 0] & possible[:, arm])[experiment.cells.design]
-    return both
 
 
 def calibrations(

@@ -4,17 +4,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from liftgate.errors import NotEstimableError, SettingsError, suggest
+from liftgate.errors import SettingsError, suggest
 from liftgate.experiment import Experiment
 from liftgate.learners.cross_fitting import calibrations
 from liftgate.learners.methods import METHODS
 from liftgate.learners.recipe import Fitted, Recipe
 from liftgate.learners.settings import TrainSettings
+from liftgate.learners.support import average_effects
 from liftgate.learners.tuning import tune
 from liftgate.policy import Policy, PolicySettings
-from liftgate.rewards import Rewards
 from liftgate.workers import THIS_PROCESS, Workers
 
 
@@ -41,6 +39,11 @@ def fit_policy(
     policy: PolicySettings,
     workers: Workers = THIS_PROCESS,
 ) -> Policy:
+    if not METHODS[settings.method].has_params and (settings.params or settings.tune):
+        raise SettingsError(
+            f"{settings.method} has nothing to set or tune. Remove train.params and train.tune, "
+            "or name a method that takes them, such as x_learner."
+        )
     economics = policy.for_arms(train.arms)
     recipe = Recipe(economics, settings.base, settings.params, workers, settings.calibration)
     if settings.tune is None:
@@ -53,21 +56,16 @@ def fit_policy(
 
 
 def _train(method: str, train: Experiment, recipe: Recipe) -> tuple[Policy, Fitted]:
-    if not train.arm_rows.all():
-        raise NotEstimableError(
-            f"Not estimable: none of the {train.rows:,} training rows got the arm "
-            f"{train.arms[np.argmin(train.arm_rows)]!r}. Collect more rows, or leave it out with "
-            "data.arms."
-        )
+    # First, because it refuses rows that lack an arm.
+    effects = average_effects(train)
     learner = METHODS[method].learner
     fitted = learner(train, recipe)
-    effects = fitted.average_effects
     policy = Policy.build(
         train,
         fitted.model,
         recipe.economics,
         method=method,
-        average_effects=Rewards.unadjusted(train).average_effects if effects is None else effects,
+        average_effects=effects if fitted.average_effects is None else fitted.average_effects,
         calibrations=calibrations(learner, train, recipe) if fitted.model.ranks_only else (),
         details=fitted.details,
     )

@@ -15,6 +15,7 @@ class Method:
     family: Family
     # As `module:name`, below this package.
     source: str
+    has_params: bool = True
 
     @property
     def learner(self) -> "Learner":
@@ -23,7 +24,7 @@ class Method:
 
 
 METHODS = {
-    "best_arm": Method("baseline", "best_arm:fit_best_arm"),
+    "best_arm": Method("baseline", "best_arm:fit_best_arm", has_params=False),
     "response": Method("baseline", "outcome:fit_response"),
     "two_model": Method("outcome", "outcome:fit_two_model"),
     "two_model_ratio": Method("outcome", "outcome:fit_two_model_ratio"),
@@ -36,5 +37,5 @@ METHODS = {
     "causal_forest": Method("effect", "causal_forest:fit_causal_forest"),
     "weighted_classifier": Method("assignment", "weighted_classifier:fit_weighted_classifier"),
     "policy_tree": Method("assignment", "policy_tree:fit_policy_tree"),
-    "auto": Method("ensemble", "auto:fit_auto"),
+    "auto": Method("ensemble", "auto:fit_auto", has_params=False),
 }

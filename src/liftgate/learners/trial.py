@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from liftgate.arrays import Flags, Floats, Integers, sum_by
-from liftgate.errors import NotEstimableError
 from liftgate.experiment import Experiment, Schema
 from liftgate.learners.adjustment import residuals
 from liftgate.learners.bases.task import Task
+from liftgate.learners.support import comparable, nothing_to_compare, offered
 from liftgate.models import Predictor, Sum
 
 
@@ -65,14 +65,12 @@ def trials(experiment: Experiment, adjusted: bool = False) -> list[Trial]:
         origin, scale = levels[0], levels[1] - levels[0]
         total = np.rint(cells.count * (cells.mean - origin) / scale)
         squares = total * (1 - total / cells.count)
-    possible = experiment.design.probabilities != 0
-    offered = possible[:, 1:] & possible[:, :1]
     alike: dict[bytes, list[int]] = {}
-    for arm, designs in enumerate(offered.T, start=1):
+    for arm, designs in enumerate(offered(experiment).T[1:], start=1):
         alike.setdefault(designs.tobytes(), [0]).append(arm)
     found = []
     for arms in alike.values():
-        keep = offered[cells.design, arms[1] - 1] & np.isin(cells.arm, arms)
+        keep = comparable(experiment, arms[1]) & np.isin(cells.arm, arms)
         arm_of_group, task = _pool(experiment, arms, keep, total, squares)
         names = tuple(experiment.arms[arm] for arm in arms)
         task = replace(task, probability=levels is not None)
@@ -90,11 +88,7 @@ def _pool(
     arm, count, total = place[cells.arm[kept]], cells.count[kept], total[kept]
     people = sum_by(arm, count, len(arms))
     if not people.all():
-        raise NotEstimableError(
-            f"Not estimable: no rows compare {experiment.arms[arms[max(people.argmin(), 1)]]!r} "
-            f"with {experiment.arms[0]!r} among people who could have got either. Collect more "
-            "rows, or leave the arm out with data.arms."
-        )
+        raise nothing_to_compare(experiment, arms[max(int(people.argmin()), 1)])
     inverse = 1 / experiment.propensity[kept]
     # Rounded, so that an arm with a constant probability weighs exactly its people.
     each = np.round(inverse * (people / sum_by(arm, count * inverse))[arm], 9)

@@ -13,10 +13,11 @@ from liftgate.arrays import Flags, Floats
 from liftgate.errors import SettingsError
 from liftgate.experiment import Experiment
 from liftgate.learners.adjustment import training_rewards
-from liftgate.learners.cross_fitting import comparable, held_out_folds, reward_effects
+from liftgate.learners.cross_fitting import held_out_folds, reward_effects
 from liftgate.learners.methods import Family
 from liftgate.learners.recipe import Fitted, Recipe
 from liftgate.learners.settings import Span, TuneSettings
+from liftgate.learners.support import comparable
 from liftgate.policy import Policy
 from liftgate.progress import track
 from liftgate.ranking import Ranking

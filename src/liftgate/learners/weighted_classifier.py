@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from liftgate.arrays import sum_by
 from liftgate.learners.bases.task import Base, Task
 from liftgate.learners.effect import balanced, fit_pairs
 from liftgate.learners.meta import Scored, fit_meta
@@ -31,7 +32,10 @@ def _votes(trial: Trial, arm: int, economics: Economics) -> Task:
     earned = np.sign(economics.outcome_value) * pair.target - cost * treated
     earned -= np.average(earned, weights=weight)
     # A crowd's votes on both sides follow from its moments. Their difference is exact.
-    cast = np.maximum(np.sqrt(earned**2 + pair.variance), 1e-9)
+    key = (pair.pattern * 2 + treated) * (int(pair.fold.max()) + 1) + pair.fold
+    crowd = np.unique(key, return_inverse=True)[1]
+    square = sum_by(crowd, weight * (earned**2 + pair.variance)) / sum_by(crowd, weight)
+    cast = np.maximum(np.sqrt(square), 1e-9)[crowd]
     share = (1 + np.where(treated, earned, -earned) / cast) / 2
     return replace(
         pair, target=share, variance=share * (1 - share), weight=weight * cast, probability=True

@@ -107,7 +107,6 @@ class ForestParams(TreeParams):
             "bagging_fraction": min(share, 1 - 1e-6),
             "bagging_freq": 1,
             "extra_trees": self.extra_trees,
-            **({} if self.max_features else {"feature_fraction_bynode": 0.7}),
         }
 
     def fit(self, examples: Examples) -> Predictor:
