@@ -5,6 +5,9 @@ from typing import Any
 
 from liftgate.estimate import Estimate
 
+# How the sentence that offers a waiver begins.
+WAIVER_HINT = "To go on regardless"
+
 
 @dataclass(frozen=True)
 class Check:

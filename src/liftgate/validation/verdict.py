@@ -7,7 +7,7 @@ from liftgate.experiment import Experiment
 from liftgate.validation.arms import Weighting, summarise_arms, uniform_policy
 from liftgate.validation.integrity import column_rules, probability_rule, unit_rules
 from liftgate.validation.randomization import randomization_rules
-from liftgate.validation.result import Check, Validation
+from liftgate.validation.result import WAIVER_HINT, Check, Validation
 from liftgate.validation.rule import Bounded, Family, Figure, Rule
 from liftgate.validation.size import size_rules
 from liftgate.validation.suite import Outcome, run_suite
@@ -102,7 +102,7 @@ def _check(
     if standing:
         message += f" {rule.remedy}"
         if rule.waivable:
-            message += f" To go on regardless, add {waiver(standing[0])!r} to validate.waive."
+            message += f" {WAIVER_HINT}, add {waiver(standing[0])!r} to validate.waive."
     if used:
         message += f" Waived: {', '.join(sorted(used))}."
     return Check(rule.name, False, message, not standing, p_value), used

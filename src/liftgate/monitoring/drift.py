@@ -1,0 +1,153 @@
+"""How a batch differs from the reference, and which differences deserve an alert."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from liftgate.arrays import Features, Floats, snap
+from liftgate.experiment import Feature
+from liftgate.monitoring.health import Alert, Kind, Shift
+from liftgate.monitoring.methods import compare_levels, compare_numbers, compare_shares
+from liftgate.monitoring.reference import Reference
+from liftgate.monitoring.sample import Sample
+from liftgate.policy import Policy
+from liftgate.progress import track
+
+# The chance that an unshifted batch raises any of these alerts.
+_SIGNIFICANCE = 0.005
+# The smallest shift that matters, and what to do about one.
+_ALERTS: dict[Kind, tuple[float, str]] = {
+    "score_drift": (0.1, "The model now meets other people; retrain on a recent experiment."),
+    "feature_drift": (0.1, "Check its unit and its source; if the change is real, retrain."),
+    "arm_mix": (0.05, "Check that the new mix and its cost are acceptable."),
+    "missing_values": (0.02, "Check the job that supplies it."),
+    "unseen_categories": (0.01, "They are scored as missing; correct their spelling, or retrain."),
+}
+
+
+def measure_shifts(policy: Policy, reference: Reference, batch: Sample) -> tuple[Shift, ...]:
+    scores = [policy.predict(people) for people in (reference.features, batch.features)]
+    shifts = [*_score_shifts(policy, *scores), *_mix_shifts(policy, *scores)]
+    features = policy.schema.features
+    for place, feature in enumerate(track(features, "Comparing features", len(features))):
+        shifts += _feature_shifts(feature, reference.features[:, place], batch, place)
+    inflation = _variance_inflation(reference, batch)
+    # A p-value's logarithm is inversely proportional to the variance.
+    return tuple(
+        replace(shift, p_value=min(shift.p_value ** (1 / inflation) * len(shifts), 1.0))
+        for shift in shifts
+    )
+
+
+def drift_alerts(shifts: tuple[Shift, ...]) -> list[Alert]:
+    """The shifts that are both real and large enough to matter."""
+    alerts = []
+    for shift in shifts:
+        smallest, advice = _ALERTS[shift.kind]
+        emptied = shift.kind == "missing_values" and shift.batch == 1
+        if emptied or (shift.p_value < _SIGNIFICANCE and shift.size >= smallest):
+            alerts.append(Alert(shift.kind, f"{shift.description}. {advice}"))
+    return alerts
+
+
+def _variance_inflation(reference: Reference, batch: Sample) -> float:
+    """At worst, people who share a cluster or an id are copies of each other."""
+    before, after = len(reference.features), len(batch.features)
+    repeats = 1 + (reference.cluster_size - 1) * after / batch.rows
+    return (reference.repeats / before + repeats / after) / (1 / before + 1 / after)
+
+
+def _score_shifts(policy: Policy, before: Floats, after: Floats) -> Iterator[Shift]:
+    for place, arm in enumerate(policy.arms[1:], start=1):
+        scores = snap(before[:, place]), snap(after[:, place])
+        yield _number_shift("score_drift", arm, f"The scores for {arm!r}", *scores)
+
+
+def _mix_shifts(policy: Policy, before: Floats, after: Floats) -> Iterator[Shift]:
+    """The policy's own choices, so that exploring is not mistaken for drift."""
+
+    def chosen(scores: Floats) -> Floats:
+        gains = policy.net_gains(scores)
+        threshold = policy.threshold.tightened(gains, np.ones(len(gains)), policy.economics)
+        people: Floats = threshold.shares(gains, policy.economics).sum(axis=0)
+        return people
+
+    for arm, then, now in zip(policy.arms, chosen(before), chosen(after), strict=True):
+        words = f"The policy gives {arm!r} to"
+        yield _share_shift("arm_mix", arm, words, (then, len(before)), (now, len(after)))
+
+
+def _feature_shifts(
+    feature: Feature, reference: Features, batch: Sample, place: int
+) -> Iterator[Shift]:
+    name = feature.name
+    before, after = (
+        values[np.isfinite(values)].astype(np.float64)
+        for values in (reference, batch.features[:, place])
+    )
+    yield _share_shift(
+        "missing_values",
+        name,
+        f"{name!r} is missing in",
+        (len(reference) - len(before), len(reference)),
+        (batch.missing[name], batch.rows),
+    )
+    if feature.kind == "category":
+        # Levels seen once show how often a new one turns up by chance (Good and Turing).
+        by_chance = int((np.bincount(before.astype(np.intp)) == 1).sum())
+        unseen = _share_shift(
+            "unseen_categories",
+            name,
+            f"{name!r} has values not seen in training in",
+            (by_chance, len(reference)),
+            (batch.unseen[name], batch.rows),
+        )
+        yield replace(
+            unseen, size=max(batch.unseen[name] / batch.rows - by_chance / len(reference), 0)
+        )
+    if not (len(before) and len(after)):
+        return
+    if feature.kind == "category":
+        yield _level_shift(feature, before, after)
+    else:
+        yield _number_shift(
+            "feature_drift", name, f"The values of {name!r}", before, after, feature.kind == "date"
+        )
+
+
+def _number_shift(
+    kind: Kind, name: str, subject: str, before: Floats, after: Floats, dates: bool = False
+) -> Shift:
+    size, p_value = compare_numbers(before, after)
+    means = float(before.mean()), float(after.mean())
+    then, now = (np.datetime64(round(mean), "D") if dates else f"{mean:.4g}" for mean in means)
+    description = (
+        f"{subject} moved by {size:,.2f} standard deviations: the mean is {now}, and was {then}"
+    )
+    return Shift(kind, name, size, p_value, *means, description)
+
+
+def _level_shift(feature: Feature, before: Floats, after: Floats) -> Shift:
+    size, p_value = compare_levels(before, after)
+    then, now = (
+        np.bincount(codes.astype(np.intp), minlength=len(feature.levels)) / len(codes)
+        for codes in (before, after)
+    )
+    level = int(np.argmax(np.abs(now - then)))
+    description = (
+        f"The mix of {feature.name!r} moved: {feature.levels[level]!r:.60} is {now[level]:.1%} of "
+        f"rows, and was {then[level]:.1%}"
+    )
+    shares = float(then[level]), float(now[level])
+    return Shift("feature_drift", feature.name, size, p_value, *shares, description)
+
+
+def _share_shift(
+    kind: Kind, name: str, words: str, before: tuple[float, int], after: tuple[float, int]
+) -> Shift:
+    """`before` and `after` are each a count, and the rows it is out of."""
+    p_value = compare_shares(np.rint(before[0]), before[1], np.rint(after[0]), after[1])
+    then, now = float(before[0] / before[1]), float(after[0] / after[1])
+    description = f"{words} {now:.1%} of rows, where {then:.1%} is expected"
+    return Shift(kind, name, abs(now - then), float(p_value), then, now, description)
