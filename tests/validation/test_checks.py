@@ -3,10 +3,12 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from liftgate import Experiment, validate
 from liftgate.errors import SettingsError
 from tests.validation.helpers import check, failed, trial, validated
 
@@ -116,3 +118,20 @@ def test_the_settings_import_nothing_heavy():
     code = "import sys, liftgate.validation.settings; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"great_expectations", "pandas", "scipy"} & set(loaded)
+
+
+def test_empty_infinite_and_absent_features():
+    assert failed(validated(trial(age=np.nan))) == {"missing_values"}
+    sound = Experiment.from_frame(
+        trial(), treatment="arm", control="a", outcome="y", features=["age"]
+    )
+    features = sound.cells.features.copy()
+    features[:3] = np.inf
+    damaged = replace(
+        sound,
+        cells=replace(sound.cells, features=features),
+        settings=sound.settings.model_copy(update={"features": ("age", "height")}),
+    )
+    result = validate(damaged)
+    assert failed(result) == {"columns", "types"}
+    assert "'age' is infinite in 3 rows" in check(result, "types").message

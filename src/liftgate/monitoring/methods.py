@@ -43,11 +43,13 @@ def compare_levels(reference: Floats, batch: Floats) -> tuple[float, float]:
     """The shift between two mixes of levels on the scale of `compare_numbers`, and its p-value."""
     levels, counts = np.unique(np.concatenate([reference, batch]), return_counts=True)
     common = pd.Index(levels[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]])
-    codes = [common.get_indexer(pd.Index(part)) + 1 for part in (reference, batch)]
-    size = _measure("jensenshannon", *codes, ColumnType.Categorical) * _DEVIATIONS_PER_DISTANCE
-    before, after = (np.bincount(part, minlength=len(common) + 1) for part in codes)
-    p_values = compare_shares(before, len(reference), after, len(batch))
-    return float(np.nan_to_num(size)), min(float(p_values.min()) * len(levels[: len(before)]), 1.0)
+    # Code 0 pools the rarer levels.
+    then, now = (common.get_indexer(pd.Index(part)) + 1 for part in (reference, batch))
+    distance = _measure("jensenshannon", then, now, ColumnType.Categorical)
+    before, after = (np.bincount(codes, minlength=len(common) + 1) for codes in (then, now))
+    p_values = compare_shares(before, len(reference), after, len(batch))[before + after > 0]
+    size = float(np.nan_to_num(distance) * _DEVIATIONS_PER_DISTANCE)
+    return size, min(float(p_values.min()) * len(p_values), 1.0)
 
 
 def compare_shares(

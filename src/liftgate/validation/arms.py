@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import coo_array
 
-from liftgate.arrays import Floats, sum_by
+from liftgate.arrays import Flags, Floats, sum_by
 from liftgate.estimate import Estimate
 from liftgate.experiment import Experiment
+from liftgate.experiment.grouping import Moments
 from liftgate.validation.result import ArmSummary, UniformPolicy
+from liftgate.validation.tables import numbered
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,18 @@ class Weighting:
     @property
     def effective_sample_size(self) -> float:
         return float(self.totals.sum() ** 2 / self.squares.sum())
+
+
+def without_features(experiment: Experiment) -> Experiment:
+    """The fewest cells that give the same figures for arms: one per design row and arm."""
+    cells = experiment.cells
+    if cells.unit is not None or cells.logged_propensity is not None:
+        return experiment
+    keys, group = numbered(cells.design.astype(np.int64) * len(experiment.arms) + cells.arm)
+    member, moments = Moments(cells.mean, cells.count, cells.squares).pooled(group, len(keys))
+    count, mean, squares = moments.filled()
+    pooled = replace(cells.take(member), count=count, mean=mean, squares=squares)
+    return replace(experiment, cells=pooled)
 
 
 def summarise_arms(experiment: Experiment, weighting: Weighting | None) -> dict[str, ArmSummary]:
@@ -73,9 +87,8 @@ def _effects(experiment: Experiment) -> dict[int, Estimate]:
     cells, arms, design = experiment.cells, len(experiment.arms), experiment.design
     counted = replace(design, observed=np.ones_like(design.observed)).fitted_to(cells)
     # Counted shares stay right where declared ones are not, if every arm is there to be counted.
-    countable = ~np.isnan(design.probabilities).any(axis=1) & (counted.probabilities > 0).all(
-        axis=1
-    )
+    known = ~np.isnan(design.probabilities) & (counted.probabilities > 0)
+    countable: Flags = np.asarray(known.all(axis=1))
     weight = 1 / np.where(
         countable[cells.design],
         counted.probabilities[cells.design, cells.arm],

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from liftgate.arrays import Floats, sum_by
+from liftgate.validation.tables import CHUNK
 from liftgate.validation.trials import Column
 
 _QUANTILES = np.array([0.01, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99])
@@ -14,8 +15,6 @@ _SAMPLED_ENTRIES = 20_000
 _MOST_LEVELS = 100
 # Rarer levels are pooled: they have no power, and naming one could point to a person.
 _FEWEST_IN_LEVEL = 10
-# Small enough that comparing with every edge stays in the processor's cache.
-_CHUNK = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,8 +94,8 @@ def _ordered(column: Column, count: Floats) -> tuple[NDArray[np.uint8], int]:
         # A very common value, such as a spend of 0, gets a bin to itself.
         edges = np.union1d(edges, np.nextafter(edges[repeats > 1], -np.inf))
     codes = np.zeros(len(count), dtype=np.uint8)
-    for start in range(0, len(codes), _CHUNK):
-        values, part = column.values[start : start + _CHUNK], codes[start : start + _CHUNK]
+    for start in range(0, len(codes), CHUNK):
+        values, part = column.values[start : start + CHUNK], codes[start : start + CHUNK]
         for edge in edges:
             part += (values > edge).view(np.uint8)
         part[np.isnan(values)] = len(edges) + 1

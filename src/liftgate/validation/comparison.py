@@ -9,6 +9,7 @@ from scipy.special import ndtr
 from liftgate.arrays import Flags, Floats, Integers, sum_by
 from liftgate.validation.bins import Bins
 from liftgate.validation.rule import Figure
+from liftgate.validation.tables import cross_sums, numbered
 from liftgate.validation.trials import Column, Trials
 
 # Smaller blocks say little about their own shares, so their declared probabilities are used.
@@ -50,14 +51,12 @@ class _Entries:
     @classmethod
     def of(cls, trials: Trials, chosen: Flags) -> "_Entries":
         which = slice(None) if chosen.all() else chosen
-        return cls(which, trials.arm[which].astype(np.intp), trials.count[which])
+        return cls(which, trials.arm[which], trials.count[which])
 
 
 def _table(group: Integers, groups: int, bins: Bins, entries: _Entries, values: Floats) -> Floats:
     """Sums of `values`, groups × bins."""
-    place = group * bins.size
-    place += bins.codes[entries.which]
-    return sum_by(place, values, groups * bins.size).reshape(groups, bins.size)
+    return cross_sums(group, bins.codes[entries.which], values, (groups, bins.size))
 
 
 class Blocked:
@@ -66,11 +65,10 @@ class Blocked:
     def __init__(self, trials: Trials, chosen: Flags) -> None:
         self.names = trials.experiment.arms
         self.entries = entries = _Entries.of(trials, chosen)
-        arms, block = len(self.names), trials.block[entries.which]
-        used = np.bincount(block) > 0
-        self.block, self.blocks = (np.cumsum(used) - 1)[block], int(used.sum())
-        sizes = sum_by(self.block * arms + entries.arm, entries.count, self.blocks * arms)
-        self.sizes = sizes.reshape(-1, arms)
+        used, self.block = numbered(trials.block[entries.which])
+        self.blocks = len(used)
+        shape = (self.blocks, len(self.names))
+        self.sizes = cross_sums(self.block, entries.arm, entries.count, shape)
 
     def test(self, bins: Bins) -> list[Figure]:
         entries, arms = self.entries, len(self.names)

@@ -6,18 +6,20 @@ from typing import Any, ClassVar
 
 import pandas as pd
 from great_expectations import ExpectationSuite
-from great_expectations.data_context import EphemeralDataContext
 from great_expectations.data_context.data_context.context_factory import project_manager
+from great_expectations.data_context.data_context.ephemeral_data_context import EphemeralDataContext
 from great_expectations.data_context.types.base import (
     DataContextConfig,
     InMemoryStoreBackendDefaults,
     ProgressBarsConfig,
 )
-from great_expectations.exceptions import DataContextRequiredError
-from great_expectations.execution_engine import PandasExecutionEngine
-from great_expectations.expectations import ExpectColumnValuesToBeBetween
+from great_expectations.exceptions.exceptions import DataContextRequiredError
+from great_expectations.execution_engine.pandas_execution_engine import PandasExecutionEngine
+from great_expectations.expectations.core.expect_column_values_to_be_between import (
+    ExpectColumnValuesToBeBetween,
+)
 from great_expectations.expectations.expectation import ColumnAggregateExpectation, Expectation
-from great_expectations.expectations.metrics import (
+from great_expectations.expectations.metrics.column_aggregate_metric_provider import (
     ColumnAggregateMetricProvider,
     column_aggregate_value,
 )
@@ -30,7 +32,7 @@ class CorrectedPValues(ColumnAggregateMetricProvider):
 
     metric_name = "column.corrected_p_values"
 
-    @column_aggregate_value(engine=PandasExecutionEngine)  # type: ignore[untyped-decorator]
+    @column_aggregate_value(engine=PandasExecutionEngine)
     def _pandas(cls, column: "pd.Series[float]", **_: Any) -> "pd.Series[float]":  # noqa: N805
         return (column.dropna() * column.count()).clip(upper=1.0)
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from liftgate.arrays import Flags, Floats, Integers, hash_columns, sum_by
 from liftgate.experiment import Cells, Experiment
+from liftgate.validation.tables import cross_sums, numbered
 
 # Of a category, clusters are compared on their share of this many of the commonest levels.
 _CLUSTER_LEVELS = 6
@@ -51,7 +52,7 @@ class Trials:
             logged = _joined(experiment, "logged_propensity")
             propensity = np.where(np.isnan(logged), propensity, logged)
         strata = int(stratum.max(initial=0)) + 1
-        keys, block = _numbered(design.astype(np.int64) * strata + stratum)
+        keys, block = numbered(design.astype(np.int64) * strata + stratum if strata > 1 else design)
         members, fresh = None, np.ones(len(arm), dtype=bool)
         if experiment.cells.unit is not None:
             unit = _joined(experiment, "unit")
@@ -63,8 +64,7 @@ class Trials:
                 unit, arm, block, propensity = (a[first] for a in (unit, arm, block, propensity))
                 count = np.ones(len(first))
             fresh = _fresh(unit, arm, block)
-        arms = len(experiment.arms)
-        sizes = sum_by(block * arms + arm, count, len(keys) * arms).reshape(-1, arms)
+        sizes = cross_sums(block, arm, count, (len(keys), len(experiment.arms)))
         block_design, block_stratum = np.divmod(keys, strata)
         return cls(
             experiment=experiment,
@@ -150,14 +150,6 @@ def _parts(experiment: Experiment) -> list[Cells]:
 def _joined(experiment: Experiment, name: str) -> NDArray[Any]:
     columns = [getattr(part, name) for part in _parts(experiment)]
     return np.concatenate(columns) if len(columns) > 1 else np.asarray(columns[0])
-
-
-def _numbered(keys: Integers) -> tuple[Integers, Integers]:
-    """The distinct keys and the position of each key among them, without a sort if they are few."""
-    if keys.max(initial=0) > len(keys):
-        return np.unique(keys, return_inverse=True)
-    present = np.bincount(keys) > 0
-    return np.flatnonzero(present), (np.cumsum(present) - 1)[keys]
 
 
 def _fresh(unit: NDArray[Any], arm: Integers, block: Integers) -> Flags:

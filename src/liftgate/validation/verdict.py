@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from liftgate.errors import SettingsError, suggest
 from liftgate.experiment import Experiment
-from liftgate.validation.arms import Weighting, summarise_arms, uniform_policy
+from liftgate.validation.arms import Weighting, summarise_arms, uniform_policy, without_features
 from liftgate.validation.integrity import column_rules, probability_rule, unit_rules
 from liftgate.validation.randomization import randomization_rules
 from liftgate.validation.result import WAIVER_HINT, Check, Validation
@@ -17,7 +17,8 @@ _MOST_COMPLAINTS = 4
 
 
 def judge(experiment: Experiment, waive: Sequence[str]) -> Validation:
-    weighting = Weighting.of(experiment)
+    pooled = without_features(experiment)
+    weighting = Weighting.of(pooled)
     rules = _rules(experiment, weighting)
     for waiver in waive:
         _require_known(waiver, rules, experiment.schema.names)
@@ -33,7 +34,7 @@ def judge(experiment: Experiment, waive: Sequence[str]) -> Validation:
         check, waivers = _check(rule, results, waive)
         checks.append(check)
         used |= waivers
-    arms, audit = summarise_arms(experiment, weighting), experiment.audit
+    arms, audit = summarise_arms(pooled, weighting), experiment.audit
     return Validation(
         rows=experiment.rows,
         arms=arms,
@@ -49,7 +50,7 @@ def judge(experiment: Experiment, waive: Sequence[str]) -> Validation:
             "without_probabilities": audit.rows_without_probabilities,
         },
         effective_sample_size=weighting.effective_sample_size if weighting else None,
-        uniform_policy=uniform_policy(experiment, weighting),
+        uniform_policy=uniform_policy(pooled, weighting),
     )
 
 

@@ -1,0 +1,28 @@
+"""Counting over millions of cells without sorting them, and with few large copies."""
+
+import numpy as np
+
+from liftgate.arrays import Floats, Integers, sum_by
+
+# Small enough that the arrays in use stay in the processor's cache.
+CHUNK = 1 << 16
+
+
+def cross_sums(row: Integers, column: Integers, values: Floats, shape: tuple[int, int]) -> Floats:
+    """The table of sums of `values` by `row` and `column`."""
+    sums = np.zeros(shape[0] * shape[1])
+    step = max(CHUNK, len(sums))
+    for start in range(0, len(values), step):
+        part = slice(start, start + step)
+        sums += sum_by(row[part].astype(np.intp) * shape[1] + column[part], values[part], len(sums))
+    return sums.reshape(shape)
+
+
+def numbered(keys: Integers) -> tuple[Integers, Integers]:
+    """The distinct keys, and the position of each key among them."""
+    largest = int(keys.max())
+    if largest > len(keys):
+        return np.unique(keys, return_inverse=True)
+    present = np.zeros(largest + 1, dtype=bool)
+    present[keys] = True
+    return np.flatnonzero(present), keys if present.all() else (np.cumsum(present) - 1)[keys]
