@@ -7,7 +7,7 @@ from liftgate.errors import DataError, SettingsError
 from liftgate.experiment.design import Design
 from liftgate.experiment.grouping import distinct, hash_rows
 from liftgate.experiment.labels import find_label, label_key, match_label, natural_order
-from liftgate.experiment.limits import MOST_ARMS
+from liftgate.experiment.limits import require_few_arms
 from liftgate.experiment.logged import CHANCE, SOURCE, Source
 from liftgate.experiment.settings import DataSettings
 from liftgate.experiment.tally import Tally
@@ -44,11 +44,7 @@ def choose_arms(tally: Tally, data: DataSettings, every_arm: list[str]) -> tuple
     else:
         control = every_arm[find_label(data.control, every_arm, "data.control")]
     arms = [control, *sorted(set(present) - {control}, key=natural_order)]
-    if len(arms) > MOST_ARMS:
-        raise DataError(
-            f"The column {data.treatment!r} has {len(arms):,} arms, and the limit is {MOST_ARMS}. "
-            "Check data.treatment, or keep some of them with data.arms."
-        )
+    require_few_arms(len(arms), data.treatment)
     if len(arms) < 2 and not tally.notes.files_without_probabilities:
         raise DataError(
             f"The only arm is the control, {control!r}, so there is nothing to compare. "

@@ -1,6 +1,7 @@
 """From the tally of all rows to an experiment."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from liftgate.experiment.audit import Audit
 from liftgate.experiment.cells import Cells
 from liftgate.experiment.counting import Counter
 from liftgate.experiment.experiment import Experiment
-from liftgate.experiment.grouping import BLOCK, hash_rows
+from liftgate.experiment.grouping import blocks, hash_rows
 from liftgate.experiment.labels import label_key, natural_order
 from liftgate.experiment.logged import SOURCE, Source
 from liftgate.experiment.schema import Feature, Schema
@@ -84,7 +85,7 @@ def assemble(tally: Tally, counter: Counter) -> Experiment:
 
 
 def _relabel(
-    tally: Tally, key: str, identity: Callable[[str], str], order: Callable[[str], object]
+    tally: Tally, key: str, identity: Callable[[str], str], order: Callable[[str], Any]
 ) -> list[str]:
     """Keep the labels in use, in `order`. Those of one `identity` take the commonest spelling."""
     labels = tally.labels[key]
@@ -92,8 +93,9 @@ def _relabel(
     for label, count in zip(labels, tally.people(tally.keys[key], len(labels)), strict=True):
         if count:
             uses[label] = uses.get(label, 0) + count
-    chosen = {identity(label): label for label in sorted(uses, key=lambda l: (uses[l], l))}
-    ordered = sorted(chosen.values(), key=order)  # type: ignore[arg-type]
+    rarest_first = sorted(uses, key=lambda label: (-uses[label], label), reverse=True)
+    chosen = {identity(label): label for label in rarest_first}
+    ordered = sorted(chosen.values(), key=order)
     codes = {identity(label): code for code, label in enumerate(ordered)}
     lookup = np.array([codes.get(identity(label), 0) for label in labels], dtype=np.int16)
     tally.keys[key], tally.labels[key] = lookup.take(tally.keys[key]), ordered
@@ -146,8 +148,7 @@ def _cells(tally: Tally, data: DataSettings) -> tuple[Cells, Cells | None]:
     del hashes
     features = np.empty((len(tally), len(data.features)), dtype=np.float32)
     columns = [keys.pop(FEATURE + name) for name in data.features]
-    for start in range(0, len(tally), BLOCK):
-        block = slice(start, start + BLOCK)
+    for block in blocks(len(tally)):
         features[block] = np.array([column[block] for column in columns]).T
     del columns
     count, mean, squares = tally.moments.filled()

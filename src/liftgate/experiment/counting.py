@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from liftgate.arrays import Hashes, Integers
 from liftgate.errors import SettingsError
 from liftgate.experiment.buckets import Buckets
-from liftgate.experiment.grouping import BLOCK, Moments
+from liftgate.experiment.grouping import Moments, blocks
+from liftgate.experiment.labels import label_key
+from liftgate.experiment.limits import MOST_ARMS, require_few_arms
 from liftgate.experiment.logged import SOURCE, Source, is_logging_column, logged_keys
 from liftgate.experiment.rows import Column, Rows, column_key, find_column
 from liftgate.experiment.schema import Kind
@@ -94,6 +96,9 @@ class Counter:
         if (armless := add_labels("arm", arm)) is not None:
             rows, keys["arm"] = rows.where(~armless), keys["arm"][~armless]
             notes.rows_without_arm = int(armless.sum())
+        if len(labels["arm"]) > MOST_ARMS and not (data.arms or data.recent_strata):
+            given = {label_key(labels["arm"][code]) for code in np.unique(keys["arm"])}
+            require_few_arms(len(given), arm.name)
         if data.strata and (empty := add_labels("stratum", column("strata"))) is not None:
             column("strata").refuse(empty, "names no stratum. Fill it in, or unset data.strata.")
         for name, kind in zip(data.features, self.kinds, strict=True):
@@ -125,6 +130,6 @@ class Counter:
 
     def _deal(self, keys: Hashes) -> Integers:
         bucket = np.empty(len(keys), dtype=np.int16)
-        for start in range(0, len(keys), BLOCK):
-            bucket[start : start + BLOCK] = self.buckets.deal(keys[start : start + BLOCK])
+        for block in blocks(len(keys)):
+            bucket[block] = self.buckets.deal(keys[block])
         return bucket

@@ -1,6 +1,6 @@
 """Finding equal rows among parallel arrays, and pooling their outcomes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from liftgate.arrays import Floats, Hashes, Integers, hash_columns, mix, sum_by
 
 # Rows per step of a chain of array operations, so that it stays in the processor's cache.
-BLOCK = 1 << 15
+_BLOCK = 1 << 15
 # With at most this many possible combinations, a combination's number can index an array.
 _MOST_SLOTS = 1 << 23
 _PROBED_ROWS = 1 << 15
@@ -37,22 +37,23 @@ class Moments:
         return self.count, self.mean, self.squares
 
     def pooled(self, group: Integers, groups: int) -> tuple[Integers, "Moments"]:
-        """A member and the moments of each group that has any."""
+        """A member and the moments of each group. No group may be empty."""
         member = members(group, groups)
         count = np.bincount(group, self.count, groups).astype(np.float64, copy=False)
         # Distances from a member keep their digits when the outcome is far from zero.
         origin = self.mean.take(member)
-        distance = self.mean - origin.take(group)
-        shift = sum_by(group, distance if self.count is None else self.count * distance, groups)
-        shift /= np.maximum(count, 1)
-        distance -= shift.take(group)
-        distance *= distance
+        terms = np.empty(len(group))
+        for block in blocks(len(group)):
+            terms[block] = self.mean[block] - origin.take(group[block])
+        if self.count is not None:
+            terms *= self.count
+        mean = origin + sum_by(group, terms, groups) / count
+        for block in blocks(len(group)):
+            terms[block] = np.square(self.mean[block] - mean.take(group[block]))
         if self.count is not None and self.squares is not None:
-            distance *= self.count
-            distance += self.squares
-        used = np.flatnonzero(count)
-        moments = Moments(origin + shift, count, sum_by(group, distance, groups))
-        return member[used], moments.take(used)
+            terms *= self.count
+            terms += self.squares
+        return member, Moments(mean, count, sum_by(group, terms, groups))
 
     def pooled_by_hash(self, hashes: Hashes) -> tuple[Integers, "Moments"]:
         """As `pooled`, with the groups in the order of their hashes."""
@@ -62,19 +63,23 @@ class Moments:
         return self.pooled(group, len(member))
 
 
+def blocks(rows: int) -> Iterator[slice]:
+    return (slice(start, min(start + _BLOCK, rows)) for start in range(0, rows, _BLOCK))
+
+
 def members(group: Integers, groups: int) -> Integers:
-    """The last row of each group, or 0 if it has none."""
-    member = np.zeros(groups, dtype=np.intp)
-    member[group] = np.arange(len(group))
+    """The last row of each group."""
+    member = np.empty(groups, dtype=np.intp)
+    for block in blocks(len(group)):
+        member[group[block]] = np.arange(block.start, block.stop)
     return member
 
 
 def hash_rows(columns: Sequence[NDArray[Any]], rows: int) -> Hashes:
     """`hash_columns`, block by block, which is several times as fast on millions of rows."""
     hashes = np.empty(rows, dtype=np.uint64)
-    for start in range(0, rows, BLOCK):
-        block = hashes[start : start + BLOCK]
-        block[:] = hash_columns((column[start : start + BLOCK] for column in columns), len(block))
+    for block in blocks(rows):
+        hashes[block] = hash_columns((c[block] for c in columns), block.stop - block.start)
     return hashes
 
 
@@ -91,7 +96,7 @@ def distinct(hashes: Hashes) -> tuple[Integers, Integers]:
 
 
 def group_rows(columns: Sequence[NDArray[Any]], rows: int) -> tuple[Integers, int] | None:
-    """A number per row that equal rows share, and a bound on those numbers.
+    """The group of each row, which equal rows share, and the number of groups.
 
     None where a sample shows that hardly any two rows are equal, as with continuous features.
     """
@@ -110,16 +115,21 @@ def group_rows(columns: Sequence[NDArray[Any]], rows: int) -> tuple[Integers, in
         if len(np.unique(hashes)) > 0.999 * len(sample):
             return None
     number = np.empty(rows, dtype=np.int64)
-    for start in range(0, rows, BLOCK):
-        block = np.zeros(min(BLOCK, rows - start), dtype=np.int32 if few else np.int64)
+    for block in blocks(rows):
+        combination = np.zeros(block.stop - block.start, dtype=np.int32 if few else np.int64)
         for codes, size in digits:
-            block *= size
-            block += codes[start : start + BLOCK]
-        number[start : start + BLOCK] = block
-    if few and slots <= 4 * rows:
-        return number, slots
-    group, found = pd.factorize(hash_rows([number, *others], rows) if others else number)
-    return group, len(found)
+            combination *= size
+            combination += codes[block]
+        number[block] = combination
+    if not few or slots > 16 * rows:
+        group, found = pd.factorize(hash_rows([number, *others], rows) if others else number)
+        return group, len(found)
+    taken = np.zeros(slots, dtype=bool)
+    taken[number] = True
+    rank = np.cumsum(taken, dtype=np.int32)
+    for block in blocks(rows):
+        number[block] = rank.take(number[block]) - 1
+    return number, int(rank[-1])
 
 
 def _small_codes(column: NDArray[Any]) -> tuple[Integers, int] | None:

@@ -16,6 +16,14 @@ LARGEST_NUMBER = 3e38
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
+def require_few_arms(arms: int, column: str) -> None:
+    if arms > MOST_ARMS:
+        raise DataError(
+            f"The column {column!r} has at least {arms:,} arms, and the limit is {MOST_ARMS}. "
+            "Check data.treatment, or keep some of them with data.arms."
+        )
+
+
 def usable_memory() -> int:
     """Bytes that this process can still take, within any limit on it or on its container."""
     import psutil

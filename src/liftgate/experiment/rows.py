@@ -126,7 +126,8 @@ class Column:
         """
         coded = self.values
         if not pa.types.is_dictionary(coded.type):
-            coded = (coded if pa.types.is_integer(coded.type) else self.text()).dictionary_encode()
+            direct = pa.types.is_integer(coded.type) or coded.type in (pa.float64(), pa.bool_())
+            coded = (coded if direct else self.text()).dictionary_encode()
         elif len(coded.dictionary) > MOST_LEVELS:
             coded = self.text().dictionary_encode()
         distinct, codes = as_text(coded.dictionary), coded.indices

@@ -59,6 +59,8 @@ def as_text(values: pa.Array) -> pa.Array:
     """Values as they would be typed. Null and NaN become null."""
     if pa.types.is_dictionary(values.type):
         return as_text(values.dictionary).take(values.indices)
+    if pa.types.is_boolean(values.type):
+        return pc.if_else(values, "True", "False")
     if pa.types.is_floating(values.type):
         numbers = values.to_numpy(zero_copy_only=False)
         text = pa.array(numbers, from_pandas=True).cast(pa.string())

@@ -86,10 +86,8 @@ def _score(policy: Policy, rows: Rows) -> tuple[Floats, dict[str, int], dict[str
     if groups is None:
         return policy.predict(encoded.features), encoded.missing, encoded.unseen
     # People with the same features are predicted once.
-    group, size = groups
-    used = np.bincount(group, minlength=size) > 0
-    scores = policy.predict(encoded.features[members(group, size)[used]])
-    return scores.take((np.cumsum(used) - 1)[group], axis=0), encoded.missing, encoded.unseen
+    scores = policy.predict(encoded.features[members(*groups)])
+    return scores.take(groups[0], axis=0), encoded.missing, encoded.unseen
 
 
 _Decided = tuple[Rows, Floats, Assignment]
