@@ -91,11 +91,13 @@ def paired_gain(candidate: Policy, champion: Policy, holdout: Experiment) -> Con
     treated = 1 - old.assigned[holdout.arms[0]]
     if economics.budget is not None and old.cost > economics.budget + _ROUNDING:
         raise NotEstimableError(
-            f"It spends {old.cost:.4g} per person, above policy.budget ({economics.budget:g})."
+            f"The champion spends {old.cost:.4g} per person, above policy.budget "
+            f"({economics.budget:g})."
         )
     if treated > economics.cap + _ROUNDING:
         raise NotEstimableError(
-            f"It treats {treated:.1%} of people, above policy.max_share ({economics.cap:.1%})."
+            f"The champion treats {treated:.1%} of people, above policy.max_share "
+            f"({economics.cap:.1%})."
         )
     return new.against(old.shares)
 

@@ -75,7 +75,8 @@ def _prices(gains: Floats, count: Floats, economics: Economics) -> list[float]:
     keen = best_return > 0
     if not keen.any():
         return [0.0]
-    steps = np.quantile(
-        best_return[keen], np.linspace(0, 1, _POINTS), weights=count[keen], method="inverted_cdf"
-    )
+    # Under a cap, lower prices would only let in people for whom there is no room.
+    first = max(1 - economics.cap * count.sum() / count[keen].sum(), 0)
+    shares = np.linspace(first, 1, _POINTS)
+    steps = np.quantile(best_return[keen], shares, weights=count[keen], method="inverted_cdf")
     return sorted({0.0, *(steps * (1 + 1e-9)).tolist()})

@@ -171,7 +171,14 @@ def driver_charts(figures: Json) -> list[Chart]:
             "Share of the change in scores",
             "Feature",
             xaxis=_PERCENT_AXIS,
-            yaxis={"tickvals": bars["y"], "ticktext": names, "autorange": "reversed"},
+            yaxis={
+                "tickvals": bars["y"],
+                "ticktext": names,
+                "autorange": "reversed",
+                "zeroline": False,
+                "ticklen": 6,
+                "ticks": "outside",
+            },
         ),
     )
     return [chart] if drivers else []

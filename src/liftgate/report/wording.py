@@ -60,8 +60,8 @@ def personalising(candidate: Json) -> tuple[str, str]:
     if gain["standard_error"] == 0 and gain["value"] == 0:
         return "Not proven", f"The policy is the same as the best single arm, {arm}."
     evidence = (
-        f"The trained policy gains {amount(1000 * gain['value'])} per 1,000 people over the best "
-        f"single arm, {arm} (95% interval {interval(gain, 1000)})."
+        f"Against the best single arm, {arm}, the trained policy makes "
+        f"{amount(1000 * gain['value'])} per 1,000 people (95% interval {interval(gain, 1000)})."
     )
     if candidate["fell_back"]:
         return "Not proven", f"{evidence} So {arm} stands in its place."

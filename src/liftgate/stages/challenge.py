@@ -22,7 +22,7 @@ def gain_over_champion(
     fair = fair_files(champion.lineage, config.data, snapshot)
     if not fair:
         raise NotEstimableError(
-            "No fair comparison exists: the holdout may hold people that it was trained on, "
+            "No fair comparison exists: the holdout may hold people that the champion saw, "
             "because the seed, the holdout share or the id changed, or rows without ids were "
             "rewritten. Adding new data as new files in a folder, or naming data.id, avoids this."
         )

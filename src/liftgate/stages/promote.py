@@ -93,9 +93,8 @@ def _judge(
             gain, where = gain_over_champion(project, config, snapshot, version, opponent)
         except LiftgateError as error:
             reason = (
-                f"The champion, version {champion}, cannot be compared with version "
-                f"{version.number}. {error} It stays in use until you settle this: "
-                f"{_by_hand(version.number)}"
+                f"Version {version.number} cannot be compared with the champion, version "
+                f"{champion}. {error} To settle this, run {_by_hand(version.number)}"
             )
             return Verdict(candidate, reigning, data, settings, (Check("fair", False, reason),))
     tested = look(gain, registry.history().look_number(candidate, data), config.promote)
