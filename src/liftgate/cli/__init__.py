@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that --help is instant."""
 
+import gc
 import sys
 
 import typer
@@ -30,7 +31,12 @@ app.add_typer(registry.app, name="registry")
 
 
 def main() -> None:
+    # Imports make millions of objects that live to the end. Searching them for garbage, as they
+    # appear and again on exit, takes a third of a short command's time.
+    gc.set_threshold(100_000)
     try:
         app(prog_name="liftgate")
     except (LiftgateError, OSError) as error:
         sys.exit(f"Error: {error}")
+    finally:
+        gc.freeze()
