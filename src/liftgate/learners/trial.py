@@ -83,7 +83,7 @@ def _pool(
 ) -> tuple[Integers, Task]:
     cells, patterns, folds = experiment.cells, experiment.patterns, experiment.buckets.folds
     kept = slice(None) if keep.all() else np.flatnonzero(keep)
-    place = np.zeros(len(experiment.arms), dtype=np.int16)
+    place: Integers = np.zeros(len(experiment.arms), dtype=np.int16)
     place[arms] = range(len(arms))
     arm, count, total = place[cells.arm[kept]], cells.count[kept], total[kept]
     people = sum_by(arm, count, len(arms))

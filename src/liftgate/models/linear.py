@@ -9,7 +9,8 @@ from liftgate.models.model import Predictor, row_blocks
 
 
 def logistic(log_odds: Floats) -> Floats:
-    return 1 / (1 + np.exp(-np.clip(log_odds, -500, 500)))
+    chance: Floats = 1 / (1 + np.exp(-np.clip(log_odds, -500, 500)))
+    return chance
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,7 @@
 """Choosing the columns for base models that need plain numbers."""
 
+from typing import Any
+
 import numpy as np
 
 from liftgate.arrays import Features, Floats, sum_by
@@ -19,7 +21,7 @@ def choose_encoding(examples: Examples, standardise: bool = True) -> Encoding:
     features, categorical = examples.features, examples.schema.categorical
     numbers = np.setdiff1d(np.arange(features.shape[1]), categorical)
     known = np.isfinite(features)
-    found = [
+    found: list[tuple[Any, ...]] = [
         (examples.weight[~known[:, place]].sum(), place, np.nan)
         for place in ([] if known.all() else np.flatnonzero(~known.all(axis=0)))
     ]

@@ -131,7 +131,7 @@ def _solve(
         penalty = curvature * _likeliest_penalty(gram, gradient, examples.noise)
     # The least penalty settles the columns that repeat each other, as a category's levels do.
     penalties = np.append(np.maximum(penalty * relative, 1e-11 * examples.people * curvature), 0)
-    solution = np.linalg.solve(curvature * gram + np.diag(penalties), gradient)
+    solution = _penalised_step(curvature * gram, penalties, gradient)
     if not steps:
         return solution[:-1], float(solution[-1] + mean)
     start = np.append(np.zeros(matrix.shape[1]), np.log(mean / (1 - mean)))
@@ -158,11 +158,15 @@ def _newton(
         curvature = weight * np.maximum(chance * (1 - chance), 1e-12)
         gram, gradient = _moments(matrix, curvature, weight * (target - chance))
         gradient -= penalties * at
-        step = np.linalg.solve(gram + np.diag(penalties), gradient)
+        step = _penalised_step(gram, penalties, gradient)
         # The step is now a small part of a standard error, and what it leaves is far smaller.
         if step @ gradient < 1e-2:
             return at + step
     return at
+
+
+def _penalised_step(gram: Floats, penalties: Floats, gradient: Floats) -> Floats:
+    return np.asarray(np.linalg.solve(gram + np.diag(penalties), gradient), dtype=np.float64)
 
 
 def _moments(matrix: Features, weight: Floats, residual: Floats) -> tuple[Floats, Floats]:

@@ -23,7 +23,6 @@ _ALIASES = {
     "bagging_fraction": "subsample",
     "bagging_freq": "subsample_freq",
     "feature_fraction": "colsample_bytree",
-    "feature_fraction_bynode": "max_features",
     "lambda_l1": "reg_alpha",
     "lambda_l2": "reg_lambda",
     "max_leaf_nodes": "num_leaves",
@@ -46,7 +45,8 @@ class TreeParams(Settings):
     max_depth: int | None = Field(default=None, ge=-1, le=1000)
     min_samples_leaf: float | None = Field(default=None, ge=1)
     min_split_gain: float | None = Field(default=None, ge=0)
-    max_features: Annotated[int, Field(ge=2)] | Share | Literal["sqrt"] | None = None
+    # As in scikit-learn: a whole number of features, or a share of them.
+    max_features: Annotated[int, Field(ge=1)] | Share | Literal["sqrt"] | None = None
     max_bin: int = Field(default=63, ge=2, le=2**16)
     random_state: int = Field(default=0, ge=0, lt=2**31)
     n_jobs: int | None = Field(default=None, ge=-1, le=1024)
@@ -66,15 +66,18 @@ class TreeParams(Settings):
     ) -> dict[str, Any]:
         """`evidence` is how many times a chance split's gain a split must reach, by default."""
         features = examples.features.shape[1]
-        tried = np.sqrt(features) if self.max_features == "sqrt" else self.max_features or 1.0
+        tried = int(np.sqrt(features)) if self.max_features == "sqrt" else self.max_features or 1.0
         gain = evidence * examples.noise if self.min_split_gain is None else self.min_split_gain
-        deep_enough = 2 ** min(self.max_depth, 12) if (self.max_depth or 0) > 0 else None
+        depth = self.max_depth or -1
+        deep_enough = 2 ** min(depth, 12) if depth > 0 else None
         settings = {
             "num_leaves": self.num_leaves or deep_enough or int(leaves),
-            "max_depth": self.max_depth or -1,
+            "max_depth": depth,
             "min_sum_hessian_in_leaf": (self.min_samples_leaf or leaf_people) * (1 - 1e-6),
             "min_gain_to_split": gain,
-            "feature_fraction_bynode": min(1.0, tried / features if tried > 1 else tried),
+            "feature_fraction_bynode": min(
+                1.0, tried / features if isinstance(tried, int) else tried
+            ),
             "max_bin": self.max_bin,
             "seed": self.random_state,
             "verbosity": self.verbose,

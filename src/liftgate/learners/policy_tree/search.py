@@ -57,7 +57,7 @@ class Search:
         return np.vstack([people, self.outcome_value * surplus + each[:, None] * people])
 
     def _best_question(self, node: Node, depth: int) -> Question | None:
-        bins = [axis.bins[node.pattern].astype(np.int64) for axis in self.axes]
+        bins: list[Integers] = [axis.bins[node.pattern].astype(np.int64) for axis in self.axes]
         totals = [
             self.totals(node, *pair) for pair in zip(bins, (a.size for a in self.axes), strict=True)
         ]
