@@ -48,7 +48,7 @@ class Threads:
             yield from map(function, items)
             return
         with ThreadPoolExecutor(self.count) as pool:
-            yield from _in_order(partial(pool.submit, function), items, self.count + 1)
+            yield from _in_order(lambda item: pool.submit(function, item), items, self.count + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,7 @@ class DaskWorkers:
         # Bound into `task`, our objects are opaque to Dask, which would search and rebuild them.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self.client.submit(task, *futures, pure=False)  # type: ignore[no-untyped-call]
+            return self.client.submit(task, *futures, pure=False)
 
 
 def _identity(value: Item) -> Item:
@@ -119,7 +119,9 @@ def local_cluster(**options: Any) -> Iterator[Any]:
     from distributed import LocalCluster
 
     # Dask opens an HTTP port on every node even with no dashboard. These then serve nothing.
-    no_pages = {f"distributed.{node}.http.routes": [] for node in ("scheduler", "worker")}
+    no_pages: dict[str, list[str]] = {
+        f"distributed.{node}.http.routes": [] for node in ("scheduler", "worker")
+    }
     with (
         dask.config.set(no_pages),
         LocalCluster(  # type: ignore[no-untyped-call]

@@ -42,6 +42,7 @@ def feature_of(values, **data):
         (["１２", "−3"], [12, -3], {}),
         (["-999", "-999.0", "unknown", "3"], [NAN, NAN, NAN, 3], {"missing": ("-999", "Unknown")}),
         (pa.array([-99.9, 1], pa.float32()), [NAN, 1], {"missing": ("-99.9",)}),
+        (pa.array([1500, None], pa.duration("ms")), [1.5, NAN], {}),
         ([Decimal("0.10"), None], [0.1, NAN], {}),
     ],
 )
@@ -158,7 +159,7 @@ def test_an_unknown_arm_gets_a_suggestion():
 
 def test_natural_order():
     ordered = ["-2", "1.5", "10", "a", "Wave2", "wave10"]
-    assert sorted(reversed(ordered), key=natural_order) == ordered
+    assert sorted(set(ordered), key=natural_order) == ordered
 
 
 @pytest.mark.parametrize(

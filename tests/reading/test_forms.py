@@ -150,6 +150,30 @@ def test_faults_are_named(tmp_path, content, message):
         read_experiment(tmp_path / "log.csv", settings())
 
 
+@pytest.mark.parametrize("size", [50, 333])
+def test_blocks_end_between_rows_whatever_the_quotes(tmp_path, monkeypatch, size):
+    monkeypatch.setattr("liftgate.reading.delimited._BLOCK_CHARACTERS", size)
+    written = ['5" nail', '"a\nb"', '"""\r\n,""x"""', "plain", '"c\n\nd"']
+    rows = np.random.default_rng(size).choice(written, (200, 3))
+    content = "a,b,c\r\n" + "".join(",".join(row) + "\r\n" for row in rows)
+    (tmp_path / "log.csv").write_bytes(content.encode())
+    found = [
+        row for batch in open_table(tmp_path / "log.csv").batches() for row in batch.to_pylist()
+    ]
+    assert found == list(csv.DictReader(content.splitlines(keepends=True)))
+
+
+def test_a_process_can_exit_in_the_middle_of_a_file(tmp_path):
+    (tmp_path / "log.csv").write_text("a,b\n" + ("x" * 98 + ",1\n") * 800_000)
+    code = (
+        "import sys, liftgate.reading as r, liftgate.experiment.settings as s;"
+        "batches = r.open_table(sys.argv[1], s.ReadOptions(encoding='cp932')).batches();"
+        "next(batches)"
+    )
+    command = [sys.executable, "-c", code, tmp_path / "log.csv"]
+    assert subprocess.run(command, timeout=120, check=False).returncode == 0
+
+
 def test_types_must_agree_across_files(tmp_path):
     FRAME.to_parquet(tmp_path / "a.parquet")
     FRAME.assign(age="old").to_parquet(tmp_path / "b.parquet")

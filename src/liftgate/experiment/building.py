@@ -63,7 +63,7 @@ def build(
     """`scratch` is a folder for the hashes of ids, once there are too many for memory."""
     kinds = survey(source.chunks(min(SURVEYED_ROWS, Wanted.by(data).chunk_rows)), data)
     counter = Counter(data, kinds, buckets or Buckets(data.seed, data.holdout))
-    with SpooledTemporaryFile(_IDS_IN_MEMORY_BYTES, dir=scratch and str(scratch)) as file:
+    with SpooledTemporaryFile(_IDS_IN_MEMORY_BYTES, dir=str(scratch) if scratch else None) as file:
         ledger = Ledger(file)
         tallies = _collect(source, counter, partial(_record_ids, ledger))
         repeated = ledger.repeated()

@@ -71,6 +71,16 @@ class Encoded:
     unseen: dict[str, int]
 
 
+def require_values(missing: Mapping[str, int], rows: int) -> None:
+    """Refuse a batch in which a feature is always empty. A lone person may have a gap."""
+    for name, people in missing.items():
+        if people == rows > 1:
+            raise DataError(
+                f"The feature {name!r} is empty in all {rows:,} rows, so the scores would mean "
+                "little. Export that column again."
+            )
+
+
 @dataclass(frozen=True)
 class Schema:
     features: tuple[Feature, ...]

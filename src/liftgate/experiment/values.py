@@ -61,6 +61,9 @@ def as_text(values: pa.Array) -> pa.Array:
         return as_text(values.dictionary).take(values.indices)
     if pa.types.is_boolean(values.type):
         return pc.if_else(values, "True", "False")
+    if pa.types.is_duration(values.type):
+        # In seconds, because the stored unit may differ between training and a batch.
+        values = pa.array(values.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
     if pa.types.is_floating(values.type):
         numbers = values.to_numpy(zero_copy_only=False)
         text = pa.array(numbers, from_pandas=True).cast(pa.string())

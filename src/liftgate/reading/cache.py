@@ -82,8 +82,9 @@ def recorded(parts: Iterable[Part], entry: Path) -> Iterator[Part]:
     index: list[dict[str, Any] | None] = []
     with replacing(entry) as draft, zipfile.ZipFile(draft, "w") as archive:
         for number, part in enumerate(parts):
-            arrays, description = [part], None
-            if isinstance(part, Tally):
+            if not isinstance(part, Tally):
+                arrays, description = [part], None
+            else:
                 moments = [array for array in vars(part.moments).values() if array is not None]
                 arrays = [*part.keys.values(), *moments]
                 description = {

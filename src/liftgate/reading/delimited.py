@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
@@ -25,7 +25,8 @@ from liftgate.reading.grid import (
     without_empty_rows,
 )
 
-LONGEST_LINE = 1 << 21
+_LONGEST_LINE = 1 << 21
+_BLOCK_CHARACTERS = 1 << 23
 # In order of preference: commas and spaces also occur inside values.
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _DECIMAL_COMMA = re.compile(r"-?(\d+,(\d\d?|\d{4,})|0,\d+|\d{1,3}([. ]\d{3})+,\d+)")
@@ -36,24 +37,29 @@ def is_gzipped(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
 
+def _open(path: Path, encoding: str) -> IO[str]:
+    return (gzip.open if is_gzipped(path) else open)(path, "rt", encoding=encoding, newline="")
+
+
+def _line(file: IO[str]) -> str:
+    line = file.readline(_LONGEST_LINE)
+    if len(line) == _LONGEST_LINE:
+        raise ValueError(f"a line is longer than the limit of {_LONGEST_LINE:,} characters")
+    return line.removeprefix("\ufeff")
+
+
 def text_lines(path: Path, encoding: str) -> Iterator[str]:
     """The lines of a text file, with their line ends and without a byte-order mark."""
-    binary: IO[bytes] | gzip.GzipFile = gzip.open(path) if is_gzipped(path) else path.open("rb")  # noqa: SIM115
-    with io.TextIOWrapper(binary, encoding, newline="") as file:
-        line = file.readline(LONGEST_LINE).removeprefix("\ufeff")
-        while line:
-            if len(line) >= LONGEST_LINE - 1:
-                raise ValueError(f"a line is longer than the limit of {LONGEST_LINE:,} characters")
-            yield line
-            line = file.readline(LONGEST_LINE)
+    with _open(path, encoding) as file:
+        yield from iter(lambda: _line(file), "")
 
 
-def _split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row's fields, with the number of lines read so far."""
+def _split(lines: Iterable[str], separator: str, **dialect: Any) -> Iterator[tuple[int, list[str]]]:
+    """The fields of each row that has any, with the number of lines read so far."""
     if separator == " ":
         lines = (line.strip() + "\n" for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    return ((reader.line_num, row) for row in reader)
+    reader = csv.reader(lines, delimiter=separator, **dialect)
+    return ((reader.line_num, row) for row in reader if row)
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,8 @@ class _Layout:
         numbered: list[tuple[int, list[str]]] = []
         # With the wrong separator, a long line is one field that is too large.
         with suppress(csv.Error):
-            numbered.extend(row for row in _split(lines, separator) if filled(row[1]))
+            rows = _split(lines, separator, skipinitialspace=True)
+            numbered.extend(row for row in rows if filled(row[1]))
         if not numbered:
             return cls(separator, [], 0, [], (-1, 0))
         place, found = find_header([row for _, row in numbered], expected)
@@ -108,70 +115,80 @@ class DelimitedFile:
         self.decimal = "," if commas and not any(map(_DECIMAL_POINT.fullmatch, values)) else None
         # Arrow cannot skip the spaces that pad a field, or that come before a quote.
         padded = re.search(re.escape(layout.separator) + ' +"', "".join(lines))
-        self._by_line = layout.separator == " " or bool(padded) or not layout.body
+        self._by_line = layout.separator == " " or bool(padded)
 
     def tables(self, wanted: Callable[[str], bool]) -> Iterator[pa.Table]:
-        last = None
-        for table in tables_of(self._rows(), self.schema) if self._by_line else self._blocks():
-            last = table.columns[-1][-1].as_py() if len(table) else last
-            yield without_empty_rows(table)
-        # A quote that opens the last field of a row and never closes swallows the rows below.
-        if last and last.endswith("\n") and self._layout.separator in last.partition("\n")[2]:
-            raise DataError(f"{self._name} has an unclosed quote before {last[:60]!r}. Close it.")
+        # Python reads and Arrow only parses. Arrow's own streaming reader would call Python's
+        # decoder from a background thread, which hangs a process that exits in mid-file.
+        with _open(self._path, self._encoding) as file:
+            line = self._layout.lines_before_data
+            for _ in range(line):
+                _line(file)
+            if self._by_line:
+                lines = iter(lambda: _line(file), "")
+                tables = self._parse_slowly(lines, line, skipinitialspace=True, strict=True)
+            else:
+                tables = (
+                    table for block in self._blocks(file, line) for table in self._parse(*block)
+                )
+            yield from map(without_empty_rows, tables)
 
-    def _rows(self) -> Iterator[list[str]]:
-        layout = self._layout
-        for line, row in _split(text_lines(self._path, self._encoding), layout.separator):
-            if line > layout.lines_before_data and len(row) == len(layout.header):
-                yield row
-            elif line > layout.lines_before_data and filled(row):
-                raise self._ragged(line, len(row), layout.separator.join(row))
+    def _blocks(self, file: IO[str], line: int) -> Iterator[tuple[str, int]]:
+        """Text of whole rows, with the number of lines before it."""
+        inside = rf"[^{self._layout.separator}\r\n]"
+        # It stops at a quote that opens a field and is not closed. Other quotes are plain text.
+        closed = re.compile(rf'(?:[^"]++|(?<={inside})"|"(?:[^"]++|"")*+")*+')
+        rest = ""
+        while text := file.read(_BLOCK_CHARACTERS) + _line(file):
+            block, rest = rest + text, ""
+            end = len(block)
+            while '"' in block and (found := closed.match(block, 0, end)) and found.end() < end:
+                end = 1 + max(block.rfind(mark, 0, found.end()) for mark in "\r\n")
+            block, rest = block[:end], block[end:]
+            if block:
+                yield block, line
+            line += block.count("\n") or block.count("\r")
+            if len(rest) > _LONGEST_LINE:
+                break
+        if rest:
+            raise DataError(
+                f"{self._name}, line {line + 1}: {rest[:80]!r} has an unclosed quote. Close it."
+            )
 
-    def _blocks(self) -> Iterator[pa.Table]:
-        layout, ragged = self._layout, []
-
-        def handle(row: arrow_csv.InvalidRow) -> str:
-            if not row.text.replace(layout.separator, "").strip():
-                return "skip"
-            ragged.append(self._ragged(row.number, row.actual_columns, row.text))
-            return "error"
-
+    def _parse(self, block: str, line: int) -> Iterable[pa.Table]:
         # Users' names may repeat or be empty.
-        names = [str(place) for place in range(len(layout.header))]
+        names = [str(place) for place in range(len(self.schema))]
         try:
-            with arrow_csv.open_csv(
-                pa.input_stream(self._path, "gzip" if is_gzipped(self._path) else None),
-                arrow_csv.ReadOptions(
-                    use_threads=False,
-                    block_size=LONGEST_LINE,
-                    skip_rows=layout.lines_before_data,
-                    column_names=names,
-                    encoding=self._encoding,
-                ),
+            table = arrow_csv.read_csv(
+                pa.scalar(block, pa.string()).as_buffer(),
+                arrow_csv.ReadOptions(column_names=names, block_size=_LONGEST_LINE),
                 arrow_csv.ParseOptions(
-                    delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=handle
+                    delimiter=self._layout.separator, newlines_in_values='"' in block
                 ),
                 arrow_csv.ConvertOptions(
                     column_types=text_schema(names), null_values=[""], strings_can_be_null=True
                 ),
-            ) as reader:
-                for batch in reader:
-                    yield pa.Table.from_arrays(batch.columns, schema=self.schema)
-        except pa.ArrowInvalid as error:
-            if ragged:
-                raise ragged[0] from None
-            if "UTF8" in str(error):
-                raise UnicodeError(str(error)) from None
-            if "straddl" in str(error):
-                raise DataError(
-                    f"{self._name} has a row longer than the limit of {LONGEST_LINE:,} bytes. "
-                    "Look for an unclosed quote, or shorten it."
-                ) from None
-            raise
+            )
+        except pa.ArrowInvalid:
+            # Some line does not fit. It is either blank, or an error that needs its number.
+            lines = io.StringIO(block, newline="")
+            return self._parse_slowly(iter(lambda: _line(lines), ""), line)
+        return [table.rename_columns(self.schema.names)]
 
-    def _ragged(self, line: int, fields: int, text: str) -> DataError:
-        return DataError(
-            f"{self._name}, line {line}: {text[:80]!r} has {fields} fields, and the header has "
-            f"{len(self.schema)}. Put quotes around values that hold {self._layout.separator!r}, "
-            "or remove the line."
-        )
+    def _parse_slowly(
+        self, lines: Iterable[str], before: int, **dialect: Any
+    ) -> Iterator[pa.Table]:
+        separator, width = self._layout.separator, len(self.schema)
+
+        def rows() -> Iterator[list[str]]:
+            for line, row in _split(lines, separator, **dialect):
+                if len(row) == width:
+                    yield row
+                elif filled(row):
+                    raise DataError(
+                        f"{self._name}, line {before + line}: {separator.join(row)[:80]!r} has "
+                        f"{len(row)} fields, and the header has {width}. Put quotes around values "
+                        f"that hold {separator!r}, or remove the line."
+                    )
+
+        return tables_of(rows(), self.schema)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import chain, takewhile
+from itertools import chain, count, takewhile
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,7 +15,7 @@ from liftgate.experiment.building import build
 from liftgate.experiment.counting import Counter, Wanted
 from liftgate.experiment.rows import Rows, column_key
 from liftgate.experiment.settings import ASSIGNED_ARM
-from liftgate.experiment.tally import Part, pooled
+from liftgate.experiment.tally import Part, Tally, pooled
 from liftgate.progress import track
 from liftgate.reading import cache as caching
 from liftgate.reading.delimited import is_gzipped
@@ -125,6 +125,19 @@ def _count(counter: Counter, piece: _Piece) -> list[Part] | None:
     return [part for rows in chunks for part in counter(rows)]
 
 
+def _with_progress(
+    counted: Iterator[list[Part] | None], files: list[DataFile]
+) -> Iterator[list[Part] | None]:
+    expected = round(sum(file.expected_rows() for file in files) / 1e6)
+    millions = track(count(), "Million rows read", expected)
+    rows, shown = 0, next(millions)
+    for parts in counted:
+        rows += sum(part.notes.rows_read for part in parts or () if isinstance(part, Tally))
+        while shown < rows // 1_000_000:
+            shown = next(millions)
+        yield parts
+
+
 @dataclass(frozen=True, eq=False)
 class _Log:
     files: tuple[DataFile, ...]
@@ -150,9 +163,9 @@ class _Log:
         if self.cache is not None:
             entries = [self.cache.entry(found, counter) for found in self.fingerprints]
         stored = list(self.threads.map(lambda entry: entry and caching.is_whole(entry), entries))
-        new = (file for file, whole in zip(self.files, stored, strict=True) if not whole)
+        new = [file for file, whole in zip(self.files, stored, strict=True) if not whole]
         pieces = (piece for file in new for piece in _pieces(file, counter))
-        counted = track(self.workers.map(partial(_count, counter), pieces), "Chunks read")
+        counted = _with_progress(self.workers.map(partial(_count, counter), pieces), new)
         for entry, whole in zip(entries, stored, strict=True):
             if entry and whole:
                 yield from caching.replayed(entry)

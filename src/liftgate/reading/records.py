@@ -38,7 +38,10 @@ class Workbook:
                             + suggest(options.sheet, titles)
                         )
                     titles = [titles[place]]
-                sheets = {title: book.get_sheet_by_name(title) for title in titles}
+                sheets = {
+                    title: book.get_sheet_by_name(title, load_merged_cells=False)
+                    for title in titles
+                }
         except CalamineError as error:
             raise ValueError(str(error)) from None
         headers = {}

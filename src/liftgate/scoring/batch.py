@@ -15,6 +15,7 @@ from liftgate.errors import DataError, SettingsError
 from liftgate.experiment.grouping import group_rows, members
 from liftgate.experiment.labels import hash_labels
 from liftgate.experiment.rows import Rows, find_column
+from liftgate.experiment.schema import require_values
 from liftgate.experiment.settings import ASSIGNED_ARM, POLICY_VERSION, PROPENSITY, ReadOptions
 from liftgate.experiment.spelling import Spelling
 from liftgate.policy import Policy
@@ -146,13 +147,7 @@ class _Job:
             yield waiting.popleft(), scores
         if not total:
             raise DataError("The input has no rows. Export it again.")
-        for name, people in self.missing.items():
-            # One person with a gap is scored as they would be in a larger file.
-            if people == total > 1:
-                raise DataError(
-                    f"The feature {name!r} is empty in all {total:,} rows, so the scores would "
-                    "mean little. Export that column again."
-                )
+        require_values(self.missing, total)
 
     def decide(self) -> Iterator[_Decided]:
         for rows, scores in self._scored():
@@ -163,7 +158,8 @@ class _Job:
         """Limits and exploring hold on the whole file, so it is read twice."""
         before = self._stamps()
         with TemporaryFile() as spilled:
-            sizes, ids = [], []
+            sizes: list[int] = []
+            ids = []
             for rows, scores in self._scored():
                 np.save(spilled, scores)
                 ids.append(self._keys(rows, sum(sizes)))
