@@ -5,6 +5,7 @@ import hashlib
 import itertools
 import time
 import warnings
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -118,6 +119,9 @@ PEERS = {
     **{name: _econml(name) for name in ("LinearDRLearner", "CausalForestDML", "DRPolicyForest")},
 }
 
+# With five rows a leaf these take longer than all the rest together, most of all on rare outcomes.
+SLOWEST = ("CausalForestDML, default", "DRPolicyForest, default")
+
 
 def _as_numbers(task: Task) -> tuple[np.ndarray, np.ndarray]:
     """The peers need categories as indicators, and EconML needs gaps filled."""
@@ -166,7 +170,7 @@ def add_cache_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cache", type=Path, help="a folder that keeps the peers' results")
 
 
-def run_peers(task: Task, cache: Path | None) -> dict[str, Result]:
+def run_peers(task: Task, cache: Path | None, without: Container[str] = ()) -> dict[str, Result]:
     """Every peer at both settings. The cache is keyed by the data, so clear it for new versions."""
     digest = hashlib.sha256(repr(task.shares).encode())
     for frame in (task.train[[*task.features, "arm", "y"]], task.test[list(task.features)]):
@@ -174,6 +178,8 @@ def run_peers(task: Task, cache: Path | None) -> dict[str, Result]:
     results = {}
     for name, setting in itertools.product(PEERS, SETTINGS):
         label = f"{name}, {setting}"
+        if label in without:
+            continue
         path = cache / f"{digest.hexdigest()[:16]} {label}.npz" if cache else None
         if path and path.exists():
             with np.load(path) as stored:

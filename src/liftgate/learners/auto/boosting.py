@@ -1,22 +1,26 @@
 """The boosted members. Each fold stops early, and the stored member averages the folds."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from liftgate.arrays import Floats
-from liftgate.learners.auto.groups import Groups, Member, Target
-from liftgate.models import Booster, Sum
-from liftgate.models.binned import Codes
+from liftgate.learners.auto.groups import Groups, Member, Target, predict_rows
+from liftgate.learners.auto.growing import Grown, Lesson
+from liftgate.models import Sum
 from liftgate.models.booster import threads_for
-from liftgate.progress import track
 from liftgate.workers import Workers
 
+# From so many groups on, fewer folds and fewer, longer steps learn about as well.
+MANY_GROUPS = 40_000
+HUGE_GROUPS = 500_000
+
 _MOST_BOOSTED_OUTPUTS = 6
+# The rest of a worker's memory is for its libraries, and for Dask's own margin.
+_USABLE_MEMORY = 0.5
 
 
 @dataclass(frozen=True)
@@ -27,27 +31,8 @@ class Growth:
     patience: int
     # The fewest people in a leaf.
     leaf_people: float
-    # Random thresholds give smoother functions, which suits a faint signal.
-    random_splits: bool = False
-
-
-@dataclass(frozen=True, eq=False)
-class Job:
-    """One output, learned without one stretch of rows and checked on it."""
-
-    codes: Codes
-    label: NDArray[np.float32]
-    weight: NDArray[np.float32]
-    held_out: slice
-    categorical: tuple[int, ...]
-    settings: dict[str, Any]
-
-
-@dataclass(frozen=True, eq=False)
-class Grown:
-    text: str
-    # The held-out loss that each number of rounds saves, from none up.
-    gains: Floats
+    # The square of the standard errors by which a split's two sides must differ.
+    least_surprise: float = 0.0
 
 
 def fit_boosted(
@@ -55,106 +40,81 @@ def fit_boosted(
 ) -> Member | None:
     """None if no tree helps. Without `average` one fold's trees are stored, which is quicker."""
     folds, outputs = _merged_folds(groups), target.total.shape[1]
-    per_person = target.weight.sum() / groups.people.sum()
-    weight = (target.weight / per_person).astype(np.float32)
+    to_people = groups.people.sum() / target.weight.sum()
+    weight = (target.weight * to_people).astype(np.float32)
+    noise = to_people * target.squares.sum() / target.weight.sum()
     out_of_fold = np.zeros(target.total.shape, dtype=np.float32)
     parts, directions = [], []
-    for output in range(min(outputs, _MOST_BOOSTED_OUTPUTS)):
-        total = target.total[:, output]
-        label = np.divide(total, target.weight, out=np.zeros(len(total)), where=weight > 0)
-        label = (label - total.sum() / target.weight.sum()).astype(np.float32)
-        jobs = [
-            Job(
-                groups.codes,
-                label,
-                weight,
-                rows,
-                groups.categorical,
-                _settings(groups, growth, seed),
-            )
-            for seed, rows in enumerate(folds)
-        ]
-        grown = list(track(workers.map(partial(_grow, growth), jobs), "boosting folds", len(jobs)))
-        longest = max(len(fold.gains) for fold in grown)
-        gains = np.array(
-            [np.pad(fold.gains, (0, longest - len(fold.gains)), "edge") for fold in grown]
+    for output, total in enumerate(target.total.T[:_MOST_BOOSTED_OUTPUTS]):
+        label = (total / target.weight - total.sum() / target.weight.sum()).astype(np.float32)
+        lesson = Lesson(
+            groups.codes,
+            label,
+            weight,
+            list(groups.categorical),
+            _settings(groups, growth, noise),
+            growth.rounds,
+            growth.patience,
         )
-        rounds = int(gains.sum(axis=0).argmax())
-        if rounds == 0:
+        grown = list(_grow_folds(lesson, folds, workers))
+        longest = max(len(fold.gains) for fold in grown)
+        gains = [np.pad(fold.gains, (0, longest - len(fold.gains)), "edge") for fold in grown]
+        overall = np.sum(gains, axis=0)
+        if overall.argmax() == 0:
             continue
-        for place, (fold, rows) in enumerate(zip(grown, folds, strict=True)):
+        for fold, rows, own in zip(grown, folds, gains, strict=True):
             # Stopping where this fold looks best would flatter the member in the stack.
-            others = int((gains.sum(axis=0) - gains[place]).argmax())
-            if others:
-                out_of_fold[rows, output] = _first(fold, others).predict(groups.codes[rows])[:, 0]
+            if rounds := int((overall - own).argmax()):
+                predicted = predict_rows(fold.first(rounds), groups.codes[rows])
+                out_of_fold[rows, output] = predicted[:, 0]
         stored = grown if average else grown[-1:]
-        parts += [_first(fold, rounds) for fold in stored]
+        parts += [fold.first(int(overall.argmax())) for fold in stored]
         directions += [tuple((np.eye(outputs)[output] / len(stored)).tolist())] * len(stored)
     return Member(Sum(tuple(parts), tuple(directions)), out_of_fold) if parts else None
 
 
+def _grow_folds(lesson: Lesson, folds: list[slice], workers: Workers) -> Iterable[Grown]:
+    client = getattr(workers, "client", None)
+    if client is None or lesson.working_bytes <= _USABLE_MEMORY * _least_memory(client):
+        return workers.map(lesson.grow, folds)
+    if client.cluster is not None:
+        # We started these workers, so they share this machine's memory and spreading gains
+        # nothing. It would also open LightGBM's ports, which cannot be kept to loopback.
+        return map(lesson.grow, folds)
+    return map(partial(lesson.grow_across, client), folds)
+
+
+def _least_memory(client: Any) -> float:
+    workers = client.scheduler_info(n_workers=-1)["workers"].values()
+    return float(min((worker["memory_limit"] or np.inf for worker in workers), default=np.inf))
+
+
 def _merged_folds(groups: Groups) -> list[slice]:
-    """With many rows, fewer folds learn as well."""
-    wanted = min(
-        len(groups.folds), 5 if len(groups) < 40_000 else 3 if len(groups) < 500_000 else 2
-    )
+    most = 5 if len(groups) < MANY_GROUPS else 3 if len(groups) < HUGE_GROUPS else 2
+    wanted = min(len(groups.folds), most)
     firsts = -(-np.arange(wanted) * len(groups.folds) // wanted)
     bounds = [*(groups.folds[first].start for first in firsts), len(groups)]
     return [slice(*ends) for ends in pairwise(bounds)]
 
 
-def _settings(groups: Groups, growth: Growth, seed: int) -> dict[str, Any]:
+def _settings(groups: Groups, growth: Growth, noise: float) -> dict[str, Any]:
     return {
         "objective": "l2",
         "boost_from_average": False,
         "num_leaves": growth.leaves,
         "learning_rate": growth.rate,
-        "extra_trees": growth.random_splits,
+        "min_gain_to_split": float(growth.least_surprise * noise),
         # LightGBM's own minimums count rows; the sum of weights counts people.
-        "min_sum_hessian_in_leaf": growth.leaf_people,
-        "lambda_l2": growth.leaf_people,
+        "min_sum_hessian_in_leaf": float(growth.leaf_people),
+        "lambda_l2": float(growth.leaf_people),
         "min_data_in_leaf": 0,
         "min_data_in_bin": 1,
         "min_data_per_group": 1,
-        "cat_smooth": 10 * len(groups) / groups.people.sum(),
-        "max_bin": 63 if len(groups) < 500_000 and not groups.categorical else 255,
+        "cat_smooth": float(10 * len(groups) / groups.people.sum()),
+        "max_bin": 63 if len(groups) < HUGE_GROUPS else 255,
         "bin_construct_sample_cnt": 20_000,
-        "seed": seed,
         "deterministic": True,
         "force_col_wise": True,
         "num_threads": threads_for(len(groups)),
         "verbosity": -1,
     }
-
-
-def _grow(growth: Growth, job: Job) -> Grown:
-    import lightgbm
-
-    rows = job.held_out
-    codes, label, weight = (
-        np.delete(column, rows, axis=0) for column in (job.codes, job.label, job.weight)
-    )
-    training = lightgbm.Dataset(
-        codes, label, weight=weight, categorical_feature=list(job.categorical), params=job.settings
-    )
-    booster = lightgbm.Booster(job.settings, training)
-    label, weight = job.label[rows], job.weight[rows]
-    booster.add_valid(
-        training.create_valid(job.codes[rows], label, weight, params=job.settings), "held out"
-    )
-    total = weight.sum(dtype=np.float64)
-    start = (weight * label.astype(np.float64) ** 2).sum()
-    gains = [0.0]
-    while len(gains) <= min(growth.rounds, np.argmax(gains) + growth.patience):
-        if booster.update():
-            break
-        gains.append(start - total * booster.eval_valid()[0][2])
-    return Grown(booster.model_to_string(), np.array(gains))
-
-
-def _first(grown: Grown, rounds: int) -> Booster:
-    import lightgbm
-
-    booster = lightgbm.Booster(model_str=grown.text)
-    booster.best_iteration = rounds
-    return Booster.of(booster)

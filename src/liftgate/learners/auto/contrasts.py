@@ -11,7 +11,8 @@ import numpy as np
 from liftgate.arrays import Floats, sum_by
 from liftgate.experiment import Experiment
 from liftgate.learners.auto.groups import Groups, Target
-from liftgate.learners.auto.smooth import Screened
+from liftgate.learners.auto.screening import Screened
+from liftgate.learners.auto.shrinkage import Shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,22 +51,19 @@ class Contrasts:
 
     def target(self, residual: Floats, squares: Floats) -> Target:
         """Its weighted mean among people who are alike is their expected contrast."""
-        experiment, groups = self.experiment, self.groups
-        cells = experiment.cells
+        experiment, groups, cells = self.experiment, self.groups, self.experiment.cells
         pull = self.weight * self.shares[cells.arm] / experiment.propensity
-        pulled = cells.count * pull * residual
-        total = np.column_stack(
-            [groups.sum(pulled * column[cells.arm]) for column in self.loadings.T]
-        )
         loudness = (self.loadings**2).mean(axis=1)[cells.arm]
         noise = groups.sum(loudness * pull**2 * (cells.count * residual**2 + squares))
-        if experiment.unit_of_cell is not None:
-            by_unit = (
-                sum_by(experiment.unit_of_cell, pulled * column[cells.arm])
-                for column in self.loadings.T
-            )
-            clustered = np.mean([totals @ totals for totals in by_unit])
-            noise *= max(clustered / max(noise.sum(), 1e-12), 1.0)
+        pull *= cells.count * residual
+        total, by_unit = np.empty((len(groups), self.loadings.shape[1])), 0.0
+        for place, loading in enumerate(self.loadings.T):
+            pulled = pull * loading[cells.arm]
+            total[:, place] = groups.sum(pulled)
+            if experiment.unit_of_cell is not None:
+                by_unit += (sum_by(experiment.unit_of_cell, pulled) ** 2).sum() / total.shape[1]
+        # The design effect of clusters.
+        noise *= max(by_unit / max(noise.sum(), 1e-12), 1.0)
         return Target(groups.sum(cells.count * self.weight), total, noise)
 
     def explain(self, predicted: Floats) -> Floats:
@@ -75,24 +73,29 @@ class Contrasts:
             explained += column[self.groups.of_cell] * loading[arm]
         return explained
 
-    def turned(self, screened: Screened, averages: Floats) -> tuple["Contrasts", Floats]:
-        """Contrasts in falling order of how much effects seem to vary, and that relative variance.
+    def shape(self, variances: Floats) -> Shape:
+        lengths = np.linalg.norm(self.loadings, axis=1, keepdims=True)
+        return Shape(variances / variances.mean(), self.loadings / lengths)
+
+    def turned(self, screened: Screened, averages: Floats) -> tuple["Contrasts", Shape]:
+        """Contrasts in falling order of how much effects seem to vary along them.
 
         `averages` is each arm's mean. Effects tend to vary along their average, and control tends
         to differ from all the others; the terms that stand out soon outweigh both.
         """
         size = self.loadings.shape[1]
-        prior, evidence, noise, _ = screened.judge(np.arange(len(screened.sums)), np.ones(size))
-        belief = prior.update(evidence)
+        judged = screened.judge(np.arange(len(screened.sums)), self.shape(np.ones(size)))
+        belief, term = judged.prior.update(judged.evidence), judged.prior.term
         alone = self.of_arms(np.eye(len(self.shares)))
         usual = alone.T @ alone + np.outer(alone[0], alone[0])
-        scatter = (1 + size / 4) * usual / np.trace(usual)
-        signal = evidence.estimate * belief.kept
-        sizes = sum_by(prior.term, (signal**2).sum(axis=1))
-        votes = signal * np.sqrt(belief.inclusion**2 / np.maximum(sizes, 1e-300))[prior.term, None]
+        lengths = np.sqrt(sum_by(term, (belief.mean**2).sum(axis=1)))
+        votes = belief.mean * (belief.inclusion / np.maximum(lengths, 1e-150))[term, None]
         average = self.of_arms(averages)
-        doubt = 4 * size * prior.smallest
-        scatter += votes.T @ votes + np.outer(average, average) / (average @ average + doubt)
-        variances, rotation = np.linalg.eigh(scatter)
+        doubt = 4 * size * judged.prior.smallest
+        variances, rotation = np.linalg.eigh(
+            (1 + size / 4) * usual / np.trace(usual)
+            + np.outer(average, average) / (average @ average + doubt)
+            + votes.T @ votes
+        )
         turned = replace(self, loadings=self.loadings @ rotation[:, ::-1])
-        return turned, variances[::-1] / variances.mean()
+        return turned, turned.shape(variances[::-1])

@@ -35,9 +35,9 @@ class Groups:
     def sum(self, of_cells: Floats) -> Floats:
         return sum_by(self.of_cell, of_cells, len(self))
 
-    def with_index(self, index: Floats) -> tuple["Groups", Floats]:
+    def with_index(self, index: NDArray[np.float32]) -> tuple["Groups", Floats]:
         """These groups with a binned prediction as their last feature, and its edges."""
-        sample = _sample(len(self))
+        sample = sample_of(len(self))
         edges = _edges(index[sample], self.people[sample])
         codes = np.empty((len(self), self.codes.shape[1] + 1), dtype=np.uint8, order="F")
         codes[:, :-1], codes[:, -1] = self.codes, code_numbers(index, edges)
@@ -55,11 +55,11 @@ class Target:
     # The sum of (weight × value)², averaged over outputs: the variance of `total`.
     squares: Floats
 
-    def scaled(self, factor: Floats, variance: Floats) -> "Target":
-        """The target for f, where values are factor × f plus noise of this relative variance."""
-        pull = factor / variance
+    def scaled(self, variance: Floats, power: float) -> "Target":
+        """The target for f, where values are variance^power × f plus noise of that variance."""
+        pull = variance ** (power - 1)
         return Target(
-            self.weight * factor * pull, self.total * pull[:, None], self.squares * pull**2
+            self.weight * pull**2 * variance, self.total * pull[:, None], self.squares * pull**2
         )
 
 
@@ -92,7 +92,7 @@ def pool(experiment: Experiment) -> tuple[Groups, Bins]:
     example = np.concatenate([patterns.example[in_fold] for in_fold in present])
     people = sum_by(of_cell, cells.count)
 
-    sample = _sample(len(example))
+    sample = sample_of(len(example))
     sampled = cells.features[example[sample]]
     categorical = tuple(experiment.schema.categorical)
     bins = _fit_bins(sampled, people[sample], categorical)
@@ -107,8 +107,8 @@ def pool(experiment: Experiment) -> tuple[Groups, Bins]:
     return Groups(codes, values, categorical, people, slices, of_cell), bins
 
 
-def _sample(rows: int) -> slice:
-    """Enough groups to place bins by. They are in hash order, so the sample is random."""
+def sample_of(rows: int) -> slice:
+    """Enough groups for a quantile or a mean. They are in hash order, so the sample is random."""
     return slice(None, None, -(-rows // _MOST_SAMPLED))
 
 

@@ -1,26 +1,39 @@
-"""Regression that learns how many of its terms matter, and how much.
+"""Regression that learns how many of its terms matter, how much, and for which arms.
 
-A term's variance is 0, or drawn from a slab. For each family of terms, the share in the slab and
-the slab's size are averaged over a grid, by how well they explain the data.
+A term's variance is 0, or drawn from a slab. It acts on all arms, or on one alone. For each family
+of terms, the odds of these cases are averaged over a grid, by how well they explain the data.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from liftgate.arrays import Floats, Integers
 
-_SIZES = 14
-_SHARES = np.array([0.002, 0.01, 0.04, 0.12, 0.3, 0.6, 0.95])
-_SLAB_WIDTH = 1.0
-_ROUNDS = 8
+_SIZES = 12
+_SHARES_IN_SLAB = np.array([0.002, 0.01, 0.04, 0.12, 0.3, 0.6, 0.95])
+_SHARES_ON_ONE_ARM = np.array([0.1, 0.8])
+_ROUNDS = 7
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """How a term's coefficients may differ between outputs."""
+
+    # Each output's relative variance, for a term that acts on all arms.
+    variances: Floats
+    # Arms × outputs: the direction of a term that acts on that arm alone.
+    single_arms: Floats
+
+
+ONE_OUTPUT = Shape(np.ones(1), np.ones((1, 1)))
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """For each column, an unshrunk estimate of its coefficients and their precision."""
+    """An unshrunk estimate of each coefficient, and its precision. Both are columns × outputs."""
 
-    # Both are columns × outputs.
     estimate: Floats
     precision: Floats
 
@@ -29,7 +42,8 @@ class Evidence:
 class Belief:
     # For each term, the probability that it matters.
     inclusion: Floats
-    # Columns × outputs: the share of each estimate to keep.
+    # Columns × outputs: each coefficient's mean, and the share of its own estimate that is kept.
+    mean: Floats
     kept: Floats
     # The log of the Bayes factor against no term mattering.
     support: float
@@ -37,54 +51,80 @@ class Belief:
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    # Each column's term, in rising order, and each term's family.
+    # Each column's term, in rising order, and its share of that term's variance.
     term: Integers
-    family: Integers
-    # Columns × outputs: the share of its term's variance that a coefficient has.
     share: Floats
-    # The variances that a term's slab is spread over.
+    # Each term's family.
+    family: Integers
+    shape: Shape
+    # The variances that a slab is spread over.
     smallest: float
     largest: float
 
     def update(self, evidence: Evidence) -> Belief:
-        sizes = np.geomspace(self.smallest, self.largest, _SIZES)
-        signal = (self.share * evidence.precision)[..., None] * sizes
-        kept = signal / (1 + signal)
-        surprise = (evidence.estimate**2 * evidence.precision)[..., None]
-        by_column = (surprise * kept - np.log1p(signal)).sum(axis=1) / 2
-        starts = np.flatnonzero(np.diff(self.term, prepend=-1))
-        by_term = np.pad(np.add.reduceat(by_column, starts), ((0, 0), (1, 0)))
-        peak = by_term.max(axis=1)
-        likelihood = np.exp(by_term - peak[:, None])
+        estimate, precision, arms = evidence.estimate, evidence.precision, self.shape.single_arms
+        variance = np.outer(self.share, self._sizes)[:, None]
+        on_all, all_kept = _fit(estimate, precision, variance * self.shape.variances[:, None])
+        arm_precision = precision @ arms.T**2
+        arm_estimate = (precision * estimate) @ arms.T / arm_precision
+        on_one, one_kept = _fit(arm_estimate, arm_precision, variance * arms.shape[1])
 
-        mixtures = _mixtures(sizes)
-        explained = likelihood @ mixtures.T
-        posterior, support = np.empty_like(likelihood), 0.0
+        # Terms × (all arms, then each arm) × sizes.
+        by_column = np.concatenate([on_all.sum(axis=1, keepdims=True), on_one], axis=1)
+        fit = np.add.reduceat(by_column, np.flatnonzero(np.diff(self.term, prepend=-1)))
+        peak = np.maximum(fit.max(axis=(1, 2)), 0)
+        chance = np.exp(fit - peak[:, None, None])
+        likelihood = np.column_stack([np.exp(-peak), chance[:, 0], chance[:, 1:].mean(axis=1)])
+        odds, support = self._weigh(likelihood)
+        chance[:, :1] *= odds[:, None, 1 : 1 + _SIZES]
+        chance[:, 1:] *= odds[:, None, 1 + _SIZES :] / len(arms)
+
+        kept = np.einsum("cos,cs->co", all_kept, chance[self.term, 0])
+        arm_kept = (one_kept * chance[self.term, 1:]).sum(axis=2)
+        return Belief(
+            chance.sum(axis=(1, 2)),
+            kept * estimate + (arm_kept * arm_estimate) @ arms,
+            kept + (arm_kept / arm_precision) @ arms**2 * precision,
+            support + peak.sum(),
+        )
+
+    def _weigh(self, likelihood: Floats) -> tuple[Floats, float]:
+        """The factors that turn each term's likelihoods into probabilities, and the support."""
+        explained = likelihood @ self._mixtures.T
+        odds, support = np.empty_like(likelihood), 0.0
         for family in np.unique(self.family):
             own = self.family == family
-            fit = np.log(explained[own]).sum(axis=0) + _plausibility(int(own.sum()))
+            # About one term of a family is expected to matter, however many it has.
+            plausible = np.exp(-np.abs(np.log(_SHARES_IN_SLAB * own.sum())) / 2)
+            plausible = np.repeat(plausible, len(self._mixtures) // len(plausible))
+            fit = np.log(explained[own]).sum(axis=0) + np.log(plausible / plausible.sum())
             chance = np.exp(fit - fit.max())
-            posterior[own] = likelihood[own] * ((chance / chance.sum() / explained[own]) @ mixtures)
-            support += np.log(chance.sum()) + fit.max() + peak[own].sum()
-        slab = posterior[:, 1:]
-        return Belief(slab.sum(axis=1), np.einsum("cos,cs->co", kept, slab[self.term]), support)
+            odds[own] = (chance / chance.sum() / explained[own]) @ self._mixtures
+            support += np.log(chance.sum()) + fit.max()
+        return odds, support
+
+    @cached_property
+    def _sizes(self) -> Floats:
+        return np.geomspace(self.smallest, self.largest, _SIZES)
+
+    @cached_property
+    def _mixtures(self) -> Floats:
+        """For each point of the grid: the probability of 0, of each size on all arms, and of each
+        size on one arm."""
+        distance = np.subtract.outer(np.log(self._sizes), np.log(self._sizes))
+        # Heavy tails, so that one strong term does not hide the weak ones.
+        slabs = (1 + distance**2 / 4) ** -2.5
+        slabs /= slabs.sum(axis=1, keepdims=True)
+        split = np.column_stack([1 - _SHARES_ON_ONE_ARM, _SHARES_ON_ONE_ARM])
+        included = np.kron(_SHARES_IN_SLAB[:, None], np.kron(split, slabs))
+        return np.column_stack([1 - included.sum(axis=1), included])
 
 
-def _mixtures(sizes: Floats) -> Floats:
-    """One row for each share and slab: the probability of a variance of 0, and of each size."""
-    distance = np.subtract.outer(np.log(sizes), np.log(sizes)) / _SLAB_WIDTH
-    # Heavy tails, so that one strong term does not hide the weak ones.
-    slabs = (1 + distance**2 / 4) ** -2.5
-    slabs /= slabs.sum(axis=1, keepdims=True)
-    included = (_SHARES[:, None, None] * slabs).reshape(-1, len(sizes))
-    return np.column_stack([1 - included.sum(axis=1), included])
-
-
-def _plausibility(terms: int) -> Floats:
-    """Log prior of `_mixtures`: about one or two terms are expected to matter, however many."""
-    expected = _SHARES * terms
-    chance = np.minimum(expected, 1) ** 0.5 / np.maximum(expected, 1) ** 0.5
-    return np.repeat(np.log(chance / chance.sum() / _SIZES), _SIZES)
+def _fit(estimate: Floats, precision: Floats, variance: Floats) -> tuple[Floats, Floats]:
+    """Under normal priors of these variances: the log Bayes factors, and the shares kept."""
+    signal = precision[..., None] * variance
+    kept = signal / (1 + signal)
+    return ((estimate**2 * precision)[..., None] * kept - np.log1p(signal)) / 2, kept
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,28 +146,33 @@ def solve(equations: Equations, prior: Prior, alone: Evidence) -> tuple[Floats, 
     """Coefficients, columns × outputs, and the log Bayes factor for any of them mattering.
 
     `alone` is each candidate column's evidence when fitted by itself. As in expectation
-    propagation, each round finds a column's evidence given the others, then gives the column the
-    normal prior that shrinks that evidence as much as the real prior does.
+    propagation, each round gives every column the normal prior that would treat its evidence as
+    the real prior does, and then finds each column's evidence given the others.
     """
     columns, gram, moment = equations.columns, equations.gram, equations.moment
     evidence = Evidence(alone.estimate.copy(), alone.precision.copy())
     noise, outputs = equations.noise, moment.shape[1]
     information = np.maximum(np.diag(gram), 1e-9)[:, None] / noise
-    precision, variance = information, None
-    for _ in range(_ROUNDS):
+    precision, variance, pull = information, np.ones_like(moment), np.zeros_like(moment)
+    for step in (1.0, *[0.7] * (_ROUNDS - 1)):
         belief = prior.update(evidence)
         kept = np.clip(belief.kept[columns], 1e-6, 1 - 1e-6)
         wanted = np.minimum(kept / (1 - kept) / precision, 1e8 / information)
-        variance = wanted if variance is None else variance**0.3 * wanted**0.7
+        variance = variance ** (1 - step) * wanted**step
+        # The normal prior's mean over its variance: what the other outputs say of this one.
+        borrowed = (belief.mean - belief.kept * evidence.estimate)[columns]
+        pull += step * (borrowed * precision / kept - pull)
+
         spread = np.sqrt(variance / noise).T
         inverse = np.linalg.inv(np.eye(len(gram)) + spread[:, :, None] * gram * spread[:, None, :])
-        coefficients = (spread * np.einsum("oij,oj->oi", inverse, spread * moment.T)).T
+        coefficients = (spread * np.matvec(inverse, spread * (moment + noise * pull).T)).T
         learned = np.clip(1 - np.einsum("oii->io", inverse), 1e-12, 1 - 1e-12)
         precision = learned / (1 - learned) / variance
-        evidence.estimate[columns] = coefficients / learned
+        evidence.estimate[columns] = (coefficients - (1 - learned) * variance * pull) / learned
         evidence.precision[columns] = precision / equations.inflation[:, None]
+
         explained = (coefficients * (2 * moment - gram @ coefficients)).sum() / outputs
         freedom = max(equations.people - learned.sum() / outputs, 1.0)
-        noise = max((equations.noise * equations.people - explained) / freedom, noise / 10)
-        noise = max(noise, equations.noise * 1e-4)
+        left = (equations.noise * equations.people - explained) / freedom
+        noise = max(left, noise / 10, equations.noise * 1e-4)
     return coefficients, belief.support

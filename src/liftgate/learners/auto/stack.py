@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from liftgate.arrays import Floats
 from liftgate.learners.auto.groups import Groups, Member, Target, blocks
 
+# Standard deviations of the prior around the expected weights.
 _DOUBT_IN_EACH = 0.35
 _DOUBT_IN_SUM = 0.3
 
 
 def stack(
-    groups: Groups, target: Target, members: Sequence[Member], expected: Floats
-) -> tuple[Floats, float]:
-    """Non-negative weights, and by how many standard errors the blend beats a constant.
+    groups: Groups, target: Target, members: Sequence[Member], expected: Sequence[float]
+) -> tuple[list[float], float]:
+    """Non-negative weights, and the standard errors by which the expected blend beats a constant.
 
     Members shrink themselves, so `expected` is a fair guess. The weights leave it only as far as
     the evidence goes: plain least squares would chase noise wherever the signal is faint.
@@ -33,13 +33,11 @@ def stack(
             gram += (varying * target.weight[block, None]).reshape(flat.shape) @ flat.T
             noise += (varying * target.squares[block, None]).reshape(flat.shape) @ flat.T
             moment += flat @ target.total[block].ravel()
-    if np.trace(noise) <= 0:
-        return np.zeros(len(members)), 0.0
+    guess = np.array(expected)
+    if guess @ noise @ guess <= 0:
+        return [0.0] * len(members), 0.0
     variance = np.trace(noise) / np.trace(gram)
-    prior = (
-        np.eye(len(members)) / _DOUBT_IN_EACH**2
-        + np.outer(expected > 0, expected > 0) / _DOUBT_IN_SUM**2
-    )
+    prior = np.eye(len(members)) / _DOUBT_IN_EACH**2 + 1 / _DOUBT_IN_SUM**2
     root = np.linalg.cholesky(gram / variance + prior)
-    weights = nnls(root.T, np.linalg.solve(root, moment / variance + prior @ expected))[0]
-    return weights, float(expected @ moment / np.sqrt(max(expected @ noise @ expected, 1e-300)))
+    weights, _ = nnls(root.T, np.linalg.solve(root, moment / variance + prior @ guess))
+    return weights.tolist(), float(guess @ moment / np.sqrt(guess @ noise @ guess))

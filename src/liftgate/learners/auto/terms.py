@@ -8,10 +8,11 @@ import numpy as np
 
 from liftgate.arrays import Floats, Integers, sum_by
 from liftgate.learners.auto.groups import Groups
-from liftgate.models.binned import CODES
+from liftgate.models.binned import CODES, Codes
 
 _MOST_BENDS = 6
 _MOST_LEVELS = 48
+_MOST_PAIRED_LEVELS = 7
 _KNOTS = np.linspace(-2.2, 2.2, 12)
 _RANKS = np.linspace(0.0005, 0.9995, 1000)
 _NORMAL_SCORES = np.array([NormalDist().inv_cdf(rank) for rank in _RANKS])
@@ -24,7 +25,9 @@ class Family(IntEnum):
     BEND = 1
     LEVELS = 2
     PAIR = 3
-    BASELINE = 4
+    # Both features stand out by themselves.
+    LIKELY_PAIR = 4
+    BASELINE = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +42,20 @@ class Terms:
     share: Floats
     # For each term.
     family: Integers
-    # The first trend column of each feature that has one.
-    trends: Integers
+    # The columns that pairs are made of: the leading ones of each feature's first term.
+    pairable: Integers
+
+    def look_up(self, columns: Integers, codes: Codes) -> Floats:
+        """Columns × rows."""
+        values = np.empty((len(columns), len(codes)))
+        code, feature = np.empty(0, dtype=np.intp), -1
+        for row, column in zip(values, columns, strict=True):
+            if self.feature[column] != feature:
+                feature = self.feature[column]
+                code = codes[:, feature].astype(np.intp)
+            # Any mode but the default writes without a buffer.
+            self.tables[column].take(code, out=row, mode="wrap")
+        return values
 
 
 def normal_scores(people: Floats) -> Floats:
@@ -60,14 +75,15 @@ def build_terms(groups: Groups, last_is_baseline: bool) -> Terms:
         found += [(place, *term) for term in own if len(term[1])]
     feature, family = np.array([term[:2] for term in found], dtype=np.int64).reshape(-1, 2).T
     term = np.repeat(np.arange(len(found)), [len(term[2]) for term in found])
-    trends = np.flatnonzero(np.isin(family[term], (Family.TREND, Family.BASELINE)))
+    first = np.searchsorted(feature[term], feature[term])
+    is_pairable = (term == term[first]) & (np.arange(len(term)) < first + _MOST_PAIRED_LEVELS)
     return Terms(
         np.concatenate([np.empty((0, CODES)), *(term[2] for term in found)]),
         feature[term],
         term,
         np.concatenate([np.empty(0), *(term[3] for term in found)]),
         family,
-        trends[np.unique(feature[term][trends], return_index=True)[1]],
+        np.flatnonzero(is_pairable),
     )
 
 
