@@ -61,6 +61,9 @@ def sound_experiment(design, rows, random):
     elif design == "logged probabilities":
         odds = np.exp(baseline[:, None] * random.uniform(-1, 1, arms))
         chances = 0.9 * odds / odds.sum(axis=1, keepdims=True) + 0.1 / arms
+        if random.random() < 0.5:
+            greedy = chances.argmax(axis=1)
+            chances = 0.8 * np.eye(arms)[greedy] + 0.2 / arms
     elif design == "exploring policy":
         chances = 0.8 * np.eye(arms)[np.digitize(baseline, [0, 0.7]) % arms] + 0.2 / arms
     arm = (draw[:, None] > chances.cumsum(axis=1)[:, :-1]).sum(axis=1)
@@ -109,6 +112,9 @@ def main():
         causes = ", ".join(Counter(name for found in alarms for name in found))
         cells = [f"{len(alarms)} of {len(seeds)}" + (f" ({causes})" if causes else "")]
         for fault, name in FAULTS.items():
+            if (design, name) == ("strata", "sample_ratio"):
+                cells.append("not tested: shares are observed")
+                continue
             caught = sum(name in failed_checks(design, s, fault) for s in range(options.faulty))
             cells.append(f"{caught} of {options.faulty}")
         print(f"| {design} | {' | '.join(cells)} |", flush=True)

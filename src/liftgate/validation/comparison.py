@@ -105,9 +105,11 @@ class Weighted:
         people = sum_by(bins.codes[entries.which], entries.count, bins.size)
         totals = _table(entries.arm, arms, bins, entries, self.weights)
         squares = _table(entries.arm, arms, bins, entries, self.squares)
-        # Heavy weights are the ones a sample tends to miss, so each bin is credited with one more.
+        # A sample tends to miss the heavy weights. If the probabilities are right, those make up
+        # whatever the weights fall short by; each bin is credited with them, and with one more.
         heaviest = self.heaviest[:, None]
-        return people, totals, (squares + heaviest**2) / (totals + heaviest)
+        missed = np.maximum(people - totals, 0) + heaviest
+        return people, totals, (squares + missed * heaviest) / (totals + missed)
 
     def test(self, bins: Bins) -> list[Figure]:
         people, totals, typical = self.tally(bins)

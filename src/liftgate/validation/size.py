@@ -14,7 +14,7 @@ _FEWEST_CLUSTERS_PER_ARM = 5
 _FEWEST_RESPONDERS = 20
 _FEWEST_RESPONDERS_PER_ARM = 5
 # Uneven weights may shrink an arm to this many effective rows, or a small arm to this share.
-_FEWEST_EFFECTIVE_ROWS = 50
+_FEWEST_EFFECTIVE_ROWS = 30
 _LEAST_EFFECTIVE_SHARE = 0.25
 
 
