@@ -87,7 +87,7 @@ def main() -> None:
     methods = [*META_LEARNERS, "auto", "causal_forest"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=100_000)
-    parser.add_argument("--repeats", type=int, default=3, help="of each meta-learner")
+    parser.add_argument("--repeats", type=int, default=5, help="of each meta-learner")
     parser.add_argument("--methods", nargs="+", choices=methods, default=methods)
     options = parser.parse_args()
     task = Task(people(options.rows, seed=0), people(20_000, seed=1), FEATURES, SHARES)

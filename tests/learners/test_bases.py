@@ -26,7 +26,6 @@ NEW = people(1_000, np.random.default_rng(99))
 BY_PATH = {
     "sklearn.ensemble.RandomForestClassifier": {"n_estimators": 10, "min_samples_leaf": 50},
     "sklearn.ensemble.HistGradientBoostingRegressor": {"max_iter": 20, "max_depth": 2},
-    "sklearn.svm.LinearSVC": {},
 }
 
 
@@ -35,7 +34,7 @@ def test_settings_name_every_built_in_base():
 
 
 @pytest.mark.parametrize("method", ["two_model", "x_learner"])
-@pytest.mark.parametrize("base", [*BASES, *BY_PATH][:-1])
+@pytest.mark.parametrize("base", [*BASES, *BY_PATH])
 def test_every_base_learns_and_is_stored_without_pickle(base, method, tmp_path):
     experiment = experiment_of(planted(6_000), shares=SHARES)
     policy = liftgate.fit(experiment, method=method, base=base, params=BY_PATH.get(base, {}))
@@ -147,7 +146,7 @@ def test_a_classifier_without_probabilities_is_calibrated():
 @pytest.mark.parametrize("base", ["lightgbm", "forest", "linear"])
 def test_threads_change_no_byte(base):
     random = np.random.default_rng(0)
-    frame = pd.DataFrame(random.normal(size=(22_000, 100))).add_prefix("x")
+    frame = pd.DataFrame(random.normal(size=(22_000, 40))).add_prefix("x")
     names, arm = list(frame), random.choice(["none", "mail"], len(frame))
     outcome = frame["x0"] * (arm == "mail") + random.normal(size=len(frame))
     experiment = experiment_of(frame.assign(arm=arm, y=outcome), names)

@@ -21,8 +21,8 @@ _MOST_NEWTON_STEPS = 60
 
 class _Penalised(Settings):
     # As in scikit-learn's LogisticRegression and Ridge; each is the other's inverse.
-    C: float | None = Field(default=None, gt=0)
-    alpha: float | None = Field(default=None, ge=0)
+    C: float | None = Field(default=None, ge=1e-30)
+    alpha: float | None = Field(default=None, ge=0, le=1e30)
 
     @model_validator(mode="after")
     def _refuse_both(self) -> Self:

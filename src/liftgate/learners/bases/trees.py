@@ -9,6 +9,7 @@ from pydantic import Field
 from liftgate.errors import SettingsError
 from liftgate.learners.bases.task import Examples
 from liftgate.models import Booster, Predictor, Sum
+from liftgate.models.booster import threads_for
 from liftgate.settings import Settings
 
 if TYPE_CHECKING:
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 
 Share = Annotated[float, Field(gt=0, le=1)]
 
-_MOST_VALUES_FOR_ONE_THREAD = 2_000_000
 _FRACTIONS = ("bagging_fraction", "feature_fraction", "feature_fraction_bynode")
 # LightGBM's and scikit-learn's other names for our settings.
 _ALIASES = {
@@ -174,11 +174,10 @@ def grow(examples: Examples, settings: dict[str, Any], rounds: int) -> "lightgbm
         "feature_pre_filter": False,
         "bin_construct_sample_cnt": 10_000,
         "deterministic": True,
+        "force_col_wise": True,
+        "num_threads": threads_for(rows),
         **settings,
     }
-    # Row-wise histograms are quicker, but their rounding depends on the number of threads.
-    is_small = examples.features.size <= _MOST_VALUES_FOR_ONE_THREAD
-    settings |= {"force_row_wise": True, "num_threads": 1} if is_small else {"force_col_wise": True}
     is_even = bool((examples.weight == 1).all())
     try:
         booster = lightgbm.Booster(
