@@ -115,10 +115,11 @@ def main():
                 apart(write_batch_file, source, scenario, rows)
             floor, _ = apart(measure, folder, source, None)
             seconds, peak = apart(measure, folder, source, explore)
+            one_row = 1e3 * apart(latency, folder, scenario)
             limits = f"cap {cap:.0%}, exploring {explore:.0%}" if cap else "none"
             print(
                 f"| {scenario} | {suffix} | {limits} | {floor:.1f} | {seconds:.1f} "
-                f"| {seconds / floor:.2f} | {peak:.2f} | {1e3 * apart(latency, folder, scenario):.2f} |",
+                f"| {seconds / floor:.2f} | {peak:.2f} | {one_row:.2f} |",
                 flush=True,
             )
 

@@ -132,6 +132,17 @@ def test_limits_hold_on_the_whole_file(score, data):
     )
 
 
+def test_an_input_that_changes_between_the_passes_is_refused(policy, score, tmp_path):
+    class Meddler:
+        def map(self, function, items):
+            yield from map(function, items)
+            BATCH[::-1].head(399).to_csv(tmp_path / "in.csv", index=False)
+
+    with pytest.raises(DataError, match="changed while it was scored"):
+        score(policy, BATCH, explore=0.1, workers=Meddler())
+    assert not (tmp_path / "out.csv").exists()
+
+
 def test_a_method_that_only_ranks_writes_scores(score):
     assert "score_Mail" in score(train(method="two_model_ratio"), BATCH)[0]
 

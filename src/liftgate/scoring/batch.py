@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -157,32 +158,39 @@ class _Job:
     def decide_together(self, seed: int | None) -> Iterator[_Decided]:
         """Limits and exploring hold on the whole file, so it is read twice."""
         before = self._stamps()
-        with TemporaryFile() as spilled:
-            sizes: list[int] = []
-            ids = []
+        with TemporaryFile() as scores_file, TemporaryFile() as keys_file:
+            chunks, total = [], 0
             for rows, scores in self._scored():
-                np.save(spilled, scores)
-                ids.append(self._keys(rows, sum(sizes)))
-                sizes.append(len(rows))
-            ends = np.cumsum(sizes)
-            chunks = [slice(end - size, end) for end, size in zip(ends, sizes, strict=True)]
-            keys, gains = np.concatenate(ids), np.empty((ends[-1], len(self.policy.arms)))
-            ids.clear()
+                np.save(scores_file, scores)
+                self._keys(rows, total).tofile(keys_file)
+                chunks.append(slice(total, total := total + len(rows)))
+            del rows, scores
             pa.default_memory_pool().release_unused()
-            spilled.seek(0)
-            for chunk in chunks:
-                gains[chunk] = self.policy.net_gains(np.load(spilled))
-            whole = assign_batch(self.policy, gains, keys, self.explore, seed)
-            del gains, keys
-            spilled.seek(0)
-            again = zip(self.table.chunks(), chunks, sizes, strict=False)
-            for rows, chunk, size in track(again, "Chunks written", len(chunks)):
-                if len(rows) != size:
+            keys_file.seek(0)
+            whole = assign_batch(
+                self.policy,
+                self._gains(scores_file, chunks),
+                np.fromfile(keys_file, np.uint64),
+                self.explore,
+                seed,
+            )
+            scores_file.seek(0)
+            again = zip(self.table.chunks(), chunks, strict=False)
+            for rows, chunk in track(again, "Chunks written", len(chunks)):
+                if len(rows) != chunk.stop - chunk.start:
                     break
                 chances = None if whole.probabilities is None else whole.probabilities[chunk]
-                yield rows, np.load(spilled), Assignment(whole.arm[chunk], chances)
-        if self._stamps() != before or self.people.total() != ends[-1]:
+                yield rows, np.load(scores_file), Assignment(whole.arm[chunk], chances)
+        if self._stamps() != before or self.people.total() != total:
             raise DataError("The input changed while it was scored. Score it once it is complete.")
+
+    def _gains(self, scores_file: IO[bytes], chunks: list[slice]) -> Floats:
+        # Column by column, so that control's zeros are never written and take no memory.
+        gains = np.zeros((chunks[-1].stop, len(self.policy.arms)), order="F")
+        scores_file.seek(0)
+        for chunk in chunks:
+            gains[chunk, 1:] = self.policy.net_gains(np.load(scores_file))[:, 1:]
+        return gains
 
     def _stamps(self) -> list[tuple[int, int]]:
         stats = (file.path.stat() for file in self.table.files)
