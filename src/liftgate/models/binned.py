@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from liftgate.arrays import Features, Floats
+from liftgate.arrays import Features, Floats, Hashes, hash_columns
 from liftgate.models.model import Predictor
 
 CODES = 256
@@ -94,6 +94,26 @@ class Tables(Predictor):
             product = trends[0].take(features[:, one]) * trends[1].take(features[:, other])
             total += product[:, None] * slope
         return total
+
+
+def segment_keys(codes: Codes, features: tuple[int, ...]) -> Hashes:
+    return hash_columns((codes[:, place] for place in features), len(codes))
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup(Predictor):
+    """Outputs for each known combination of some features' codes, and 0 for any other."""
+
+    kind = "lookup"
+    features: tuple[int, ...]
+    # Sorted, with a row of `outputs` for each.
+    keys: Hashes
+    outputs: Floats
+
+    def predict(self, features: Codes) -> Floats:
+        keys = segment_keys(features, self.features)
+        place = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        return np.where((self.keys[place] == keys)[:, None], self.outputs[place], 0.0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from liftgate.errors import StorageError
-from liftgate.models.binned import Binned, Bins, Mixed, Scaled, Tables, WithIndex
+from liftgate.models.binned import Binned, Bins, Lookup, Mixed, Scaled, Tables, WithIndex
 from liftgate.models.booster import Booster
 from liftgate.models.combine import Columns, Contrast, Curve, EachArm, Scores, Sum
 from liftgate.models.estimator import Estimator
@@ -27,6 +27,7 @@ _PREDICTORS: tuple[type[Predictor], ...] = (
     Encoding,
     Estimator,
     Linear,
+    Lookup,
     Mixed,
     Question,
     Scaled,
