@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from joblib import parallel_config
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.base import BaseEstimator, ClassifierMixin
 from threadpoolctl import threadpool_limits
@@ -76,7 +77,7 @@ def _causalml(letter):
         else:
             learner = kind(outcome_learner=outcome_model, effect_learner=effect_model)
         if letter == "R":
-            learner.random_state, learner.cv_n_jobs = 0, 1
+            learner.random_state = 0
 
         def against_control(rows):
             pairs = enumerate(shares[1:] / (shares[1:] + shares[0]), start=1)
@@ -140,7 +141,11 @@ def run_peer(name: str, setting: str, task: Task) -> Result:
     train, test = _as_numbers(task)
     arm = pd.Index(list(task.shares)).get_indexer(task.train["arm"].astype(str))
     outcome, shares = task.train["y"].to_numpy(float), np.array(list(task.shares.values()))
-    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+    with (
+        threadpool_limits(1),
+        parallel_config("sequential"),
+        warnings.catch_warnings(action="ignore"),
+    ):
         start = time.process_time()
         predict = PEERS[name](train, arm, outcome, shares, SETTINGS[setting])
         seconds = time.process_time() - start

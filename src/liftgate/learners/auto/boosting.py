@@ -1,7 +1,7 @@
-"""The boosted members. Each fold stops early, and the stored member averages the folds."""
+"""The boosted members. The folds choose the number of rounds."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from liftgate.learners.auto.groups import Groups, Member, Target, predict_rows
-from liftgate.learners.auto.growing import Grown, Lesson
+from liftgate.learners.auto.growing import NO_ROWS, Grown, Lesson
 from liftgate.models import Sum
 from liftgate.models.booster import threads_for
 from liftgate.workers import Workers
@@ -35,10 +35,8 @@ class Growth:
     least_surprise: float = 0.0
 
 
-def fit_boosted(
-    groups: Groups, target: Target, growth: Growth, workers: Workers, average: bool = True
-) -> Member | None:
-    """None if no tree helps. Without `average` one fold's trees are stored, which is quicker."""
+def fit_boosted(groups: Groups, target: Target, growth: Growth, workers: Workers) -> Member | None:
+    """None if no tree helps."""
     folds, outputs = _merged_folds(groups), target.total.shape[1]
     to_people = groups.people.sum() / target.weight.sum()
     weight = (target.weight * to_people).astype(np.float32)
@@ -60,15 +58,18 @@ def fit_boosted(
         longest = max(len(fold.gains) for fold in grown)
         gains = [np.pad(fold.gains, (0, longest - len(fold.gains)), "edge") for fold in grown]
         overall = np.sum(gains, axis=0)
-        if overall.argmax() == 0:
+        if (best := int(overall.argmax())) == 0:
             continue
         for fold, rows, own in zip(grown, folds, gains, strict=True):
             # Stopping where this fold looks best would flatter the member in the stack.
             if rounds := int((overall - own).argmax()):
                 predicted = predict_rows(fold.first(rounds), groups.codes[rows])
                 out_of_fold[rows, output] = predicted[:, 0]
-        stored = grown if average else grown[-1:]
-        parts += [fold.first(int(overall.argmax())) for fold in stored]
+        # One model of all rows predicts quicker than many folds. Two folds are not worth a refit.
+        stored = grown
+        if len(folds) > 2:
+            stored = list(_grow_folds(replace(lesson, rounds=best), [NO_ROWS], workers))
+        parts += [fold.first(best) for fold in stored]
         directions += [tuple((np.eye(outputs)[output] / len(stored)).tolist())] * len(stored)
     return Member(Sum(tuple(parts), tuple(directions)), out_of_fold) if parts else None
 

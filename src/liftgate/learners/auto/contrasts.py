@@ -14,6 +14,8 @@ from liftgate.learners.auto.groups import Groups, Target
 from liftgate.learners.auto.screening import Screened
 from liftgate.learners.auto.shrinkage import Shape
 
+_SURE = 0.95
+
 
 @dataclass(frozen=True, eq=False)
 class Contrasts:
@@ -88,8 +90,12 @@ class Contrasts:
         belief, term = judged.prior.update(judged.evidence), judged.prior.term
         alone = self.of_arms(np.eye(len(self.shares)))
         usual = alone.T @ alone + np.outer(alone[0], alone[0])
+        # Between directions that tie, rounding error would choose.
+        usual += np.diag(np.linspace(0.02, 0, size)) * np.trace(usual) / size
         lengths = np.sqrt(sum_by(term, (belief.mean**2).sum(axis=1)))
-        votes = belief.mean * (belief.inclusion / np.maximum(lengths, 1e-150))[term, None]
+        # All folds share the turn, so turning towards noise would make it look like signal.
+        is_sure = (belief.inclusion > _SURE)[term]
+        votes = belief.mean[is_sure] / lengths[term[is_sure], None]
         average = self.of_arms(averages)
         doubt = 4 * size * judged.prior.smallest
         variances, rotation = np.linalg.eigh(

@@ -1,5 +1,6 @@
 """LightGBM on one fold: in one process, or spread over a Dask cluster's workers."""
 
+import warnings
 from dataclasses import dataclass
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from liftgate.models.binned import Codes
 if TYPE_CHECKING:
     from distributed import Client
 
+NO_ROWS = slice(0, 0)
 _PARTITION_ROWS = 250_000
 
 
@@ -21,7 +23,7 @@ _PARTITION_ROWS = 250_000
 class Grown:
     text: str
     # The held-out loss that each number of rounds saves, from none up.
-    gains: Floats
+    gains: list[float]
 
     def first(self, rounds: int) -> Booster:
         import lightgbm
@@ -33,7 +35,7 @@ class Grown:
 
 @dataclass(frozen=True, eq=False)
 class Lesson:
-    """One output to learn. Each method learns it without some rows, and checks it on them."""
+    """One output to learn. It is learned without the held-out rows, if any, and checked on them."""
 
     codes: Codes
     label: NDArray[np.float32]
@@ -58,6 +60,8 @@ class Lesson:
         training = lightgbm.Dataset(
             codes, label, weight=weight, categorical_feature=self.categorical, params=settings
         )
+        if held_out == NO_ROWS:
+            return Grown(lightgbm.train(settings, training, self.rounds).model_to_string(), [0.0])
         booster = lightgbm.Booster(settings, training)
         codes, label, weight = (column[held_out] for column in columns)
         booster.add_valid(training.create_valid(codes, label, weight, params=settings), "held out")
@@ -65,7 +69,7 @@ class Lesson:
         people = weight.sum(dtype=np.float64)
         while self._is_improving(gains) and not booster.update():
             gains.append(start - people * booster.eval_valid()[0][2])
-        return Grown(booster.model_to_string(), np.array(gains))
+        return Grown(booster.model_to_string(), gains)
 
     def grow_across(self, client: "Client", held_out: slice) -> Grown:
         """Each worker holds a share of the rows, and they add up their histograms."""
@@ -77,13 +81,17 @@ class Lesson:
             client=client, n_estimators=self.rounds, seed=held_out.start, **settings
         )
         codes, label, weight = self._scatter(client, held_out)
-        regressor.fit(codes, label, sample_weight=weight, categorical_feature=self.categorical)
+        with warnings.catch_warnings():
+            # It warns of its own default.
+            warnings.filterwarnings("ignore", "Parameter n_jobs will be ignored")
+            regressor.fit(codes, label, sample_weight=weight, categorical_feature=self.categorical)
         booster, checked = regressor.booster_, self.codes[held_out].astype(np.float32)
         start, gains, predicted = self._loss(held_out, 0.0), [0.0], np.zeros(len(checked))
-        while self._is_improving(gains) and len(gains) <= booster.current_iteration():
+        trees = booster.current_iteration() if len(checked) else 0
+        while self._is_improving(gains) and len(gains) <= trees:
             predicted += booster.predict(checked, start_iteration=len(gains) - 1, num_iteration=1)
             gains.append(start - self._loss(held_out, predicted))
-        return Grown(booster.model_to_string(), np.array(gains))
+        return Grown(booster.model_to_string(), gains)
 
     def _scatter(self, client: "Client", held_out: slice) -> list[Any]:
         """The training rows as Dask arrays, dealt evenly among the workers."""

@@ -8,6 +8,7 @@ from liftgate.arrays import Floats
 from liftgate.experiment import Experiment
 from liftgate.learners.auto.boosting import HUGE_GROUPS, MANY_GROUPS, Growth, fit_boosted
 from liftgate.learners.auto.contrasts import Contrasts
+from liftgate.learners.auto.crosses import fit_crosses
 from liftgate.learners.auto.groups import Groups, Member, Target
 from liftgate.learners.auto.outcome import Residuals
 from liftgate.learners.auto.screening import screen
@@ -19,8 +20,8 @@ from liftgate.models.binned import Scaled
 from liftgate.progress import track
 from liftgate.workers import Workers
 
-# The weight that trees are expected to earn, before the folds have their say.
-_TREES_WEIGHT = 0.3
+# The weight that trees or segments are expected to earn, before the folds have their say.
+_FLEXIBLE_WEIGHT = 0.3
 _LEAST_SURPRISE = 6.0
 # Effects are taken to be the same for all when the log Bayes factor of every smooth member, and
 # the standard errors by which the blend beats a constant out of fold, are both below these.
@@ -72,7 +73,7 @@ class Problem:
         # With many people the blend's misfit outweighs the noise, and larger trees can find it.
         leaves = int(np.clip(np.sqrt(self._people) / 40, 4, 48))
         if trees := self._trees(left, leaves):
-            (weight,), lead = stack(self.groups, self._scaled(left, 0), [trees], [_TREES_WEIGHT])
+            (weight,), lead = stack(self.groups, self._scaled(left, 0), [trees], [_FLEXIBLE_WEIGHT])
             if lead >= _LEAST_RESIDUAL_LEAD:
                 members["residual_trees"], weights["residual_trees"] = trees, weight
         return members, weights
@@ -87,10 +88,13 @@ class Problem:
         for name, power in track(powers.items(), "smooth members", len(powers)):
             members[name], found = self._smooth(target, power)
             support = max(support, found)
-        expected = [(1 - _TREES_WEIGHT) / len(members)] * len(members)
+        expected = [(1 - _FLEXIBLE_WEIGHT) / len(members)] * len(members)
         if len(self.groups) < HUGE_GROUPS and (trees := self._trees(target, leaves=8)):
             members["trees"] = trees
-            expected.append(_TREES_WEIGHT)
+            expected.append(_FLEXIBLE_WEIGHT)
+        if crosses := fit_crosses(self.groups, self._scaled(target, 0.5)):
+            members["segments"] = self._unscaled(crosses, 0.5)
+            expected.append(_FLEXIBLE_WEIGHT)
         expected = [weight / sum(expected) for weight in expected]
         weights, lead = stack(self.groups, self._scaled(target, 0), [*members.values()], expected)
         if support < _LEAST_SUPPORT and lead < _LEAST_LEAD:

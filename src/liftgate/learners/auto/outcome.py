@@ -67,7 +67,7 @@ def fit_baseline(experiment: Experiment, groups: Groups, workers: Workers) -> Me
         patience=4,
         leaf_people=max(10.0, np.sqrt(experiment.rows) / 4),
     )
-    trees = fit_boosted(indexed, target, growth, workers, average=False)
+    trees = fit_boosted(indexed, target, growth, workers)
     if trees is None:
         return smooth
     both = Sum((smooth.predictor, trees.predictor), (1.0, 1.0))

@@ -1,0 +1,137 @@
+import numpy as np
+import pandas as pd
+import pytest
+from threadpoolctl import threadpool_limits
+
+import liftgate
+from liftgate.simulate import SCENARIOS, simulate
+
+
+def fit(frame, features, control="control", policy=None, **data):
+    experiment = liftgate.Experiment.from_frame(
+        frame, treatment="arm", control=control, outcome="y", features=features, **data
+    )
+    return liftgate.fit(experiment, method="auto", **(policy or {}))
+
+
+def fit_scenario(name, rows, seed=0):
+    scenario = SCENARIOS[name]
+    shares = dict(zip(scenario.arms, scenario.shares, strict=True))
+    return fit(simulate(name, rows, seed), scenario.features, scenario.arms[0], shares=shares)
+
+
+def regret(policy, people):
+    means = people[[f"mean_{arm}" for arm in policy.arms]].to_numpy()
+    chosen = pd.Index(policy.arms).get_indexer(policy.assign(people))
+    best = means.max(axis=1).mean()
+    return (best - means[np.arange(len(means)), chosen].mean()) / (best - means.mean())
+
+
+def bell_curves(random, rows, features=4):
+    return pd.DataFrame(random.normal(size=(rows, features))).add_prefix("x")
+
+
+@pytest.mark.parametrize("name", ["small_trial", "many_features", "loud_baseline", "interactions"])
+def test_regret_is_low(name):
+    policy = fit_scenario(name, SCENARIOS[name].default_rows, seed=11)
+    assert regret(policy, simulate(name, 5_000, seed=12, truth=True)) < 0.2
+
+
+def test_scores_are_calibrated_effects():
+    policy, people = fit_scenario("campaign", 40_000), simulate("campaign", 9_000, 1, truth=True)
+    assert policy.details["members"]["proportional"] > 0
+    for arm, scores in policy.score(people).items():
+        effects = people[f"mean_{arm}"] - people["mean_none"]
+        assert np.polyfit(scores, effects, 1)[0] == pytest.approx(1, abs=0.15)
+        assert scores.mean() == pytest.approx(effects.mean(), abs=0.015)
+
+
+def test_with_no_signal_it_is_the_best_single_arm():
+    constant = 0
+    for seed in range(10):
+        random = np.random.default_rng(seed)
+        frame, treated = bell_curves(random, 3_000), random.random(3_000) < 0.5
+        frame["arm"] = np.where(treated, "treated", "control")
+        frame["y"] = frame["x0"] + 0.3 * treated + random.normal(size=3_000)
+        policy = fit(frame, ["x0", "x1", "x2", "x3"])
+        assert (policy.assign(frame) == "treated").mean() > 0.98
+        constant += policy.details["members"] == {}
+    assert constant >= 5
+
+
+def test_trees_find_what_no_smooth_term_can():
+    random = np.random.default_rng(0)
+    frame, treated = bell_curves(random, 12_000), random.random(12_000) < 0.5
+    helped = (frame["x0"] > 0) & (frame["x1"].abs() < 0.7) & (frame["x2"] > -0.5)
+    frame["arm"] = np.where(treated, "treated", "control")
+    frame["y"] = (treated - 0.5) * (2 * helped - 0.5) + random.normal(size=12_000)
+    policy = fit(frame, ["x0", "x1", "x2", "x3"])
+    assert policy.details["members"]["trees"] > 0.5
+    assert ((policy.assign(frame) == "treated") == helped).mean() > 0.97
+
+
+def test_many_people_resolve_an_effect_for_every_segment():
+    random = np.random.default_rng(0)
+    effects, codes = random.normal(size=(8, 8, 8)), random.integers(8, size=(3, 200_000))
+    frame, treated = pd.DataFrame(codes.T).add_prefix("x"), random.random(200_000) < 0.5
+    frame["arm"] = np.where(treated, "treated", "control")
+    frame["y"] = (treated - 0.5) * effects[*codes] + random.normal(size=200_000)
+    policy = fit(frame, ["x0", "x1", "x2"])
+    assert policy.details["members"]["segments"] > 0.5
+    # A segment's own difference in means has a standard error of 0.1.
+    error = policy.score(frame[:2_000])["treated"] - effects[*codes[:, :2_000]]
+    assert error.std() < 0.12
+
+
+def test_a_log_with_little_exploration_is_not_confounded():
+    random = np.random.default_rng(0)
+    frame = bell_curves(random, 30_000)
+    chance = np.where(frame["x0"] > 0, 0.95, 0.05)
+    treated = random.random(30_000) < chance
+    frame["arm"] = np.where(treated, "treated", "control")
+    frame["chance"] = np.where(treated, chance, 1 - chance)
+    frame["y"] = 3 * np.sign(frame["x0"]) + 0.5 * frame["x1"] * treated + random.normal(size=30_000)
+    policy = fit(frame, ["x0", "x1", "x2", "x3"], propensity="chance")
+    assert np.sqrt(((policy.score(frame)["treated"] - 0.5 * frame["x1"]) ** 2).mean()) < 0.12
+
+
+def test_luck_shared_within_clusters_is_not_an_effect():
+    random = np.random.default_rng(0)
+    villages = bell_curves(random, 200).assign(
+        village=range(200), arm=["control", "treated"] * 100, luck=random.normal(size=200)
+    )
+    frame = villages.loc[villages.index.repeat(50)]
+    frame = frame.assign(y=frame["luck"] + random.normal(size=len(frame)))
+    policy = fit(frame, ["x0", "x1", "x2", "x3"], cluster="village")
+    # An effect measured on half of the villages has a standard error of 0.2.
+    assert policy.score(villages)["treated"].std() < 0.2
+
+
+def test_threads_change_no_score():
+    people, scores = simulate("segments", 500, seed=1), []
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            scores.append(fit_scenario("segments", 25_000).score(people))
+    pd.testing.assert_frame_equal(*scores, check_exact=True)
+
+
+def test_a_person_scores_the_same_alone_and_with_gaps():
+    policy, people = fit_scenario("campaign", 8_000), simulate("campaign", 40, seed=1)
+    people = people.astype({"channel": str, "orders": float})
+    people.loc[0, "channel"], people.loc[1, "orders"] = "post", np.nan
+    alone = pd.concat(policy.score(people.iloc[[row, 39]])[:1] for row in range(40))
+    pd.testing.assert_frame_equal(alone, policy.score(people), check_exact=True)
+    assert np.isfinite(alone).all(axis=None)
+
+
+def test_the_colon_trial_gives_most_patients_the_better_therapy(public_data):
+    frame = pd.read_csv(public_data / "colon.csv").query("etype == 2")
+    features = "sex age obstruct perfor adhere nodes differ extent surg".split()
+    shares = []
+    for seed in range(10):
+        experiment = liftgate.Experiment.from_frame(
+            frame, treatment="rx", control="Obs", outcome="status", features=features, seed=seed
+        )
+        policy = liftgate.fit(experiment.split()[0], outcome_value=-1)
+        shares.append((policy.assign(frame) == "Lev+5FU").mean())
+    assert sum(share > 0.5 for share in shares) >= 9

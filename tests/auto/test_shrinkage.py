@@ -1,0 +1,48 @@
+"""The sparse regression, against least squares and against known coefficients."""
+
+import numpy as np
+import pytest
+
+from liftgate.learners.auto.shrinkage import ONE_OUTPUT, Equations, Evidence, Prior, Shape, solve
+
+ROWS, COLUMNS = 2_000, 40
+
+
+def solved(coefficients, shape=ONE_OUTPUT, seed=0):
+    """The shrunk coefficients, those of least squares, and the support."""
+    random = np.random.default_rng(seed)
+    design = 0.8 * random.normal(size=(ROWS, COLUMNS)) + 0.6 * random.normal(size=(ROWS, 1))
+    outcome = design @ coefficients + random.normal(size=(ROWS, coefficients.shape[1]))
+    gram, moment, noise = design.T @ design, design.T @ outcome, (outcome**2).mean()
+    every, ones = np.arange(COLUMNS), np.ones(COLUMNS)
+    prior = Prior(every, ones, np.zeros(COLUMNS, dtype=int), shape, noise / ROWS, noise)
+    alone = Evidence(moment / ROWS, np.full(moment.shape, ROWS / noise))
+    shrunk, support = solve(Equations(every, gram, moment, noise, ones, ROWS), prior, alone)
+    return shrunk, np.linalg.solve(gram, moment), support
+
+
+def test_large_dense_coefficients_are_those_of_least_squares():
+    shrunk, plain, support = solved(np.random.default_rng(1).normal(size=(COLUMNS, 1)))
+    assert shrunk == pytest.approx(plain, abs=0.02)
+    assert support > 100
+
+
+def test_sparse_coefficients_are_found_among_correlated_columns():
+    truth = 0.3 * (np.arange(COLUMNS) < 2)[:, None]
+    shrunk, plain, _ = solved(truth)
+    assert ((shrunk - truth) ** 2).sum() < ((plain - truth) ** 2).sum() / 5
+
+
+def test_noise_alone_gets_no_support():
+    shrunk, plain, support = solved(np.zeros((COLUMNS, 1)))
+    assert support < 1
+    assert (shrunk**2).sum() < (plain**2).sum() / 20
+
+
+def test_terms_that_act_on_one_arm_lose_the_other_arms_noise():
+    directions = np.linalg.qr(np.random.default_rng(2).normal(size=(6, 6))).Q
+    truth = np.zeros((COLUMNS, 6))
+    truth[:12] = 0.3 * np.vstack([directions, -directions])
+    known, _, _ = solved(truth, Shape(np.ones(6), directions))
+    unknown, _, _ = solved(truth, Shape(np.ones(6), np.eye(6)))
+    assert ((known - truth) ** 2).sum() < ((unknown - truth) ** 2).sum() / 2
