@@ -110,3 +110,14 @@ def test_under_a_cap_it_finds_the_keenest_though_everybody_gains():
     capped = liftgate.fit(experiment, method="policy_tree", max_share=0.25).assign(frame) == "mail"
     assert capped.mean() == pytest.approx(0.25, abs=0.01)
     assert (age[capped] >= 7).all()
+
+
+def test_a_rule_keeps_only_the_tighter_of_two_bounds():
+    frame = pd.DataFrame({"age": np.arange(600) // 200, "arm": ["none", "mail"] * 300})
+    frame["y"] = (frame["arm"] == "mail") * np.where(frame["age"] == 1, -1.0, 1.0)
+    rules = liftgate.fit(experiment_of(frame, ["age"]), method="policy_tree").details["rules"]
+    assert [rule.partition(":")[0] for rule in rules] == [
+        "If age <= 0",
+        "If age > 0 and age <= 1",
+        "If age > 1",
+    ]

@@ -23,7 +23,7 @@ def describe(
         )
         share = people[members].sum() / people.sum()
         rules.append(
-            f"If {' and '.join(conditions)}: give {action} ({share:.1%} of people)"
+            f"If {' and '.join(conditions.values())}: give {action} ({share:.1%} of people)"
             if conditions
             else f"Everybody: give {action}"
         )
@@ -32,9 +32,9 @@ def describe(
 
 def _leaves(
     tree: Predictor, experiment: Experiment, features: Features, members: Flags
-) -> Iterator[tuple[list[str], Flags]]:
+) -> Iterator[tuple[dict[object, str], Flags]]:
     if not isinstance(tree, Branch):
-        yield [], members
+        yield {}, members
         return
     question = tree.question
     feature, answers = experiment.schema.features[question.feature], question.answers(features)
@@ -46,8 +46,10 @@ def _leaves(
         else:
             condition = _condition(question, feature, answer)
             condition += " (or missing)" if missing.any() else ""
+        # A later bound on the same side of the same number is tighter, and takes this one's place.
+        key = question if question.threshold is None else (question.feature, answer)
         for conditions, leaf in _leaves(side, experiment, features, inside):
-            yield [condition, *conditions], leaf
+            yield {key: condition} | conditions, leaf
 
 
 def _condition(question: Question, feature: Feature, answer: bool) -> str:
