@@ -69,4 +69,6 @@ def retrain(project: str = ".", push: bool = False) -> State[Any]:
             notify(folder, "failed", str(error))
             raise
     # A losing challenger is a normal result, so it is a kind of Completed.
-    return Completed(name=decision["status"].capitalize(), message=decision["reason"])
+    return Completed(
+        name=decision["status"].capitalize(), message=decision["reason"], data=decision
+    )

@@ -6,8 +6,9 @@ known, so a poor baseline costs precision but never causes bias.
 
 import numpy as np
 
-from liftgate.arrays import Features, Floats, Integers, hash_columns, sum_by
+from liftgate.arrays import Features, Floats, Integers, sum_by
 from liftgate.experiment import Experiment
+from liftgate.experiment.grouping import distinct, hash_rows
 
 _FOLDS = 3
 # More groups barely sharpen the baseline. Estimates still count every row.
@@ -25,10 +26,9 @@ def residuals(experiment: Experiment) -> tuple[Floats, Floats]:
     keys = [*cells.features.T, cells.stratum]
     if cells.unit is not None:
         keys.append(cells.unit % np.uint64(_FOLDS))
-    hashes, example, group = np.unique(
-        hash_columns(keys, len(cells)), return_index=True, return_inverse=True
-    )
-    fold = (hashes if cells.unit is None else cells.unit[example]) % np.uint64(_FOLDS)
+    hashes = hash_rows(keys, len(cells))
+    example, group = distinct(hashes)
+    fold = (hashes if cells.unit is None else cells.unit)[example] % np.uint64(_FOLDS)
     people = sum_by(group, cells.count)
     group_mean = sum_by(group, cells.count * outcome) / people
     features = np.column_stack([cells.features[example], cells.stratum[example].astype(np.float32)])

@@ -82,7 +82,9 @@ class Rewards:
         # The rounding error in a contrast's sum must not let a huge baseline through.
         total = np.round(weights.sum(axis=1), 12)
         modelled = total * self.baseline + np.einsum("ca,a->c", weights, self.arm_offsets)
-        return modelled + slope * self.residual, slope**2 * self.squares
+        # Within a cell, outcome and residual are linear in each other, so their spreads add.
+        spread = total * np.sqrt(cells.squares) + (slope - total) * np.sqrt(self.squares)
+        return modelled + slope * self.residual, spread**2
 
     def estimate(self, weights: Floats) -> Estimate:
         return self.experiment.average(*self.moments(weights))

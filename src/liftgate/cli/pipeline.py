@@ -13,18 +13,14 @@ def run() -> None:
     _quiet_prefect()
     from liftgate.flows.pipeline import retrain
     from liftgate.flows.server import any_server
-    from liftgate.stages.decision import read_decision
 
     with any_server():
         try:
-            retrain(str(project.root))
+            decision = retrain(str(project.root))
         except LiftgateError:
-            decision = read_decision(project)
-            if decision is None or decision["status"] != "failed":
-                raise
             # The stage has just printed the reason.
-            sys.exit("\n".join(line for line in decision["summary"] if line != decision["reason"]))
-    print("", *(read_decision(project) or {})["summary"], sep="\n")
+            sys.exit("The run failed, and the champion is unchanged. Report: reports/report.html")
+    print("", *decision["summary"], sep="\n")
 
 
 def compare() -> None:

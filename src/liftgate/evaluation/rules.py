@@ -10,6 +10,8 @@ from liftgate.arrays import Floats
 from liftgate.errors import DataError
 from liftgate.experiment import Experiment
 from liftgate.experiment.labels import find_label
+from liftgate.experiment.rows import column_key
+from liftgate.experiment.settings import ASSIGNED_ARM
 
 # A function from rows to their arms, or the arms themselves.
 Rule = Callable[[pd.DataFrame], ArrayLike] | ArrayLike
@@ -19,16 +21,13 @@ def follow(rules: Sequence[Rule], holdout: Experiment) -> tuple[Experiment, list
     """`holdout` with its cells split by each rule's choice, and each rule's shares of them."""
     if not rules:
         return holdout, []
-    rows, settings = holdout.to_frame(), holdout.settings
-    choices = {
-        f"liftgate rule {number}": _choices(rule, rows, holdout)
-        for number, rule in enumerate(rules)
-    }
-    # Every row of the holdout is evaluated, so it needs no second split.
+    (frame, kept), settings = holdout.source_rows(), holdout.settings
+    choices = {f"liftgate rule {number}": np.zeros(len(frame)) for number in range(len(rules))}
+    for rule, column in zip(rules, choices.values(), strict=True):
+        column[kept] = _choices(rule, frame[kept], holdout)
     data = settings.model_dump() | {"features": [*settings.features, *choices]}
-    split = Experiment.from_frame(rows.assign(**choices), **data)
-    if split.arms != holdout.arms:
-        raise DataError(f"Not every arm of {holdout.arms} occurs among these {len(rows):,} rows.")
+    whole = Experiment.from_frame(frame.assign(**choices), buckets=holdout.buckets, **data)
+    split = whole.where(np.isin(whole.cells.bucket, holdout.cells.bucket))
     picked = split.cells.features[:, len(settings.features) :].astype(np.int64)
     return split, [np.eye(len(split.arms))[column] for column in picked.T]
 
@@ -37,8 +36,8 @@ def _choices(rule: Rule, rows: pd.DataFrame, holdout: Experiment) -> Floats:
     if callable(rule):
         # What happened in the experiment is not known when a rule is applied.
         settings = holdout.settings
-        hidden = [settings.outcome, settings.treatment, "assigned_arm"]
-        rule = rule(rows.drop(columns=hidden, errors="ignore"))
+        hidden = set(map(column_key, (settings.outcome, settings.treatment, ASSIGNED_ARM)))
+        rule = rule(rows.loc[:, [column_key(str(name)) not in hidden for name in rows]])
     if isinstance(rule, pd.Series) and not rule.index.equals(rows.index):
         if not rule.index.is_unique:
             raise DataError("The assignments' index repeats, so they cannot be matched to rows.")

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from liftgate.arrays import Floats, hash_columns
+from liftgate.arrays import Floats
 from liftgate.estimate import Estimate
 from liftgate.evaluation.contrast import contrast, over_control, pooled
+from liftgate.experiment.grouping import distinct, hash_rows
 from liftgate.policy import Economics
 from liftgate.policy.threshold import at_price
 from liftgate.rewards import Rewards
@@ -39,11 +40,8 @@ def spend_curve(
     if not has_costs(economics):
         spending = Economics(economics.outcome_value, (0.0, *[1.0] * (arms - 1)))
     thresholds = [at_price(gains, count, spending, p)[0] for p in _prices(gains, count, spending)]
-    path = hash_columns(
-        (picked for threshold in thresholds for picked in threshold.picks(gains, spending)),
-        len(gains),
-    )
-    _, example, kind = np.unique(path, return_index=True, return_inverse=True)
+    picks = [picked for threshold in thresholds for picked in threshold.picks(gains, spending)]
+    example, kind = distinct(hash_rows(picks, len(gains)))
     rewards, group = pooled(rewards, kind)
     gains, count = gains[example][group], rewards.experiment.cells.count
     average_gains = economics.net_gains(average_effects)

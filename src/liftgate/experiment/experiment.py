@@ -8,15 +8,18 @@ import numpy as np
 import pandas as pd
 
 from liftgate.arrays import Flags, Floats, Integers, sum_by
+from liftgate.errors import DataError
 from liftgate.estimate import Estimate
 from liftgate.experiment.audit import Audit
 from liftgate.experiment.buckets import Buckets
 from liftgate.experiment.cells import Cells
 from liftgate.experiment.design import Design
 from liftgate.experiment.grouping import distinct, hash_rows
-from liftgate.experiment.rows import require_frame
+from liftgate.experiment.labels import hash_labels
+from liftgate.experiment.rows import Rows, column_key, require_frame
 from liftgate.experiment.schema import Schema
 from liftgate.experiment.settings import DataSettings
+from liftgate.experiment.spelling import Spelling
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,8 @@ class Experiment:
     # People who were given an arm but have no outcome. Only validation looks at them.
     lost: Cells | None = None
     audit: Audit = field(default_factory=Audit)
+    # What `from_frame` was given.
+    source: pd.DataFrame | None = None
 
     @classmethod
     def from_frame(
@@ -53,7 +58,9 @@ class Experiment:
         from liftgate.experiment.building import FrameSource, build
 
         settings = DataSettings.parse(data, "data")
-        return build(FrameSource(require_frame(frame), settings), settings, buckets)
+        # A shallow copy costs nothing, and later changes to the caller's frame do not reach it.
+        source = require_frame(frame).copy(deep=False)
+        return replace(build(FrameSource(source, settings), settings, buckets), source=source)
 
     def __repr__(self) -> str:
         return f"<Experiment: {self.rows:,} rows in {len(self.cells):,} cells, arms {self.arms}>"
@@ -102,7 +109,21 @@ class Experiment:
     def where(self, keep: Flags) -> "Experiment":
         """The cells that `keep` marks, with any observed shares counted afresh."""
         cells = self.cells.take(keep)
-        return replace(self, cells=cells, design=self.design.fitted_to(cells), lost=None)
+        return replace(self, cells=cells, design=self.design.narrowed_to(cells), lost=None)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The rows of the original frame that fell on this side of the split."""
+        frame, kept = self.source_rows()
+        return frame[kept]
+
+    def source_rows(self) -> tuple[pd.DataFrame, Flags]:
+        """The original frame, and which of its rows are in this experiment's buckets."""
+        if self.source is None:
+            raise DataError("This experiment keeps no rows. Make it with Experiment.from_frame.")
+        key = self.settings.cluster or self.settings.id
+        rows = Rows.of(self.source, lambda name: column_key(name) == column_key(key or ""))
+        keys = rows.keys() if key is None else hash_labels(rows.column(key, "", Spelling()).values)
+        return self.source, np.isin(self.buckets.deal(keys), self.cells.bucket)
 
     def split(self) -> tuple["Experiment", "Experiment"]:
         """The training rows and the holdout."""

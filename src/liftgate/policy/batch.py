@@ -1,13 +1,16 @@
 """Whole people from fractional shares: a batch never exceeds its budget or cap."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
+import pandas as pd
 
-from liftgate.arrays import Floats, Hashes, Integers, hash_columns, mix, uniform
+from liftgate.arrays import Floats, Hashes, Integers, mix, uniform
 from liftgate.errors import SettingsError
+from liftgate.experiment.grouping import hash_rows, members
 from liftgate.policy.economics import Economics
 from liftgate.policy.threshold import ROUNDING, Threshold
 
@@ -25,8 +28,16 @@ class Allocator(Protocol):
 @dataclass(frozen=True, eq=False)
 class Assignment:
     arm: Integers
-    # When exploring, each row's chance of every arm, rows × arms.
-    probabilities: Floats | None = None
+    # When exploring: the chance of every arm for each kind of row, and each row's kind.
+    chances: tuple[Floats, Integers] | None = None
+
+    @property
+    def probabilities(self) -> Floats | None:
+        """Rows × arms."""
+        return None if self.chances is None else self.chances[0][self.chances[1]]
+
+    def part(self, rows: slice) -> "Assignment":
+        return Assignment(self.arm[rows], self.chances and (self.chances[0], self.chances[1][rows]))
 
 
 def tie_draws(keys: Hashes) -> Floats:
@@ -41,31 +52,34 @@ def assign_batch(
     if not 0 <= explore <= 1:
         raise SettingsError(f"The share to explore must be between 0 and 1, not {explore:g}.")
     if not len(gains):
-        return Assignment(np.zeros(0, dtype=np.int16), gains.copy() if explore else None)
+        return Assignment(np.zeros(0, dtype=np.int16))
     if explore:
         return _explore(policy, gains, keys, explore, seed)
     if not policy.economics.is_limited:
         return Assignment(policy.threshold.picks(gains, policy.economics)[0])
-    return Assignment(_plan(policy.threshold, gains, policy.economics, tie_draws(keys))[0])
+    return Assignment(
+        _plan(policy.threshold, gains, policy.economics, lambda t: tie_draws(keys[t]))[0]
+    )
 
 
 def _plan(
-    threshold: Threshold, gains: Floats, economics: Economics, draws: Floats
+    threshold: Threshold, gains: Floats, economics: Economics, draws: Callable[[Integers], Floats]
 ) -> tuple[Integers, Integers, Floats]:
-    """Each row's arm and kind, and each kind's share of every arm. Rows of a kind are tied."""
+    """Each row's arm and kind, and each kind's share of every arm. Rows of a kind are tied,
+    and those with the lowest `draws` are treated first."""
     rows, arms = gains.shape
     economics = replace(economics, max_share=_whole(economics.cap * rows) / rows)
-    threshold = threshold.tightened(gains, np.ones(rows), economics)
+    threshold = threshold.tightened(gains, np.broadcast_to(1.0, rows), economics)
     picks = threshold.picks(gains, economics)
-    _, example, kind, size = np.unique(
-        hash_columns(picks, rows), return_index=True, return_inverse=True, return_counts=True
-    )
-    people = _round(threshold.shares_of(picks[:, example], arms) * size[:, None], size, economics)
-    control_last = np.roll(np.arange(arms, dtype=np.int16), -1)
-    arm = np.empty(rows, dtype=np.int16)
-    arm[np.lexsort((draws, kind))] = np.repeat(
-        np.tile(control_last, len(size)), people[:, control_last].ravel()
-    )
+    kind = pd.factorize(hash_rows(list(picks), rows))[0].astype(np.int32)
+    size = np.bincount(kind)
+    shares = threshold.shares_of(picks[:, members(kind, len(size))], arms)
+    people = _round(shares * size[:, None], size, economics)
+    arm = people.argmax(axis=1).astype(np.int16)[kind]
+    control_last = np.roll(np.arange(arms), -1)
+    for divided in np.flatnonzero(people.max(axis=1) < size):
+        tied = np.flatnonzero(kind == divided)
+        arm[tied[np.argsort(draws(tied))]] = np.repeat(control_last, people[divided, control_last])
     return arm, kind, people / size[:, None]
 
 
@@ -100,18 +114,18 @@ def _explore(
     rows, arms = gains.shape
     explored = max(1, round(share * rows))
     # The batch is part of the seed, so a scheduled command with one seed still draws afresh.
-    content = int(hash_columns([keys, gains[:, -1]], rows).sum(dtype=np.uint64))
+    content = int(hash_rows([keys, gains[:, -1]], rows).sum(dtype=np.uint64))
     random = np.random.default_rng(None if seed is None else [seed, content])
     remaining = _after_exploring(policy.economics, rows, explored)
-    arm, kind, planned = _plan(policy.threshold, gains, remaining, random.random(rows))
+    arm, kind, planned = _plan(policy.threshold, gains, remaining, lambda t: random.random(len(t)))
     # Evenly spaced along the planned arms: every row has the same chance, and the sample relieves
     # each arm of its share of people, to within one. So nothing needs trimming afterwards.
     shuffled = random.permutation(rows)
-    by_arm = shuffled[np.argsort(arm[shuffled], kind="stable")]
-    sample = by_arm[(np.arange(explored) * rows + random.integers(rows)) // explored]
+    steps = (np.arange(explored) * rows + random.integers(rows)) // explored
+    sample = shuffled[np.argsort(arm[shuffled], kind="stable")[steps]]
     arm[sample] = random.permutation(np.resize(random.permutation(arms), explored))
     chance = explored / rows
-    return Assignment(arm, ((1 - chance) * planned + chance / arms)[kind])
+    return Assignment(arm, ((1 - chance) * planned + chance / arms, kind))
 
 
 def _after_exploring(economics: Economics, rows: int, explored: int) -> Economics:

@@ -1,7 +1,7 @@
 """Everything that scoring needs, and what the registry stores."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,8 @@ import pandas as pd
 from liftgate.arrays import Features, Floats
 from liftgate.experiment import Experiment, Schema
 from liftgate.experiment.labels import find_label, hash_labels
+from liftgate.experiment.rows import find_column
+from liftgate.experiment.schema import require_values
 from liftgate.models import Model, load_model
 from liftgate.policy import store
 from liftgate.policy.batch import assign_batch, tie_draws
@@ -84,16 +86,17 @@ class Policy:
 
     def score(self, frame: pd.DataFrame) -> pd.DataFrame:
         """One column per arm but control: its effect, or its rank score if the model only ranks."""
-        scores = self.predict(self.schema.encode(frame).features)
+        scores = self._frame_scores(frame)
         return pd.DataFrame(scores[:, 1:], index=frame.index, columns=list(self.arms[1:]))
 
     def assign(self, frame: pd.DataFrame) -> "pd.Series[str]":
         """The arm for each row. The frame is a batch: the budget and the cap hold on it."""
-        gains = self.net_gains(self.predict(self.schema.encode(frame).features))
-        if self.economics.is_limited and self.id_column in frame:
-            keys = hash_labels(frame[self.id_column])
-        else:
+        gains = self.net_gains(self._frame_scores(frame))
+        place = self._id_place(frame.columns) if self.economics.is_limited else None
+        if place is None:
             keys = np.arange(len(frame), dtype=np.uint64)
+        else:
+            keys = hash_labels(frame.iloc[:, place])
         names = np.array(self.arms, dtype=object)[assign_batch(self, gains, keys).arm]
         return pd.Series(names, index=frame.index, name="assigned_arm", dtype=str)
 
@@ -106,10 +109,10 @@ class Policy:
         shares = self.threshold.shares(gains, self.economics)[0]
         if shares.max() == 1:
             return self.arms[int(shares.argmax())]
-        if self.id_column is not None and self.id_column in record:
-            key = hash_labels(pd.Series([record[self.id_column]]))
-        else:
+        if (place := self._id_place(record.keys())) is None:
             key = np.array([secrets.randbits(64)], dtype=np.uint64)
+        else:
+            key = hash_labels(pd.Series([record[list(record.keys())[place]]]))
         passed = int((np.cumsum(shares[1:]) <= tie_draws(key)[0]).sum())
         return self.arms[(passed + 1) % len(self.arms)]
 
@@ -205,3 +208,13 @@ class Policy:
             place = find_label(self.arms[arm], experiment.arms, "The policy's arms")
             shares[:, place] = own[:, arm]
         return shares
+
+    def _frame_scores(self, frame: pd.DataFrame) -> Floats:
+        encoded = self.schema.encode(frame)
+        require_values(encoded.missing, len(frame))
+        return self.predict(encoded.features)
+
+    def _id_place(self, columns: Iterable[object]) -> int | None:
+        if self.id_column is None:
+            return None
+        return find_column(self.id_column, [str(name) for name in columns])

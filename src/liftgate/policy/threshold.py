@@ -6,10 +6,12 @@ tied at the margin are split by mixing the rules just above and just below it.
 """
 
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 
-from liftgate.arrays import Floats, Integers
+from liftgate.arrays import Flags, Floats, Integers, sum_by
+from liftgate.experiment.grouping import blocks
 from liftgate.policy.economics import Economics
 
 # Close enough that the rules on either side differ only for people tied at the margin.
@@ -34,13 +36,11 @@ class Threshold:
 
     def picks(self, gains: Floats, economics: Economics) -> Integers:
         """The arm that each rule picks, rules × rows."""
-        offers = {
-            price: _best_offers(gains, economics, price)
-            for price in {rule.price for rule in self.rules}
-        }
-        return np.stack(
-            [offers[rule.price][0] * (offers[rule.price][1] > rule.hurdle) for rule in self.rules]
-        )
+        picks = []
+        for price, rules in groupby(self.rules, key=lambda rule: rule.price):
+            arm, worth = _best_offers(gains, economics, price)
+            picks += [arm * (worth > rule.hurdle) for rule in rules]
+        return np.stack(picks)
 
     def shares_of(self, picks: Integers, arms: int) -> Floats:
         """The chance of each arm, rows × arms, given `picks`."""
@@ -95,9 +95,35 @@ def solve(gains: Floats, count: Floats, economics: Economics) -> Threshold:
             low, generous, generous_spend = middle, threshold, spend
         else:
             high, frugal, frugal_spend = middle, threshold, spend
+        if low and economics.extra_costs.min() >= 0:
+            gains, count = _undecided(gains, count, economics, generous.rules[-1], frugal.rules[-1])
     return _mixed(
         generous, frugal, (economics.extra_budget - frugal_spend) / (generous_spend - frugal_spend)
     )
+
+
+def at_price(
+    gains: Floats, count: Floats, economics: Economics, price: float
+) -> tuple[Threshold, float]:
+    """The best threshold under the cap alone at this price, and its extra cost per person."""
+    arm, worth = _best_offers(gains, economics, price)
+    everybody, keen = count.sum(), worth > 0
+    arm, worth, count = arm[keen], worth[keen], count[keen]
+
+    def spend(treated: Flags | slice) -> float:
+        people = sum_by(arm[treated], count[treated], gains.shape[1])
+        return float(people @ economics.extra_costs / everybody)
+
+    room = economics.cap * everybody
+    if count.sum() <= room:
+        return Threshold((Rule(price),)), spend(slice(None))
+    order = np.argsort(worth)[::-1]
+    margin = float(worth[order[np.searchsorted(np.cumsum(count[order]), room, side="right")]])
+    above, tied = worth > margin, worth == margin
+    part = float((room - count[above].sum()) / count[tied].sum())
+    with_tied = Threshold((Rule(price, float(np.nextafter(margin, 0))),))
+    threshold = _mixed(with_tied, Threshold((Rule(price, margin),)), part)
+    return threshold, spend(above) + part * spend(tied)
 
 
 def _best_offers(gains: Floats, economics: Economics, price: float) -> tuple[Integers, Floats]:
@@ -106,31 +132,32 @@ def _best_offers(gains: Floats, economics: Economics, price: float) -> tuple[Int
     first, *others = 1 + np.argsort(extra[1:], kind="stable")
     arm = np.full(len(gains), first, dtype=np.int16)
     worth = gains[:, first] - price * extra[first]
-    for other in others:
-        offer = gains[:, other] - price * extra[other]
-        arm[offer > worth] = other
-        np.maximum(worth, offer, out=worth)
+    for block in blocks(len(gains)):
+        for other in others:
+            offer = gains[block, other] - price * extra[other]
+            arm[block][offer > worth[block]] = other
+            np.maximum(worth[block], offer, out=worth[block])
     return arm, worth
 
 
-def at_price(
-    gains: Floats, count: Floats, economics: Economics, price: float
-) -> tuple[Threshold, float]:
-    """The best threshold under the cap alone at this price, and its extra cost per person."""
-    arm, worth = _best_offers(gains, economics, price)
-    spend = count * economics.extra_costs[arm] / count.sum()
-    room = economics.cap * count.sum()
-    keen = worth > 0
-    if count[keen].sum() <= room:
-        return Threshold((Rule(price),)), float(spend[keen].sum())
-    order = np.argsort(-worth[keen])
-    last = np.searchsorted(np.cumsum(count[keen][order]), room, side="right")
-    margin = float(worth[keen][order[last]])
-    above, tied = worth > margin, worth == margin
-    part = float((room - count[above].sum()) / count[tied].sum())
-    with_tied = Threshold((Rule(price, float(np.nextafter(margin, 0))),))
-    threshold = _mixed(with_tied, Threshold((Rule(price, margin),)), part)
-    return threshold, float(spend[above].sum() + part * spend[tied].sum())
+def _undecided(
+    gains: Floats, count: Floats, economics: Economics, generous: Rule, frugal: Rule
+) -> tuple[Floats, Floats]:
+    """The rows whose arm may differ between two prices, and one row per arm for all the rest.
+
+    Worths and the hurdle only fall as the price rises, so the search soon has few rows left.
+    """
+    arm, most = _best_offers(gains, economics, generous.price)
+    never = most < frugal.hurdle
+    frugal_arm, least = _best_offers(gains, economics, frugal.price)
+    settled = never | ((least > generous.hurdle) & (arm == frugal_arm))
+    arm[never] = 0
+    people = sum_by(arm[settled], count[settled])
+    examples = [np.argmax(settled & (arm == kept)) for kept in np.flatnonzero(people)]
+    return (
+        np.concatenate([gains[~settled], gains[examples]]),
+        np.concatenate([count[~settled], people[people > 0]]),
+    )
 
 
 def _mixed(first: Threshold, second: Threshold, first_share: float) -> Threshold:

@@ -179,8 +179,7 @@ class _Job:
             for rows, chunk in track(again, "Chunks written", len(chunks)):
                 if len(rows) != chunk.stop - chunk.start:
                     break
-                chances = None if whole.probabilities is None else whole.probabilities[chunk]
-                yield rows, np.load(scores_file), Assignment(whole.arm[chunk], chances)
+                yield rows, np.load(scores_file), whole.part(chunk)
         if self._stamps() != before or self.people.total() != total:
             raise DataError("The input changed while it was scored. Score it once it is complete.")
 

@@ -1,0 +1,184 @@
+"""Whole commands against the least that their job could cost, with peak memory.
+
+python -m benchmarks.pipeline FOLDER playlists [--rows 770000000]
+python -m benchmarks.pipeline FOLDER criteo [--rows 14000000]
+python -m benchmarks.pipeline FOLDER hillstrom --file hillstrom.csv
+
+FOLDER is scratch space, and keeps the simulated files for the next run. Times are wall-clock.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pyarrow as pa
+from ruamel.yaml import YAML
+
+from liftgate.reading import write_table
+from liftgate.simulate import SCENARIOS, stream
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+FILES = 10
+GROUP_BY = """
+import duckdb, sys
+duckdb.execute("set enable_progress_bar = false")
+duckdb.execute('''select plan, country, age_band, tenure, device, arm, count(*), sum(y),
+    sum(y::double * y) from read_parquet(?) group by all''', [sys.argv[1] + "/*.parquet"]).fetchall()
+"""
+X_LEARNER = """
+import numpy, pandas, sys, time
+from causalml.inference.meta import BaseXClassifier
+from lightgbm import LGBMClassifier, LGBMRegressor
+frame = pandas.read_parquet(sys.argv[1])
+arm, outcome = (frame.pop("arm") == "advert").to_numpy(int), frame.pop("y").to_numpy()
+learner = BaseXClassifier(LGBMClassifier(verbosity=-1), LGBMRegressor(verbosity=-1))
+features, start = frame.to_numpy(), time.perf_counter()
+learner.fit(features, arm, outcome, p=numpy.full(len(arm), 0.85))
+print(time.perf_counter() - start)
+"""
+IMPORTS = "import dvc.repo, great_expectations, jinja2, lightgbm, pandas, pyarrow, sklearn, typer"
+FIT = """
+import lightgbm, liftgate, time
+from pathlib import Path
+from liftgate.experiment.store import load_experiment
+training, fit, start = load_experiment(Path("data/cells/train")), liftgate.fit, time.perf_counter()
+fit(training)
+print(time.perf_counter() - start)
+"""
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    gigabytes: float
+    output: str
+
+    @property
+    def reported_seconds(self):
+        return float(self.output.split()[-1])
+
+
+def measure(folder, *command):
+    """Peak memory is that of the command and all its children together."""
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    log, peak, start = folder / ".output", 0, time.perf_counter()
+    with log.open("w") as output:
+        process = psutil.Popen(command, cwd=folder, env=os.environ | {"PATH": path}, stdout=output)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(member.memory_info().rss for member in family))
+            with suppress(psutil.TimeoutExpired):
+                process.wait(0.1)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return Cost(time.perf_counter() - start, peak / 1e9, log.read_text())
+
+
+def python(folder, program, *arguments):
+    return measure(folder, sys.executable, "-c", program, *map(str, arguments))
+
+
+def simulated(folder, scenario, rows, with_ids=False):
+    data = folder / f"{scenario}-{rows}{'-ids' * with_ids}"
+    for part in range(FILES):
+        if not (path := data / f"part-{part}.parquet").exists():
+            tables = map(pa.table, stream(scenario, rows // FILES, seed=part))
+            write_table(path, numbered(tables, part * rows) if with_ids else tables)
+    return data
+
+
+def numbered(tables, first):
+    for table in tables:
+        yield table.append_column("id", pa.array(np.arange(first, first + len(table))))
+        first += len(table)
+
+
+def project(folder, data, *roles):
+    shutil.rmtree(folder / "project", ignore_errors=True)
+    measure(folder, "liftgate", "init", "project", "--data", str(data), *roles)
+    return folder / "project"
+
+
+def roles_of(scenario):
+    made = SCENARIOS[scenario]
+    shares = ",".join(f"{arm}={share}" for arm, share in zip(made.arms, made.shares, strict=True))
+    roles = ("--treatment", "arm", "--control", made.arms[0], "--outcome", "y", "--shares", shares)
+    return (*roles, "--features", ",".join(made.features))
+
+
+def show(job, cost, against, seconds):
+    print(
+        f"| {job} | {cost.seconds:.1f} | {against} | {seconds:.1f} "
+        f"| {cost.seconds / seconds:.2f} | {cost.gigabytes:.2f} |",
+        flush=True,
+    )
+
+
+def playlists(folder, rows):
+    def reproduce(size, *id_role):
+        data = simulated(folder, "playlists", size, bool(id_role))
+        root = project(folder, data, *roles_of("playlists"), *id_role)
+        floor, cost = python(folder, GROUP_BY, data).seconds, measure(root, "dvc", "repro")
+        job = f"`dvc repro`, {size:,} rows{' with an id' * bool(id_role)}"
+        show(job, cost, "DuckDB GROUP BY", floor)
+        return root, floor
+
+    reproduce(rows // 10)
+    reproduce(rows // 10, "--id", "id")
+    root, floor = reproduce(rows)
+    yaml = YAML()
+    params = yaml.load(root / "params.yaml")
+    params["compare"] = yaml.load(EXAMPLES / "playlist_trees" / "params.yaml")["compare"]
+    yaml.dump(params, root / "params.yaml")
+    cost = measure(root, "liftgate", "compare")
+    show(f"`liftgate compare`, {rows:,} rows", cost, "DuckDB GROUP BY", floor)
+
+
+def criteo(folder, rows):
+    data = simulated(folder, "criteo", rows)
+    cost = measure(project(folder, data, *roles_of("criteo")), "dvc", "repro")
+    peer = python(folder, X_LEARNER, data)
+    against = f"causalml's X-learner fit ({peer.gigabytes:.1f} GB)"
+    show(f"`dvc repro`, {rows:,} `criteo` rows", cost, against, peer.reported_seconds)
+
+
+def hillstrom(folder, file):
+    features = "recency,history_segment,history,mens,womens,zip_code,newbie,channel"
+    roles = ("--treatment", "segment", "--control", "No E-Mail", "--outcome", "visit")
+    root = project(folder, file.resolve(), *roles, "--features", features)
+    python(root, IMPORTS)
+    cost = measure(root, "dvc", "repro")
+    floor = python(root, IMPORTS).seconds + python(root, FIT).reported_seconds
+    show("`dvc repro`, Hillstrom", cost, "the imports once, and the fit", floor)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("part", choices=["playlists", "criteo", "hillstrom"])
+    parser.add_argument("--rows", type=int)
+    parser.add_argument("--file", type=Path)
+    arguments = parser.parse_args()
+    folder = arguments.folder.resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    print("| Job | Seconds | Against | Seconds | Ratio | Peak GB |\n|---|---|---|---|---|---|")
+    if arguments.part == "playlists":
+        playlists(folder, arguments.rows or 770_000_000)
+    elif arguments.part == "criteo":
+        criteo(folder, arguments.rows or 14_000_000)
+    else:
+        hillstrom(folder, arguments.file)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,177 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import liftgate
+from liftgate.errors import DataError, NotEstimableError
+from liftgate.evaluation.contrast import Contrast
+from tests.helpers import experiment_of, trial
+
+LIMITS = {"outcome_value": 2, "costs": {"a": 0.1, "b": 0.3}, "budget": 0.06}
+
+
+@pytest.fixture(scope="module")
+def policy():
+    return liftgate.fit(experiment_of(trial(seed=1)), method="two_model", base="linear", **LIMITS)
+
+
+def numbers(content):
+    if isinstance(content, dict):
+        content = list(content.values())
+    if isinstance(content, list | tuple):
+        return [number for part in content for number in numbers(part)]
+    return [content] if isinstance(content, int | float) else []
+
+
+def everything(policy, holdout):
+    result = liftgate.evaluate(policy, holdout)
+    return numbers([result.metrics(), result.figures()])
+
+
+def test_rows_and_their_cells_give_the_same_figures(policy):
+    frame = trial()
+    compressed = experiment_of(frame)
+    apart = experiment_of(frame.assign(row=frame.index), ["x", "z", "row"])
+    raw = replace(compressed, cells=replace(apart.cells, features=apart.cells.features[:, :2]))
+    assert len(raw.cells) == len(frame) > 4 * len(compressed.cells)
+    assert everything(policy, raw) == pytest.approx(everything(policy, compressed), abs=1e-9)
+
+
+@pytest.mark.parametrize("column", ["arm", "y"])
+def test_row_order_changes_no_figure(policy, column):
+    ordered = everything(policy, experiment_of(trial().sort_values(column)))
+    assert ordered == pytest.approx(everything(policy, experiment_of(trial())), abs=1e-9)
+
+
+@pytest.mark.parametrize(("times", "plus"), [(100, 0), (1, 1e9)])
+def test_gains_follow_the_outcome_scale_and_ignore_its_origin(times, plus):
+    def run(frame):
+        training, holdout = experiment_of(frame).split()
+        fitted = liftgate.fit(training, method="two_model", base="linear")
+        return fitted.assign(frame), liftgate.evaluate(fitted, holdout).gain_over_control
+
+    frame = trial()
+    (arms, gain), (new_arms, new_gain) = run(frame), run(frame.assign(y=frame.y * times + plus))
+    assert new_arms.equals(arms)
+    assert (new_gain.value, new_gain.low) == pytest.approx((times * gain.value, times * gain.low))
+
+
+def test_always_one_arm_by_inverse_propensity_is_its_mean():
+    frame = trial(shares=(0.7, 0.2, 0.1))
+    _, holdout = experiment_of(frame, shares="observed").split()
+    rows = holdout.to_frame()
+    value = liftgate.evaluate("a", holdout).mean_outcome_ipw.value
+    assert value == pytest.approx(rows.y[rows.arm == "a"].mean(), abs=1e-12)
+
+
+def test_arms_are_matched_by_name_and_control_is_the_one_declared():
+    frame = pd.DataFrame({"arm": ["coupon", "none"] * 50, "y": [2, 1] * 50, "x": 0, "z": 0})
+    assert liftgate.evaluate("coupon", experiment_of(frame)).gain_over_control.value == (
+        pytest.approx(1, abs=0.01)
+    )
+
+
+def test_waves_with_different_shares_show_no_effect():
+    random = np.random.default_rng(0)
+    wave = np.repeat([0, 1], 20_000)
+    treated = random.random(40_000) < np.where(wave, 0.9, 0.1)
+    y = random.random(40_000) < np.where(wave, 0.2, 0.05)
+    frame = pd.DataFrame({"arm": np.where(treated, "a", "none"), "y": y, "wave": wave, "x": 0})
+    pooled = experiment_of(frame, ["x"], shares="observed")
+    stratified = experiment_of(frame, ["x"], shares="observed", strata="wave")
+    assert liftgate.evaluate("a", pooled).gain_over_control.value == pytest.approx(0.12, abs=0.01)
+    assert liftgate.evaluate("a", stratified).gain_over_control.value == pytest.approx(0, abs=0.015)
+
+
+def test_small_strata_with_observed_shares_can_still_be_valued():
+    frame = trial(3_000).assign(site=np.arange(3_000) // 6, arm=["none", "a"] * 1_500)
+    frame["y"] = frame.site % 7 + 1.0 * (frame.arm == "a")
+    _, holdout = experiment_of(frame, shares="observed", strata="site").split()
+    gain = liftgate.evaluate("a", holdout).gain_over_control
+    assert gain.low < 1 < gain.high
+
+
+def test_an_arm_is_never_valued_where_it_was_impossible():
+    frame = trial().assign(wave=np.arange(6_000) % 2)
+    frame = frame[(frame.wave == 1) | (frame.arm != "b")]
+    holdout = experiment_of(frame, shares="observed", strata="wave")
+    assert liftgate.evaluate("a", holdout).gain_over_control.standard_error > 0
+    with pytest.raises(NotEstimableError, match="no chance of that arm"):
+        liftgate.evaluate("b", holdout)
+
+
+def test_too_small_an_effective_sample_is_refused():
+    frame = trial(300, shares=(0.49, 0.49, 0.02))
+    with pytest.raises(NotEstimableError, match="effective sample size"):
+        liftgate.evaluate("b", experiment_of(frame, shares="observed"))
+
+
+def test_deciles_are_plain_averages_and_say_what_cannot_be_estimated():
+    frame = trial(1_000, shares=(0.5, 0.5)).assign(x=np.arange(1_000), z=0)
+    frame["y"] += frame.x / 500 * (frame.arm == "a")
+    fitted = liftgate.fit(experiment_of(frame), method="two_model", base="linear")
+    frame.loc[frame.x < 100, "arm"] = "a"
+    table = liftgate.evaluate(fitted, experiment_of(frame)).deciles["a"]
+    top = frame[frame.x >= 900].groupby("arm").y
+    assert table[0].difference.value == pytest.approx(top.mean()["a"] - top.mean()["none"])
+    assert table[0].difference.standard_error == pytest.approx(np.hypot(*top.sem()), rel=0.02)
+    assert table[9].difference is None
+    assert table[9].not_estimable == "Not estimable: 100 treated and 0 control rows"
+
+
+def test_curves_agree_with_the_truth_and_with_the_other_figures(policy):
+    result = liftgate.evaluate(policy, experiment_of(trial(60_000, seed=2)))
+    curve = result.curves["a"]
+    truth = np.append(0, np.cumsum(0.1 * np.arange(4, -5, -1))) / 9
+    for point in curve[1:]:
+        expected = np.interp(point.share, np.linspace(0, 1, 10), truth)
+        assert abs(point.gain.value - expected) < 4 * point.gain.standard_error + 0.005
+    heights = [point.gain.value - point.share * curve[-1].gain.value for point in curve]
+    assert np.trapezoid(heights, dx=1 / 40) == pytest.approx(result.auuc["a"].value, rel=0.01)
+    spend, gain = zip(*((p.spend, p.gain.value) for p in result.spend_curve), strict=True)
+    assert np.interp(result.cost, spend, gain) == pytest.approx(
+        result.gain_over_control.value, rel=0.05
+    )
+    assert result.spend_curve[5].gain_over_untargeted.low > 0
+    assert result.heterogeneity_p_value < 1e-6
+
+
+def test_explanations_find_the_planted_feature():
+    frame = trial(20_000, shares=(0.5, 0.5))
+    training, holdout = experiment_of(frame).split()
+    result = liftgate.evaluate(liftgate.fit(training, method="two_model", base="linear"), holdout)
+    assert result.drivers["x"] > 0.95
+    best, worst = result.segments[0], result.segments[-1]
+    assert (best.name, worst.name) == ("x > 2", "x ≤ -2")
+    assert best.measured.low < 0.35 < best.measured.high
+    assert worst.measured.low < -0.3 < worst.measured.high
+
+
+def test_a_rule_and_assignments_are_valued_like_the_policy_that_makes_them():
+    frame = trial().set_index(np.arange(6_000)[::-1] * 2)
+    training, holdout = experiment_of(frame).split()
+    fitted = liftgate.fit(training, method="two_model", base="linear")
+    for theirs in (fitted.assign, fitted.assign(frame), list(fitted.assign(holdout.to_frame()))):
+        result = liftgate.evaluate(theirs, holdout, against=fitted)
+        assert result.gain_over_rival.value == 0
+        expected = liftgate.evaluate(fitted, holdout).gain_over_control_ipw.value
+        assert result.gain_over_control_ipw.value == pytest.approx(expected)
+    wrong = liftgate.evaluate(fitted, holdout, against=lambda f: np.where(f.x < 0, "a", "none"))
+    assert wrong.gain_over_rival.low > 0
+
+
+def test_a_rule_cannot_see_the_outcome_and_must_cover_every_row():
+    holdout = experiment_of(trial())
+    with pytest.raises(KeyError):
+        liftgate.evaluate(lambda rows: np.where(rows["y"] > 0, "a", "none"), holdout)
+    with pytest.raises(DataError, match="2 assignments for 6,000 rows"):
+        liftgate.evaluate(["a", "b"], holdout)
+
+
+def test_the_bound_towards_no_effect_uses_the_pooled_error():
+    near, far = Contrast(1.0, 1.0, 2.0), Contrast(1000.0, 1.0, 2.0)
+    assert (near.bound(-2), near.bound(2)) == (-3, 3)
+    assert far.bound(-2) == pytest.approx(998, abs=0.01)
+    assert Contrast(4.0 + 1e-9, 1.0, 2.0).bound(-2) == pytest.approx(0, abs=1e-6)
