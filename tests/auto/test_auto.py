@@ -126,7 +126,7 @@ def test_a_person_scores_the_same_alone_and_with_gaps():
 
 def test_the_colon_trial_gives_most_patients_the_better_therapy(public_data):
     frame = pd.read_csv(public_data / "colon.csv").query("etype == 2")
-    features = "sex age obstruct perfor adhere nodes differ extent surg".split()
+    features = ["sex", "age", "obstruct", "perfor", "adhere", "nodes", "differ", "extent", "surg"]
     shares = []
     for seed in range(10):
         experiment = liftgate.Experiment.from_frame(

@@ -52,7 +52,8 @@ def choose(random: Generator, rows: int, shares: Sequence[float]) -> NDArray[np.
 
 
 def logistic(log_odds: Floats) -> Floats:
-    return 1 / (1 + np.exp(-log_odds))
+    chance: Floats = 1 / (1 + np.exp(-log_odds))
+    return chance
 
 
 def binary(random: Generator, mean: Floats) -> Column:

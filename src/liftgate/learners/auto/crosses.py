@@ -4,6 +4,7 @@ It adds up tables over single features, pairs, triples and all features. Each ta
 chosen by marginal likelihood, so a table that holds only noise is left out.
 """
 
+from collections.abc import Sequence
 from itertools import combinations
 from math import comb
 
@@ -56,7 +57,7 @@ def _crosses(features: int, room: float) -> list[tuple[int, ...]]:
     return [*crosses, tuple(range(features))] if room >= 1 else []
 
 
-def _backfit(target: Target, segments: list[Integers], held_out: slice) -> list[Floats]:
+def _backfit(target: Target, segments: Sequence[Integers], held_out: slice) -> list[Floats]:
     """For each cross, segments × outputs."""
     weight, left = target.weight.copy(), target.total.T.copy()
     weight[held_out], left[:, held_out] = 0, 0
@@ -75,7 +76,7 @@ def _backfit(target: Target, segments: list[Integers], held_out: slice) -> list[
 
 
 def _shrunk(totals: Floats, sizes: Floats, noise: float) -> Floats:
-    """Means under the likeliest normal prior, whose variance is in units of a usual mean's noise."""
+    """Means under the likeliest normal prior. Its variance is a multiple of a mean's noise."""
     ratios = _VARIANCES[:, None] / sizes.mean()
     pulls = ratios / (1 + ratios * sizes)
     support = (totals**2 @ pulls.T / noise - np.log1p(ratios * sizes).sum(axis=1)) / 2

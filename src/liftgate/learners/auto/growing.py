@@ -48,8 +48,7 @@ class Lesson:
     @property
     def working_bytes(self) -> int:
         """What `grow` needs: LightGBM takes codes as floats, bins them, and keeps gradients."""
-        rows, features = self.codes.shape
-        return rows * (7 * features + 50)
+        return 7 * self.codes.size + 50 * len(self.codes)
 
     def grow(self, held_out: slice) -> Grown:
         import lightgbm
@@ -106,11 +105,11 @@ class Lesson:
             futures = client.scatter(parts, workers=[address], hash=False)  # type: ignore[no-untyped-call]
             partitions.append(
                 [
-                    dask.array.from_delayed(future, part.shape, part.dtype)
+                    dask.array.from_delayed(future, part.shape, part.dtype)  # type: ignore[no-untyped-call]
                     for future, part in zip(futures, parts, strict=True)
                 ]
             )
-        return [dask.array.concatenate(column) for column in zip(*partitions, strict=True)]
+        return [dask.array.concatenate(column) for column in zip(*partitions, strict=True)]  # type: ignore[no-untyped-call]
 
     def _is_improving(self, gains: list[float]) -> bool:
         return len(gains) <= min(self.rounds, int(np.argmax(gains)) + self.patience)

@@ -60,7 +60,9 @@ class Terms:
 
 def normal_scores(people: Floats) -> Floats:
     """Where each code would lie if the people in codes were normally distributed."""
-    return np.interp((np.cumsum(people) - people / 2) / people.sum(), _RANKS, _NORMAL_SCORES)
+    ranks = (np.cumsum(people) - people / 2) / people.sum()
+    scores: Floats = np.interp(ranks, _RANKS, _NORMAL_SCORES)
+    return scores
 
 
 def build_terms(groups: Groups, last_is_baseline: bool) -> Terms:
