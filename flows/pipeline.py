@@ -9,8 +9,9 @@ from prefect.states import Completed, State
 
 from liftgate.errors import LiftgateError, TransientError
 from liftgate.project import Project
+from liftgate.stages import remote
 from liftgate.stages.decision import announce_failure, read_decision
-from liftgate.stages.dvc import clear_torn_records, has_remote, run_dvc
+from liftgate.stages.dvc import clear_torn_records, run_dvc
 from liftgate.stages.running import STAGES
 from liftgate.storage import locked
 
@@ -43,8 +44,8 @@ def reproduce(project: Project, stage: str, lock: int) -> None:
 
 @_retried
 def push_to_remote(project: Project, lock: int) -> None:
-    if has_remote(project) and not run_dvc(project, "push", "--run-cache", lock=lock):
-        raise TransientError("`dvc push` failed; its message is in the run's output.")
+    if remote.has_remote(project):
+        remote.push(project, lock)
 
 
 @flow(name="liftgate-retrain")

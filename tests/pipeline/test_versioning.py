@@ -93,7 +93,7 @@ def test_a_second_clone_rebuilds_todays_policy_and_an_older_one(folder, bucket, 
     folder.call("dvc", "repro")
     folder.call("dvc", "remote", "add", "--default", "storage", "s3://experiments/liftgate")
     folder.call("dvc", "remote", "modify", "storage", "endpointurl", bucket)
-    folder.call("dvc", "push", "--run-cache")
+    folder.call("liftgate", "registry", "push")
     commit(folder)
     folder.call("git", "clone", ".", tmp_path / "clone")
 

@@ -87,6 +87,15 @@ def rollback(reason: Annotated[str, Option(help="Why. It is kept in the history.
 
 
 @app.command()
+def push() -> None:
+    """As `dvc push`, and also the data and policy of every earlier version."""
+    from liftgate.stages import remote
+
+    remote.push(Project.at())
+    print("The remote holds the data and the policy of every version in this copy's cache.")
+
+
+@app.command()
 def rebuild(
     output: Annotated[Path, Option("--output", "-o", help="A new folder for the policy.")],
     version: _OptionalVersion = None,

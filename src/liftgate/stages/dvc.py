@@ -27,10 +27,6 @@ def run_dvc(
     return finished.returncode == 0
 
 
-def has_remote(project: Project) -> bool:
-    return run_dvc(project, "config", "core.remote", silent=True)
-
-
 def clear_torn_records(project: Project) -> None:
     """Remove the bookkeeping that DVC refuses to read after a crash or a full disk cut it short.
 

@@ -1,6 +1,7 @@
 """Resolve params.yaml, and note the state of the input and the code, for DVC to compare."""
 
 import shutil
+import sys
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -31,12 +32,23 @@ def prepare(project: Project) -> None:
         )
     _restore_input(project, config)
     files = data_files(source)
+    if source.is_file() and source.parent == project.root / "data" / "raw":
+        _mention_unread(source)
     found = {"path": config.data.path, "files": list(files), "stamp": stamp(files.values())}
     # DVC copies these into dvc.lock, where a list of thousands of files would be noise.
     write_json(project.local / "input.json", {"source": str(source), "files": list(files)})
     write_json(
         project.settings, {**config.to_json(), "input": hash_content(found), "code": code_state()}
     )
+
+
+def _mention_unread(source: Path) -> None:
+    if others := len(data_files(source.parent)) - 1:
+        print(
+            f"data.path names {source.name} alone, so {others} more in data/raw went unread. "
+            "To train on all of them, set data.path to data/raw.",
+            file=sys.stderr,
+        )
 
 
 def code_state() -> dict[str, Any]:

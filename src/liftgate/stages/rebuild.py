@@ -1,6 +1,5 @@
 """Train a registered version again from its lineage."""
 
-import tempfile
 from pathlib import Path
 
 from liftgate.config import Config
@@ -9,19 +8,16 @@ from liftgate.learners import fit_policy
 from liftgate.policy.store import policy_hash
 from liftgate.project import Project
 from liftgate.registry import Version
-from liftgate.stages.dvc import run_dvc
 from liftgate.stages.prepare import code_state
 from liftgate.stages.reading import read_snapshot
-from liftgate.stages.snapshot import Snapshot
+from liftgate.stages.remote import fetched_input
 
 
 def rebuild(project: Project, version: Version, target: Path) -> None:
     """Write the policy to `target`. Raises if it is not the registered one, byte for byte."""
     lineage = version.lineage
     config = Config.parse(lineage["settings"])
-    # Inside the project, and not ignored by git, or DVC would not see the pointer file.
-    with tempfile.TemporaryDirectory(prefix="rebuild-", dir=project.root) as scratch:
-        snapshot = _fetch(project, lineage["dvc"]["input"], Path(scratch))
+    with fetched_input(project, version) as snapshot:
         training, _ = read_snapshot(snapshot, config.data).split()
     policy = fit_policy(training, config.train, config.policy)
     (policy.single_arm() if version.record["fell_back"] else policy).save(target)
@@ -39,14 +35,3 @@ def rebuild(project: Project, version: Version, target: Path) -> None:
                 else f"The code has changed since; it was built with {libraries}."
             )
         )
-
-
-def _fetch(project: Project, md5: str, scratch: Path) -> Snapshot:
-    pointer = scratch / "snapshot.dvc"
-    pointer.write_text(f"outs:\n- {{path: snapshot, hash: md5, md5: '{md5}'}}\n", encoding="utf-8")
-    if not any(run_dvc(project, verb, str(pointer), silent=True) for verb in ("checkout", "pull")):
-        raise StorageError(
-            f"The version's input ({md5}) is in neither DVC's cache nor its remote. "
-            "Run `dvc push --run-cache` in the copy of the project that trained it."
-        )
-    return Snapshot.open(scratch / "snapshot")

@@ -1,0 +1,53 @@
+"""Every version's input and policy in DVC's storage, though dvc.lock names only the last run's."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from liftgate.errors import StorageError, TransientError
+from liftgate.project import Project
+from liftgate.registry import Registry, Version
+from liftgate.stages.dvc import run_dvc
+from liftgate.stages.snapshot import Snapshot
+from liftgate.storage import write_json
+
+
+def has_remote(project: Project) -> bool:
+    return run_dvc(project, "config", "core.remote", silent=True)
+
+
+def push(project: Project, lock: int | None = None) -> None:
+    """Send the last run's outputs, and those behind every intact version, to the default remote."""
+    registry, hashes = Registry(project.registry), set()
+    for number in registry.numbers():
+        with suppress(StorageError):
+            hashes.update(filter(None, registry.version(number).lineage["dvc"].values()))
+    with _pointer(project, sorted(hashes)):
+        # With no target, DVC pushes what every pointer in the project names.
+        if not run_dvc(project, "push", lock=lock):
+            raise TransientError("`dvc push` failed; its message is above.")
+
+
+@contextmanager
+def fetched_input(project: Project, version: Version) -> Iterator[Snapshot]:
+    md5 = version.lineage["dvc"]["input"]
+    with _pointer(project, [md5]) as pointer:
+        if not any(
+            run_dvc(project, verb, str(pointer), silent=True) for verb in ("checkout", "pull")
+        ):
+            raise StorageError(
+                f"The input of version {version.number} ({md5}) is in neither DVC's cache nor its "
+                "remote. Run `liftgate registry push` in the copy of the project that trained it."
+            )
+        yield Snapshot.open(pointer.with_name("0"))
+
+
+@contextmanager
+def _pointer(project: Project, hashes: Iterable[str]) -> Iterator[Path]:
+    """A passing .dvc file that calls these stored folders 0, 1, 2 and so on."""
+    outs = [{"path": str(place), "hash": "md5", "md5": md5} for place, md5 in enumerate(hashes)]
+    # Inside the project, and not ignored by git, or DVC would not see it.
+    with tempfile.TemporaryDirectory(prefix="versions-", dir=project.root) as scratch:
+        write_json(Path(scratch, "versions.dvc"), {"outs": outs})
+        yield Path(scratch, "versions.dvc")
