@@ -31,8 +31,9 @@ FILES = 10
 GROUP_BY = """
 import duckdb, sys
 duckdb.execute("set enable_progress_bar = false")
-duckdb.execute('''select plan, country, age_band, tenure, device, arm, count(*), sum(y),
-    sum(y::double * y) from read_parquet(?) group by all''', [sys.argv[1] + "/*.parquet"]).fetchall()
+query = '''select plan, country, age_band, tenure, device, arm,
+    count(*), sum(y), sum(y::double * y) from read_parquet(?) group by all'''
+duckdb.execute(query, [sys.argv[1] + "/*.parquet"]).fetchall()
 """
 X_LEARNER = """
 import numpy, pandas, sys, time

@@ -3,9 +3,9 @@
 import sys
 from typing import Any
 
-from prefect import flow, task
+from prefect import State, flow, task
 from prefect.cache_policies import NO_CACHE
-from prefect.states import Completed, State
+from prefect.states import Completed
 
 from liftgate.errors import LiftgateError, TransientError
 from liftgate.project import Project

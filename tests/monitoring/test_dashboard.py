@@ -1,9 +1,7 @@
 """The history on disk, and Evidently's UI in a real browser."""
 
 import json
-import os
 import re
-import shutil
 import socket
 import subprocess
 import sys
@@ -13,7 +11,7 @@ from urllib.request import Request, urlopen
 
 import pytest
 from evidently.ui.workspace import Workspace
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from liftgate.errors import SettingsError, StorageError
 from liftgate.estimate import Estimate
@@ -60,18 +58,6 @@ def served(tmp_path_factory):
         finally:
             server.terminate()
     assert [path.name for path in home.iterdir()] == ["history"]
-
-
-@pytest.fixture
-def page():
-    chromium = shutil.which("chromium")
-    if chromium is None and not os.environ.get("CI"):
-        pytest.skip("chromium is not on PATH")
-    assert chromium, "CI must install chromium"
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        yield browser.new_page(viewport={"width": 1400, "height": 1700})
-        browser.close()
 
 
 def test_every_panel_shows_data_and_a_new_run_appears(served, page):

@@ -43,7 +43,17 @@ def ready(tmp_path_factory):
 
 
 def test_help_imports_nothing_heavy():
-    heavy = "numpy pandas pyarrow prefect dvc great_expectations evidently lightgbm sklearn".split()
+    heavy = [
+        "numpy",
+        "pandas",
+        "pyarrow",
+        "prefect",
+        "dvc",
+        "great_expectations",
+        "evidently",
+        "lightgbm",
+        "sklearn",
+    ]
     timed = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "liftgate", "--help"],
         capture_output=True,

@@ -79,6 +79,7 @@ def test_a_failed_validation_is_reported_and_not_retried(tmp_path, prefect_serve
 
 def test_a_transient_fault_is_retried(tmp_path, prefect_server):
     from liftgate.flows.pipeline import reproduce
+
     from liftgate.storage import locked
 
     folder = Folder.make(tmp_path)

@@ -17,7 +17,8 @@ def reproduced(tmp_path_factory):
     folder = Folder.make(tmp_path_factory.mktemp("reproduced"), method="auto")
     # Only these five keys are required.
     folder.project.params.write_text(
-        "data: {path: data/raw/log.csv, treatment: arm, control: none, outcome: y, features: [x, z]}"
+        "data: {path: data/raw/log.csv, treatment: arm, control: none, outcome: y,"
+        " features: [x, z]}"
     )
     folder.call("dvc", "repro")
     commit(folder)

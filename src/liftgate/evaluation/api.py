@@ -52,7 +52,7 @@ def evaluate(
             return contender.cell_shares(holdout, scores if contender is policy else None)
         if isinstance(contender, str):
             arm = find_label(contender, holdout.arms, "The policy")
-            return np.eye(len(holdout.arms))[np.full(len(holdout.cells), arm)]
+            return np.tile(np.eye(len(holdout.arms))[arm], (len(holdout.cells), 1))
         return followed.pop(0)
 
     shares, *rival = map(shares_of, contenders)

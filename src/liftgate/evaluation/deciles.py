@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.arrays import Floats, Integers, sum_by
+from liftgate.arrays import Floats, sum_by
 from liftgate.estimate import Estimate
 from liftgate.evaluation.contrast import pooled
 from liftgate.experiment import Experiment
@@ -38,19 +38,20 @@ def deciles(experiment: Experiment, arm: int, ranking: Ranking, predicted: Float
     table = []
     for number in range(1, 11):
         share = coarse.share_between(_CUTS[number - 1], _CUTS[number])
-        table.append(_decile(outcomes.experiment, arm, number, share, group, 10 * expected @ share))
+        mean_predicted = float(10 * expected @ share)
+        table.append(_decile(outcomes.experiment, arm, number, share[group], mean_predicted))
     return table
 
 
 def _decile(
-    experiment: Experiment, arm: int, number: int, share: Floats, group: Integers, predicted: float
+    experiment: Experiment, arm: int, number: int, share: Floats, predicted: float
 ) -> Decile:
     cells = experiment.cells
-    members = [share[group] * (cells.arm == side) for side in (arm, 0)]
+    members = [share * (cells.arm == side) for side in (arm, 0)]
     treated_rows, control_rows = (float(member @ cells.count) for member in members)
     if min(treated_rows, control_rows) < _FEWEST_ROWS:
         reason = f"Not estimable: {treated_rows:.4g} treated and {control_rows:.4g} control rows"
-        return Decile(number, float(predicted), treated_rows, control_rows, not_estimable=reason)
+        return Decile(number, predicted, treated_rows, control_rows, not_estimable=reason)
     centred = cells.mean - experiment.outcome_mean
     means, influences, slopes = [], [], []
     for member in members:
@@ -65,7 +66,7 @@ def _decile(
 
     return Decile(
         number,
-        float(predicted),
+        predicted,
         treated_rows,
         control_rows,
         estimate(experiment.outcome_mean + means[0], influences[0], slopes[0]),

@@ -41,7 +41,8 @@ class Nomination:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Nomination":
-        return cls(**stored | {"against_control": Contrast(**stored["against_control"])})
+        fields: dict[str, Any] = stored | {"against_control": Contrast(**stored["against_control"])}
+        return cls(**fields)
 
 
 @dataclass(frozen=True)

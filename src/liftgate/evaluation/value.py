@@ -53,7 +53,7 @@ class Valuation:
     @cached_property
     def best_arm_shares(self) -> Floats:
         arm = self.rewards.experiment.arms.index(self.best_arm)
-        shares = self.economics.reach()[arm] * arm_weights(self.shares.shape[1], arm)
+        shares: Floats = self.economics.reach()[arm] * arm_weights(self.shares.shape[1], arm)
         shares[0] += 1
         return shares
 

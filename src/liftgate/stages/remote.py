@@ -19,7 +19,8 @@ def has_remote(project: Project) -> bool:
 
 def push(project: Project, lock: int | None = None) -> None:
     """Send the last run's outputs, and those behind every intact version, to the default remote."""
-    registry, hashes = Registry(project.registry), set()
+    registry = Registry(project.registry)
+    hashes: set[str] = set()
     for number in registry.numbers():
         with suppress(StorageError):
             hashes.update(filter(None, registry.version(number).lineage["dvc"].values()))
