@@ -1,8 +1,9 @@
 """Turn an A/B test log into a targeting policy: who gets which treatment, and what that earns."""
 
 import os
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from liftgate.lazy import on_first_use
 
 if TYPE_CHECKING:
     from liftgate.errors import LiftgateError
@@ -34,26 +35,16 @@ os.environ.setdefault("PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY", "false")
 os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
 os.environ.setdefault("DVC_NO_ANALYTICS", "1")
 
-_HOMES = {
-    "Estimate": "estimate",
-    "Experiment": "experiment",
-    "LiftgateError": "errors",
-    "Policy": "policy",
-    "autoc": "evaluation",
-    "auuc": "evaluation",
-    "evaluate": "evaluation",
-    "fit": "learners",
-    "scikit_uplift_auuc": "evaluation",
-    "scikit_uplift_qini": "evaluation",
-    "validate": "validation",
-}
-
-
-def __getattr__(name: str) -> Any:
-    # Imported on first use, so that `liftgate --help` and scoring load only what they need.
-    if name not in _HOMES:
-        raise AttributeError(f"module 'liftgate' has no attribute {name!r}")
-    return getattr(import_module(f"liftgate.{_HOMES[name]}"), name)
+__getattr__ = on_first_use(
+    __name__,
+    errors=("LiftgateError",),
+    estimate=("Estimate",),
+    evaluation=("autoc", "auuc", "evaluate", "scikit_uplift_auuc", "scikit_uplift_qini"),
+    experiment=("Experiment",),
+    learners=("fit",),
+    policy=("Policy",),
+    validation=("validate",),
+)
 
 
 def __dir__() -> list[str]:

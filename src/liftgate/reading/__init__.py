@@ -1,8 +1,8 @@
 """Users' files: one reader for training, scoring and monitoring, and one writer."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from liftgate.lazy import on_first_use
 from liftgate.reading.folder import data_files
 
 if TYPE_CHECKING:
@@ -12,16 +12,6 @@ if TYPE_CHECKING:
 
 __all__ = ["Table", "data_files", "open_table", "read_experiment", "write_table"]
 
-_HOMES = {
-    "Table": "table",
-    "open_table": "table",
-    "read_experiment": "log",
-    "write_table": "writing",
-}
-
-
-def __getattr__(name: str) -> Any:
-    # Listing files must not cost the import of pandas and Arrow.
-    if name not in _HOMES:
-        raise AttributeError(name)
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = on_first_use(
+    __name__, log=("read_experiment",), table=("Table", "open_table"), writing=("write_table",)
+)

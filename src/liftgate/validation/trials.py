@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from liftgate.arrays import Flags, Floats, Integers, hash_columns, sum_by
+from liftgate.arrays import Flags, Floats, Integers, sum_by
 from liftgate.experiment import Cells, Experiment
+from liftgate.experiment.grouping import distinct, hash_rows
 from liftgate.validation.tables import cross_sums, numbered
 
 # Of a category, clusters are compared on their share of this many of the commonest levels.
@@ -56,9 +57,7 @@ class Trials:
         members, fresh = None, np.ones(len(arm), dtype=bool)
         if experiment.cells.unit is not None:
             unit = _joined(experiment, "unit")
-            _, first, entry = np.unique(
-                hash_columns([unit, block, arm], len(arm)), return_index=True, return_inverse=True
-            )
+            first, entry = distinct(hash_rows([unit, block, arm], len(arm)))
             if len(first) < count.sum():
                 members = entry, count
                 unit, arm, block, propensity = (a[first] for a in (unit, arm, block, propensity))
