@@ -120,8 +120,12 @@ PEERS = {
     **{name: _econml(name) for name in ("LinearDRLearner", "CausalForestDML", "DRPolicyForest")},
 }
 
-# With five rows a leaf these take longer than all the rest together, most of all on rare outcomes.
-SLOWEST = ("CausalForestDML, default", "DRPolicyForest, default")
+# These take far longer than all the rest together, most of all with their default of five rows a
+# leaf, and on rare outcomes.
+FORESTS = tuple(
+    f"{name}, {setting}" for name in ("CausalForestDML", "DRPolicyForest") for setting in SETTINGS
+)
+SLOWEST = tuple(label for label in FORESTS if label.endswith("default"))
 
 
 def _as_numbers(task: Task) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from benchmarks.peers import SLOWEST, Task, add_cache_option, run_liftgate, run_peers
+from benchmarks.peers import FORESTS, Task, add_cache_option, run_liftgate, run_peers
 from liftgate.progress import track
 from liftgate.simulate import SCENARIOS, simulate
 from liftgate.simulate.trials import TRIALS
@@ -38,16 +38,14 @@ def tasks(name: str, seeds: int | None = None) -> Iterator[Task]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, help="seeds for every scenario")
-    parser.add_argument(
-        "--quick", action="store_true", help="skip the default forests above 100,000 rows"
-    )
+    parser.add_argument("--quick", action="store_true", help="skip the forests above 100,000 rows")
     add_cache_option(parser)
     options = parser.parse_args()
     records = []
     for name in track(NAMES, "scenarios", len(NAMES)):
         for task in tasks(name, options.seeds):
             means = task.test[[f"mean_{arm}" for arm in task.shares]].to_numpy()
-            without = SLOWEST if options.quick and len(task.train) > 100_000 else ()
+            without = FORESTS if options.quick and len(task.train) > 100_000 else ()
             results = {"auto": run_liftgate(task), **run_peers(task, options.cache, without)}
             for method, result in results.items():
                 records.append((name, method, regret(result.effects, means)))

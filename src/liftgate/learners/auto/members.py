@@ -26,7 +26,7 @@ _LEAST_SURPRISE = 6.0
 # Effects are taken to be the same for all when the log Bayes factor of every smooth member, and
 # the standard errors by which the blend beats a constant out of fold, are both below these.
 _LEAST_SUPPORT = -2.0
-_LEAST_LEAD = 0.5
+_LEAST_LEAD = 0.0
 _LEAST_RESIDUAL_LEAD = 1.5
 # A smaller spread of the noise's relative variance makes the proportional member a duplicate.
 _LEAST_UNEVENNESS = 0.15
