@@ -9,6 +9,7 @@ import numpy as np
 from liftgate.arrays import Features, Floats, Integers, sum_by
 from liftgate.experiment import Experiment
 from liftgate.experiment.grouping import distinct, hash_rows
+from liftgate.workers import threads_for
 
 _FOLDS = 3
 # More groups barely sharpen the baseline. Estimates still count every row.
@@ -77,7 +78,7 @@ def _boost(
         "lambda_l2": 10.0,
         "deterministic": True,
         "force_col_wise": True,
-        "num_threads": 1 if len(target) < 20_000 else 0,
+        "num_threads": threads_for(len(target)),
         "verbosity": -1,
     }
     stopping = np.arange(len(target)) % 5 == 0
@@ -95,4 +96,4 @@ def _boost(
         valid_sets=[checking],
         callbacks=[lightgbm.early_stopping(5, verbose=False)],
     )
-    return np.asarray(booster.predict(wanted, num_threads=1 if len(wanted) < 20_000 else 0))
+    return np.asarray(booster.predict(wanted, num_threads=threads_for(len(wanted))))

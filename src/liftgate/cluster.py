@@ -93,15 +93,21 @@ def connect(address: str | None) -> Iterator[Workers]:
         yield THIS_PROCESS
         return
     try:
-        from distributed import Client
+        from prefect_dask import DaskTaskRunner
     except ImportError:
         raise SettingsError(
-            "compute.dask is set, but Dask is not installed. Run: pip install 'liftgate[dask]'"
+            "compute.dask is set, but Dask is not installed. Install liftgate's `dask` extra: "
+            "in its source folder, run pip install '.[dask]'"
         ) from None
     with ExitStack() as stack:
-        scheduler = stack.enter_context(local_cluster()) if address == "local" else address
+        is_local = address == "local"
+        runner = DaskTaskRunner(
+            cluster=stack.enter_context(local_cluster()) if is_local else None,
+            address=None if is_local else address,
+            client_kwargs={"timeout": _SECONDS_TO_CONNECT},
+        )
         try:
-            client = stack.enter_context(Client(scheduler, timeout=_SECONDS_TO_CONNECT))  # type: ignore[no-untyped-call]
+            client = stack.enter_context(runner).client
             client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
         except (OSError, ValueError) as error:
             raise SettingsError(

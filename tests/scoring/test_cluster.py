@@ -95,7 +95,7 @@ def test_a_scheduler_that_does_not_answer(monkeypatch):
 
 
 def test_without_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "distributed", None)
+    monkeypatch.setitem(sys.modules, "prefect_dask", None)
     with cluster.connect(None) as workers:
         assert workers is THIS_PROCESS
     with pytest.raises(SettingsError, match=r"liftgate\[dask\]"), cluster.connect("local"):

@@ -8,16 +8,12 @@ import numpy as np
 
 from liftgate.arrays import Features, Floats
 from liftgate.models.model import Predictor
+from liftgate.workers import threads_for
 
 if TYPE_CHECKING:
     import lightgbm
 
 _END = "end of trees\n"
-
-
-def threads_for(rows: int) -> int:
-    """LightGBM's `num_threads`: on few rows, waking other threads costs more than it saves."""
-    return 1 if rows < 20_000 else 0
 
 
 @dataclass(frozen=True, eq=False)

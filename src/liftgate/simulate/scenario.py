@@ -51,11 +51,6 @@ def choose(random: Generator, rows: int, shares: Sequence[float]) -> NDArray[np.
     return table.take(random.integers(_SHARE_STEPS, size=rows))
 
 
-def logistic(log_odds: Floats) -> Floats:
-    chance: Floats = 1 / (1 + np.exp(-log_odds))
-    return chance
-
-
 def binary(random: Generator, mean: Floats) -> Column:
     return (random.random(len(mean)) < mean).astype(np.int8)
 

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.random import Generator
 
 from liftgate.arrays import Floats, mix, uniform
-from liftgate.simulate.scenario import People, Scenario, binary, choose, equal, geometric, logistic
+from liftgate.models.linear import logistic
+from liftgate.simulate.scenario import People, Scenario, binary, choose, equal, geometric
 
 
 def _customers(random: Generator, rows: int) -> People:
@@ -119,7 +120,7 @@ def _visits(people: People) -> list[Floats]:
     f0, f2, f4, f6, f8, f9 = (people[f"f{place}"].astype(float) for place in (0, 2, 4, 6, 8, 9))
     unprompted = -4.6 + 0.8 * f0 + 0.5 * np.maximum(f2, 0) + 0.6 * np.log(f8) - 0.3 * f4 * (f6 > 0)
     advert = 0.1 + 0.25 * np.tanh(f2) + 0.2 * (f9 > 1.5) - 0.15 * f6
-    return [logistic(unprompted), logistic(unprompted + advert)]
+    return [logistic(unprompted)(unprompted + advert)]
 
 
 CRITEO = Scenario(

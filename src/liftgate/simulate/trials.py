@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from liftgate.arrays import Floats
+from liftgate.models.linear import logistic
 from liftgate.simulate.scenario import (
     People,
     Scenario,
@@ -13,7 +14,6 @@ from liftgate.simulate.scenario import (
     choose,
     equal,
     geometric,
-    logistic,
     normal,
     spending,
 )
@@ -39,7 +39,7 @@ def _small_trial(x: People) -> list[Floats]:
 
 def _rare_conversion(x: People) -> list[Floats]:
     untreated = -5 + 0.7 * x["x0"] + 0.4 * np.abs(x["x1"]) - 0.3 * x["x2"]
-    return [logistic(untreated), logistic(untreated + 0.05 + 0.3 * x["x3"] - 0.3 * (x["x1"] > 0.5))]
+    return [logistic(untreated)(untreated + 0.05 + 0.3 * x["x3"] - 0.3 * (x["x1"] > 0.5))]
 
 
 def _revenue(x: People) -> list[Floats]:

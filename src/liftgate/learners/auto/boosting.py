@@ -11,8 +11,7 @@ import numpy as np
 from liftgate.learners.auto.groups import Groups, Member, Target, predict_rows
 from liftgate.learners.auto.growing import NO_ROWS, Grown, Lesson
 from liftgate.models import Sum
-from liftgate.models.booster import threads_for
-from liftgate.workers import Workers
+from liftgate.workers import Workers, threads_for
 
 # From so many groups on, fewer folds and fewer, longer steps learn about as well.
 MANY_GROUPS = 40_000

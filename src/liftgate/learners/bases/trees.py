@@ -9,8 +9,8 @@ from pydantic import Field
 from liftgate.errors import SettingsError
 from liftgate.learners.bases.task import Examples
 from liftgate.models import Booster, Predictor, Sum
-from liftgate.models.booster import threads_for
 from liftgate.settings import Settings
+from liftgate.workers import threads_for
 
 if TYPE_CHECKING:
     import lightgbm
