@@ -98,5 +98,5 @@ def test_without_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "prefect_dask", None)
     with cluster.connect(None) as workers:
         assert workers is THIS_PROCESS
-    with pytest.raises(SettingsError, match=r"liftgate\[dask\]"), cluster.connect("local"):
+    with pytest.raises(SettingsError, match="`dask` extra"), cluster.connect("local"):
         pass

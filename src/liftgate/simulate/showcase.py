@@ -120,7 +120,7 @@ def _visits(people: People) -> list[Floats]:
     f0, f2, f4, f6, f8, f9 = (people[f"f{place}"].astype(float) for place in (0, 2, 4, 6, 8, 9))
     unprompted = -4.6 + 0.8 * f0 + 0.5 * np.maximum(f2, 0) + 0.6 * np.log(f8) - 0.3 * f4 * (f6 > 0)
     advert = 0.1 + 0.25 * np.tanh(f2) + 0.2 * (f9 > 1.5) - 0.15 * f6
-    return [logistic(unprompted)(unprompted + advert)]
+    return [logistic(unprompted), logistic(unprompted + advert)]
 
 
 CRITEO = Scenario(

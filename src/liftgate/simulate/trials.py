@@ -39,7 +39,7 @@ def _small_trial(x: People) -> list[Floats]:
 
 def _rare_conversion(x: People) -> list[Floats]:
     untreated = -5 + 0.7 * x["x0"] + 0.4 * np.abs(x["x1"]) - 0.3 * x["x2"]
-    return [logistic(untreated)(untreated + 0.05 + 0.3 * x["x3"] - 0.3 * (x["x1"] > 0.5))]
+    return [logistic(untreated), logistic(untreated + 0.05 + 0.3 * x["x3"] - 0.3 * (x["x1"] > 0.5))]
 
 
 def _revenue(x: People) -> list[Floats]:
