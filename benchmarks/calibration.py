@@ -78,6 +78,12 @@ COVERAGE = {
     "binary, 85/15, a large effect": (World((0.15, 0.85), effect=0.2, spread=0.1), {}),
     "continuous, households of 4": (World(outcome="normal", spread=0.1, household=4), {}),
     "three arms under a budget": (World(THIRDS, effect=0.05, spread=0.1), BUDGET),
+    "continuous, 25 clusters": (World(outcome="normal", spread=0.1, household=40, rows=1_000), {}),
+    "a cap, and effects far above the noise": (
+        World(outcome="normal", effect=2, spread=0.3),
+        {"max_share": 0.4},
+    ),
+    "revenue, 15% treated, buyers doubled": (World((0.85, 0.15), "revenue", 0.2, rows=10_000), {}),
     "revenue, 95/5, no effect": (World((0.05, 0.95), "revenue", rows=10_000), {}),
 }
 NO_EFFECT = {
@@ -90,7 +96,8 @@ NO_EFFECT = {
 
 def fixed_policy(world, **keys):
     """A policy whose scores vary, whether or not effects do."""
-    training = replace(world, spread=0.1, outcome="normal").experiment(np.random.default_rng(0))
+    varied = replace(world, spread=world.spread or 0.1, outcome="normal", household=1, rows=4_000)
+    training = varied.experiment(np.random.default_rng(0))
     return liftgate.fit(training, method="two_model", base="linear", **keys)
 
 

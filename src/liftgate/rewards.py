@@ -1,6 +1,6 @@
 """The doubly robust reward of each arm for each cell: the seam between learning and judging."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -37,11 +37,11 @@ class Rewards:
         return cls.from_residuals(experiment, cells.mean - experiment.outcome_mean, cells.squares)
 
     @classmethod
-    def inverse_propensity(cls, experiment: Experiment) -> "Rewards":
-        """Rewards with no outcome model at all."""
+    def inverse_propensity(cls, experiment: Experiment, origin: float = 0.0) -> "Rewards":
+        """Rewards with no outcome model at all, for the outcome minus `origin`."""
         cells = experiment.cells
         no_offsets = np.zeros(len(experiment.arms))
-        return cls(experiment, np.zeros(len(cells)), no_offsets, cells.mean, cells.squares)
+        return cls(experiment, np.zeros(len(cells)), no_offsets, cells.mean - origin, cells.squares)
 
     @classmethod
     def from_residuals(cls, experiment: Experiment, residual: Floats, squares: Floats) -> "Rewards":
@@ -61,6 +61,24 @@ class Rewards:
         means = self.arm_offsets + correction
         effects: Floats = means - means[0]
         return effects
+
+    def pair(self, arm: int) -> "Rewards":
+        """These rewards with three arms: control, `arm`, and all others as one. Contrasts of the
+        first two then cost the same however many arms there are."""
+        experiment, kept = self.experiment, [0, arm, arm]
+        if len(experiment.arms) == 2:
+            return self
+        taken = experiment.cells.arm
+        cells = replace(experiment.cells, arm=np.where(taken == arm, 1, 2 * (taken > 0)))
+        probabilities = experiment.design.probabilities[:, kept]
+        probabilities[:, 2] = 1.0
+        narrow = replace(
+            experiment,
+            arms=(experiment.arms[0], experiment.arms[arm], "other arms"),
+            cells=cells,
+            design=replace(experiment.design, probabilities=probabilities),
+        )
+        return replace(self, experiment=narrow, arm_offsets=self.arm_offsets[kept])
 
     def matrix(self) -> Floats:
         """Mean rewards, cells × arms, without the baseline that all arms share."""
@@ -105,6 +123,7 @@ class Rewards:
 
 
 def _require_every_arm(experiment: Experiment) -> None:
+    experiment.require_probabilities()
     for arm, rows in zip(experiment.arms, experiment.arm_rows, strict=True):
         if rows == 0:
             raise NotEstimableError(

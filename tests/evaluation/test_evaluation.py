@@ -3,9 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import ttest_ind
 
 import liftgate
 from liftgate.errors import DataError, NotEstimableError
+from liftgate.evaluation import gain_over_control
 from liftgate.evaluation.contrast import Contrast
 from tests.helpers import experiment_of, trial
 
@@ -50,12 +52,14 @@ def test_gains_follow_the_outcome_scale_and_ignore_its_origin(times, plus):
     def run(frame):
         training, holdout = experiment_of(frame).split()
         fitted = liftgate.fit(training, method="two_model", base="linear")
-        return fitted.assign(frame), liftgate.evaluate(fitted, holdout).gain_over_control
+        result = liftgate.evaluate(fitted, holdout)
+        gains = (result.gain_over_control, result.gain_over_control_ipw, result.auuc["a"])
+        return fitted.assign(frame), np.array([(gain.value, gain.low) for gain in gains])
 
     frame = trial()
     (arms, gain), (new_arms, new_gain) = run(frame), run(frame.assign(y=frame.y * times + plus))
     assert new_arms.equals(arms)
-    assert (new_gain.value, new_gain.low) == pytest.approx((times * gain.value, times * gain.low))
+    assert new_gain == pytest.approx(times * gain, rel=1e-5)
 
 
 def test_always_one_arm_by_inverse_propensity_is_its_mean():
@@ -156,8 +160,8 @@ def test_a_rule_and_assignments_are_valued_like_the_policy_that_makes_them():
     for theirs in (fitted.assign, fitted.assign(frame), list(fitted.assign(holdout.to_frame()))):
         result = liftgate.evaluate(theirs, holdout, against=fitted)
         assert result.gain_over_rival.value == 0
-        expected = liftgate.evaluate(fitted, holdout).gain_over_control_ipw.value
-        assert result.gain_over_control_ipw.value == pytest.approx(expected)
+        expected = liftgate.evaluate(fitted, holdout).gain_over_control.value
+        assert result.gain_over_control.value == pytest.approx(expected)
     wrong = liftgate.evaluate(fitted, holdout, against=lambda f: np.where(f.x < 0, "a", "none"))
     assert wrong.gain_over_rival.low > 0
 
@@ -175,3 +179,72 @@ def test_the_bound_towards_no_effect_uses_the_pooled_error():
     assert (near.bound(-2), near.bound(2)) == (-3, 3)
     assert far.bound(-2) == pytest.approx(998, abs=0.01)
     assert Contrast(4.0 + 1e-9, 1.0, 2.0).bound(-2) == pytest.approx(0, abs=1e-6)
+
+
+def test_few_clusters_get_welchs_interval_on_their_means():
+    random = np.random.default_rng(0)
+    site = np.arange(400) // 50
+    frame = pd.DataFrame({"site": site, "arm": np.where(site % 2, "a", "none"), "x": 0, "z": 0})
+    frame["y"] = random.normal(size=8)[site] + random.normal(size=400)
+    means = frame.groupby("site").y.mean()
+    expected = ttest_ind(means[1::2], means[::2]).confidence_interval()
+    gain = liftgate.evaluate("a", experiment_of(frame, cluster="site")).gain_over_control
+    assert gain.high - gain.value == pytest.approx((expected.high - expected.low) / 2, rel=0.1)
+    with pytest.raises(NotEstimableError, match="people or clusters"):
+        liftgate.evaluate("a", experiment_of(frame[site < 3], cluster="site"))
+
+
+def test_a_policys_own_log_is_neither_learned_from_nor_valued():
+    frame = trial().rename(columns={"arm": "assigned_arm"}).assign(policy_version=1)
+    for use in (liftgate.fit, lambda log: liftgate.evaluate("a", log)):
+        with pytest.raises(NotEstimableError, match="without logging its probabilities"):
+            use(experiment_of(frame))
+
+
+def test_an_arm_that_a_logging_system_withheld_is_not_valued():
+    frame = trial(shares=(0.5, 0.5)).assign(p=0.5)
+    frame.loc[frame.x < 0, ["arm", "p"]] = "none", 1.0
+    with pytest.raises(NotEstimableError, match="no chance of those arms"):
+        liftgate.evaluate("a", experiment_of(frame, propensity="p"))
+
+
+def test_a_tiny_site_that_lacks_an_arm_by_luck_stops_nothing():
+    frame = trial(shares=(0.5, 0.5)).assign(site=np.arange(6_000) % 10)
+    frame.loc[:1, ["site", "arm"]] = 99, "a"
+    experiment = experiment_of(frame, strata="site", shares="observed")
+    assert liftgate.validate(experiment).passed
+    assert liftgate.evaluate("a", experiment).gain_over_control.standard_error < 0.05
+
+
+def test_limits_given_to_evaluate_hold_for_the_policy_as_for_the_best_arm(policy):
+    frame = trial()
+    holdout = experiment_of(frame.assign(y=frame.y + (frame.arm == "a")))
+    assert liftgate.evaluate("a", holdout, max_share=0.1).gain_over_best_arm.value == 0
+    assert liftgate.evaluate(policy, holdout, budget=0.01).cost == pytest.approx(0.01)
+
+
+def test_letter_case_in_the_data_changes_no_gain(policy):
+    frame = trial()
+    shouted = frame.assign(arm=frame.arm.str.upper()).rename(columns={"x": "X"})
+    expected = liftgate.evaluate(policy, experiment_of(frame)).gain_over_control
+    holdout = experiment_of(shouted, ["X", "z"])
+    assert liftgate.evaluate(policy, holdout).gain_over_control == expected
+    assert gain_over_control(policy, holdout) == expected
+
+
+def test_a_decile_with_no_control_responder_is_not_certain(policy):
+    frame = trial()
+    frame["y"] = (frame.arm != "none") & (frame.index % 20 == 0)
+    decile = liftgate.evaluate(policy, experiment_of(frame)).deciles["a"][0]
+    assert decile.control_mean.value == pytest.approx(0, abs=1e-12)
+    assert decile.control_mean.high > 0.01
+
+
+@pytest.mark.parametrize(("name", "value"), [("random", 0.0038), ("bts", 0.00236)])
+def test_the_uniform_policy_on_the_open_bandit_logs(public_data, name, value):
+    frame = pd.read_csv(public_data / f"obd_{name}_all.csv.gz")
+    roles = {"treatment": "item_id", "control": 0, "outcome": "click"}
+    log = experiment_of(frame, ["user_feature_0"], propensity="propensity_score", **roles)
+    result = liftgate.evaluate("uniform", log)
+    assert result.mean_outcome_ipw.value == pytest.approx(value, abs=5e-6)
+    assert result.effective_rows == pytest.approx(340 if name == "bts" else 10_000, abs=1)

@@ -58,7 +58,7 @@ def test_matches_brute_force(seed):
     gains *= cells.count[:, None]
     splits = list(every_split(cells.features, experiment.schema.categorical))
     best = brute_force(gains, cells.count, splits, cells.count > 0, depth, fewest)
-    assert (policy.cell_shares(experiment) * gains).sum() == pytest.approx(best, rel=1e-7)
+    assert (policy.allocate(experiment).shares * gains).sum() == pytest.approx(best, rel=1e-7)
 
 
 def test_finds_what_no_single_split_shows():

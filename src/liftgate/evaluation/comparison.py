@@ -127,7 +127,7 @@ def _run_fold(
         train_rows.append(fitting.rows)
         for label, settings in contenders.items():
             try:
-                shares = fit_policy(fitting, settings, policy, THIS_PROCESS).cell_shares(test)
+                shares = fit_policy(fitting, settings, policy, THIS_PROCESS).allocate(test).shares
                 gains[label, sample] = contrast(rewards, over_control(shares), economics)
             except NotEstimableError as error:
                 gains[label, sample] = str(error)
@@ -138,7 +138,9 @@ def _run_fold(
 def _combine(gains: list[Contrast], weights: list[float]) -> Estimate:
     """The folds' mean. Its error is that of the test rows, or the folds' spread if that is larger:
     on huge logs the test rows are exact, and what varies is the policy that a sample yields."""
-    values, errors, pooled_errors, without = np.array([list(vars(g).values()) for g in gains]).T
+    values, errors, pooled_errors, without = np.array(
+        [(g.value, g.standard_error, g.pooled_error, g.without_effect) for g in gains]
+    ).T
     squared = np.square(weights)
     error = max(np.sqrt(squared @ errors**2), values.std(ddof=1) / np.sqrt(len(values)))
     pooled_error = np.sqrt(squared @ pooled_errors**2)

@@ -7,10 +7,13 @@ import numpy as np
 
 from liftgate.arrays import Floats, Integers, sum_by
 from liftgate.estimate import Estimate
+from liftgate.experiment import Experiment
 from liftgate.policy import Economics
 from liftgate.rewards import Rewards
 
 Z_95 = NormalDist().inv_cdf(0.975)
+# From here on, Student's t is the normal distribution to three digits.
+_MANY_DEGREES = 2_000
 
 
 @dataclass(frozen=True)
@@ -27,10 +30,16 @@ class Contrast:
     pooled_error: float
     # What `value` would be if the arms had no effect: minus the difference in cost.
     without_effect: float = 0.0
+    # Of Student's t, where the errors rest on few people or clusters.
+    degrees_of_freedom: float | None = None
 
     def bound(self, z: float) -> float:
         """The limit `z` standard errors away, of the score type like Wilson's: on the way to no
         effect, the variance moves from the arms' own to the pooled one, if that is larger."""
+        if self.degrees_of_freedom is not None:
+            from scipy.special import stdtrit
+
+            z = float(stdtrit(self.degrees_of_freedom, NormalDist().cdf(z)))
         own = self.standard_error**2
         growth = max(self.pooled_error**2 - own, 0.0)
         distance = (self.without_effect - self.value) * np.sign(z)
@@ -47,6 +56,16 @@ class Contrast:
     @property
     def cautious_error(self) -> float:
         return max(self.standard_error, self.pooled_error)
+
+    @property
+    def p_value(self) -> float:
+        """One-sided: the chance of so large a value with no effect."""
+        from scipy.special import stdtr
+
+        if self.cautious_error == 0:
+            return 1.0
+        errors = (self.value - self.without_effect) / self.cautious_error
+        return float(stdtr(self.degrees_of_freedom or np.inf, -errors))
 
     def estimate(self) -> Estimate:
         return Estimate(self.value, self.standard_error, self.bound(-Z_95), self.bound(Z_95))
@@ -79,7 +98,26 @@ def contrast(
         by_row = (count * (values - own.value) ** 2 + squares).sum()
         pooled_error = own.standard_error * np.sqrt(pooled / by_row) if by_row else 0.0
     mean_cost = float((count * cost).sum() / experiment.rows)
-    return Contrast(own.value, own.standard_error, float(pooled_error), -mean_cost)
+    inflation, degrees = _small_sample(experiment, weights)
+    return Contrast(
+        own.value,
+        inflation * own.standard_error,
+        inflation * float(pooled_error),
+        -mean_cost,
+        degrees if degrees < _MANY_DEGREES else None,
+    )
+
+
+def _small_sample(experiment: Experiment, weights: Floats) -> tuple[float, float]:
+    """Residuals are centred on each arm's own mean, which costs that arm one unit. Gives the factor
+    that makes up for it, and Satterthwaite's degrees of freedom."""
+    cells = experiment.cells
+    slope = weights[np.arange(len(cells)), cells.arm] / experiment.propensity
+    part = sum_by(cells.arm, cells.count * slope**2, len(experiment.arms))
+    if not part.any():
+        return 1.0, np.inf
+    part, free = part / part.sum(), np.maximum(experiment.arm_units - 1, 1)
+    return float(np.sqrt(1 + (part / free).sum())), float(1 / (part**2 / free).sum())
 
 
 def arm_weights(arms: int, arm: int) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from liftgate.arrays import Floats, sum_by
 from liftgate.estimate import Estimate
-from liftgate.evaluation.contrast import Contrast, arm_weights, contrast, pooled
+from liftgate.evaluation.contrast import Contrast, contrast, pooled
 from liftgate.ranking import Ranking, Weighting
 from liftgate.rewards import Rewards
 
@@ -40,11 +40,10 @@ def area(
     return contrast(rewards, weights, influence=influence)
 
 
-def uplift_curve(rewards: Rewards, arm: int, ranking: Ranking, direction: int) -> list[CurvePoint]:
-    """The gain from giving `arm` to the top of the list, in outcome units times `direction`."""
+def uplift_curve(rewards: Rewards, against_control: Floats, ranking: Ranking) -> list[CurvePoint]:
+    """The gain from treating the top of the list."""
     coarse = ranking.coarsened(_SHARES)
     rewards, group = pooled(rewards, coarse.group_of_cell)
-    against_control = direction * arm_weights(len(rewards.arm_offsets), arm)
     count = rewards.experiment.cells.count
     totals = sum_by(group, count * rewards.moments(against_control)[0]) / count.sum()
     points = []

@@ -6,7 +6,7 @@ import numpy as np
 
 from liftgate.arrays import Floats, sum_by
 from liftgate.estimate import Estimate
-from liftgate.evaluation.contrast import pooled
+from liftgate.evaluation.contrast import Contrast, pooled
 from liftgate.experiment import Experiment
 from liftgate.ranking import Ranking
 from liftgate.rewards import Rewards
@@ -30,8 +30,8 @@ class Decile:
     not_estimable: str | None = None
 
 
-def deciles(experiment: Experiment, arm: int, ranking: Ranking, predicted: Floats) -> list[Decile]:
-    """Decile 1 is the top of `ranking`. `predicted` is each cell's predicted effect."""
+def deciles(experiment: Experiment, ranking: Ranking, predicted: Floats) -> list[Decile]:
+    """For the second arm. Decile 1 is the top of `ranking`; `predicted` is each cell's effect."""
     coarse = ranking.coarsened(_CUTS)
     expected = sum_by(coarse.group_of_cell, experiment.cells.count * predicted) / experiment.rows
     outcomes, group = pooled(Rewards.inverse_propensity(experiment), coarse.group_of_cell)
@@ -39,15 +39,13 @@ def deciles(experiment: Experiment, arm: int, ranking: Ranking, predicted: Float
     for number in range(1, 11):
         share = coarse.share_between(_CUTS[number - 1], _CUTS[number])
         mean_predicted = float(10 * expected @ share)
-        table.append(_decile(outcomes.experiment, arm, number, share[group], mean_predicted))
+        table.append(_decile(outcomes.experiment, number, share[group], mean_predicted))
     return table
 
 
-def _decile(
-    experiment: Experiment, arm: int, number: int, share: Floats, predicted: float
-) -> Decile:
+def _decile(experiment: Experiment, number: int, share: Floats, predicted: float) -> Decile:
     cells = experiment.cells
-    members = [share * (cells.arm == side) for side in (arm, 0)]
+    members = [share * (cells.arm == side) for side in (1, 0)]
     treated_rows, control_rows = (float(member @ cells.count) for member in members)
     if min(treated_rows, control_rows) < _FEWEST_ROWS:
         reason = f"Not estimable: {treated_rows:.4g} treated and {control_rows:.4g} control rows"
@@ -60,16 +58,23 @@ def _decile(
         means.append(float(slopes[-1] @ (cells.count * centred)) / experiment.rows)
         influences.append(slopes[-1] * (centred - means[-1]))
 
-    def estimate(value: float, influence: Floats, slope: Floats) -> Estimate:
-        error = experiment.average(influence, slope**2 * cells.squares).standard_error
-        return Estimate.normal(value, error)
+    both = (members[0] + members[1]) / (treated_rows + control_rows)
+    together = float(both @ (cells.count * centred))
+    variance = both @ (cells.count * (centred - together) ** 2 + cells.squares)
 
+    def estimate(value: float, influence: Floats, slope: Floats, alike: float) -> Estimate:
+        """`alike` is the value if the two arms did not differ."""
+        error = experiment.average(influence, slope**2 * cells.squares).standard_error
+        pooled_error = np.sqrt(variance * (cells.count @ slope**2)) / experiment.rows
+        return Contrast(value, error, float(pooled_error), alike).estimate()
+
+    origin = experiment.outcome_mean
     return Decile(
         number,
         predicted,
         treated_rows,
         control_rows,
-        estimate(experiment.outcome_mean + means[0], influences[0], slopes[0]),
-        estimate(experiment.outcome_mean + means[1], influences[1], slopes[1]),
-        estimate(means[0] - means[1], influences[0] - influences[1], slopes[0] - slopes[1]),
+        estimate(origin + means[0], influences[0], slopes[0], origin + together),
+        estimate(origin + means[1], influences[1], slopes[1], origin + together),
+        estimate(means[0] - means[1], influences[0] - influences[1], slopes[0] - slopes[1], 0.0),
     )

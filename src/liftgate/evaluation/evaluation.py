@@ -2,7 +2,6 @@
 
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from liftgate.evaluation.spending import SpendPoint, has_costs, spend_curve
 from liftgate.evaluation.value import Valuation
 from liftgate.policy import Policy
 from liftgate.ranking import AUTOC, AUUC, Ranking, Weighting
+from liftgate.rewards import Rewards
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Evaluation(Valuation):
         reasons = {}
         for arm, name in enumerate(self.policy.arms[1:], start=1):
             try:
-                self.rewards.require_possible(self._against_control(arm))
+                self.rewards.require_possible(arm_weights(len(self.policy.arms), arm))
             except NotEstimableError as error:
                 reasons[name] = str(error)
         return reasons
@@ -71,19 +71,16 @@ class Evaluation(Valuation):
         for arm, ranking in self._rankings.items():
             centred = self._effects[:, arm] - np.average(self._effects[:, arm], weights=count)
             spread = np.sqrt(np.average(centred**2, weights=count))
-            terms = area_terms(self.rewards, self._against_control(arm), ranking, AUUC)
-            weights += spread * terms[0]
-            influence += spread * terms[1]
-        total = contrast(self.rewards, weights, influence=influence)
-        if total.cautious_error == 0:
-            return 1.0
-        return NormalDist().cdf(-total.value / total.cautious_error)
+            own, own_influence = area_terms(*self._pair(arm), ranking, AUUC)
+            weights[:, [0, arm]] += spread * own[:, :2]
+            influence += spread * own_influence
+        return contrast(self.rewards, weights, influence=influence).p_value
 
     @cached_property
     def curves(self) -> dict[str, list[CurvePoint]]:
         """Scores here are multiplied by `direction`, so that higher is always better."""
         return {
-            self.policy.arms[arm]: uplift_curve(self.rewards, arm, ranking, self.direction)
+            self.policy.arms[arm]: uplift_curve(*self._pair(arm), ranking)
             for arm, ranking in self._rankings.items()
         }
 
@@ -105,9 +102,10 @@ class Evaluation(Valuation):
 
     @cached_property
     def deciles(self) -> dict[str, list[Decile]]:
-        experiment = self.rewards.experiment
         return {
-            self.policy.arms[arm]: deciles(experiment, arm, ranking, self._effects[:, arm])
+            self.policy.arms[arm]: deciles(
+                self.rewards.pair(arm).experiment, ranking, self._effects[:, arm]
+            )
             for arm, ranking in self._rankings.items()
         }
 
@@ -170,13 +168,13 @@ class Evaluation(Valuation):
             if arm and name not in self.not_estimable
         }
 
-    def _against_control(self, arm: int) -> Floats:
-        return self.direction * arm_weights(len(self.policy.arms), arm)
+    def _pair(self, arm: int) -> tuple[Rewards, Floats]:
+        """Rewards in which `arm` comes second, and the weights of its gain over control."""
+        rewards = self.rewards.pair(arm)
+        return rewards, self.direction * arm_weights(len(rewards.arm_offsets), 1)
 
     def _areas(self, weighting: Weighting) -> dict[str, Estimate]:
         return {
-            self.policy.arms[arm]: area(
-                self.rewards, self._against_control(arm), ranking, weighting
-            ).estimate()
+            self.policy.arms[arm]: area(*self._pair(arm), ranking, weighting).estimate()
             for arm, ranking in self._rankings.items()
         }

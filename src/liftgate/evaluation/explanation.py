@@ -10,6 +10,7 @@ from liftgate.arrays import Floats, Integers, sum_by
 from liftgate.estimate import Estimate
 from liftgate.evaluation.contrast import arm_weights, contrast, pooled
 from liftgate.experiment import Experiment, Feature
+from liftgate.experiment.rows import require_column
 from liftgate.policy import Policy
 from liftgate.rewards import Rewards
 
@@ -57,7 +58,7 @@ def segments(policy: Policy, rewards: Rewards, effects: Floats, by: list[str]) -
     cells, arms = experiment.cells, len(experiment.arms)
     candidates = []
     for name in by[:_SEGMENTED_FEATURES]:
-        place = experiment.schema.names.index(name)
+        place = require_column(name, experiment.schema.names, "The data", "a feature")
         labels, member = _slices(experiment.schema.features[place], experiment, place)
         people = sum_by(member, cells.count, len(labels))
         totals = np.column_stack([sum_by(member, cells.count * e, len(labels)) for e in effects.T])

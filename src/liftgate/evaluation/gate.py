@@ -86,7 +86,7 @@ def paired_gain(candidate: Policy, champion: Policy, holdout: Experiment) -> Con
         raise NotEstimableError(f"The rows to compare on have only the arms {holdout.arms}.")
     economics, rewards = candidate.economics, Rewards.doubly_robust(holdout)
     new, old = (
-        Valuation(rewards, economics, policy.cell_shares(holdout), candidate.best_arm).checked()
+        Valuation(rewards, economics, policy.allocate(holdout), candidate.best_arm).checked()
         for policy in (candidate, champion)
     )
     treated = 1 - old.assigned[holdout.arms[0]]
@@ -100,7 +100,7 @@ def paired_gain(candidate: Policy, champion: Policy, holdout: Experiment) -> Con
             f"The champion treats {treated:.1%} of people, above policy.max_share "
             f"({economics.cap:.1%})."
         )
-    return new.against(old.shares)
+    return new.against(old.allocation)
 
 
 def look(gain: Contrast, number: int, settings: PromoteSettings) -> Look:

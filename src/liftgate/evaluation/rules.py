@@ -1,6 +1,7 @@
 """A user's own rule, or another tool's assignments, as shares of cells."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -28,8 +29,10 @@ def follow(rules: Sequence[Rule], holdout: Experiment) -> tuple[Experiment, list
     data = settings.model_dump() | {"features": [*settings.features, *choices]}
     whole = Experiment.from_frame(frame.assign(**choices), buckets=holdout.buckets, **data)
     split = whole.where(np.isin(whole.cells.bucket, holdout.cells.bucket))
-    picked = split.cells.features[:, len(settings.features) :].astype(np.int64)
-    return split, [np.eye(len(split.arms))[column] for column in picked.T]
+    features, picked = np.hsplit(split.cells.features, [len(settings.features)])
+    # The choices only keep cells apart; they are no feature for the outcome model.
+    split = replace(holdout, cells=replace(split.cells, features=features), design=split.design)
+    return split, [np.eye(len(split.arms))[column.astype(np.int64)] for column in picked.T]
 
 
 def _choices(rule: Rule, rows: pd.DataFrame, holdout: Experiment) -> Floats:

@@ -48,20 +48,17 @@ def spend_curve(
     points: dict[float, SpendPoint] = {}
     for threshold in thresholds:
         shares = threshold.shares(gains, spending)
-        spent = shares @ spending.extra_costs
-        spend = float(count @ spent / count.sum())
+        spend = float(count @ shares @ spending.extra_costs / count.sum())
         reach = replace(spending, budget=spending.costs[0] + max(spend, 0)).reach()
         arm = 1 + int(np.argmax((average_gains * reach)[1:]))
         untargeted = np.zeros(arms)
         untargeted[[0, arm]] = 1 - reach[arm], reach[arm]
-        # Untargeted spending is matched to the spend of these same people.
-        matched = 0 < reach[arm] < spending.cap
-        influence = (spent - spend) * average_gains[arm] * reach[arm] / spend if matched else 0.0
+        displaced = threshold.displacement(shares, count, spending)
         points[spend] = SpendPoint(
             spend,
-            contrast(rewards, over_control(shares), economics).estimate(),
+            contrast(rewards, over_control(shares), economics, displaced).estimate(),
             contrast(rewards, over_control(untargeted), economics).estimate(),
-            contrast(rewards, shares - untargeted, economics, -influence).estimate(),
+            contrast(rewards, shares - untargeted, economics, displaced).estimate(),
         )
     return [points[spend] for spend in sorted(points)]
 

@@ -11,12 +11,15 @@ from liftgate.arrays import Floats
 from liftgate.errors import NotEstimableError
 from liftgate.estimate import Estimate
 from liftgate.evaluation.contrast import Z_95, Contrast, arm_weights, contrast, over_control
-from liftgate.policy import Economics
+from liftgate.policy import Allocation, Economics
 from liftgate.rewards import Rewards
 
 _Z_POWER = NormalDist().inv_cdf(0.8)
 # Below this, a normal interval means nothing.
 _FEWEST_EFFECTIVE_ROWS = 10
+# Weights that stand for fewer of the people than this, beyond doubt, show an arm to be impossible.
+_LEAST_REACH = 0.9
+_Z_BEYOND_DOUBT = 3.3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,12 +28,11 @@ class Valuation:
 
     rewards: Rewards
     economics: Economics
-    # The chance of each arm for each cell.
-    shares: Floats
+    allocation: Allocation
     # The arm that the policy is compared with, given to as many as the limits allow.
     best_arm: str
     # Another way of assigning arms to compare with.
-    rival_shares: Floats | None = None
+    rival: Allocation | None = None
 
     def __repr__(self) -> str:
         return (
@@ -40,7 +42,7 @@ class Valuation:
 
     def checked(self) -> Self:
         """Refuse a policy that these rows say too little about."""
-        self.rewards.require_possible(over_control(self.shares))
+        self._require_support(self.shares)
         if self.effective_rows < _FEWEST_EFFECTIVE_ROWS:
             raise NotEstimableError(
                 f"Not estimable: of {self.rewards.experiment.rows:,} rows, those that got the arm "
@@ -49,6 +51,10 @@ class Valuation:
                 "raise data.holdout."
             )
         return self
+
+    @property
+    def shares(self) -> Floats:
+        return self.allocation.shares
 
     @cached_property
     def best_arm_shares(self) -> Floats:
@@ -59,19 +65,23 @@ class Valuation:
 
     @cached_property
     def against_control(self) -> Contrast:
-        return contrast(self.rewards, over_control(self.shares), self.economics)
+        return self.against(Allocation(np.eye(self.shares.shape[1])[0]))
 
     @cached_property
     def against_best_arm(self) -> Contrast:
-        return self.against(self.best_arm_shares)
+        return self.against(Allocation(self.best_arm_shares))
 
     @cached_property
     def best_arm_against_control(self) -> Contrast:
         return contrast(self.rewards, over_control(self.best_arm_shares), self.economics)
 
-    def against(self, shares: Floats) -> Contrast:
+    def against(self, other: Allocation) -> Contrast:
+        self._require_support(other.shares)
         # Shares that differ by rounding error alone are the same policy.
-        return contrast(self.rewards, np.round(self.shares - shares, 14), self.economics)
+        weights = np.round(self.shares - other.shares, 14)
+        displaced = self.allocation.displacement - other.displacement
+        influence = self.economics.outcome_value * displaced
+        return contrast(self.rewards, weights, self.economics, influence)
 
     @property
     def gain_over_control(self) -> Estimate:
@@ -84,12 +94,13 @@ class Valuation:
     @property
     def gain_over_rival(self) -> Estimate | None:
         """The paired gain over whatever `evaluate` was given as `against`."""
-        return None if self.rival_shares is None else self.against(self.rival_shares).estimate()
+        return None if self.rival is None else self.against(self.rival).estimate()
 
     @cached_property
     def gain_over_control_ipw(self) -> Estimate:
-        """By inverse-propensity weighting alone, with no outcome model."""
-        rewards = Rewards.inverse_propensity(self.rewards.experiment)
+        """By inverse-propensity weighting alone, with no outcome model but the overall mean."""
+        experiment = self.rewards.experiment
+        rewards = Rewards.inverse_propensity(experiment, experiment.outcome_mean)
         return contrast(rewards, over_control(self.shares), self.economics).estimate()
 
     @cached_property
@@ -116,11 +127,9 @@ class Valuation:
     @cached_property
     def effective_rows(self) -> float:
         """How many rows of an experiment on this policy alone would say as much (Kish's size)."""
-        experiment = self.rewards.experiment
-        cells = experiment.cells
-        weight = self.shares[np.arange(len(cells)), cells.arm] / experiment.propensity
-        squares = (cells.count * weight**2).sum()
-        return float((cells.count * weight).sum() ** 2 / squares) if squares else 0.0
+        count, weight = self.rewards.experiment.cells.count, self._weights(self.shares)
+        squares = (count * weight**2).sum()
+        return float((count * weight).sum() ** 2 / squares) if squares else 0.0
 
     @cached_property
     def detectable_gain(self) -> float:
@@ -152,3 +161,31 @@ class Valuation:
             "detectable_gain": self.detectable_gain,
             "rows_to_halve_detectable_gain": self.rows_to_halve_detectable_gain,
         }
+
+    def _weights(self, shares: Floats) -> Floats:
+        experiment = self.rewards.experiment
+        taken = np.broadcast_to(shares, self.shares.shape)[
+            np.arange(len(experiment.cells)), experiment.cells.arm
+        ]
+        weights: Floats = taken / experiment.propensity
+        return weights
+
+    def _require_support(self, shares: Floats) -> None:
+        """Refuse arms that people could not get, or that no two independent units got."""
+        self.rewards.require_possible(shares)
+        experiment, weights = self.rewards.experiment, self._weights(shares)
+        (units,) = experiment.effective_units(weights, np.zeros(len(weights), dtype=np.int8), 1)
+        if units < 1.5:
+            raise NotEstimableError(
+                f"Not estimable: of {experiment.rows:,} rows, those that got the arms being "
+                f"compared have an effective sample size of {units:.1f} people or clusters. "
+                "Collect more, or raise data.holdout."
+            )
+        if experiment.cells.logged_propensity is not None:
+            reach = experiment.average(weights)
+            if reach.value + _Z_BEYOND_DOUBT * reach.standard_error < _LEAST_REACH:
+                raise NotEstimableError(
+                    "Not estimable: weighted by the logged probabilities, those who got the arms "
+                    f"being compared stand for {reach.value:.0%} of the people, so the rest seem "
+                    "to have had no chance of those arms. Use a log in which everybody had."
+                )

@@ -9,6 +9,8 @@ from liftgate.experiment.cells import Cells
 
 # An arm that should have this many people in a random subset is never absent from it.
 _SURELY_PRESENT = 20
+# Where luck would leave an arm out of any stratum less often than this, it was not on offer.
+_LUCK = 0.001
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,24 +22,35 @@ class Design:
     # Rows whose probabilities are the observed shares, which no test can contradict.
     observed: Flags
 
-    def narrowed_to(self, cells: Cells) -> "Design":
-        """The design of a random subset. Observed shares are counted afresh, except in strata so
-        small that an arm could be absent by chance and then look impossible."""
-        if not self.observed.any() or len(self.observed) == 1:
-            return self.fitted_to(cells)
-        rarest = np.where(self.probabilities > 0, self.probabilities, 1).min(axis=1)
-        large = rarest * sum_by(cells.design, cells.count, len(rarest)) >= _SURELY_PRESENT
-        recounted = replace(self, observed=self.observed & large).fitted_to(cells)
-        return replace(recounted, observed=self.observed)
-
-    def fitted_to(self, cells: Cells) -> "Design":
-        """This design with its observed shares counted on `cells`."""
-        if not self.observed.any():
-            return self
+    def counted(self, cells: Cells) -> tuple[Floats, Floats]:
+        """The arms' shares among `cells` in each row, and the people in that row as a column."""
         rows, arms = self.probabilities.shape
         place = cells.design.astype(np.int64) * arms + cells.arm
         people = sum_by(place, cells.count, rows * arms).reshape(rows, arms)
-        shares = people / np.maximum(people.sum(axis=1, keepdims=True), 1)
-        return replace(
-            self, probabilities=np.where(self.observed[:, None], shares, self.probabilities)
-        )
+        sizes = people.sum(axis=1, keepdims=True)
+        return people / np.maximum(sizes, 1), sizes
+
+    def fitted_to(self, cells: Cells) -> "Design":
+        """This design with its observed shares counted on `cells`. A stratum so small that it
+        lacks an arm by luck takes everybody's shares."""
+        if not self.observed.any():
+            return self
+        shares, sizes = self.counted(cells)
+        overall = (shares * sizes).sum(axis=0) / max(sizes.sum(), 1)
+        absent = shares == 0
+        explained = (1 - overall) ** sizes * shares.size >= _LUCK
+        unlucky = absent.any(axis=1) & (explained | ~absent).all(axis=1)
+        return self._with(self.observed, np.where(unlucky[:, None], overall, shares))
+
+    def narrowed_to(self, cells: Cells) -> "Design":
+        """The design of a random subset. Observed shares are counted afresh, except in strata so
+        small that the subset could lose an arm."""
+        if not self.observed.any():
+            return self
+        shares, sizes = self.counted(cells)
+        rarest = np.where(self.probabilities > 0, self.probabilities, 1).min(axis=1)
+        large = (rarest * sizes[:, 0] >= _SURELY_PRESENT) | (len(sizes) == 1)
+        return self._with(self.observed & large, shares)
+
+    def _with(self, rows: Flags, shares: Floats) -> "Design":
+        return replace(self, probabilities=np.where(rows[:, None], shares, self.probabilities))

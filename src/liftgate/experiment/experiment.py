@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from liftgate.arrays import Flags, Floats, Integers, sum_by
-from liftgate.errors import DataError
+from liftgate.errors import DataError, NotEstimableError, SettingsError
 from liftgate.estimate import Estimate
 from liftgate.experiment.audit import Audit
 from liftgate.experiment.buckets import Buckets
@@ -106,13 +106,36 @@ class Experiment:
             return None
         return np.unique(self.cells.unit, return_inverse=True)[1]
 
+    def effective_units(self, weight: Floats, group: Integers, groups: int) -> Floats:
+        """Per group of cells, how many equally weighted independent units would be as precise as
+        its people with these weights (Kish's size)."""
+        totals, squares = self.cells.count * weight, self.cells.count * weight**2
+        if self.unit_of_cell is not None:
+            first, part = distinct(hash_rows([self.unit_of_cell, group], len(group)))
+            totals, group = sum_by(part, totals), group[first]
+            squares = totals**2
+        sizes = sum_by(group, totals, groups) ** 2
+        return sizes / np.maximum(sum_by(group, squares, groups), np.finfo(np.float64).tiny)
+
+    @cached_property
+    def arm_units(self) -> Floats:
+        return self.effective_units(1 / self.propensity, self.cells.arm, len(self.arms))
+
+    def require_probabilities(self) -> None:
+        if rows := self.audit.rows_without_probabilities:
+            raise NotEstimableError(
+                f"Not estimable: a policy assigned {rows:,} rows without logging its "
+                "probabilities, so its choices would pass for effects. Leave those rows out, and "
+                "score with --explore."
+            )
+
     def where(self, keep: Flags) -> "Experiment":
         """The cells that `keep` marks, with any observed shares counted afresh."""
         cells = self.cells.take(keep)
         return replace(self, cells=cells, design=self.design.narrowed_to(cells), lost=None)
 
     def to_frame(self) -> pd.DataFrame:
-        """The rows of the original frame that fell on this side of the split."""
+        """The original frame's rows on this side of the split, with any that were left out."""
         frame, kept = self.source_rows()
         return frame[kept]
 
@@ -144,3 +167,12 @@ class Experiment:
             totals = sum_by(self.unit_of_cell, count * distance)
             units, variation = len(totals), (totals**2).sum()
         return Estimate.normal(value, np.sqrt(variation * units / max(units - 1, 1)) / self.rows)
+
+
+def require_experiment(given: object, function: str) -> Experiment:
+    if not isinstance(given, Experiment):
+        raise SettingsError(
+            f"{function} takes an Experiment, not a {type(given).__name__}. "
+            "Make one with liftgate.Experiment.from_frame."
+        )
+    return given

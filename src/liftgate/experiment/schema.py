@@ -140,9 +140,7 @@ class Schema:
             return features
         matrix = np.empty((len(features), len(self.features)), dtype=np.float32)
         for place, feature in enumerate(self.features):
-            if feature.name not in source.names:
-                raise DataError(f"The policy needs the feature {feature.name!r}, which is absent.")
-            position = source.names.index(feature.name)
+            position = require_column(feature.name, source.names, "The data", _ROLE)
             other, column = source.features[position], features[:, position]
             if other.kind != feature.kind:
                 raise DataError(

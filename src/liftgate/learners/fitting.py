@@ -6,6 +6,7 @@ from typing import Any
 
 from liftgate.errors import SettingsError, suggest
 from liftgate.experiment import Experiment
+from liftgate.experiment.experiment import require_experiment
 from liftgate.learners.cross_fitting import calibrations
 from liftgate.learners.methods import METHODS
 from liftgate.learners.recipe import Fitted, Recipe
@@ -18,11 +19,7 @@ from liftgate.workers import THIS_PROCESS, Workers
 
 def fit(train: Experiment, *, workers: Workers = THIS_PROCESS, **keys: Any) -> Policy:
     """Learn a policy from training rows. `keys` are those of `train:` and `policy:`."""
-    if not isinstance(train, Experiment):
-        raise SettingsError(
-            f"fit takes an Experiment, not a {type(train).__name__}. "
-            "Make one with liftgate.Experiment.from_frame, and pass the first half of its split()."
-        )
+    require_experiment(train, "fit")
     known = [*TrainSettings.model_fields, *PolicySettings.model_fields]
     for key in keys:
         if key not in known:
@@ -44,6 +41,7 @@ def fit_policy(
             f"{settings.method} has nothing to set or tune. Remove train.params and train.tune, "
             "or name a method that takes them, such as x_learner."
         )
+    train.require_probabilities()
     economics = policy.for_arms(train.arms)
     recipe = Recipe(economics, settings.base, settings.params, workers, settings.calibration)
     if settings.tune is None:

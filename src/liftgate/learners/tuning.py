@@ -130,7 +130,7 @@ class _Judge:
         for arm in arms:
             measured[:, arm] = reward_effects(self.rewards, arm)[held_out]
         if self.measure == "policy_value":
-            gains = policy.cell_shares(fold, scores) * recipe.economics.net_gains(measured)
+            gains = policy.allocate(fold, scores).shares * recipe.economics.net_gains(measured)
             return float(mean(gains.sum(axis=1)))
         by_arm = []
         for arm in arms:

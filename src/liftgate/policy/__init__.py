@@ -1,6 +1,6 @@
 """From scores to decisions."""
 
 from liftgate.policy.economics import Economics, PolicySettings
-from liftgate.policy.policy import Calibration, Policy
+from liftgate.policy.policy import Allocation, Calibration, Policy
 
-__all__ = ["Calibration", "Economics", "Policy", "PolicySettings"]
+__all__ = ["Allocation", "Calibration", "Economics", "Policy", "PolicySettings"]

@@ -29,6 +29,14 @@ class Calibration:
     effects: tuple[float, ...]
 
 
+@dataclass(frozen=True, eq=False)
+class Allocation:
+    # The share of each cell that gets each of the experiment's arms.
+    shares: Floats
+    # In outcome units: see `Threshold.displacement`.
+    displacement: Floats | float = 0.0
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Policy:
     schema: Schema
@@ -195,19 +203,21 @@ class Policy:
         gains[:, best] = self.economics.net_gains(np.array(self.average_effects))[best]
         return gains
 
-    def cell_shares(self, experiment: Experiment, scores: Floats | None = None) -> Floats:
-        """The share of each cell that gets each of the experiment's arms, if the experiment's
-        people were one batch. `scores` saves predicting again."""
+    def allocate(self, experiment: Experiment, scores: Floats | None = None) -> Allocation:
+        """What the experiment's people get as one batch. `scores` saves predicting again."""
+        count = experiment.cells.count
         gains = self.net_gains(self.cell_scores(experiment) if scores is None else scores)
-        threshold = self.threshold.tightened(gains, experiment.cells.count, self.economics)
-        own = threshold.shares(gains, self.economics)
-        if self.arms == experiment.arms:
-            return own
-        shares = np.zeros((len(own), len(experiment.arms)))
-        for arm in np.flatnonzero(own.any(axis=0)):
-            place = find_label(self.arms[arm], experiment.arms, "The policy's arms")
-            shares[:, place] = own[:, arm]
-        return shares
+        threshold = self.threshold.tightened(gains, count, self.economics)
+        shares = own = threshold.shares(gains, self.economics)
+        if self.arms != experiment.arms:
+            shares = np.zeros((len(own), len(experiment.arms)))
+            for arm in np.flatnonzero(own.any(axis=0)):
+                place = find_label(self.arms[arm], experiment.arms, "The policy's arms")
+                shares[:, place] = own[:, arm]
+        if threshold is self.threshold:
+            return Allocation(shares)
+        displacement = threshold.displacement(own, count, self.economics)
+        return Allocation(shares, displacement / self.economics.outcome_value)
 
     def _frame_scores(self, frame: pd.DataFrame) -> Floats:
         encoded = self.schema.encode(frame)

@@ -65,6 +65,15 @@ class Threshold:
         shares = np.asarray(people) / count.sum()
         return float(shares @ economics.extra_costs), float(shares[1:].sum())
 
+    def displacement(self, shares: Floats, count: Floats, economics: Economics) -> Floats:
+        """Where this threshold was solved on these very people, whoever takes up budget or room
+        pushes somebody at the margin out. This is each cell's part in that, centred."""
+        price = sum(rule.weight * rule.price for rule in self.rules)
+        hurdle = sum(rule.weight * rule.hurdle for rule in self.rules)
+        pushed_out = price * (shares @ economics.extra_costs) + hurdle * (1 - shares[:, 0])
+        centred: Floats = count @ pushed_out / count.sum() - pushed_out
+        return centred
+
     def tightened(self, gains: Floats, count: Floats, economics: Economics) -> "Threshold":
         """This threshold if these people stay within the limits, or else the best one that does."""
         if not economics.is_limited or not len(gains):

@@ -85,13 +85,13 @@ def _effects(experiment: Experiment) -> dict[int, Estimate]:
     """Differences in weighted means. In a simple design these are plain differences in means,
     with Welch's standard error, or the same summed over clusters."""
     cells, arms, design = experiment.cells, len(experiment.arms), experiment.design
-    counted = replace(design, observed=np.ones_like(design.observed)).fitted_to(cells)
+    counted, _ = design.counted(cells)
     # Counted shares stay right where declared ones are not, if every arm is there to be counted.
-    known = ~np.isnan(design.probabilities) & (counted.probabilities > 0)
+    known = ~np.isnan(design.probabilities) & (counted > 0)
     countable: Flags = np.asarray(known.all(axis=1))
     weight = 1 / np.where(
         countable[cells.design],
-        counted.probabilities[cells.design, cells.arm],
+        counted[cells.design, cells.arm],
         experiment.propensity,
     )
     residual = cells.mean - experiment.outcome_mean
@@ -114,7 +114,7 @@ def _effects(experiment: Experiment) -> dict[int, Estimate]:
     correction = np.sqrt(units / np.maximum(units - 1, 1))
     covariance *= np.outer(correction, correction)
     errors = np.sqrt(np.maximum(covariance.diagonal() + covariance[0, 0] - 2 * covariance[0], 0))
-    in_use = counted.probabilities.any(axis=1)
+    in_use = counted.any(axis=1)
     estimable = (units > 1) & ~(design.probabilities[in_use] == 0).any(axis=0)
     return {
         arm: Estimate.normal(means[arm] - means[0], errors[arm])

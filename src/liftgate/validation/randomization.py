@@ -78,16 +78,13 @@ def _overlap(trials: Trials, comparison: Comparison, shut_out: list[Figure]) -> 
 
 
 def _absent_arms(trials: Trials) -> list[Figure]:
-    """Blocks where an arm had no chance. A small stratum can lack an arm by luck."""
-    absent = trials.probabilities == 0
-    if not absent.any():
+    """The largest block in which an arm had no chance."""
+    shut_out = (trials.probabilities == 0) * trials.sizes.sum(axis=1, keepdims=True)
+    if not shut_out.any():
         return []
-    people = trials.sizes.sum(axis=1, keepdims=True)
-    by_luck = (1 - trials.sizes.sum(axis=0) / people.sum()) ** people
-    p_values = np.where(absent, by_luck * trials.observed[:, None], np.inf)
-    block, arm = np.unravel_index(np.argmin(p_values), p_values.shape)
+    block, arm = np.unravel_index(np.argmax(shut_out), shut_out.shape)
     complaint = (
-        f"{people[block, 0]:,.0f} {trials.noun}{trials.place(int(block))} had no chance of "
+        f"{shut_out[block, arm]:,.0f} {trials.noun}{trials.place(int(block))} had no chance of "
         f"{trials.experiment.arms[arm]!r}"
     )
-    return [Figure(min(p_values[block, arm] * p_values.size, 1.0), complaint)]
+    return [Figure(0.0, complaint)]

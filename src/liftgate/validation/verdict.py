@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from liftgate.errors import SettingsError, suggest
 from liftgate.experiment import Experiment
+from liftgate.experiment.experiment import require_experiment
 from liftgate.validation.arms import Weighting, summarise_arms, uniform_policy, without_features
 from liftgate.validation.integrity import column_rules, probability_rule, unit_rules
 from liftgate.validation.randomization import randomization_rules
@@ -17,7 +18,7 @@ _MOST_COMPLAINTS = 4
 
 
 def judge(experiment: Experiment, waive: Sequence[str]) -> Validation:
-    pooled = without_features(experiment)
+    pooled = without_features(require_experiment(experiment, "validate"))
     weighting = Weighting.of(pooled)
     rules = _rules(experiment, weighting)
     for waiver in waive:
