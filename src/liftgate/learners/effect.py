@@ -30,7 +30,7 @@ _DR_FOLDS = 2
 def class_transform(trial: Trial, base: Base, recipe: Recipe) -> Scored:
     if not trial.outcome.probability:
         raise SettingsError(
-            "class_transform needs a binary outcome, and this one does not take exactly two values. "
+            "class_transform needs a binary outcome, which takes exactly two values. "
             "Use method: transformed_outcome, which does the same for any outcome."
         )
     models = fit_pairs(trial, base, recipe, (_agreement(*trial.pair(arm)) for arm in trial.others))
