@@ -6,7 +6,7 @@ from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 
 from liftgate.config import load_config
-from liftgate.errors import DataError, LiftgateError
+from liftgate.errors import DataError, LiftgateError, SettingsError
 from liftgate.monitoring.health import Health
 from liftgate.project import Project
 from liftgate.registry import Registry
@@ -30,7 +30,7 @@ def check_new_batch(project: Project, batch: Path) -> bool:
     """Whether it raised an alert. A batch that cannot be read is reported once, not retried."""
     try:
         return bool(check_batch(project, batch).alerts)
-    except DataError as error:
+    except (DataError, SettingsError) as error:
         notify(project, "failed", str(error), batch=batch.name)
         return False
 

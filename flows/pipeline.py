@@ -12,7 +12,7 @@ from liftgate.project import Project
 from liftgate.stages import remote
 from liftgate.stages.decision import announce_failure, read_decision
 from liftgate.stages.dvc import clear_torn_records, run_dvc
-from liftgate.stages.running import STAGES
+from liftgate.stages.running import STAGES, run_stage
 from liftgate.storage import locked
 
 from .artifacts import publish_evaluation, publish_summary
@@ -26,6 +26,16 @@ def _is_transient(task: Any, run: Any, state: State[Any]) -> bool:
 _retried = task(
     cache_policy=NO_CACHE, retries=2, retry_delay_seconds=[2, 10], retry_condition_fn=_is_transient
 )
+
+
+@_retried
+def check_settings(project: Project) -> None:
+    """DVC stops at a params.yaml that it cannot parse, before any stage could report that."""
+    try:
+        run_stage(project, "prepare")
+    except LiftgateError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        raise
 
 
 @_retried
@@ -53,8 +63,8 @@ def retrain(project: str = ".", push: bool = False) -> State[Any]:
     """Run the pipeline in a project folder. Stages whose inputs are unchanged cost nothing."""
     folder = Project.at(project)
     with locked(folder.local / "run.lock", "another run") as lock:
-        (folder.reports / "decision.json").unlink(missing_ok=True)
         try:
+            check_settings(folder)
             for stage in STAGES:
                 reproduce.with_options(name=stage)(folder, stage, lock)
             decision = read_decision(folder) or {}

@@ -48,8 +48,12 @@ def lasting_server(port: int) -> Iterator[str]:
     address = f"http://{_LOOPBACK}:{port}/api"
     command = ["-m", "prefect", "server", "start", "--host", _LOOPBACK, "--port", str(port)]
     quiet = {"PREFECT_API_URL": address, "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false"}
+    # In its own session, so that Ctrl+C reaches it only after the schedules have been paused.
     server = subprocess.Popen(
-        [sys.executable, *command], env=os.environ | quiet, stdout=subprocess.DEVNULL
+        [sys.executable, *command],
+        env=os.environ | quiet,
+        stdout=subprocess.DEVNULL,
+        start_new_session=True,
     )
     try:
         _wait_for(address, server)

@@ -1,5 +1,6 @@
 """Errors that a user can act on. The command line prints them without a traceback."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -26,6 +27,11 @@ class StorageError(LiftgateError):
 
 class TransientError(LiftgateError):
     """Nothing is wrong with the data or the settings, and trying again may work."""
+
+
+def without_values(message: str) -> str:
+    """A message for a page or a chat, without the field or line that it quotes from a file."""
+    return re.sub(r"""((?:row|line) \d+): (['"])(?:\\.|(?!\2).)*\2""", r"\1: this", message)
 
 
 def suggest(name: str, choices: Iterable[str], most: int = 12) -> str:

@@ -20,11 +20,16 @@ from liftgate.storage import hash_file, replacing, write_text
 
 _TEMPLATES = files("liftgate") / "template"
 _REQUIRED_KEYS = ("path", "treatment", "control", "outcome", "features")
+_WRITTEN_BY_RUNS = (
+    *("data/snapshot", "data/cells", "models/trained", "models/candidate", "reports/plots"),
+    *("dvc.lock", "settings.lock.json", "reports/report.html", "reports/comparison.csv"),
+    *(f"reports/{name}.json" for name in ("decision", "health", "metrics", "validation")),
+)
 _SHOWN_SECTIONS = ("data", "validate", "train", "policy", "promote")
 
 
 def create_project(folder: Path, source: Path, data: dict[str, Any], method: str) -> None:
-    """Nothing is written until every argument has been checked, and no file is overwritten."""
+    """Nothing is written until the settings and the columns are checked, and no file is overwritten."""
     sources = data_files(source)
     raw = Path("data/raw")
     path = raw if source.is_dir() else raw / source.name
@@ -37,9 +42,7 @@ def create_project(folder: Path, source: Path, data: dict[str, Any], method: str
         for copy, file in copies.items()
         if copy.exists() and hash_file(copy) != hash_file(file)
     ]
-    # The pipeline replaces these on every run.
-    owned = ("data/snapshot", "data/cells", "models/trained", "models/candidate", "reports/plots")
-    taken += [folder / name for name in owned if (folder / name).exists()]
+    taken += [folder / name for name in _WRITTEN_BY_RUNS if (folder / name).exists()]
     if taken:
         raise SettingsError(
             f"{taken[0]} already exists, and init never overwrites. Choose another folder."

@@ -37,11 +37,21 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(given)
         except ValidationError as error:
+            # Of the forms that a setting may take, the one that got furthest is the one meant.
+            deepest = {_place(section, fault["loc"])[:2]: fault for fault in _by_depth(error)}
             faults = []
-            for fault in error.errors():
-                place = ".".join(str(part) for part in (section, *fault["loc"]) if part != "")
+            for fault in deepest.values():
                 message = fault["msg"].removeprefix("Value error, ")
                 if fault["type"] not in ("value_error", "missing"):
                     message += f", not {fault['input']!r:.80}"
-                faults.append(f"{place or 'settings'}: {message}")
+                faults.append(f"{'.'.join(_place(section, fault['loc'])) or 'settings'}: {message}")
             raise SettingsError("\n".join(faults)) from None
+
+
+def _by_depth(error: ValidationError) -> list[Any]:
+    return sorted(error.errors(), key=lambda fault: len(fault["loc"]))
+
+
+def _place(section: str, location: tuple[str | int, ...]) -> tuple[str, ...]:
+    """The keys that lead to a fault. Pydantic also lists the types it tried, in brackets."""
+    return tuple(str(part) for part in (section, *location) if part != "" and "[" not in str(part))

@@ -59,6 +59,8 @@ def test_init_never_overwrites_and_checks_before_it_writes(tmp_path):
     misspelt = command(tmp_path, "init", "new", "--data", "log.csv", *ROLES[:-1], "x,zz")
     assert "Did you mean 'z'" in str(misspelt)
     assert not (tmp_path / "new").exists()
+    wordy = command(tmp_path, "init", "new", "--data", "log.csv", *ROLES, "--shares", "none=x")
+    assert str(wordy).startswith("data.shares.none: Input should be a valid number")
     (tmp_path / ".gitignore").write_text("mine")
     shares = ("--shares", "none=0.2,a=0.4,b=0.4")
     assert "Made" in command(tmp_path, "init", ".", "--data", "log.csv", *ROLES, *shares)

@@ -3,9 +3,11 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from liftgate.errors import LiftgateError
+from liftgate.stages.score import score
 from tests.helpers import trial
 from tests.pipeline.projects import Folder
 
@@ -114,6 +116,7 @@ def test_a_failure_replaces_every_report_and_leaves_the_champion(tmp_path, fault
         frame.assign(x=frame.x.astype(str).mask(frame.index == 900, "10+")).to_csv(folder.log)
     with pytest.raises(LiftgateError, match=cause.replace("+", r"\+")) as raised:
         folder.run_stages()
+    assert "10+" not in (folder.root / "reports/report.html").read_text()
     assert "snapshot" not in str(raised.value)
     decision = folder.report("decision")
     assert (decision["promoted"], decision["champion"], decision["retry"]) == (False, 1, False)
@@ -129,3 +132,26 @@ def test_a_waiver_shows_in_the_version_and_the_report(tmp_path):
     folder.run_stages()
     assert folder.registry.version(1).record["waived"] == ["sample_ratio"]
     assert "were waived: sample_ratio" in (folder.root / "reports/report.html").read_text()
+
+
+def test_a_fresh_export_under_a_new_name_is_no_new_evidence(tmp_path):
+    folder = weak_champion(tmp_path, in_folder=True)
+    folder.log.unlink()
+    lifted().sort_values("x").to_csv(folder.log.with_name("february.csv"), index=False)
+    assert folder.run_stages()["status"] == "unresolved"
+
+
+def test_scoring_keeps_to_limits_set_after_the_champion_was_trained(tmp_path):
+    folder, target = weak_champion(tmp_path), tmp_path / "scored.csv"
+    folder.set("policy", max_share=0.2)
+    assert "tighter limits" in score(folder.project, folder.log, target)
+    assert (pd.read_csv(target).assigned_arm == "a").sum() == 4_000
+    folder.set("policy", costs={"a": 1}, budget=0.1)
+    with pytest.raises(LiftgateError, match="other costs"):
+        score(folder.project, folder.log, target)
+
+
+def test_scoring_never_overwrites_the_experiment(tmp_path):
+    folder = weak_champion(tmp_path)
+    with pytest.raises(LiftgateError, match="part of the experiment"):
+        score(folder.project, tmp_path / "export" / "log.csv", folder.log)

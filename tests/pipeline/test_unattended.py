@@ -57,6 +57,11 @@ def test_a_schedule_fires_and_an_alert_leads_to_retraining(tmp_path, prefect_ser
         wait_until(lambda: len(received) >= 2 or served.poll() is not None)
         events = {"filter": {"event": {"name": ["liftgate.alert"]}}}
         wait_until(lambda: httpx.post(f"{api}/events/filter", json=events).json()["total"])
+        promoted = {"flow_runs": {"state": {"name": {"any_": ["Promoted"]}}}}
+        promoted["flow_runs"]["parent_task_run_id"] = {"is_null_": False}
+        wait_until(
+            lambda: len(received) > 2 or httpx.post(f"{api}/flow_runs/count", json=promoted).json()
+        )
     finally:
         with suppress(ProcessLookupError):
             os.killpg(served.pid, signal.SIGKILL)
@@ -75,6 +80,12 @@ def test_a_failed_validation_is_reported_and_not_retried(tmp_path, prefect_serve
     assert "sample_ratio" in output
     assert "] train" not in output
     assert [notice["event"] for notice in received] == ["liftgate.failed"]
+
+    folder.project.params.write_text("data: {path: [")
+    output = folder.call("liftgate", "run", env=prefect_server, succeeds=False)
+    assert output.count("not valid YAML") == 1
+    assert "not valid YAML" in folder.report("decision")["reason"]
+    assert folder.report("validation")["rows"] == 0
 
 
 def test_a_transient_fault_is_retried(tmp_path, prefect_server):
@@ -96,6 +107,8 @@ def test_a_batch_is_new_until_its_content_has_been_seen(tmp_path):
     folder, batches = Folder.make(tmp_path), tmp_path / "batches"
     assert Inbox(folder.project, batches).unseen() == []
     batches.mkdir()
+    (batches / "README.md").write_text("Batches go here.")
+    assert Inbox(folder.project, batches).unseen() == []
     (batches / "a.csv").write_text("x\n1\n")
     inbox = Inbox(folder.project, batches)
     inbox.mark_seen(*inbox.unseen())

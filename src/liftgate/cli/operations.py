@@ -1,5 +1,7 @@
 """Commands for a policy that is in use."""
 
+import signal
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -48,6 +50,9 @@ def schedule(
     from liftgate.flows.schedule import serve_schedules
 
     load_config(project.params)
+    # Leave by the usual way, which also stops the local server.
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda *_: sys.exit(0))
     serve_schedules(project, cron, monitor_cron or cron, timezone, port)
 
 

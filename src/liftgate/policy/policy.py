@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from liftgate.arrays import Features, Floats
+from liftgate.errors import NotEstimableError
 from liftgate.experiment import Experiment, Schema
-from liftgate.experiment.labels import find_label, hash_labels
+from liftgate.experiment.labels import hash_labels, match_label
 from liftgate.experiment.rows import find_column
 from liftgate.experiment.schema import require_values
 from liftgate.models import Model, load_model
@@ -212,7 +213,10 @@ class Policy:
         if self.arms != experiment.arms:
             shares = np.zeros((len(own), len(experiment.arms)))
             for arm in np.flatnonzero(own.any(axis=0)):
-                place = find_label(self.arms[arm], experiment.arms, "The policy's arms")
+                if (place := match_label(self.arms[arm], experiment.arms)) is None:
+                    raise NotEstimableError(
+                        f"The policy gives the arm {self.arms[arm]!r}, which this data lacks."
+                    )
                 shares[:, place] = own[:, arm]
         if threshold is self.threshold:
             return Allocation(shares)

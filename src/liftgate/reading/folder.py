@@ -14,7 +14,7 @@ _NOT_DATA = re.compile(
 )
 
 
-def data_files(path: str | Path) -> dict[str, Path]:
+def data_files(path: str | Path, may_be_empty: bool = False) -> dict[str, Path]:
     """A file by its name, or the data files under a folder by their relative names, in order."""
     path = Path(path)
     try:
@@ -25,7 +25,7 @@ def data_files(path: str | Path) -> dict[str, Path]:
         found = {file.relative_to(path).as_posix(): file for file in _walk(path, ())}
     except OSError as error:
         raise DataError(f"{path} cannot be read: {error}") from None
-    if not found:
+    if not (found or may_be_empty):
         raise DataError(f"The folder {path} holds no data file. Add one, or check the path.")
     return dict(sorted(found.items()))
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from liftgate.errors import without_values
 from liftgate.report import charts, wording
 from liftgate.report.wording import Json
 from liftgate.storage import write_text
@@ -34,7 +35,7 @@ def write_report(
         path,
         "report.html",
         has_charts=bool(shown),
-        decision=decision,
+        decision=decision | {"reason": without_values(decision["reason"])},
         validation=validation,
         candidate=candidate,
         figures=figures,

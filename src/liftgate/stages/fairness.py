@@ -24,7 +24,7 @@ def fair_files(champion: dict[str, Any], data: DataSettings, snapshot: Snapshot)
         return list(snapshot.files)
     # Row numbers also depend on these.
     same_split &= snapshot.is_folder == champion["is_folder"] and data.sheet == then["sheet"]
-    fair = []
+    grown, new, accounted_for = [], [], False
     for name, entry in snapshot.files.items():
         # A lone file is split by row number alone, whatever its name.
         namesake = name if snapshot.is_folder else next(iter(seen))
@@ -34,10 +34,13 @@ def fair_files(champion: dict[str, Any], data: DataSettings, snapshot: Snapshot)
             shorter = sorted({old["size"] for old in seen.values() if old["size"] < entry["size"]})
             starts = {entry["sha256"], *_hashes_of_starts(snapshot.file(name), shorter)}
             contains = {old_name for old_name, old in seen.items() if old["sha256"] in starts}
-        is_new = not contains and namesake not in seen
-        if is_new or (same_split and contains == {namesake}):
-            fair.append(name)
-    return fair
+        if contains or namesake in seen:
+            accounted_for = True
+            grown += [name] * (same_split and contains == {namesake})
+        else:
+            new.append(name)
+    # If every file it saw is gone, its rows may well be in the new ones, exported afresh.
+    return grown + new if accounted_for else []
 
 
 def _hashes_of_starts(path: Path, sizes: Iterable[int]) -> Iterator[str]:

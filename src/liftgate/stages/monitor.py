@@ -55,9 +55,9 @@ class Inbox:
 
     def unseen(self) -> list[Batch]:
         """Oldest first."""
-        has_files = any(not path.name.startswith(".") for path in self._folder.glob("*"))
+        files = data_files(self._folder, may_be_empty=True) if self._folder.exists() else {}
         batches = []
-        for name, path in data_files(self._folder).items() if has_files else ():
+        for name, path in files.items():
             seen, current = self._seen.get(name, {}), list(stamp([path])[0])
             if seen.get("stamp") != current and seen.get("sha256") != (content := hash_file(path)):
                 batches.append(Batch(name, path, current, content))

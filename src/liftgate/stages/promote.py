@@ -102,9 +102,17 @@ def _judge(
     reason = (
         f"Version {version.number} gains {amount(1000 * gain.value)} per 1,000 people over {rival} "
         f"on {where}. The lower bound, {amount(1000 * tested.lower_bound)}, {finding} the margin "
-        f"of {amount(1000 * tested.margin, signed=False)} "
-        f"({config.promote.confidence * 100:g}% confidence, look {tested.number})."
+        f"of {amount(1000 * tested.margin, signed=False)}. That bound keeps "
+        f"{config.promote.confidence * 100:g}% confidence over all runs; this is look "
+        f"{tested.number}."
     )
+    if champion is not None and not tested.passed:
+        then = registry.version(champion).lineage["settings"]["data"]
+        if (then["outcome"], then["control"]) != (config.data.outcome, config.data.control):
+            reason += (
+                " The champion's scores and monitoring still use its own outcome and control. "
+                f"To change that, run {_by_hand(version.number)}"
+            )
     checks = (Check("fair", True, f"Compared on {where}."), Check("gain", tested.passed, reason))
     return Verdict(candidate, reigning, data, settings, checks, asdict(tested))
 

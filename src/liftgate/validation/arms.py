@@ -114,10 +114,12 @@ def _effects(experiment: Experiment) -> dict[int, Estimate]:
     correction = np.sqrt(units / np.maximum(units - 1, 1))
     covariance *= np.outer(correction, correction)
     errors = np.sqrt(np.maximum(covariance.diagonal() + covariance[0, 0] - 2 * covariance[0], 0))
+    # Two arms in which everybody has the same outcome differ by rounding error alone.
+    varies = np.abs(means - means[0]) + errors > 1e-12 * experiment.outcome_spread
     in_use = counted.any(axis=1)
     estimable = (units > 1) & ~(design.probabilities[in_use] == 0).any(axis=0)
     return {
         arm: Estimate.normal(means[arm] - means[0], errors[arm])
         for arm in range(1, arms)
-        if estimable[0] and estimable[arm] and np.isfinite(errors[arm])
+        if estimable[0] and estimable[arm] and np.isfinite(errors[arm]) and varies[arm]
     }
