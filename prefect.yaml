@@ -1,5 +1,6 @@
 # Deployments for teams that run their own Prefect workers: `prefect deploy --all`.
-# Set `project` to this folder as the worker sees it, and create the work pool first:
+# Set `project` to this folder as the worker sees it, rename the deployments if several projects
+# share a server, and create the work pool first:
 #   prefect work-pool create liftgate --type process
 name: liftgate
 
