@@ -7,12 +7,13 @@ from prefect import State, flow, task
 from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed
 
+from liftgate.config import load_config
 from liftgate.errors import LiftgateError, TransientError
 from liftgate.project import Project
 from liftgate.stages import remote
-from liftgate.stages.decision import announce_failure, read_decision
+from liftgate.stages.decision import announce_failure, announce_start, read_decision
 from liftgate.stages.dvc import clear_torn_records, run_dvc
-from liftgate.stages.running import STAGES, run_stage
+from liftgate.stages.running import STAGES, as_stage
 from liftgate.storage import locked
 
 from .artifacts import publish_evaluation, publish_summary
@@ -32,7 +33,9 @@ _retried = task(
 def check_settings(project: Project) -> None:
     """DVC stops at a params.yaml that it cannot parse, before any stage could report that."""
     try:
-        run_stage(project, "prepare")
+        with as_stage(project, "prepare"):
+            announce_start(project)
+            load_config(project.params)
     except LiftgateError as error:
         print(f"Error: {error}", file=sys.stderr)
         raise

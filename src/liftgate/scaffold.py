@@ -29,7 +29,7 @@ _SHOWN_SECTIONS = ("data", "validate", "train", "policy", "promote")
 
 
 def create_project(folder: Path, source: Path, data: dict[str, Any], method: str) -> None:
-    """Nothing is written until the settings and the columns are checked, and no file is overwritten."""
+    """The settings and the columns are checked first, and no file is overwritten."""
     sources = data_files(source)
     raw = Path("data/raw")
     path = raw if source.is_dir() else raw / source.name

@@ -179,3 +179,17 @@ def test_damaged_settings_give_no_traceback(ready, tmp_path_factory, choice, val
     folder.set(section, **{key: value})
     params.write_bytes(damaged(params.read_bytes(), edits[2:]))
     run_until_refused(folder)
+
+
+def test_awkward_names_are_ordinary_from_init_to_monitor(tmp_path):
+    names = {"x": 'a "b"', "z": "年齢", "arm": "select", "y": "count"}
+    frame = trial(3_000).assign(tau=1.5).rename(columns=names).replace({"a": "${a} </script>"})
+    frame.to_csv(tmp_path / "log.csv", index=False)
+    roles = ["--treatment", "select", "--control", "none", "--outcome", "count"]
+    command(tmp_path, "init", "it", "--data", "log.csv", *roles, "--features", 'a "b",年齢,tau')
+    folder = Folder(tmp_path / "it")
+    folder.set("policy", costs={"${a} </script>": 0.01})
+    assert "Promoted" in folder.call("dvc", "repro")
+    command(folder.root, "score", "../log.csv", "-o", "out.csv")
+    assert "${a} </script>" in set(pd.read_csv(folder.root / "out.csv").assigned_arm)
+    assert "log.csv: ok" in command(folder.root, "monitor", "../log.csv")

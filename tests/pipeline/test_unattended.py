@@ -88,6 +88,7 @@ def test_a_failed_validation_is_reported_and_not_retried(tmp_path, prefect_serve
     assert folder.report("validation")["rows"] == 0
 
 
+@pytest.mark.filterwarnings("ignore:Logger .prefect.task_runs")
 def test_a_transient_fault_is_retried(tmp_path, prefect_server):
     from liftgate.flows.pipeline import reproduce
 

@@ -1,6 +1,8 @@
 """Running one stage: one at a time, and never leaving an old report that looks current."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pkgutil import resolve_name
 
 from liftgate.errors import LiftgateError, TransientError
@@ -15,10 +17,16 @@ class ValidationFailedError(LiftgateError):
 
 
 def run_stage(project: Project, stage: str) -> None:
+    with as_stage(project, stage):
+        resolve_name(f"liftgate.stages.{stage}:{stage}")(project)
+
+
+@contextmanager
+def as_stage(project: Project, stage: str) -> Iterator[None]:
     # A killed `dvc repro` leaves its stage running, and the next one must wait for it.
     with locked(project.local / "stage.lock", "a stage of an earlier run"):
         try:
-            resolve_name(f"liftgate.stages.{stage}:{stage}")(project)
+            yield
         except Exception as error:
             _report_failure(project, stage, error)
             raise
