@@ -7,7 +7,7 @@ run: install data/raw/campaign.csv
 	.venv/bin/liftgate run
 
 test: install
-	.venv/bin/pytest --numprocesses 2 --dist loadfile
+	OMP_WAIT_POLICY=passive .venv/bin/pytest --numprocesses 2 --dist worksteal
 
 lint: install
 	.venv/bin/ruff check .
