@@ -37,11 +37,11 @@ def _by_rank(figures: Json, arm: str) -> Chart:
     return Chart(
         "Uplift by rank",
         "The further the curve rises above the random line, the better the score finds the people "
-        "this arm helps; the shade is the 95% interval.",
+        "this arm helps; the shade is the 95% interval, and the cut-off was set in training.",
         [
             *banded("By score", [point["share"] for point in curve], gains, BLUE, _PER),
             line("At random", [0, 1], [0, _PER * gains[-1]["value"]], GREY, "dash"),
-            upright("Cut-off from training", cutoff["share"], gains, _PER),
+            upright("Cut-off", cutoff["share"], gains, _PER),
         ],
         axes(
             "Share of people treated, best first",
@@ -58,14 +58,14 @@ def _by_score(figures: Json, arm: str) -> Chart:
     gains, cutoff = list(curve.values()), figures["cutoffs"][arm]["score"]
     traces = banded("By score", [sign * score for score in curve], gains, BLUE, _PER)
     if cutoff is not None:
-        traces.append(upright("Cut-off from training", sign * cutoff, gains, _PER))
+        traces.append(upright("Cut-off", sign * cutoff, gains, _PER))
     score = "rank score" if figures["ranks_only"] else f"effect on {text(figures['outcome'])}"
     return Chart(
         "Uplift by score threshold",
         f"Each point is the gain, before costs, from treating everybody whose score is at "
         f"{'least' if sign > 0 else 'most'} that threshold.",
         traces,
-        axes(f"Score threshold (predicted {score})", _per_thousand(outcome_unit(figures))),
+        axes(f"Threshold: predicted {score}", _per_thousand(outcome_unit(figures))),
     )
 
 
@@ -208,6 +208,11 @@ def learning_charts(rows: Sequence[Json]) -> list[Chart]:
             "gain from more data."
         )
         charts.append(
-            Chart(title, reading, traces, axes("Training rows", unit, xaxis={"type": "log"}))
+            Chart(
+                title,
+                reading,
+                traces,
+                axes("Training rows", unit, xaxis={"type": "log", "dtick": 1}),
+            )
         )
     return charts
