@@ -11,4 +11,5 @@ compare:
   methods:
     - {name: outcome tree, method: two_model, base: tree}
     - {name: effect tree, method: transformed_outcome, base: tree}
-    - {name: assignment tree, method: policy_tree}
+    - {name: assignment tree, method: weighted_classifier, base: tree}
+    - {name: four rules, method: policy_tree}
