@@ -61,13 +61,36 @@ def test_with_no_signal_it_is_the_best_single_arm():
 
 def test_trees_find_what_no_smooth_term_can():
     random = np.random.default_rng(0)
-    frame, treated = bell_curves(random, 12_000), random.random(12_000) < 0.5
+    frame = bell_curves(random, 12_000)
     helped = (frame["x0"] > 0) & (frame["x1"].abs() < 0.7) & (frame["x2"] > -0.5)
-    frame["arm"] = np.where(treated, "treated", "control")
-    frame["y"] = (treated - 0.5) * (2 * helped - 0.5) + random.normal(size=12_000)
-    policy = fit(frame, ["x0", "x1", "x2", "x3"])
-    assert policy.details["members"]["trees"] > 0.5
+    policy = fit(two_arms(random, frame, 2 * helped - 0.5), list(frame))
+    assert sum(policy.details["members"].get(name, 0) for name in ("trees", "eager_trees")) > 0.5
     assert ((policy.assign(frame) == "treated") == helped).mean() > 0.97
+
+
+def two_arms(random, frame, effect):
+    treated = random.random(len(frame)) < 0.5
+    outcome = (treated - 0.5) * effect + random.normal(size=len(frame))
+    return frame.assign(arm=np.where(treated, "treated", "control"), y=outcome)
+
+
+def test_rules_find_two_conditions_that_only_matter_together():
+    random = np.random.default_rng(0)
+    frame = bell_curves(random, 10_000, features=10)
+    helped = (frame["x3"] > 0) == (frame["x8"] > 0)
+    policy = fit(two_arms(random, frame, 0.8 * helped - 0.4), list(frame))
+    assert policy.details["members"]["rules"] > 0.5
+    assert ((policy.assign(frame) == "treated") == helped).mean() > 0.97
+
+
+def test_eager_trees_get_past_a_split_that_shows_nothing_by_itself():
+    random = np.random.default_rng(0)
+    frame = bell_curves(random, 15_000, features=6)
+    high = frame > 0
+    helped = np.where(high["x0"], high["x1"], np.where(high["x2"], high["x3"], high["x4"]))
+    policy = fit(two_arms(random, frame, helped - 0.5), list(frame))
+    assert policy.details["members"]["eager_trees"] > 0.3
+    assert ((policy.assign(frame) == "treated") == helped).mean() > 0.93
 
 
 def test_many_people_resolve_an_effect_for_every_segment():

@@ -8,7 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from liftgate.learners.auto.groups import Groups, Member, Target, predict_rows
+from liftgate.learners.auto.groups import (
+    MOST_SEARCHED_OUTPUTS,
+    Groups,
+    Member,
+    Target,
+    predict_rows,
+)
 from liftgate.learners.auto.growing import NO_ROWS, Grown, Lesson
 from liftgate.models import Sum
 from liftgate.workers import Workers, threads_for
@@ -17,7 +23,6 @@ from liftgate.workers import Workers, threads_for
 MANY_GROUPS = 40_000
 HUGE_GROUPS = 500_000
 
-_MOST_BOOSTED_OUTPUTS = 6
 # The rest of a worker's memory is for its libraries, and for Dask's own margin.
 _USABLE_MEMORY = 0.5
 
@@ -40,40 +45,46 @@ def fit_boosted(groups: Groups, target: Target, growth: Growth, workers: Workers
     to_people = groups.people.sum() / target.weight.sum()
     weight = (target.weight * to_people).astype(np.float32)
     noise = to_people * target.squares.sum() / target.weight.sum()
-    out_of_fold = np.zeros(target.total.shape, dtype=np.float32)
-    parts, directions = [], []
-    for output, total in enumerate(target.total.T[:_MOST_BOOSTED_OUTPUTS]):
-        label = (total / target.weight - total.sum() / target.weight.sum()).astype(np.float32)
-        lesson = Lesson(
-            groups.codes,
-            label,
-            weight,
-            list(groups.categorical),
-            _settings(groups, growth, noise),
-            growth.rounds,
-            growth.patience,
-        )
-        grown = list(_grow_folds(lesson, folds, workers))
+    labels = [
+        (total / target.weight - total.sum() / target.weight.sum()).astype(np.float32)
+        for total in target.total.T[:MOST_SEARCHED_OUTPUTS]
+    ]
+    lesson = Lesson(
+        groups.codes,
+        {output: (label, growth.rounds) for output, label in enumerate(labels)},
+        weight,
+        list(groups.categorical),
+        _settings(groups, growth, noise),
+        growth.patience,
+    )
+    by_fold = list(_grow_folds(lesson, folds, workers))
+    out_of_fold, helpful = np.zeros(target.total.shape, dtype=np.float32), {}
+    for output, label in enumerate(labels):
+        grown = [fold[output] for fold in by_fold]
         longest = max(len(fold.gains) for fold in grown)
         gains = [np.pad(fold.gains, (0, longest - len(fold.gains)), "edge") for fold in grown]
         overall = np.sum(gains, axis=0)
         if (best := int(overall.argmax())) == 0:
             continue
+        helpful[output] = (label, best)
         for fold, rows, own in zip(grown, folds, gains, strict=True):
             # Stopping where this fold looks best would flatter the member in the stack.
             if rounds := int((overall - own).argmax()):
                 predicted = predict_rows(fold.first(rounds), groups.codes[rows])
                 out_of_fold[rows, output] = predicted[:, 0]
-        # One model of all rows predicts quicker than many folds. Two folds are not worth a refit.
-        stored = grown
-        if len(folds) > 2:
-            stored = list(_grow_folds(replace(lesson, rounds=best), [NO_ROWS], workers))
-        parts += [fold.first(best) for fold in stored]
-        directions += [tuple((np.eye(outputs)[output] / len(stored)).tolist())] * len(stored)
-    return Member(Sum(tuple(parts), tuple(directions)), out_of_fold) if parts else None
+    if not helpful:
+        return None
+    # One model of all rows predicts quicker than many folds. Two folds are not worth a refit.
+    if len(folds) > 2:
+        by_fold = list(_grow_folds(replace(lesson, outputs=helpful), [NO_ROWS], workers))
+    parts, directions = [], []
+    for output, (_, best) in helpful.items():
+        parts += [fold[output].first(best) for fold in by_fold]
+        directions += [tuple((np.eye(outputs)[output] / len(by_fold)).tolist())] * len(by_fold)
+    return Member(Sum(tuple(parts), tuple(directions)), out_of_fold)
 
 
-def _grow_folds(lesson: Lesson, folds: list[slice], workers: Workers) -> Iterable[Grown]:
+def _grow_folds(lesson: Lesson, folds: list[slice], workers: Workers) -> Iterable[dict[int, Grown]]:
     client = getattr(workers, "client", None)
     if client is None or lesson.working_bytes <= _USABLE_MEMORY * _least_memory(client):
         return workers.map(lesson.grow, folds)

@@ -13,6 +13,9 @@ from liftgate.experiment import Experiment
 from liftgate.models import Predictor
 from liftgate.models.binned import CODES, Bins, Codes, code_numbers
 
+# Rules and trees take one contrast at a time, so only those along which effects vary most.
+MOST_SEARCHED_OUTPUTS = 6
+
 _MOST_FOLDS = 5
 _MOST_SAMPLED = 100_000
 _BLOCK_ROWS = 2**13

@@ -15,6 +15,8 @@ from liftgate.models.binned import Codes
 if TYPE_CHECKING:
     from distributed import Client
 
+Column = NDArray[np.float32]
+
 NO_ROWS = slice(0, 0)
 _PARTITION_ROWS = 250_000
 
@@ -35,64 +37,82 @@ class Grown:
 
 @dataclass(frozen=True, eq=False)
 class Lesson:
-    """One output to learn. It is learned without the held-out rows, if any, and checked on them."""
+    """Outputs to learn. They are learned without the held-out rows, if any, and checked on them."""
 
     codes: Codes
-    label: NDArray[np.float32]
-    weight: NDArray[np.float32]
+    # Each output's label, and the most rounds to spend on it.
+    outputs: dict[int, tuple[Column, int]]
+    weight: Column
     categorical: list[int]
     settings: dict[str, Any]
-    rounds: int
     patience: int
 
     @property
     def working_bytes(self) -> int:
         """What `grow` needs: LightGBM takes codes as floats, bins them, and keeps gradients."""
-        return 7 * self.codes.size + 50 * len(self.codes)
+        return 7 * self.codes.size + (46 + 4 * len(self.outputs)) * len(self.codes)
 
-    def grow(self, held_out: slice) -> Grown:
+    def grow(self, held_out: slice) -> dict[int, Grown]:
         import lightgbm
 
         settings = {**self.settings, "seed": held_out.start}
-        columns = (self.codes, self.label, self.weight)
-        codes, label, weight = (np.delete(column, held_out, axis=0) for column in columns)
-        training = lightgbm.Dataset(
-            codes, label, weight=weight, categorical_feature=self.categorical, params=settings
+        codes, weight = (
+            np.delete(column, held_out, axis=0) for column in (self.codes, self.weight)
         )
-        if held_out == NO_ROWS:
-            return Grown(lightgbm.train(settings, training, self.rounds).model_to_string(), [0.0])
-        booster = lightgbm.Booster(settings, training)
-        codes, label, weight = (column[held_out] for column in columns)
-        booster.add_valid(training.create_valid(codes, label, weight, params=settings), "held out")
-        start, gains = self._loss(held_out, 0.0), [0.0]
-        people = weight.sum(dtype=np.float64)
-        while self._is_improving(gains) and not booster.update():
-            gains.append(start - people * booster.eval_valid()[0][2])
-        return Grown(booster.model_to_string(), gains)
+        # Binning can take longer than boosting, so all outputs share it.
+        training = lightgbm.Dataset(
+            codes, weight=weight, categorical_feature=self.categorical, params=settings
+        )
+        weight = self.weight[held_out]
+        checked = training.create_valid(self.codes[held_out], weight=weight, params=settings)
+        people, grown = weight.sum(dtype=np.float64), {}
+        for output, (label, rounds) in self.outputs.items():
+            training.set_label(np.delete(label, held_out))
+            gains = [0.0]
+            if held_out == NO_ROWS:
+                booster = lightgbm.train(settings, training, rounds)
+            else:
+                booster = lightgbm.Booster(settings, training)
+                booster.add_valid(checked.set_label(label[held_out]), "held out")
+                start = self._loss(label, held_out, 0.0)
+                while self._is_improving(gains, rounds) and not booster.update():
+                    gains.append(start - people * booster.eval_valid()[0][2])
+            grown[output] = Grown(booster.model_to_string(), gains)
+            # Its gradients and scores would otherwise last while the next one's are made.
+            del booster
+        return grown
 
-    def grow_across(self, client: "Client", held_out: slice) -> Grown:
+    def grow_across(self, client: "Client", held_out: slice) -> dict[int, Grown]:
         """Each worker holds a share of the rows, and they add up their histograms."""
+        return {
+            output: self._grow_one_across(client, held_out, label, rounds)
+            for output, (label, rounds) in self.outputs.items()
+        }
+
+    def _grow_one_across(
+        self, client: "Client", held_out: slice, label: Column, rounds: int
+    ) -> Grown:
         from lightgbm.dask import DaskLGBMRegressor
 
         # LightGBM's Dask interface takes the threads from the workers, and cannot stop early.
         settings = {name: value for name, value in self.settings.items() if name != "num_threads"}
         regressor = DaskLGBMRegressor(
-            client=client, n_estimators=self.rounds, seed=held_out.start, **settings
+            client=client, n_estimators=rounds, seed=held_out.start, **settings
         )
-        codes, label, weight = self._scatter(client, held_out)
+        codes, dealt, weight = self._scatter(client, held_out, label)
         with warnings.catch_warnings():
             # It warns of its own default.
             warnings.filterwarnings("ignore", "Parameter n_jobs will be ignored")
-            regressor.fit(codes, label, sample_weight=weight, categorical_feature=self.categorical)
+            regressor.fit(codes, dealt, sample_weight=weight, categorical_feature=self.categorical)
         booster, checked = regressor.booster_, self.codes[held_out].astype(np.float32)
-        start, gains, predicted = self._loss(held_out, 0.0), [0.0], np.zeros(len(checked))
+        start, gains, predicted = self._loss(label, held_out, 0.0), [0.0], np.zeros(len(checked))
         trees = booster.current_iteration() if len(checked) else 0
-        while self._is_improving(gains) and len(gains) <= trees:
+        while self._is_improving(gains, rounds) and len(gains) <= trees:
             predicted += booster.predict(checked, start_iteration=len(gains) - 1, num_iteration=1)
-            gains.append(start - self._loss(held_out, predicted))
+            gains.append(start - self._loss(label, held_out, predicted))
         return Grown(booster.model_to_string(), gains)
 
-    def _scatter(self, client: "Client", held_out: slice) -> list[Any]:
+    def _scatter(self, client: "Client", held_out: slice, label: Column) -> list[Any]:
         """The training rows as Dask arrays, dealt evenly among the workers."""
         import dask.array
 
@@ -101,7 +121,7 @@ class Lesson:
         each = -(-len(training) // (_PARTITION_ROWS * len(addresses)))
         partitions = []
         for rows, address in zip(np.array_split(training, each * len(addresses)), cycle(addresses)):
-            parts = [column[rows] for column in (self.codes, self.label, self.weight)]
+            parts = [column[rows] for column in (self.codes, label, self.weight)]
             futures = client.scatter(parts, workers=[address], hash=False)  # type: ignore[no-untyped-call]
             partitions.append(
                 [
@@ -111,8 +131,8 @@ class Lesson:
             )
         return [dask.array.concatenate(column) for column in zip(*partitions, strict=True)]  # type: ignore[no-untyped-call]
 
-    def _is_improving(self, gains: list[float]) -> bool:
-        return len(gains) <= min(self.rounds, int(np.argmax(gains)) + self.patience)
+    def _is_improving(self, gains: list[float], rounds: int) -> bool:
+        return len(gains) <= min(rounds, int(np.argmax(gains)) + self.patience)
 
-    def _loss(self, rows: slice, predicted: Floats | float) -> float:
-        return float(self.weight[rows] @ (self.label[rows].astype(np.float64) - predicted) ** 2)
+    def _loss(self, label: Column, rows: slice, predicted: Floats | float) -> float:
+        return float(self.weight[rows] @ (label[rows].astype(np.float64) - predicted) ** 2)

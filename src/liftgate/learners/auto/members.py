@@ -11,6 +11,7 @@ from liftgate.learners.auto.contrasts import Contrasts
 from liftgate.learners.auto.crosses import fit_crosses
 from liftgate.learners.auto.groups import Groups, Member, Target
 from liftgate.learners.auto.outcome import Residuals
+from liftgate.learners.auto.rules import fit_rules
 from liftgate.learners.auto.screening import screen
 from liftgate.learners.auto.shrinkage import ONE_OUTPUT, Shape
 from liftgate.learners.auto.smooth import fit_smooth
@@ -20,9 +21,13 @@ from liftgate.models.binned import Scaled
 from liftgate.progress import track
 from liftgate.workers import Workers
 
-# The weight that trees or segments are expected to earn, before the folds have their say.
+# The weights that members are expected to earn, before the folds have their say.
+_SMOOTH_WEIGHT = 0.7
 _FLEXIBLE_WEIGHT = 0.3
-_LEAST_SURPRISE = 6.0
+_RULES_WEIGHT = 0.2
+# Cautious trees split only on clear evidence, which suits a faint signal. But an interaction can
+# hide behind a split that shows nothing by itself, and only eager trees get past that.
+_LEAST_SURPRISE = {"trees": 6.0, "eager_trees": 0.0}
 # Effects are taken to be the same for all when the log Bayes factor of every smooth member, and
 # the standard errors by which the blend beats a constant out of fold, are both below these.
 _LEAST_SUPPORT = -2.0
@@ -72,7 +77,7 @@ class Problem:
         del blend, explained
         # With many people the blend's misfit outweighs the noise, and larger trees can find it.
         leaves = int(np.clip(np.sqrt(self._people) / 40, 4, 48))
-        if trees := self._trees(left, leaves):
+        if trees := self._trees(left, leaves, _LEAST_SURPRISE["trees"]):
             (weight,), lead = stack(self.groups, self._scaled(left, 0), [trees], [_FLEXIBLE_WEIGHT])
             if lead >= _LEAST_RESIDUAL_LEAD:
                 members["residual_trees"], weights["residual_trees"] = trees, weight
@@ -88,10 +93,16 @@ class Problem:
         for name, power in track(powers.items(), "smooth members", len(powers)):
             members[name], found = self._smooth(target, power)
             support = max(support, found)
-        expected = [(1 - _FLEXIBLE_WEIGHT) / len(members)] * len(members)
-        if len(self.groups) < HUGE_GROUPS and (trees := self._trees(target, leaves=8)):
-            members["trees"] = trees
-            expected.append(_FLEXIBLE_WEIGHT)
+        expected = [_SMOOTH_WEIGHT / len(members)] * len(members)
+        for name in self._kinds_of_trees:
+            if trees := self._trees(target, 8, _LEAST_SURPRISE[name]):
+                members[name] = trees
+                expected.append(_FLEXIBLE_WEIGHT / len(self._kinds_of_trees))
+        if self._people < HUGE_GROUPS and (
+            rules := fit_rules(self.groups, self._scaled(target, 0))
+        ):
+            members["rules"] = rules
+            expected.append(_RULES_WEIGHT)
         if crosses := fit_crosses(self.groups, self._scaled(target, 0.5)):
             members["segments"] = self._unscaled(crosses, 0.5)
             expected.append(_FLEXIBLE_WEIGHT)
@@ -110,7 +121,7 @@ class Problem:
         member, support = fit_smooth(self.groups, self.terms, target, self.shape)
         return self._unscaled(member, power), support
 
-    def _trees(self, target: Target, leaves: int) -> Member | None:
+    def _trees(self, target: Target, leaves: int, least_surprise: float) -> Member | None:
         rows = len(self.groups)
         growth = Growth(
             leaves,
@@ -118,10 +129,17 @@ class Problem:
             rounds=100 if rows < MANY_GROUPS else 60 if rows < HUGE_GROUPS else 15,
             patience=5,
             leaf_people=max(20.0, np.sqrt(self._people)),
-            least_surprise=_LEAST_SURPRISE,
+            least_surprise=least_surprise,
         )
         member = fit_boosted(self.groups, self._scaled(target, 0.5), growth, self.workers)
         return None if member is None else self._unscaled(member, 0.5)
+
+    @property
+    def _kinds_of_trees(self) -> list[str]:
+        """As many as there is time for. Among very many people, few splits show nothing at all."""
+        if self._people >= HUGE_GROUPS:
+            return ["trees"] if len(self.groups) < HUGE_GROUPS else []
+        return ["trees", "eager_trees"] if len(self.groups) < MANY_GROUPS else ["eager_trees"]
 
     @property
     def _people(self) -> int:
