@@ -23,7 +23,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     frame = simulate("criteo", parser.parse_args().rows, seed=1)
-    policy = liftgate.fit(experiment_of(simulate("criteo", 300_000)), method="two_model")
+    policy = liftgate.fit(experiment_of(simulate("criteo", 300_000)))
 
     start = time.process_time()
     result = liftgate.evaluate(policy, experiment_of(frame))
