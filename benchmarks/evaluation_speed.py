@@ -1,4 +1,4 @@
-"""A full evaluation with intervals, against causalml's interval for the Qini score alone.
+"""Evaluation with intervals, against causalml's interval for the Qini score of one arm.
 
 python -m benchmarks.evaluation_speed [--rows 1000000]
 """
@@ -13,29 +13,40 @@ import liftgate
 from liftgate.simulate import SCENARIOS, simulate
 
 
-def experiment_of(frame):
-    features = SCENARIOS["criteo"].features
-    roles = {"treatment": "arm", "control": "control", "outcome": "y", "features": features}
-    return liftgate.Experiment.from_frame(frame, **roles, shares={"control": 0.15, "advert": 0.85})
+def experiment_of(frame, made):
+    roles = {"treatment": "arm", "control": made.arms[0], "outcome": "y", "features": made.features}
+    shares = dict(zip(made.arms, made.shares, strict=True))
+    return liftgate.Experiment.from_frame(frame, **roles, shares=shares)
+
+
+def cpu_seconds(job, *arguments, **keys):
+    start = time.process_time()
+    job(*arguments, **keys)
+    return time.process_time() - start
+
+
+def everything(policy, holdout):
+    result = liftgate.evaluate(policy, holdout)
+    return result.metrics(), result.figures()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    frame = simulate("criteo", parser.parse_args().rows, seed=1)
-    policy = liftgate.fit(experiment_of(simulate("criteo", 300_000)))
-
-    start = time.process_time()
-    result = liftgate.evaluate(policy, experiment_of(frame))
-    result.metrics(), result.figures()
-    ours = time.process_time() - start
-
-    columns = {"y": frame.y, "w": (frame.arm == "advert") * 1, "model": policy.score(frame).advert}
-    start = time.process_time()
-    qini_score(pd.DataFrame(columns), return_ci=True)
-    theirs = time.process_time() - start
-    print("| liftgate, CPU s | causalml, CPU s | Times faster |\n|---|---|---|")
-    print(f"| {ours:.1f} | {theirs:.1f} | {theirs / ours:.0f} |")
+    rows = parser.parse_args().rows
+    print("| Data | liftgate's job | CPU s | causalml, CPU s | Times faster |")
+    print("|---|---|---|---|---|")
+    for name in ("playlists", "criteo"):
+        made, frame = SCENARIOS[name], simulate(name, rows, seed=1)
+        policy = liftgate.fit(experiment_of(simulate(name, 300_000), made))
+        scores, treated = policy.score(frame).iloc[:, 0], (frame.arm != made.arms[0]) * 1
+        given = pd.DataFrame({"y": frame.y * 1.0, "w": treated, "model": scores})
+        theirs = cpu_seconds(qini_score, given, return_ci=True)
+        for job, ours in (
+            ("AUUC of given scores", cpu_seconds(liftgate.auuc, scores, treated, frame.y)),
+            ("Full evaluation", cpu_seconds(everything, policy, experiment_of(frame, made))),
+        ):
+            print(f"| `{name}` | {job} | {ours:.2f} | {theirs:.1f} | {theirs / ours:.0f} |")
 
 
 if __name__ == "__main__":

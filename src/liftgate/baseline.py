@@ -32,7 +32,8 @@ def residuals(experiment: Experiment) -> tuple[Floats, Floats]:
     fold = (hashes if cells.unit is None else cells.unit)[example] % np.uint64(_FOLDS)
     people = sum_by(group, cells.count)
     group_mean = sum_by(group, cells.count * outcome) / people
-    features = np.column_stack([cells.features[example], cells.stratum[example].astype(np.float32)])
+    features = np.empty((len(example), cells.features.shape[1] + 1), dtype=np.float32)
+    features[:, :-1], features[:, -1] = cells.features.take(example, axis=0), cells.stratum[example]
     categorical = [*experiment.schema.categorical, features.shape[1] - 1]
     predicted = _cross_fit(features, categorical, group_mean, people, fold.astype(np.int8))
     residual = outcome - predicted[group]
@@ -55,7 +56,11 @@ def _cross_fit(
         wanted = np.flatnonzero(fold == held_out)
         if len(wanted) and len(fitted) >= 10 and people[fitted].sum() >= _FEWEST_PEOPLE:
             predicted[wanted] = _boost(
-                features[fitted], categorical, target[fitted], people[fitted], features[wanted]
+                features[fitted],
+                categorical,
+                target[fitted],
+                people[fitted],
+                features.take(wanted, axis=0),
             )
     return predicted
 
@@ -70,6 +75,7 @@ def _boost(
         "learning_rate": 0.2,
         "num_leaves": int(np.clip(np.sqrt(people.sum()) / 10, 4, 24)),
         "max_bin": 63,
+        "bin_construct_sample_cnt": 10_000,
         # LightGBM's own minimums count cells; the sum of weights counts people.
         "min_sum_hessian_in_leaf": max(10.0, np.sqrt(people.sum()) / 2),
         "min_data_in_leaf": 0,
@@ -87,6 +93,7 @@ def _boost(
         target[~stopping],
         weight=people[~stopping],
         categorical_feature=categorical,
+        params=settings,
     )
     checking = training.create_valid(features[stopping], target[stopping], people[stopping])
     booster = lightgbm.train(

@@ -164,5 +164,5 @@ def _pooled_variation(rewards: Rewards, weights: Floats) -> float:
         inverse_squares = cells.count / experiment.propensity**2
         mean_inverse = sum_by(cells.arm, inverse_squares, len(experiment.arms)) / experiment.rows
         inverse = np.where(unknown, mean_inverse, inverse)
-    leverage = np.einsum("ca,ca,ca->c", weights, weights, inverse[cells.design])
+    leverage = np.einsum("ca,ca,ca->c", weights, weights, inverse.take(cells.design, axis=0))
     return float((leverage * (cells.count * rewards.residual**2 + rewards.squares)).sum())

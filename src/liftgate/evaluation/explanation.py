@@ -15,6 +15,7 @@ from liftgate.policy import Policy
 from liftgate.rewards import Rewards
 
 _PREDICTIONS = 50_000
+_CELLS_FOR_QUARTILES = 100_000
 _SEGMENTED_FEATURES = 4
 _SEGMENTS_AT_EACH_END = 4
 # Smaller segments are too noisy to read, and could single people out.
@@ -90,11 +91,11 @@ def _slices(feature: Feature, experiment: Experiment, place: int) -> tuple[list[
         names = [f"{feature.name} = {level}" for level in feature.levels]
         member = np.nan_to_num(column).astype(np.int64)
     elif known.any():
+        # Cells are in random order, and where a segment ends need not be exact.
+        some = np.flatnonzero(known)[:_CELLS_FOR_QUARTILES]
+        people = experiment.cells.count[some]
         quartiles = np.quantile(
-            column[known],
-            (0.25, 0.5, 0.75),
-            weights=experiment.cells.count[known],
-            method="inverted_cdf",
+            column[some], (0.25, 0.5, 0.75), weights=people, method="inverted_cdf"
         )
         distinct = np.unique(column[known])
         cuts = distinct if len(distinct) <= 5 else np.unique(quartiles)

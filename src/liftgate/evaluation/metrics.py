@@ -1,6 +1,7 @@
 """Ranking metrics as plain functions, for scores from any tool."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -58,21 +59,15 @@ def scikit_uplift_qini(scores: ArrayLike, treated: ArrayLike, outcome: ArrayLike
 
 
 def _area(weighting: Weighting, scores: Floats, treated: Floats, outcome: Floats) -> Estimate:
-    # A feature is a float32. Two of them hold any rank exactly, which a score might not be.
-    ranking = Ranking.of(scores, np.ones(len(scores)))
-    page, line = np.divmod(ranking.group_of_cell, 2**20)
-    experiment = Experiment.from_frame(
-        pd.DataFrame({"page": page, "line": line, "arm": treated.astype(int), "y": outcome}),
-        treatment="arm",
-        control="0",
-        outcome="y",
-        features=["page", "line"],
-        shares="observed",
+    two_rows = pd.DataFrame({"x": 0, "arm": [0, 1], "y": 0})
+    empty = Experiment.from_frame(
+        two_rows, treatment="arm", control="0", outcome="y", features=["x"], shares="observed"
     )
-    cells = experiment.cells
-    rank = cells.features.astype(np.float64) @ [2**20, 1]
-    rewards = Rewards.unadjusted(experiment)
-    return area(rewards, arm_weights(2, 1), Ranking.of(-rank, cells.count), weighting).estimate()
+    # Scores seldom repeat, so each row stays a cell of one.
+    cells = empty.cells.take(np.zeros(len(scores), dtype=np.intp))
+    cells = replace(cells, arm=treated.astype(np.int16), mean=outcome)
+    rewards = Rewards.unadjusted(replace(empty, cells=cells, design=empty.design.fitted_to(cells)))
+    return area(rewards, arm_weights(2, 1), Ranking.of(scores, cells.count), weighting).estimate()
 
 
 def _normalised(

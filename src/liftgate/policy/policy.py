@@ -183,8 +183,9 @@ class Policy:
     def cell_scores(self, experiment: Experiment) -> Floats:
         """Scores, cells × this policy's arms. Each distinct feature row is predicted once."""
         patterns = experiment.patterns
-        features = experiment.cells.features[patterns.example]
-        return self.predict(self.schema.recode(features, experiment.schema))[patterns.of_cell]
+        features = experiment.cells.features.take(patterns.example, axis=0)
+        scores = self.predict(self.schema.recode(features, experiment.schema))
+        return scores.take(patterns.of_cell, axis=0)
 
     def effects(self, scores: Floats) -> Floats:
         """Scores as effects over control, in outcome units."""
