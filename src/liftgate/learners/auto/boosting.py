@@ -15,7 +15,7 @@ from liftgate.learners.auto.groups import (
     Target,
     predict_rows,
 )
-from liftgate.learners.auto.growing import NO_ROWS, Grown, Lesson
+from liftgate.learners.auto.growing import NO_ROWS, Grown, Lesson, Rows
 from liftgate.models import Sum
 from liftgate.workers import Workers, threads_for
 
@@ -50,11 +50,8 @@ def fit_boosted(groups: Groups, target: Target, growth: Growth, workers: Workers
         for total in target.total.T[:MOST_SEARCHED_OUTPUTS]
     ]
     lesson = Lesson(
-        groups.codes,
+        Rows(groups.codes, weight, list(groups.categorical), _settings(groups, growth, noise)),
         {output: (label, growth.rounds) for output, label in enumerate(labels)},
-        weight,
-        list(groups.categorical),
-        _settings(groups, growth, noise),
         growth.patience,
     )
     by_fold = list(_grow_folds(lesson, folds, workers))
