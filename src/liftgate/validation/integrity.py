@@ -44,7 +44,7 @@ def column_rules(experiment: Experiment) -> list[Rule]:
                 ),
             ],
             f"The outcome is {'binary' if experiment.binary else 'a number'}, and "
-            f"{len(experiment.schema.categorical):,} of the features are categories",
+            f"categories make up {len(experiment.schema.categorical):,} of the features",
             "Correct these values, or list them in data.missing.",
             waivable=False,
         ),
@@ -59,7 +59,7 @@ def column_rules(experiment: Experiment) -> list[Rule]:
                     least=min(experiment.rows, 1),
                 )
             ],
-            f"{gaps:,} features have missing values, and none is empty",
+            f"Values are missing in {gaps:,} of the features, and none is empty",
             "Remove it from data.features: scoring refuses an empty feature.",
             waivable=False,
         ),
