@@ -93,7 +93,7 @@ def connect(address: str | None) -> Iterator[Workers]:
         yield THIS_PROCESS
         return
     try:
-        from prefect_dask import DaskTaskRunner
+        from prefect_dask.task_runners import DaskTaskRunner
     except ImportError:
         raise SettingsError(
             "compute.dask is set, but Dask is not installed. Install liftgate's `dask` extra: "

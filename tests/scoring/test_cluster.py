@@ -95,7 +95,7 @@ def test_a_scheduler_that_does_not_answer(monkeypatch):
 
 
 def test_without_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "prefect_dask", None)
+    monkeypatch.setitem(sys.modules, "prefect_dask.task_runners", None)
     with cluster.connect(None) as workers:
         assert workers is THIS_PROCESS
     with pytest.raises(SettingsError, match="`dask` extra"), cluster.connect("local"):

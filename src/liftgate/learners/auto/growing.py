@@ -56,7 +56,7 @@ class Rows:
         """The rows to learn from, and those to check on, if any."""
         if len(self.codes) >= _MANY_ROWS and held_out != NO_ROWS:
             training = self._bin(
-                *(np.delete(one, held_out, 0) for one in (self.codes, self.weight))
+                np.delete(self.codes, held_out, 0), np.delete(self.weight, held_out)
             )
             return training, self._bin(self.codes[held_out], self.weight[held_out], training)
         every = np.arange(len(self.codes))

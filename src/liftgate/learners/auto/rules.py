@@ -91,10 +91,10 @@ class _Feature:
     def of(cls, groups: Groups, place: int) -> "_Feature":
         mass = sum_by(groups.codes[:, place], groups.people, CODES) / groups.people.sum()
         if place in groups.categorical:
-            band, sides = np.argsort(np.argsort(-mass, kind="stable")), np.eye(_BANDS)
+            position, sides = 1.0 * np.argsort(np.argsort(-mass, kind="stable")), np.eye(_BANDS)
         else:
-            band, sides = _BANDS * (np.cumsum(mass) - mass / 2), np.tri(_BANDS)
-        band = np.minimum(band, _BANDS - 1).astype(np.int32)
+            position, sides = _BANDS * (np.cumsum(mass) - mass / 2), np.tri(_BANDS)
+        band = np.minimum(position, _BANDS - 1).astype(np.int32)
         sides[-1] = 1
         is_used = sum_by(band, mass, _BANDS) > 0
         is_split = is_used & ((1 - sides) @ is_used > 0)
