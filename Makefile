@@ -17,10 +17,10 @@ lint: install
 
 install: .venv/installed
 
-# Python compiles the modules that are used on first import, which is quicker than all of them now.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	.venv/bin/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	.venv/bin/python -m compileall -q src flows
 	touch $@
 
 data/raw/campaign.csv: | install

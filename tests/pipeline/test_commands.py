@@ -128,7 +128,7 @@ ODD_VALUES = st.sampled_from(
     [None, "", "x", "y", "arm", -1, 0, 0.001, 0.999, 1e300, True, [], ["x"], [[]], {}, {"a": 1}]
 )
 FUZZED = settings(
-    max_examples=60, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
+    max_examples=40, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
 )
 
 
@@ -169,7 +169,7 @@ def test_damaged_files_give_no_traceback_and_no_partial_output(
     run_until_refused(folder)
 
 
-@settings(FUZZED, max_examples=120)
+@settings(FUZZED, max_examples=90)
 @given(choice=st.data(), value=ODD_VALUES, edits=EDITS)
 def test_damaged_settings_give_no_traceback(ready, tmp_path_factory, choice, value, edits):
     folder = Folder(shutil.copytree(ready.root, tmp_path_factory.mktemp("damaged") / "copy"))

@@ -49,7 +49,7 @@ def test_a_schedule_fires_and_an_alert_leads_to_retraining(tmp_path, prefect_ser
     trial()[["x", "z"]].mul([100, 1]).to_csv(batches / "in cents.csv", index=False)
 
     # Retraining is months away, so only the alert can start it. The last field is seconds.
-    crons = ("--cron", "0 0 29 2 *", "--monitor-cron", "* * * * * */20")
+    crons = ("--cron", "0 0 29 2 *", "--monitor-cron", "* * * * * */10")
     served = folder.start("liftgate", "schedule", *crons, env=prefect_server | address)
     threading.Thread(target=served.stdout.read, daemon=True).start()
     api = prefect_server["PREFECT_API_URL"]
