@@ -9,7 +9,7 @@ import numpy as np
 from liftgate.arrays import Features, Floats, Integers, sum_by
 from liftgate.experiment import Experiment
 from liftgate.experiment.grouping import distinct, hash_rows
-from liftgate.workers import threads_for
+from liftgate.lightgbm_settings import settings_for, threads_for
 
 _FOLDS = 3
 # More groups barely sharpen the baseline. Estimates still count every row.
@@ -71,20 +71,13 @@ def _boost(
     import lightgbm  # Slow to import, and not needed by those who only score or validate.
 
     settings = {
-        "objective": "l2",
+        **settings_for(len(target)),
         "learning_rate": 0.2,
         "num_leaves": int(np.clip(np.sqrt(people.sum()) / 10, 4, 24)),
         "max_bin": 63,
         "bin_construct_sample_cnt": 10_000,
-        # LightGBM's own minimums count cells; the sum of weights counts people.
         "min_sum_hessian_in_leaf": max(10.0, np.sqrt(people.sum()) / 2),
-        "min_data_in_leaf": 0,
-        "min_data_in_bin": 1,
-        "min_data_per_group": 1,
         "lambda_l2": 10.0,
-        "deterministic": True,
-        "force_col_wise": True,
-        "num_threads": threads_for(len(target)),
         "verbosity": -1,
     }
     stopping = np.arange(len(target)) % 5 == 0

@@ -19,8 +19,3 @@ class ThisProcess:
 
 
 THIS_PROCESS = ThisProcess()
-
-
-def threads_for(rows: int) -> int:
-    """LightGBM's `num_threads`: on few rows, waking other threads costs more than it saves."""
-    return 1 if rows < 20_000 else 0

@@ -13,9 +13,9 @@ from liftgate.learners.effect import residual_on_residual
 from liftgate.learners.meta import Scored, assemble
 from liftgate.learners.recipe import Fitted, Recipe
 from liftgate.learners.trial import Trial, trials
+from liftgate.lightgbm_settings import threads_for
 from liftgate.models import Booster, Constant, Predictor, Sum
 from liftgate.progress import track
-from liftgate.workers import threads_for
 
 _MOST_GROVES = 5
 # A leaf's effect is pulled toward the average as if this many more people had shown that.

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from liftgate.arrays import Features, Floats
+from liftgate.lightgbm_settings import threads_for
 from liftgate.models.model import Predictor
-from liftgate.workers import threads_for
 
 if TYPE_CHECKING:
     import lightgbm

@@ -16,8 +16,9 @@ from liftgate.learners.auto.groups import (
     predict_rows,
 )
 from liftgate.learners.auto.growing import NO_ROWS, Grown, Lesson, Rows
+from liftgate.lightgbm_settings import settings_for
 from liftgate.models import Sum
-from liftgate.workers import Workers, threads_for
+from liftgate.workers import Workers
 
 # From so many groups on, fewer folds and fewer, longer steps learn about as well.
 MANY_GROUPS = 40_000
@@ -107,22 +108,15 @@ def _merged_folds(groups: Groups) -> list[slice]:
 
 def _settings(groups: Groups, growth: Growth, noise: float) -> dict[str, Any]:
     return {
-        "objective": "l2",
+        **settings_for(len(groups)),
         "boost_from_average": False,
         "num_leaves": growth.leaves,
         "learning_rate": growth.rate,
         "min_gain_to_split": float(growth.least_surprise * noise),
-        # LightGBM's own minimums count rows; the sum of weights counts people.
         "min_sum_hessian_in_leaf": float(growth.leaf_people),
         "lambda_l2": float(growth.leaf_people),
-        "min_data_in_leaf": 0,
-        "min_data_in_bin": 1,
-        "min_data_per_group": 1,
         "cat_smooth": float(10 * len(groups) / groups.people.sum()),
         "max_bin": 63 if len(groups) < HUGE_GROUPS else 255,
         "bin_construct_sample_cnt": 20_000,
-        "deterministic": True,
-        "force_col_wise": True,
-        "num_threads": threads_for(len(groups)),
         "verbosity": -1,
     }

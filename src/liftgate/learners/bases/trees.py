@@ -8,9 +8,9 @@ from pydantic import Field
 
 from liftgate.errors import SettingsError
 from liftgate.learners.bases.task import Examples
+from liftgate.lightgbm_settings import settings_for
 from liftgate.models import Booster, Predictor, Sum
 from liftgate.settings import Settings
-from liftgate.workers import threads_for
 
 if TYPE_CHECKING:
     import lightgbm
@@ -164,18 +164,11 @@ def grow(examples: Examples, settings: dict[str, Any], rounds: int) -> "lightgbm
 
     rows = len(examples.target)
     settings = {
-        "objective": "l2",
-        # LightGBM's own minimums count rows. The sum of weights counts people.
-        "min_data_in_leaf": 0,
-        "min_data_in_bin": 1,
-        "min_data_per_group": 1,
-        # It also skips the levels that have fewer rows than this.
+        **settings_for(rows),
+        # LightGBM skips the levels that have fewer rows than this.
         "cat_smooth": 10 * rows / examples.people,
         "feature_pre_filter": False,
         "bin_construct_sample_cnt": 10_000,
-        "deterministic": True,
-        "force_col_wise": True,
-        "num_threads": threads_for(rows),
         **settings,
     }
     is_even = bool((examples.weight == 1).all())
