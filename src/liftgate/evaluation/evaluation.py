@@ -53,7 +53,7 @@ class Evaluation(Valuation):
     step: Integers | None = None
 
     def plot(self, arm: str | None = None) -> Any:
-        """A Plotly figure of an arm's uplift curve and deciles; by default, the first arm's."""
+        """A Plotly figure of the spend curve and every arm's uplift curve, or one arm's charts."""
         from liftgate.report import notebook
 
         return notebook.plot(self.figures(), arm)
