@@ -1,50 +1,73 @@
 """How many people the next test needs for the gate to prove a given gain."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import ceil, sqrt
+from functools import partial
+from itertools import takewhile
+from math import ceil, floor, log10
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
+from pydantic import Field
 
-from liftgate.arrays import Floats
-from liftgate.decision import Economics
-from liftgate.errors import SettingsError
-from liftgate.estimation.contrast import Contrast
-from liftgate.estimation.effects import AverageEffects
+from liftgate.decision import Allocation, Economics
+from liftgate.errors import NotEstimableError, SettingsError
 from liftgate.estimation.rewards import Rewards
 from liftgate.experiment import Experiment
 from liftgate.experiment.experiment import require_experiment
+from liftgate.promotion.claims import Claim
 from liftgate.promotion.gate import ARMS, arm_error
 from liftgate.promotion.learning import Memory, Result, recipe_from
+from liftgate.promotion.prospects import Contest
 from liftgate.promotion.recipe import Recipe
-from liftgate.promotion.sequence import Series, Term, errors_needed
-from liftgate.report.wording import amount, percent
+from liftgate.promotion.rivals import Champion, incumbent_allocator
+from liftgate.promotion.sequence import EarlierLook, Series, Term
+from liftgate.report.wording import PER, amount, percent
+from liftgate.schema.labels import find_label
+from liftgate.schema.settings import DataSettings
+from liftgate.settings import Name, Settings
 
-_FEWEST_PEOPLE, _MOST_PEOPLE = 100, 1e13
+_FEWEST_PEOPLE, _MOST_PEOPLE = 100, 10**10
 _FEWEST_RESPONDERS_PER_ARM = 10
+# Equally likely values of a standard normal variable, in order.
+_DRAWS = [NormalDist().inv_cdf((place + 0.5) / 50) for place in range(50)]
+
+
+class Goal(Settings):
+    # Per person, in money, net of costs, over what is in use.
+    gain: float
+    power: float = Field(ge=0.5, le=0.999)
+    arm: Name | None
 
 
 @dataclass(frozen=True, repr=False)
 class Plan:
-    """A test in which `arm`, given to as many as the limits allow, truly gains `gain` a person."""
+    """A test in which `arm`, given to as many as the limits allow, truly gains `gain` a person
+    over `rival`."""
 
     people: int
+    # Arms that the limits give to nobody are left out.
     shares: dict[str, float]
     arm: str
+    rival: str
     gain: float
     power: float
     # The size if earlier runs had left neither evidence nor spent error.
     people_if_first: int
+    # Whether fewer would have the power, but too few responders to be judged.
+    is_smallest: bool
 
     def __repr__(self) -> str:
         shares = ", ".join(f"{arm} {percent(share)}" for arm, share in self.shares.items())
         lines = [
             f"Test {self.people:,} new people, in these shares: {shares}.",
             f"If {self.arm} gains {amount(self.gain, signed=False)} per person "
-            f"({amount(1000 * self.gain, signed=False)} per 1,000), the gate then promotes with a "
-            f"chance of {percent(self.power)}.",
+            f"({amount(PER * self.gain, signed=False)} per 1,000) over {self.rival}, the gate then "
+            f"promotes with a chance of {'over ' * self.is_smallest}{percent(self.power)}.",
         ]
+        if self.is_smallest:
+            lines.append("A smaller test would have too few people or responders to judge.")
         if self.people != self.people_if_first:
             lines.append(
                 "That counts the evidence so far, and the error that earlier runs spent. "
@@ -59,107 +82,123 @@ def plan(
     gain: float,
     *,
     power: float = 0.8,
+    arm: str | None = None,
     after: Result | None = None,
     **keys: Any,
 ) -> Plan:
     """`experiment` shows how noisy the outcome is. `gain` is per person, net of costs, over what is
-    in use. `after` and `keys` are as for `learn`."""
+    in use. `arm` is the one that would make it: by default, the best so far that is not in use.
+    `after` and `keys` are as for `learn`."""
     require_experiment(experiment, "plan")
-    recipe, memory = (
-        recipe_from(experiment.settings, keys, after),
-        after.memory if after else Memory(),
-    )
-    series = Series.resumed(ARMS, recipe.series_key(experiment.arms, trained=False), memory.looks)
-    has_champion = memory.champion is not None
-    return plan_test(experiment.carrying(recipe.carried), recipe, series, has_champion, gain, power)
+    if not isinstance(after, Result | None):
+        raise SettingsError(f"plan: after takes a result of learn, not a {type(after).__name__}.")
+    goal = Goal.parse({"gain": gain, "power": power, "arm": arm})
+    recipe = recipe_from(experiment.settings, keys, after)
+    memory, experiment = after.memory if after else Memory(), experiment.carrying(recipe.carried)
+
+    def read(data: DataSettings) -> Experiment:
+        if data == experiment.settings or experiment.origin is None:
+            return experiment
+        return experiment.origin.read(data, experiment.carried, experiment.buckets)
+
+    return plan_test(goal, recipe, memory.champion, memory.looks, read)
 
 
 def plan_test(
-    experiment: Experiment,
+    goal: Goal,
     recipe: Recipe,
-    series: Series,
-    has_champion: bool,
-    gain: float,
-    power: float,
+    champion: Champion | None,
+    looks: Sequence[EarlierLook],
+    read: Callable[[DataSettings], Experiment],
 ) -> Plan:
-    settings, arms = recipe.promote, len(experiment.arms)
-    if not 0.5 <= power < 1:
-        raise SettingsError(f"The power must be at least 0.5 and below 1, not {power:g}.")
-    if not settings.margin < gain < np.inf:
+    """`read` gives the log, under settings that may add features which only the champion has."""
+    settings = recipe.promote
+    if goal.gain <= settings.margin:
         raise SettingsError(
-            f"The gain to show must be a number above promote.margin ({settings.margin:g}), not "
-            f"{gain:g}. It is per person, in money, net of costs."
+            f"The gain to show must be above promote.margin ({settings.margin:g}), and "
+            f"{goal.gain:g} is not. It is per person, in money, net of costs."
         )
-    economics = Economics.for_experiment(recipe.policy, experiment)
-    prices, effects = economics.prices(experiment), np.nan_to_num(AverageEffects(experiment).values)
-    nets = experiment.cells.count @ np.broadcast_to(
-        prices.worth * effects - prices.cost, (len(experiment.cells), arms)
-    )
-    arm = 1 + int(np.argmax(nets[1:]))
-    # Every arm is compared with control, so control is worth the root of their number.
-    shares = np.array([sqrt(arms - 1), *[1.0] * (arms - 1)]) / (sqrt(arms - 1) + arms - 1)
-    variance = _variances(experiment, economics, arm, gain) @ (1 / shares[[0, arm]])
-    alone = not has_champion and settings.incumbent is None
+    experiment = read((champion and champion.reading(recipe.data)) or recipe.data)
+    arms, economics = experiment.arms, Economics.for_experiment(recipe.policy, experiment)
+    if champion is not None:
+        used = champion.policy.under(economics.settings, arms, recipe.data.eligible)
+        name, rival = f"version {champion.number}", used.allocate(experiment)
+    elif settings.incumbent is not None:
+        today = incumbent_allocator(economics, settings.incumbent)
+        name, rival = "what is done today", today(experiment)
+    else:
+        name, rival = "control for all", Allocation(np.eye(1, len(arms)))
+    contest = Contest(Rewards.doubly_robust(experiment), economics, rival)
+    arm = contest.likeliest_arm() if goal.arm is None else find_label(goal.arm, arms, "arm")
+    prospect, shares = contest.prospect(arm, goal.gain), contest.test_shares
+    responders = _FEWEST_RESPONDERS_PER_ARM * contest.rewards.noise.rarity
+    fewest = max(_FEWEST_PEOPLE, responders / shares[shares > 0].min())
+    alone = champion is None and settings.incumbent is None
 
-    def people_needed(series: Series) -> int:
-        earlier = series.terms(experiment.arms[arm])
-        error = arm_error(settings.confidence, arms, series.number, alone)
-        low, high = float(_fewest_people(experiment, shares)), _MOST_PEOPLE
-        while high > 1.001 * low:
-            people = sqrt(low * high)
-            # The new rows' gain falls below this only as often as the plan may fail.
-            spread = sqrt(variance / people)
-            new = Contrast(gain - NormalDist().inv_cdf(power) * spread, spread, spread)
-            terms = [*earlier, Term(people / (1 / shares).sum(), new, new)]
-            bound = Term.total(terms).gain.bound(-errors_needed(terms, error))
-            low, high = (low, people) if bound > settings.margin else (people, high)
-        return ceil(high / 100) * 100
+    def people_needed(series: Series, uncounted: list[Term]) -> int:
+        earlier = series.terms(arms[arm])
+        error = arm_error(settings.confidence, len(arms), series.number, alone)
 
+        def claim(people: float, luck: float, imbalance: float) -> Claim:
+            look = Term.total([*uncounted, prospect.term(people, luck, imbalance)])
+            return Claim([*earlier, look], None, error, settings.margin)
+
+        def suffices(people: float) -> bool:
+            return _chance_of_passing(partial(claim, people)) >= goal.power
+
+        if not suffices(_MOST_PEOPLE):
+            raise NotEstimableError(
+                f"No test can show a gain of {goal.gain:g} per person: it would take more than "
+                f"{_MOST_PEOPLE:,} people. Plan for a larger gain, or choose a steadier outcome."
+            )
+        if suffices(fewest):
+            return _rounded_up(fewest)
+        digits = _least(lambda x: suffices(10**x), log10(fewest), log10(_MOST_PEOPLE), 1e-3)
+        return _rounded_up(10**digits)
+
+    series = Series.resumed(ARMS, recipe.series_key(arms, trained=False), looks)
+    # A series' first look also counts the rows so far, unless the rival was learned from them.
+    recounts = not series.looks and (not champion.policy.personalised if champion else bool(looks))
+    people = people_needed(series, [contest.evidence_for(arm)] if recounts else [])
     return Plan(
-        people_needed(series),
-        dict(zip(experiment.arms, shares.tolist(), strict=True)),
-        experiment.arms[arm],
-        gain,
-        power,
-        people_needed(Series(series.key, 1)),
+        people,
+        {each: share for each, share in zip(arms, shares.tolist(), strict=True) if share},
+        arms[arm],
+        name,
+        goal.gain,
+        goal.power,
+        people_needed(Series(series.key, 1), []),
+        people == _rounded_up(fewest),
     )
 
 
-def _variances(experiment: Experiment, economics: Economics, arm: int, gain: float) -> Floats:
-    """Of one person's money under control and under `arm`, if that arm makes this gain."""
-    rewards, prices, cells = (
-        Rewards.doubly_robust(experiment),
-        economics.prices(experiment),
-        experiment.cells,
-    )
-    everybody = np.eye(1, len(experiment.arms), arm)
-    given = np.broadcast_to(economics.within_limits(everybody, experiment)[:, arm], len(cells))
-    worth = given[:, None] * prices.worth[:, [0, arm]]
-    mean_worth = cells.count @ worth / experiment.rows
-    if not mean_worth[1]:
-        raise SettingsError(f"The limits give {experiment.arms[arm]!r} to nobody. Loosen them.")
-    level = AverageEffects(experiment).means[0]
-    cost = cells.count @ (given * (prices.cost[:, arm] - prices.cost[:, 0])) / experiment.rows
-    effect = (gain + cost + mean_worth[0] * level) / mean_worth[1] - level
-    if experiment.binary and not 0 <= level + effect <= 1:
-        raise SettingsError(
-            f"A gain of {gain:g} per person would take an outcome rate of {level + effect:.0%}. "
-            "Give the gain per person, not per 1,000."
-        )
-    control = (cells.arm == 0) / experiment.propensity
-    noise = (
-        control * (cells.count * rewards.residual**2 + rewards.squares) / (control @ cells.count)
-    )
-    # Where few people respond, more responders also mean more variance.
-    growth = (rewards.noise.skew[0] - experiment.binary * effect) * effect / (noise.sum() or 1.0)
-    totals = control * cells.count * rewards.residual
-    squares = control**2 * (cells.count * rewards.residual**2 + rewards.squares)
-    clustering = experiment.unit_squares(totals, squares) / (squares.sum() or 1.0)
-    variances: Floats = clustering * (noise @ worth**2) * np.array([1, max(1 + growth, 0.0)])
-    return variances
+def _chance_of_passing(claim: Callable[[float, float], Claim]) -> float:
+    """`claim` takes two independent normal errors: the gain's, and the baselines' difference."""
+
+    def passes(luck: float, imbalance: float) -> bool:
+        seen = claim(luck, imbalance)
+        if not seen.is_proven:
+            return False
+        return not (seen.rests_on_adjustment and any(seen.objections(None, adjusted=True)))
+
+    def chance(imbalance: float) -> float:
+        return NormalDist().cdf(-_least(lambda luck: passes(luck, imbalance), -6, 6, 2e-3))
+
+    # The baselines matter only where they come out against the arm.
+    adverse = list(takewhile(lambda draw: claim(0.0, draw).rests_on_adjustment, _DRAWS))
+    others = len(_DRAWS) - len(adverse)
+    return (sum(map(chance, adverse)) + others * chance(_DRAWS[-1])) / len(_DRAWS)
 
 
-def _fewest_people(experiment: Experiment, shares: Floats) -> float:
-    """Enough to pass validation."""
-    rarity = Rewards.unadjusted(experiment).noise.rarity
-    return max(_FEWEST_PEOPLE, _FEWEST_RESPONDERS_PER_ARM * rarity / float(shares.min()))
+def _least(holds: Callable[[float], bool], low: float, high: float, tolerance: float) -> float:
+    """Where `holds` turns true, by bisection."""
+    while high - low > tolerance:
+        middle = (low + high) / 2
+        low, high = (low, middle) if holds(middle) else (middle, high)
+    return high
+
+
+def _rounded_up(people: float) -> int:
+    """To three digits."""
+    step: int = 10 ** (floor(log10(people)) - 2)
+    return ceil(people / step) * step

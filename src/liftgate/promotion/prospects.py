@@ -1,0 +1,197 @@
+"""What the gate would see in a test that has not been run, going by the people of the log."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import hypot, sqrt
+
+import numpy as np
+
+from liftgate.arrays import Floats, sum_by
+from liftgate.decision import Allocation, Economics, Prices
+from liftgate.errors import SettingsError
+from liftgate.estimation.contrast import Contrast
+from liftgate.estimation.precision import wave_precision
+from liftgate.estimation.rewards import Rewards
+from liftgate.experiment import Experiment
+from liftgate.promotion.claims import Pairing
+from liftgate.promotion.sequence import Term
+
+# An arm is the one in use if the rival already gives it to this share of those who could get it.
+_IN_USE = 0.5
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Prospect:
+    """A test of one person. Errors shrink with the root of the people, and the skew with them."""
+
+    gain: Contrast
+    # The standard error of what the arms' baselines differ by, which adjusting takes out.
+    imbalance: float
+    # As `wave_precision` gives it.
+    precision: float
+
+    def term(self, people: float, luck: float, imbalance: float) -> Term:
+        """If the gain and the baselines' difference come out so many standard errors off."""
+        error, pooled_error, spread = (
+            each / sqrt(people)
+            for each in (self.gain.standard_error, self.gain.pooled_error, self.imbalance)
+        )
+        gain = replace(
+            self.gain,
+            value=self.gain.value + luck * error,
+            standard_error=error,
+            pooled_error=pooled_error,
+            skew=self.gain.skew / people,
+        )
+        plain = replace(
+            gain,
+            value=gain.value + imbalance * spread,
+            standard_error=hypot(error, spread),
+            pooled_error=hypot(pooled_error, spread),
+        )
+        return Term(people * self.precision, gain, plain)
+
+
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """Each fixed arm against the rival, on the people of the log. Tables are cells × arms."""
+
+    rewards: Rewards
+    economics: Economics
+    rival: Allocation
+
+    @property
+    def experiment(self) -> Experiment:
+        return self.rewards.experiment
+
+    def _mean(self, table: Floats) -> Floats:
+        count = self.experiment.cells.count
+        means: Floats = count @ table / self.experiment.rows if len(table) > 1 else table[0]
+        return means
+
+    @cached_property
+    def _prices(self) -> Prices:
+        return self.economics.prices(self.experiment)
+
+    @cached_property
+    def _outcomes(self) -> Floats:
+        return self.rewards.baseline[:, None] + self.rewards.matrix()
+
+    @cached_property
+    def _treated(self) -> Floats:
+        """The share of each cell that each fixed arm takes out of control, within the limits."""
+        offers = self.economics.untargeted(self.experiment)
+        reach = self.economics.problem(offers, self.experiment.cells.count).reach()
+        treated: Floats = offers.allowed * reach * (np.arange(len(reach)) > 0)
+        return treated
+
+    def _allocation(self, arm: int) -> Allocation:
+        control, own = np.eye(len(self.experiment.arms))[[0, arm]]
+        return Allocation(control + self._treated[:, [arm]] * (own - control))
+
+    def likeliest_arm(self) -> int:
+        """The treatment that has earned most, of those not in use. Failing that, control."""
+        money = self._prices.worth * self._outcomes - self._prices.cost
+        gains = self._mean(self._treated * (money - money[:, :1]))
+        shared = self._mean(np.minimum(self._treated, self.rival.shares))
+        is_new = shared < _IN_USE * self._mean(self._treated)
+        if not self._treated.any():
+            raise SettingsError("The limits give every arm but control to nobody. Loosen them.")
+        return int(np.argmax(np.where(is_new, gains, -np.inf)))
+
+    @cached_property
+    def test_shares(self) -> Floats:
+        """Each arm's share is the root of its part in all the comparisons, which minimises the sum
+        of their variances. So one arm that all are compared with gets the root of their number."""
+        treated, rival = self._treated, self.rival.shares
+        parts = np.tile(self._mean(rival**2), (len(self.experiment.arms), 1))
+        np.fill_diagonal(parts, self._mean((treated - rival) ** 2))
+        parts[:, 0] = self._mean((1 - treated - rival[:, :1]) ** 2)
+        # An arm that nobody may get is no comparison, and nor is the rival against itself.
+        is_open = treated.any(axis=0) | (np.arange(len(parts)) == 0)
+        parts = parts[is_open & (parts.sum(axis=1) > _ROUNDING)]
+        roots: Floats = np.sqrt((parts / parts.sum(axis=1, keepdims=True)).sum(axis=0))
+        return roots / float(roots.sum())
+
+    def evidence_for(self, arm: int) -> Term:
+        emphasis = wave_precision(self.experiment)
+        contender = self._allocation(arm)
+        return Pairing(self.rewards, self.economics, contender, self.rival, emphasis).term
+
+    @cached_property
+    def _chances(self) -> Floats:
+        """Of each arm in the test. It has one row, unless some people may not get some arms."""
+        eligible = self.experiment.eligible
+        chances = np.atleast_2d(self.test_shares * (1.0 if eligible is None else eligible))
+        return np.asarray(chances / chances.sum(axis=1, keepdims=True))
+
+    def prospect(self, arm: int, gain: float) -> Prospect:
+        """Every outcome stays as in the log, but for that of the people who would newly get `arm`.
+        Theirs moves as far as `gain` takes."""
+        experiment, rewards, prices = self.experiment, self.rewards, self._prices
+        cells, chances, shape = experiment.cells, self._chances, self._outcomes.shape
+        weights = np.broadcast_to(self._allocation(arm).shares - self.rival.shares, shape)
+        worth, cost = weights * prices.worth, (weights * prices.cost).sum(axis=1)
+        newly = weights[:, arm] > _ROUNDING
+        if not (slope := self._mean(worth[:, arm] * newly)):
+            raise SettingsError(
+                f"Within the limits, {experiment.arms[arm]!r} would go to nobody who does not get "
+                "it already, so it cannot gain. Name another arm, or loosen the limits."
+            )
+        shift = float((gain - self._mean((worth * self._outcomes).sum(axis=1) - cost)) / slope)
+        growth, skew = self._noise_after(shift, arm, cells.count * weights[:, arm] * newly)
+
+        # By arm, what each cell's people add to the mean squared residual under that arm.
+        variation = cells.count * rewards.residual**2 + rewards.squares
+        taken = (cells.arm[:, None] == np.arange(shape[1])) / experiment.propensity[:, None]
+        noise = taken * variation[:, None] / (cells.count @ taken)
+        noise[:, arm] += growth * newly * cells.count / experiment.rows
+        inverse = np.divide(1, chances, out=np.zeros_like(chances), where=chances > 0)
+        leverage = worth**2 * inverse
+        variance = (leverage * noise).sum(axis=0).clip(min=0).sum()
+        pooled = self._mean(leverage.sum(axis=1)) * (noise * chances).sum().clip(min=0)
+        third = (leverage * worth * inverse * noise).sum(axis=0) @ skew
+
+        # People differ in what they are expected to gain, by their prices and by the rival's arm.
+        expected = worth @ rewards.arm_offsets + worth.sum(axis=1) * rewards.baseline - cost
+        expected += worth[:, arm] * newly * shift
+        variance += self._mean((expected - self._mean(expected)) ** 2)
+        imbalance = self._baseline_variance * (self._mean(worth) ** 2 @ self._mean(inverse))
+
+        own = (worth * taken).sum(axis=1)
+        alone = own**2 * variation
+        together = experiment.unit_squares(own * cells.count * rewards.residual, alone)
+        clustering = together / alone.sum() if alone.any() else 1.0
+        of_one = Contrast(
+            gain,
+            sqrt(clustering * variance),
+            sqrt(clustering * pooled),
+            float(self._mean(worth.sum(axis=1) * experiment.outcome_mean - cost)),
+            skew=float(third / variance) if variance else 0.0,
+        )
+        return Prospect(of_one, sqrt(clustering * imbalance), 1 / float(self._mean(inverse).sum()))
+
+    def _noise_after(self, shift: float, arm: int, people: Floats) -> tuple[float, Floats]:
+        """If these people's outcome under `arm` moves by `shift`: how much their variance grows,
+        and each arm's skew."""
+        skew = self.rewards.noise.skew.copy()
+        if not self.experiment.binary:
+            # More buyers also mean more variance. An arm without any takes the others' amounts.
+            return shift * (skew[arm] or skew.max()), skew
+        rate = shift + float(np.average(self._outcomes[:, arm], weights=people))
+        if not 0 <= rate <= 1:
+            raise SettingsError(
+                f"That gain would take an outcome rate of {rate:.0%} under "
+                f"{self.experiment.arms[arm]!r}. Give the gain per person, not per 1,000."
+            )
+        skew[arm] = 1 - 2 * rate
+        return shift * (skew[arm] + shift), skew
+
+    @property
+    def _baseline_variance(self) -> float:
+        """Within strata."""
+        cells, baseline = self.experiment.cells, self.rewards.baseline
+        people = np.maximum(sum_by(cells.stratum, cells.count), 1)
+        centres = sum_by(cells.stratum, cells.count * baseline) / people
+        return float(self._mean((baseline - centres[cells.stratum]) ** 2))
