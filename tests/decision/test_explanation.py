@@ -96,3 +96,39 @@ def test_any_frame_is_taken_and_html_is_escaped():
         for page in (policy._repr_html_(), policy.explain(frame, row=1)._repr_html_()):
             assert "&lt;i&gt;a" in page
             assert "<i>" not in page
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"id": float(2**53 + 1)}, "lost digits"),
+        ({"id": np.float32(2**24 + 1)}, "lost digits"),
+        ({"id": [7]}, "one person's id"),
+        ({"row": 1.5}, "whole number"),
+        ({"row": True}, "whole number"),
+        ({"row": "1"}, "whole number"),
+    ],
+)
+def test_a_key_that_could_name_another_person_is_refused(keys, words):
+    policy, frame = policy_for([1, 2, 3], columns={"id": [2**53, 2**53 + 1, 7]})
+    with pytest.raises(SettingsError, match=words):
+        policy.explain(frame, **keys)
+    exact = ({"id": 2**53 + 1}, {"id": str(2**53 + 1)}, {"row": np.int64(1)}, {"id": 7.0})
+    assert [policy.explain(frame, **key).arms.effect["arm1"] for key in exact] == [2, 2, 2, 3]
+
+
+def test_ids_that_are_stored_as_large_floats_and_nobody_to_compare_with_are_refused():
+    policy, frame = policy_for([1, 2], columns={"id": [2.0**53, 7.0]})
+    with pytest.raises(DataError, match="lost digits"):
+        policy.explain(frame, 2**53)
+    with pytest.raises(DataError, match="among has no rows"):
+        policy.explain(frame, row=0, among=frame[:0])
+
+
+def test_a_frame_of_one_says_what_it_cannot_show():
+    policy, frame = policy_for([1, 2, 3, 4], max_share=0.5)
+    alone = policy.explain(frame[3:], row=0).reason
+    assert "list of one" in alone
+    assert "among=" in alone
+    assert "among=" not in policy.explain(frame[3:], row=0, among=frame).reason
+    assert "list" not in policy.explain(frame, row=3).reason

@@ -1,8 +1,10 @@
 """Why one person of a list gets their arm."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
+from numbers import Integral
 from typing import TYPE_CHECKING
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from liftgate.decision.people import read_context
 from liftgate.decision.problem import Problem
 from liftgate.decision.threshold import PriceRule
 from liftgate.errors import DataError, SettingsError
+from liftgate.schema.column import LOST_DIGITS, have_lost_digits
 from liftgate.schema.labels import hash_labels
 from liftgate.schema.rows import Rows
 from liftgate.schema.values import as_text, to_arrow
@@ -53,6 +56,9 @@ class Explanation:
         sections = (f"<p>{title}</p>{table.to_html()}" for title, table in self._tables().items())
         return f"<p><strong>{escape(self.reason)}</strong></p>{''.join(sections)}"
 
+    def remarking(self, remark: str) -> "Explanation":
+        return replace(self, reason=f"{self.reason} {remark}")
+
     def _tables(self) -> dict[str, pd.DataFrame]:
         shown, rest = self.parts.iloc[: _SHOWN_FEATURES + 1], self.parts.iloc[_SHOWN_FEATURES + 1 :]
         shown = shown.rename(index={n: f"{n} = {value}" for n, value in self.features.items()})
@@ -79,14 +85,23 @@ def find_person(rows: Rows, policy: "Policy", id: object) -> int | None:
     name = policy.id_column or "id"
     if not rows.has(name):
         raise SettingsError(f"There is no column {name!r} of ids. Set data.id, or name a row.")
-    ids = policy.schema.column(rows, name, "data.id").values
-    found = np.flatnonzero(hash_labels(ids) == hash_labels(to_arrow([id]))[0])
+    ids = policy.schema.column(rows, name, "data.id")
+    ids.refuse(have_lost_digits(ids.values), LOST_DIGITS)
+    found = np.flatnonzero(hash_labels(ids.values) == hash_labels(to_arrow([id]))[0])
     return int(found[0]) if len(found) else None
 
 
 def require_one_key(id: object, row: int | None) -> None:
     if (id is None) == (row is None):
         raise SettingsError("Name the person either by their id or by their row.")
+    if row is not None and (isinstance(row, bool) or not isinstance(row, Integral)):
+        raise SettingsError(f"row takes a position, as a whole number, not {row!r:.80}.")
+    if not pd.api.types.is_scalar(id) and not isinstance(id, UUID):
+        raise SettingsError(f"id takes one person's id, not a {type(id).__name__}.")
+    if isinstance(id, float | np.floating) and have_lost_digits(to_arrow(np.array([id])))[0]:
+        raise SettingsError(
+            "The id has lost digits by being a float. Give it as an int or as text."
+        )
 
 
 def nobody(id: object, rows: int) -> DataError:
@@ -98,6 +113,8 @@ def nobody(id: object, rows: int) -> DataError:
 def explain(policy: "Policy", person: Rows, given: Assignment, others: Features) -> Explanation:
     """For the one row in `person`, and their part of a list's assignment. Scores are set against
     those of `others`."""
+    if not len(others):
+        raise DataError("among has no rows. Give it the people to set this one against.")
     economics, arm = policy.economics, int(given.arm[0])
     features = policy.schema.encode(person).features
     forecast, context = policy.forecast(features), read_context(person, policy.schema, economics)

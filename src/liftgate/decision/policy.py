@@ -174,7 +174,15 @@ class Policy:
             raise nobody(id, len(rows))
         others = self._features(rows if among is None else self._rows(require_frame(among)))
         given = self._assignment(rows).take(np.array([place]))
-        return explain(self, rows.where(np.arange(len(rows)) == place), given, others)
+        found = explain(self, rows.where(np.arange(len(rows)) == place), given, others)
+        if len(rows) == 1 and given.binding:
+            found = found.remarking(
+                "The limits were applied to a list of one. Pass the whole list, and name the "
+                "person in it."
+            )
+        if len(rows) == 1 and among is None:
+            found = found.remarking("To see what each feature adds, give other people as among=.")
+        return found
 
     def _assignment(self, rows: Rows) -> Assignment:
         ids = read_ids(rows, self.schema, self.id_column)

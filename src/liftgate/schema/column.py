@@ -30,6 +30,7 @@ from liftgate.schema.values import (
 if TYPE_CHECKING:
     from liftgate.schema.rows import Rows
 
+LOST_DIGITS = "has lost digits by being stored as a float. Store ids as text or integers."
 _SERIAL = re.compile(r"[1-9]\d{0,5}")
 
 
@@ -169,20 +170,14 @@ class Column:
             length = pc.binary_length(pc.utf8_trim_whitespace(text))
             words &= flags(pc.less_equal(length, max(map(len, MARKERS))))
             marker = flags(plain(text.filter(words)).is_null())
-            # Among codes of two capitals, NA is Namibia or North America.
-            if marker.any() and not _are_country_codes(text.filter(~nobody)):
+            if marker.any() and not are_country_codes(text.filter(~nobody)):
                 nobody[words] = marker
         return nobody
 
     def ids(self, setting: str) -> Hashes:
         self.refuse(self.names_nobody(), f"names nobody. Fill it in, or unset {setting}.")
-        if pa.types.is_floating(self.values.type):
-            numbers = self.values.to_numpy()
-            self.refuse(
-                np.abs(numbers) > 2.0 ** (np.finfo(numbers.dtype).nmant + 1),
-                "has lost digits by being stored as a float. Store ids as text or integers.",
-            )
-        elif is_text(self.values) and holds(text := as_text(self.values), "+"):
+        self.refuse(have_lost_digits(self.values), LOST_DIGITS)
+        if is_text(self.values) and holds(text := as_text(self.values), "+"):
             self.refuse(
                 matches(text, r"^\s*\d([.,]\d{1,14})?[eE]\+\d\d\s*$"),
                 "has lost digits, as long ids do in a spreadsheet. Export the ids again, as text.",
@@ -190,6 +185,15 @@ class Column:
         return hash_labels(self.values)
 
 
-def _are_country_codes(text: pa.Array) -> bool:
+def have_lost_digits(ids: pa.Array) -> Flags:
+    """Where a float is so large that other whole numbers round to it too."""
+    if not pa.types.is_floating(ids.type):
+        return np.zeros(len(ids), dtype=bool)
+    numbers = ids.to_numpy(zero_copy_only=False)
+    return np.asarray(np.abs(numbers) >= 2.0 ** (np.finfo(numbers.dtype).nmant + 1))
+
+
+def are_country_codes(text: pa.Array) -> bool:
+    """Among codes of two capitals, NA is Namibia or North America."""
     codes = pc.unique(text)
     return len(codes) > 1 and bool(matches(codes, "^[A-Z]{2}$").all())

@@ -1,6 +1,5 @@
 """Explaining one person of a batch file."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -38,5 +37,6 @@ def _beside_the_file(found: Explanation, person: Rows, deployment: Deployment) -
     codes, labels = deployment.policy.schema.column(person, ASSIGNED_ARM, "").labels()
     if (written := labels[codes[0]]) == found.arm:
         return found
-    remark = f"The file has {written!r}, from exploring, another version or other settings."
-    return replace(found, reason=f"{found.reason} {remark}")
+    return found.remarking(
+        f"The file has {written!r}, from exploring, another version or other settings."
+    )
