@@ -6,6 +6,7 @@ import subprocess
 from contextlib import closing
 
 import numpy as np
+import pandas as pd
 import pytest
 from ruamel.yaml import YAML
 from typer.testing import CliRunner
@@ -173,3 +174,34 @@ def test_inspect_shows_faults_and_decides_nothing_it_cannot_tell(tmp_path):
 )
 def test_inspect_finds_the_arms_of_public_experiments(public_data, name, treatment):
     assert f"\n  {treatment}: " in command("inspect", public_data / name)
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.parquet"])
+def test_inspect_tells_codes_and_dates_from_numbers(name):
+    rows = np.arange(120)
+    frame = pd.DataFrame(
+        {
+            "country": np.resize(["NA", "DE", "US"], 120),
+            "plan": np.resize(["NA", "basic", "plus"], 120),
+            "padded": [f"{row:06}" for row in rows],
+            "long": 1234567890123456789 + rows,
+            "serial": 20240101 + rows,
+            "sent": np.resize([20240101, 20240229, 99991231, 0], 120),
+            "y": rows % 2,
+        }
+    )
+    frame.to_csv(name, index=False) if name.endswith("csv") else frame.to_parquet(name)
+    shown = command("inspect", name)
+    table = shown.partition("Likely arms")[0].splitlines()
+    lines = {line.split()[0]: " ".join(line.split()[1:]) for line in table if line.strip()}
+    assert lines["country"] == "category 0 3 NA, DE, US"
+    assert lines["plan"] == "category 0 3 NA, basic, plus NA"
+    assert lines["padded"] == "code 0 120 000000, 000001, 000002, …"
+    assert lines["long"].startswith("code 0 120 1234567890123456789, 1234567890123456790")
+    assert lines["serial"] == "number 0 120 20240101 to 20240220"
+    assert lines["sent"] == "date 0 4 2024-01-01 to 2024-02-29 0, 99991231"
+    assert "country: NA 33.3%, DE 33.3%, US 33.3%" in shown
+    assert "plan: basic 50.0%, plus 50.0%" in shown
+    assert "randomized): padded, long, serial" in shown
+    # 0 is a real outcome, and the setting holds for every column.
+    assert shown.rstrip().endswith("--missing 99991231")

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from liftgate.arrays import Floats
 from liftgate.errors import DataError
-from liftgate.schema.column import Column
-from liftgate.schema.dates import WrittenDates
+from liftgate.schema.column import Column, are_country_codes
+from liftgate.schema.dates import WrittenDates, days_of_numbers
 from liftgate.schema.features import Feature
 from liftgate.schema.inference import infer_columns
 from liftgate.schema.limits import MOST_ARMS
@@ -36,12 +36,15 @@ _SENTINEL_DAYS = (
     "1970-01-01",
     "9999-12-31",
 )
+_SENTINEL_DIGITS = (0, *(int(day.replace("-", "")) for day in _SENTINEL_DAYS))
+# No amount starts with a zero, or has more digits than a float keeps.
+_CODE = r"^(0\d+|\d{16,})$"
 
 
 @dataclass(frozen=True)
 class ColumnProfile:
     name: str
-    # "number", "true/false", "date", "category" or "empty".
+    # "number", "code" (digits that are no amount), "true/false", "date", "category" or "empty".
     kind: str
     filled: int
     distinct: int
@@ -113,18 +116,22 @@ def _described(feature: Feature, columns: list[Column]) -> ColumnProfile:
     if feature.kind != "category":
         distinct, uses, words = distinct.filter(~blank), uses[~blank], words.filter(~blank)
     commonest = distinct.take(np.argsort(-uses, kind="stable")[: _MOST_CODES + 1]).to_pylist()
+    # Of labels, only the words that programs write are missing; "none" may be an arm.
+    markers = NULL_WORDS if feature.kind == "category" else MARKERS
+    if feature.kind == "category" and are_country_codes(distinct):
+        markers = ()
     found = ColumnProfile(
         feature.name,
         feature.kind if len(distinct) else "empty",
         int(uses.sum()),
         len(distinct),
-        _label_counts(columns, feature) if len(distinct) <= 2 * MOST_ARMS else {},
+        _label_counts(columns, markers) if len(distinct) <= 2 * MOST_ARMS else {},
         ", ".join(commonest[:_MOST_CODES]) + ", …" * (len(commonest) > _MOST_CODES),
     )
     if not len(distinct):
         return found
     if feature.kind == "category":
-        codes = [word for word in distinct.filter(blank).to_pylist() if word.lower() in NULL_WORDS]
+        codes = [word for word in distinct.filter(blank).to_pylist() if word.lower() in markers]
         return replace(found, missing_codes=tuple(codes))
     found = replace(found, missing_codes=_stray_words(feature, distinct, words))
     spelling = columns[0].spelling.under(Spelling(found.missing_codes))
@@ -136,13 +143,13 @@ def _described(feature: Feature, columns: list[Column]) -> ColumnProfile:
     sizes = np.unique(numbers[~np.isnan(numbers)])
     if not len(sizes):
         return found
-    return _of_dates(found, sizes) if feature.kind == "date" else _of_numbers(found, sizes, words)
+    if feature.kind == "date":
+        return _of_dates(found, sizes)
+    return _of_digit_dates(found, sizes) or _of_numbers(found, sizes, words)
 
 
-def _label_counts(columns: list[Column], feature: Feature) -> dict[str, int]:
-    """Of labels, only the words that programs write are missing; "none" may be an arm."""
+def _label_counts(columns: list[Column], markers: tuple[str, ...]) -> dict[str, int]:
     counts: Counter[str] = Counter()
-    markers = NULL_WORDS if feature.kind == "category" else MARKERS
     for column in columns:
         codes, labels = column.labels()
         for label, rows in zip(labels, np.bincount(codes, minlength=len(labels)), strict=True):
@@ -172,13 +179,33 @@ def _of_numbers(found: ColumnProfile, sizes: Floats, words: pa.Array) -> ColumnP
         odd = usual & (below | ((sizes > rest[-1] + reach) & (sizes > 9)))
     low, high = sizes[~odd][[0, -1]]
     is_flag = set(sizes[~odd][:3]) == {0, 1} and not matches(words, r"^[\d.,-]+$").all()
+    fractional = bool((sizes != np.floor(sizes)).any())
+    is_code = not fractional and matches(words, _CODE).any()
+    kind = "true/false" if is_flag else "code" if is_code else "number"
+    ends = (f"{end:.{10 if fractional else 15}g}" for end in dict.fromkeys((low, high)))
     return replace(
         found,
-        kind="true/false" if is_flag else "number",
-        values=found.values if is_flag else f"{low:.10g}" + f" to {high:.10g}" * bool(high > low),
-        fractional=bool((sizes != np.floor(sizes)).any()),
+        kind=kind,
+        values=" to ".join(ends) if kind == "number" else found.values,
+        fractional=fractional,
         missing_codes=(*found.missing_codes, *(f"{size:.0f}" for size in sizes[odd])),
         ordinary=tuple(f"{size:.0f}" for size in sizes[usual & ~odd]),
+    )
+
+
+def _of_digit_dates(found: ColumnProfile, sizes: Floats) -> ColumnProfile | None:
+    """None unless these numbers are days, such as 20240131."""
+    is_code = np.isin(sizes, (*_SENTINELS, *_SENTINEL_DIGITS))
+    rest = sizes[~is_code]
+    if not (len(rest) and 1900_00_00 < rest[0] <= rest[-1] < 2200_00_00):
+        return None
+    if np.isnan(days_of_numbers(rest)).any():
+        return None
+    codes = sizes[is_code & ((sizes < rest[0]) | (sizes > rest[-1]))]
+    return replace(
+        _of_dates(found, days_of_numbers(rest)),
+        kind="date",
+        missing_codes=(*found.missing_codes, *(f"{code:.0f}" for code in codes)),
     )
 
 

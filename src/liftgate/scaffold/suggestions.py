@@ -27,6 +27,7 @@ _CONTROL = re.compile(
 # These may be the control of a column of arms, but are no sign of one.
 _NOTHING = ("none", "nothing", "0", "false", "no", "off", "a")
 _ID_WORDS = r"id|uuid|guid|key|pid\w*|(user|customer|client|member|person|subject)(id)?|e?mail"
+_ID_KINDS = ("number", "code", "category")
 _FEWEST_ROWS_PER_ARM = 5
 _SHOWN_ARMS = 6
 
@@ -99,7 +100,7 @@ def likely_ids(profile: Profile) -> list[ColumnProfile]:
     possible = [
         column
         for column in profile.columns
-        if column.name.strip() and column.kind in ("number", "category") and not column.fractional
+        if column.name.strip() and column.kind in _ID_KINDS and not column.fractional
     ]
     many = [c for c in possible if c.distinct > max(profile.rows / 20, 10)]
     named = [column for column in many if _has_word(column.name, _ID_WORDS)]
@@ -119,7 +120,7 @@ def init_command(path: Path, options: ReadOptions, profile: Profile) -> str:
         if column.distinct == profile.rows and _has_word(column.name, _ID_WORDS):
             words += ["--id", column.name]
     # The setting holds for every column, so a code that is a real value elsewhere is left out.
-    ordinary = {value for column in profile.columns for value in column.ordinary}
+    ordinary = {"0"} | {value for column in profile.columns for value in column.ordinary}
     ordinary |= {
         v for column in profile.columns if column.kind == "category" for v in column.counts
     }
