@@ -44,3 +44,21 @@ def test_levels_gaps_and_rounded_cuts_are_named_but_no_rare_value():
     assert missing == "spend is missing"
     assert re.fullmatch("spend is over (590|600|610), town is Ayr or Bath", known)
     assert sum(group["holds"] for group in groups) == pytest.approx(1, abs=0.02)
+
+
+def described(effects, **keys):
+    policy, frame = policy_for(effects, **keys)
+    log = frame.assign(arm=np.resize(policy.arms, len(frame)), y=0.0)
+    return portraits(policy, experiment_of(log, list(frame)))["arm1"]
+
+
+@pytest.mark.parametrize(("people", "too_few"), [(5, True), (60, False)])
+def test_a_rare_arm_is_not_described_by_a_group_that_mostly_lacks_it(people, too_few):
+    found = described(np.arange(10_000) - (9_999.5 - people))
+    assert (found["groups"], found["too_few"]) == ([], too_few)
+
+
+def test_a_group_of_which_a_limit_leaves_out_most_is_still_named():
+    (group,) = described(np.resize([1, -1], 2_000), max_share=0.1)["groups"]
+    assert group["conditions"] == ["arm1 is 1"]
+    assert group["given"] == pytest.approx(0.2)

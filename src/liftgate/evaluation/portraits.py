@@ -22,14 +22,15 @@ _LISTED_LEVELS = 5
 # A further condition must fit this much better, and a further group hold this much of the arm.
 _WORTH_A_CONDITION = 1.03
 _WORTH_A_GROUP = 0.1
-# Of the people whom a further group adds, this share must get the arm.
+# Of the people whom a group adds, this share must get the arm, or less where a limit splits ties.
 _LEAST_RATE = 0.5
 
 
 def portraits(policy: Policy, experiment: Experiment) -> dict[str, dict[str, Any]]:
     """For each arm that anybody gets: its mean predicted `effect` on its people and on `others`,
     and `groups`, each with its `conditions`, the share of it that is `given` the arm, and the
-    share of the arm's people that it `holds`, beyond the groups before it."""
+    share of the arm's people that it `holds`, beyond the groups before it. There are none if
+    the arm has `too_few` people."""
     most = min(_MOST_CELLS, _MOST_VALUES // max(len(experiment.schema.features), 1))
     if len(experiment.cells) > most:
         chosen = np.random.default_rng(0).permutation(len(experiment.cells)) < most
@@ -46,12 +47,14 @@ def portraits(policy: Policy, experiment: Experiment) -> dict[str, dict[str, Any
     for arm, name in enumerate(experiment.arms):
         given, others = people * shares[:, arm], people * (1 - shares[:, arm])
         if given.sum() > 0:
+            too_few = bool(given.sum() < FEWEST_PEOPLE)
             found[name] = {
                 "effect": float(np.average(effects[:, arm], weights=given)),
                 "others": (
                     float(np.average(effects[:, arm], weights=others)) if others.sum() > 0 else None
                 ),
-                "groups": list(_groups(columns, people, given)),
+                "groups": [] if too_few else list(_groups(columns, people, given)),
+                "too_few": too_few,
             }
     return found
 
@@ -133,6 +136,7 @@ def _rounded(cut: float, feature: Feature, cuts: Floats) -> float:
 def _groups(columns: list[_Binned], people: Floats, given: Floats) -> Iterator[dict[str, Any]]:
     """Sequential covering: find the group that fits best, set it aside, and repeat."""
     usual, left = given.sum() / people.sum(), np.ones(len(people), dtype=bool)
+    least_rate = max(usual + 1e-6, _LEAST_RATE * np.average(given / people, weights=given))
     found: list[tuple[list[str], Flags]] = []
     for _ in range(_MOST_GROUPS):
         conditions = _best_conditions(columns, people * left, given * left)
@@ -142,7 +146,7 @@ def _groups(columns: list[_Binned], people: Floats, given: Floats) -> Iterator[d
         holds = given[inside & left].sum()
         if not conditions or holds < _WORTH_A_GROUP * given.sum():
             break
-        if holds / people[inside & left].sum() <= max(usual + 1e-6, _LEAST_RATE * bool(found)):
+        if holds / people[inside & left].sum() <= least_rate:
             break
         # A group that holds an earlier one takes its place.
         found = [(words, earlier) for words, earlier in found if (earlier & ~inside).any()]

@@ -4,12 +4,19 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from liftgate.report.terms import Terms
-from liftgate.report.wording import PER, Json, amount, capital, interval, per_thousand, percent
+from liftgate.report.wording import (
+    NOBODY,
+    PER,
+    Json,
+    amount,
+    capital,
+    interval,
+    per_thousand,
+    percent,
+)
 
 _SCORE = "liftgate score people.csv --output data/scored/next.csv --explore 0.1"
 _RUN = "liftgate run"
-# Fewer people than this are not described.
-_NOBODY = 1e-9
 _MOST_CHARTED_ARMS = 10
 # From this share of the outcome's variation, one row is worth a warning.
 _HEAVY_ROW = 0.1
@@ -76,31 +83,32 @@ class Standing:
             evidence += f" So {arm} stands in its place."
         if gain["high"] < 0:
             return "It loses", evidence
-        return "Proven" if gain["low"] > 0 and not self.record[
-            "fell_back"
-        ] else "Not proven", evidence
+        is_proven = gain["low"] > 0 and not self.record["fell_back"]
+        return "Proven" if is_proven else "Not proven", evidence
 
     @cached_property
     def people(self) -> list[ArmPeople]:
         """Every arm that anybody gets, largest share first."""
         shares = self.record["assigned"]
-        given = sorted((arm for arm in shares if shares[arm] > _NOBODY), key=lambda a: -shares[a])
+        given = sorted((arm for arm in shares if shares[arm] > NOBODY), key=lambda a: -shares[a])
         return [ArmPeople(arm, shares[arm], self._who(arm), self._why(arm)) for arm in given]
 
     @property
     def unused(self) -> list[str]:
-        return [arm for arm, share in self.record["assigned"].items() if share <= _NOBODY]
+        return [arm for arm, share in self.record["assigned"].items() if share <= NOBODY]
 
     def _portrait(self, arm: str) -> Json:
         return dict((self.record.get("who_gets_what") or {}).get(arm, {}))
 
     def _who(self, arm: str) -> list[str]:
-        if self.record["assigned"][arm] > 1 - _NOBODY:
+        if self.record["assigned"][arm] > 1 - NOBODY:
             return ["Everybody."]
         if not self.record["personalised"]:
             return ["People chosen at random, as far as the terms allow."]
         if not (portrait := self._portrait(arm)):
             return []
+        if portrait.get("too_few"):
+            return ["Too few people to describe."]
         return [
             f"{percent(round(group['holds'], 2))} of them are {'other ' * bool(number)}people "
             f"whose {', and whose '.join(group['conditions'])} "

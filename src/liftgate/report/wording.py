@@ -7,6 +7,8 @@ Json = dict[str, Any]
 
 # Gains are stored per person, and always shown per this many people.
 PER = 1000
+# A share this small is rounding error.
+NOBODY = 1e-9
 
 
 def amount(value: float, signed: bool = True) -> str:
@@ -34,9 +36,9 @@ def per_thousand(estimate: Json) -> str:
 
 def percent(share: float) -> str:
     """Only nobody is 0%, and only everybody 100%."""
-    if 1e-9 < share < 0.0005:
+    if NOBODY < share < 0.0005:
         return "under 0.1%"
-    if 0.9995 <= share < 1 - 1e-9:
+    if 0.9995 <= share < 1 - NOBODY:
         return "over 99.9%"
     return f"{share:.1%}".replace(".0%", "%")
 
