@@ -35,7 +35,7 @@ def publish_evaluation(project: Project) -> None:
     areas = {f"{area}: {arm}": e for area in ("auuc", "autoc") for arm, e in metrics[area].items()}
     publish_table(
         "metrics",
-        "Per person on the holdout, with 95% intervals",
+        "Per person, on rows that the policy was not trained on, with 95% intervals",
         ({"metric": name, **e} for name, e in ({g: metrics[g] for g in gains} | areas).items()),
     )
     publish_table(

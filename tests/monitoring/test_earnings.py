@@ -90,6 +90,13 @@ def test_a_lists_own_propensity_is_no_sign_of_exploring(folder, batches, random)
     assert (result.rows, rows, "without --explore" in why) == (2000, 700, True)
 
 
+def test_chances_that_r_wrote_as_na_are_no_sign_of_exploring(folder, batches, random):
+    both = pd.concat([send(folder, random, 1, 2000), send(folder, random, 1, 700, explore=0)])
+    both.to_csv(batches / "both.csv", index=False, na_rep="NA")
+    result = earnings(folder.project, Period())
+    assert (result.rows, sum(result.not_counted.values())) == (2000, 700)
+
+
 def test_blank_outcomes_give_no_figure(folder, batches, random):
     wave = send(folder, random, 1)
     wave.assign(y=wave.y.where(wave.y > 5)).to_csv(batches / "wave.csv", index=False)

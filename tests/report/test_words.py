@@ -94,3 +94,9 @@ def test_only_nobody_is_no_percent():
         "over 99.9%",
         "100%",
     ]
+
+
+def test_a_column_of_negative_values_makes_lower_better():
+    policy = {"outcome_value": {"column": "loss"}}
+    assert Terms("churn", policy).outcome_unit == "increase in churn"
+    assert Terms("churn", policy, value_sign=-1).outcome_unit == "reduction in churn"

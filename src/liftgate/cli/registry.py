@@ -45,7 +45,7 @@ def list_versions() -> None:
     """Every version, then every decision."""
     from liftgate.cli.tables import print_table
     from liftgate.registry.stores import FolderStore
-    from liftgate.report.wording import amount, interval
+    from liftgate.report.wording import PER, amount, interval
 
     registry = _registry()
     history = registry.history()
@@ -61,7 +61,7 @@ def list_versions() -> None:
         record = version.record
         gain = record["gain_over_control"]
         method = record["method"] if record["personalised"] else "best single arm"
-        worth = f"{amount(1000 * gain['value'])} ({interval(gain, 1000)})"
+        worth = f"{amount(PER * gain['value'])} ({interval(gain, PER)})"
         return number, mark, record["created"], method, worth
 
     if not registry.numbers():

@@ -36,10 +36,13 @@ def export(
     if not sql:
         raise SettingsError("Name the form to export: --sql.")
     project = Project.at()
+    from liftgate.config import load_config
     from liftgate.serving.sql import case_expression
+    from liftgate.stages.registry import open_registry
     from liftgate.stages.score import deployment
 
-    policy = deployment(project, version).policy
+    config = load_config(project.params)
+    policy = deployment(open_registry(project).version(version), config).policy
     print(case_expression(policy))
     if policy.economics.is_limited:
         print("SQL keeps no count, so check each list against your limits.", file=sys.stderr)

@@ -25,6 +25,8 @@ class Deployment:
     data: DataSettings
     # Sentences on where today's settings differ from those that the version was trained with.
     changes: tuple[str, ...] = ()
+    # Whether arms, prices and limits are those that its promise rests on.
+    is_on_trained_terms: bool = True
 
     @classmethod
     def of(
@@ -49,7 +51,10 @@ class Deployment:
             raise SettingsError(f"Version {number} cannot follow params.yaml. {error}") from None
         schema, id_column = policy.schema.under(data.spelling), data.id or policy.id_column
         policy = replace(policy, schema=schema, id_column=id_column)
-        return cls(number, policy, data, _changes(trained, policy) + _passed_over(policy, settings))
+        changes = _changes(trained, policy) + _passed_over(policy, settings)
+        # A guardrail that is added later changes no decision.
+        then, today = (replace(each.economics, guardrails=()) for each in (trained, policy))
+        return cls(number, policy, data, changes, then == today)
 
     def decide_each(self, records: Sequence[Record], explore: float = 0.0) -> list[Choice]:
         """Predict for these people at once. Each is then decided alone, by `Choice.decide`."""

@@ -16,7 +16,8 @@ from liftgate.schema.features import Schema
 from liftgate.schema.inference import dates_of_labels, infer_columns
 from liftgate.schema.labels import hash_labels
 from liftgate.schema.rows import Rows, find_column
-from liftgate.schema.settings import ASSIGNED_ARM, POLICY_VERSION, PROPENSITY, DataSettings
+from liftgate.schema.scored import explored
+from liftgate.schema.settings import ASSIGNED_ARM, DataSettings
 from liftgate.schema.spelling import Spelling
 from liftgate.sources import Table
 
@@ -81,12 +82,12 @@ class SentList:
                 day = _wave_days(rows, data)
             occasion = hash_rows(parts, len(rows))
             key = hash_rows([occasion, _hashed(rows, ASSIGNED_ARM)], len(rows))
-            facts.append((version, key, occasion, _explored(rows, data), day))
+            facts.append((version, key, occasion, explored(rows, data), day))
             outcome = rows.column(data.outcome, "data.outcome", data.spelling, optional=True)
             outcomes += int((~outcome.is_missing()).sum())
-        version, key, occasion, explored, day = map(np.concatenate, zip(*facts, strict=True))
+        version, key, occasion, drawn, day = map(np.concatenate, zip(*facts, strict=True))
         named = occasion if person and (time or wave) else None
-        return cls(table, version, key, named, explored, day, outcomes)
+        return cls(table, version, key, named, drawn, day, outcomes)
 
     @cached_property
     def _span(self) -> tuple[float, float]:
@@ -106,16 +107,6 @@ class SentList:
 
 def _hashed(rows: Rows, name: str) -> Hashes:
     return hash_labels(rows.column(name, "a column of a scored file", Spelling()).values)
-
-
-def _explored(rows: Rows, data: DataSettings) -> Flags:
-    name = f"{PROPENSITY}_{data.control}"
-    # A list may bring a `propensity` of its own, which stands before what scoring adds.
-    if not rows.has(name) and (rows.place_of(PROPENSITY) or 0) > (
-        rows.place_of(POLICY_VERSION) or 0
-    ):
-        name = PROPENSITY
-    return ~rows.column(name, "", Spelling(), optional=True).is_missing()
 
 
 def _wave_days(rows: Rows, data: DataSettings) -> Floats:

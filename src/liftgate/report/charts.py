@@ -16,6 +16,7 @@ from liftgate.report.drawing import (
     upright,
     whiskered,
 )
+from liftgate.report.ranking import lead_of
 from liftgate.report.terms import Terms
 from liftgate.report.wording import PER, Json, capital
 
@@ -210,7 +211,7 @@ def learning_charts(rows: Sequence[Json], methods: Sequence[str], terms: Terms) 
 
 def lead_chart(ranked: Sequence[Json], terms: Terms) -> Chart:
     behind = [row for row in ranked if row["lead"] is not None]
-    leads = [{"value": r["lead"], "low": r["lead_low"], "high": r["lead_high"]} for r in behind]
+    leads = list(map(lead_of, behind))
     ranks = [row["rank"] for row in behind]
     return Chart(
         "The first's lead over each other method",

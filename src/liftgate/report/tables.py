@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from liftgate.report.wording import PER, Json, amount, capital, exactly, interval, percent
+from liftgate.report.ranking import lead_of
+from liftgate.report.wording import NOBODY, PER, Json, amount, capital, exactly, interval, percent
 
 _UNKNOWN = "Not estimable"
 
@@ -135,7 +136,7 @@ def limit_costs(limits: Sequence[Json]) -> Table:
 def groups(column: str, found: Sequence[Json]) -> Table:
     def mix(assigned: Json) -> str:
         given = sorted(assigned.items(), key=lambda entry: -entry[1])
-        return "\n".join(f"{arm}: {percent(share)}" for arm, share in given if share > 1e-9)
+        return "\n".join(f"{arm}: {percent(share)}" for arm, share in given if share > NOBODY)
 
     return Table(
         (column, "Rows", "Who gets what", "Gain per 1,000 of them"),
@@ -200,9 +201,7 @@ def ranking(rows: Sequence[Json]) -> Table:
                 row["method"] + " (this project's)" * row["own"],
                 Number(str(row["rank"] or "")),
                 row["not_estimable"] or _of_row(row, "gain", "low", "high", PER),
-                Number("")
-                if row["lead"] is None
-                else _of_row(row, "lead", "lead_low", "lead_high", PER),
+                Number("") if row["lead"] is None else estimated(lead_of(row), PER),
             )
             for row in rows
         ],

@@ -15,6 +15,8 @@ class Terms:
     promote: Json = field(default_factory=dict)
     # `data.eligible`, which binds decisions as `policy.eligible` does.
     eligible: Json = field(default_factory=dict)
+    # Of the mean, where `outcome_value` is a column.
+    value_sign: int = 1
 
     @classmethod
     def of_figures(cls, figures: Json) -> "Terms":
@@ -38,7 +40,7 @@ class Terms:
     @property
     def direction(self) -> int:
         """−1 where a lower outcome is better."""
-        return -1 if not isinstance(self.value, dict) and self.value < 0 else 1
+        return self.value_sign if isinstance(self.value, dict) else -1 if self.value < 0 else 1
 
     @property
     def outcome_unit(self) -> str:

@@ -3,7 +3,6 @@
 import logging
 import shutil
 import subprocess
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +13,9 @@ from liftgate.scaffold.review import review
 from liftgate.sources import data_files
 from liftgate.sources.addresses import is_address
 from liftgate.sources.places import Query, Source, fetched, located, shown
+from liftgate.stages.upgrade import TEMPLATES
 from liftgate.storage import hash_file, replacing, write_text
 
-_TEMPLATES = files("liftgate") / "template"
 _RAW = Path("data/raw")
 _TAKEN = (
     *("params.yaml", "dvc.yaml", "dvc.lock", "settings.lock.json", "registry.lock.json"),
@@ -73,15 +72,15 @@ def _obstacles(folder: Path, copies: dict[Path, Path]) -> list[SettingsError]:
 def _write_files(folder: Path, params: str) -> list[str]:
     contents = {
         "params.yaml": params,
-        "dvc.yaml": (_TEMPLATES / "dvc.yaml").read_text(encoding="utf-8"),
-        "prefect.yaml": (_TEMPLATES / "prefect.yaml").read_text(encoding="utf-8"),
+        "dvc.yaml": (TEMPLATES / "dvc.yaml").read_text(encoding="utf-8"),
+        "prefect.yaml": (TEMPLATES / "prefect.yaml").read_text(encoding="utf-8"),
     }
     written = [name for name in contents if not (folder / name).exists()]
     for name in written:
         write_text(folder / name, contents[name])
     with (folder / ".gitignore").open("a", encoding="utf-8") as ignored:
         ignored.write("\n" * bool(ignored.tell()))
-        ignored.write((_TEMPLATES / "gitignore").read_text(encoding="utf-8"))
+        ignored.write((TEMPLATES / "gitignore").read_text(encoding="utf-8"))
     Bookmark.new().save(folder / "registry.lock.json")
     return [*written, ".gitignore", "registry.lock.json"]
 

@@ -13,19 +13,20 @@ import pandas as pd
 from liftgate.config import Config
 from liftgate.errors import DataError, LiftgateError, SettingsError
 from liftgate.experiment import Experiment
+from liftgate.monitoring.scored_rows import is_scored
 from liftgate.scaffold.suggestions import are_equal_shares, share_list
 from liftgate.schema.features import Feature
 from liftgate.schema.inference import Expected, infer_columns
 from liftgate.schema.labels import find_label, label_key
 from liftgate.schema.limits import MOST_LEVELS, require_few_arms
-from liftgate.schema.rows import Rows, column_key, find_column, require_column
-from liftgate.schema.settings import POLICY_VERSION, DataSettings, ReadOptions
+from liftgate.schema.rows import Rows, column_key, require_column
+from liftgate.schema.settings import DataSettings, ReadOptions
 from liftgate.sources import Table, open_table
+from liftgate.validation.outcomes import few_blanks
 
 # Beyond these, the first run checks the values: init would take as long as it does.
 CHECKED_ROWS = 2_000_000
 _AS_LABELS = "; if the column holds labels, list it in --categorical"
-_FEW_BLANKS = 0.05
 
 
 def review(
@@ -92,7 +93,7 @@ class _Review:
         roles |= dict.fromkeys(data.eligible.values(), "data.eligible")
         roles |= {name: f"data.{role}" for role, name in data.roles.items()}
         table = open_table(self.path, data, roles)
-        if find_column(POLICY_VERSION, table.columns) is not None:
+        if is_scored(table):
             # Scored rows bring their own column of arms, and their own probabilities.
             roles = {n: r for n, r in roles.items() if n not in (data.treatment, data.propensity)}
         if data.events:
@@ -224,7 +225,7 @@ class _Review:
 
     def _advice(self) -> Iterator[str]:
         data, checked = self.data, min(self.rows, CHECKED_ROWS)
-        if data.missing_outcome is None and self.blank_outcomes > _FEW_BLANKS * checked:
+        if data.missing_outcome is None and self.blank_outcomes > few_blanks(checked):
             yield (
                 f"{data.outcome!r} is blank in {self.blank_outcomes / checked:.0%} of rows. Set "
                 "data.missing_outcome to zero if a blank means none, or to drop if it is unknown."

@@ -80,7 +80,7 @@ class Fields:
     def _names_nobody(self, value: object) -> bool:
         if value is None or isinstance(value, bool):
             return True
-        if isinstance(value, float) and abs(value) > 2**53:
+        if isinstance(value, float) and abs(value) >= 2**53:
             return True
         text = str(value).strip()
         # Every word for missing that has a digit in it is one of the user's own.

@@ -1,5 +1,6 @@
 """Explaining in a project: why a registered version gives somebody their arm."""
 
+from liftgate.config import load_config
 from liftgate.monitoring.reference import Reference
 from liftgate.project import Project
 from liftgate.scoring.explaining import explain_in_file
@@ -16,8 +17,8 @@ def explain(
     number: int | None = None,
 ) -> str:
     """The person is set against the version's sample of its training people."""
-    deployed = deployment(project, number)
-    reference = Reference.load(open_registry(project).version(deployed.number).part("reference"))
+    config, version = load_config(project.params), open_registry(project).version(number)
+    deployed, reference = deployment(version, config), Reference.load(version.part("reference"))
     with fetched(source, keep_order=True) as people:
         found = explain_in_file(deployed, people, reference.features, id, row)
     return "\n".join([f"Version {deployed.number}. {found}", *deployed.changes])

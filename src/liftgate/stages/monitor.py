@@ -5,8 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from liftgate.config import load_config
-from liftgate.decision import Economics, Policy
+from liftgate.config import Config, load_config
 from liftgate.errors import DataError, SettingsError
 from liftgate.monitoring.batch import Promise, monitor_batch
 from liftgate.monitoring.health import Health
@@ -14,7 +13,7 @@ from liftgate.monitoring.reference import Reference
 from liftgate.monitoring.scored_rows import UNSCORED, count_versions
 from liftgate.monitoring.workspace import record, record_failure, serve
 from liftgate.project import Project
-from liftgate.registry import Registry
+from liftgate.registry import Registry, Version
 from liftgate.registry.stores import download_new, upload_new
 from liftgate.sources import open_table
 from liftgate.sources.addresses import is_address
@@ -44,7 +43,7 @@ def monitor(
             found = count_versions(open_table(path, config.data, config.data.features))
             meant = {each: each or champion for each in found or [UNSCORED]}
             parts = {number: None} if number else _parts(meant, registry, name)
-            healths = [_check(project, registry, path, *part) for part in parts.items()]
+            healths = [_check(registry.version(n), config, path, only) for n, only in parts.items()]
     except (DataError, SettingsError) as error:
         record_failure(project.dashboard, name, str(error), when)
         _share_history(project)
@@ -84,20 +83,7 @@ def _parts(
     return dict(parts) if len(parts) > 1 else dict.fromkeys(parts)
 
 
-def _check(
-    project: Project,
-    registry: Registry,
-    path: Path,
-    number: int | None,
-    only: Collection[int] | None,
-) -> Health:
-    version = registry.version(number)
-    deployed = deployment(project, version.number)
-    promise = Promise(version.promised, _terms(deployed.policy) == _terms(version.load_policy()))
-    reference = Reference.load(version.part("reference"))
+def _check(version: Version, config: Config, path: Path, only: Collection[int] | None) -> Health:
+    deployed, reference = deployment(version, config), Reference.load(version.part("reference"))
+    promise = Promise(version.promised, deployed.is_on_trained_terms)
     return monitor_batch(deployed, reference, path, promise, only)
-
-
-def _terms(policy: Policy) -> Economics:
-    """What a promise rests on. A guardrail that is added later changes no decision."""
-    return replace(policy.economics, guardrails=())

@@ -18,7 +18,9 @@ from liftgate.config import Config
 from liftgate.errors import DataError
 from liftgate.project import Project
 from liftgate.schema.rows import Rows, column_key, find_column
-from liftgate.schema.settings import POLICY_VERSION, PROPENSITY, DataSettings
+from liftgate.schema.scored import explored
+from liftgate.schema.settings import DataSettings
+from liftgate.schema.spelling import Spelling
 from liftgate.schema.values import as_text
 from liftgate.serving.log import LIMIT_REACHED
 from liftgate.sources.events import DAY, Events, Times, as_timestamps, draws, with_column
@@ -139,9 +141,11 @@ class _Join:
         for rows, people, times in draws(table, self.data):
             keep = next(standing)
             if logged is not None:
-                explored = _explored(rows, self.data)
-                unexplored += int((keep & ~explored).sum())
-                keep = keep & explored
+                # Once the service has reached a limit, some arms have no chance.
+                limited = rows.column(LIMIT_REACHED, "", Spelling(), optional=True).numbers() == 1
+                teaches = explored(rows, self.data) & ~limited
+                unexplored += int((keep & ~teaches).sum())
+                keep = keep & teaches
             joined = self.ripe(rows, people, times, keep)
             yield joined if strata is None else _with_strata(joined, strata, self.data)
         if unexplored:
@@ -183,19 +187,6 @@ def _with_strata(table: pa.Table, strata: str, data: DataSettings) -> pa.Table:
     given = Rows(table).column(strata, "", data.spelling, optional=True)
     days = table[str(data.time)].cast(pa.date32()).cast(pa.string()).combine_chunks()
     return with_column(table, strata, pc.if_else(given.is_missing(), days, as_text(given.values)))
-
-
-def _explored(rows: Rows, data: DataSettings) -> Flags:
-    """The people who had a chance of every arm that they were eligible for."""
-    # Scoring writes `propensity` after the version. One before it came with the input.
-    if (rows.place_of(PROPENSITY) or 0) < (rows.place_of(POLICY_VERSION) or 0):
-        return np.zeros(len(rows), dtype=bool)
-    chance, limited = (
-        rows.column(name, "", data.spelling, optional=True).numbers()
-        for name in (PROPENSITY, LIMIT_REACHED)
-    )
-    explored: Flags = ~np.isnan(chance) & (limited != 1)
-    return explored
 
 
 def _keys(people: Hashes, times: Times) -> Hashes:

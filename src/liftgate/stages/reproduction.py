@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from liftgate.errors import ShownError, ShownTransientError
 from liftgate.project import Project
-from liftgate.storage import locked, read_json
+from liftgate.storage import locked
 from liftgate.tether import tethered
 
 _current: ContextVar["Reproduction | None"] = ContextVar("reproduction", default=None)
@@ -66,12 +66,11 @@ class Reproduction:
         return answer
 
     def _raise_failure(self, stage: str, *, was_killed: bool) -> NoReturn:
-        path = self.project.reports / "decision.json"
-        decision = read_json(path) if path.exists() else {}
-        if decision.get("status") == "failed":
-            raise (ShownTransientError if decision["retry"] else ShownError)(decision["reason"])
-        from liftgate.stages.decision import announce_failure
+        from liftgate.stages.decision import announce_failure, read_decision
 
+        decision = read_decision(self.project)
+        if decision and decision["status"] == "failed":
+            raise (ShownTransientError if decision["retry"] else ShownError)(decision["reason"])
         reason = f"DVC could not finish the stage {stage}; its message is in the run's output."
         if was_killed:
             reason = f"The stage {stage} was killed, perhaps for want of memory."

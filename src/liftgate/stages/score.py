@@ -8,17 +8,16 @@ from liftgate.decision import Deployment
 from liftgate.errors import SettingsError
 from liftgate.monitoring.reference import Reference
 from liftgate.project import Project
-from liftgate.registry.stores import FolderStore
+from liftgate.registry import Version
+from liftgate.registry.stores import FolderStore, Store
 from liftgate.scoring import score_file
 from liftgate.sources.places import Source, Target, shown
 from liftgate.stages.inputs import local_log
 from liftgate.stages.registry import open_registry
-from liftgate.stages.sent import sending
+from liftgate.stages.sent import decision_log, sending
 
 
-def deployment(project: Project, number: int | None = None) -> Deployment:
-    """A version, by default the champion, under today's params.yaml."""
-    config, version = load_config(project.params), open_registry(project).version(number)
+def deployment(version: Version, config: Config) -> Deployment:
     policy = version.load_policy()
     if policy.sample.is_of_averages and version.has("reference"):
         policy = policy.sampled_from(Reference.load(version.part("reference")).features)
@@ -35,12 +34,13 @@ def score(
     trial: bool = False,
 ) -> str:
     """Write the scored file, and return the lines that sum it up. A `trial` is not kept as sent."""
-    config, deployed = load_config(project.params), deployment(project, number)
+    config, registry = load_config(project.params), open_registry(project)
+    deployed = deployment(registry.version(number), config)
     with (
         sending(project, config, source, target, keep=not trial) as (people, scored),
         connect(config.compute.dask) as workers,
     ):
-        _refuse_own_folders(project, config, scored)
+        _refuse_own_folders(project, config, registry.store, scored)
         summary = score_file(
             deployed.policy,
             people,
@@ -55,7 +55,7 @@ def score(
     return "\n".join([opening, *summary.lines(deployed.policy.economics), *deployed.changes])
 
 
-def _refuse_own_folders(project: Project, config: Config, target: Path) -> None:
+def _refuse_own_folders(project: Project, config: Config, store: Store, target: Path) -> None:
     # The link and what it leads to: writing replaces the former, and may be meant for the latter.
     places = {target.resolve(), target.parent.resolve() / target.name}
 
@@ -67,10 +67,9 @@ def _refuse_own_folders(project: Project, config: Config, target: Path) -> None:
         raise SettingsError(f"{target} is part of the experiment. Write the scores elsewhere.")
     own = (
         *(project.snapshot, project.cells, project.trained.parent, project.registry),
-        *(project.monitoring, project.reports, project.local),
-        *(project.root / name for name in (".dvc", ".git", "data/decisions")),
+        *(project.monitoring, project.reports, project.local, decision_log(project).parent),
+        *(project.root / name for name in (".dvc", ".git")),
     )
-    store = open_registry(project).store
     for folder in (*own, *([store.folder] if isinstance(store, FolderStore) else [])):
         if is_within(folder):
             raise SettingsError(

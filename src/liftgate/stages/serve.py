@@ -21,9 +21,9 @@ from liftgate.stages.sent import decision_log, ship_decisions
 def serve(project: Project, host: str, port: int, explore: float, period: Period) -> None:
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
     with listen(host, port, token) as listener:
-        # Refuses to start with no policy in use.
-        open_registry(project).version()
         champion = Champion(project, explore, period)
+        # Refuses to start with no policy in use.
+        champion.registry.version()
         decider = champion.decider()
         with closing(DecisionLog.open(decision_log(project))) as log:
             service = Service(
@@ -40,17 +40,17 @@ class Champion:
 
     def __init__(self, project: Project, explore: float, period: Period) -> None:
         self._project, self._explore, self._period = project, explore, period
-        self._registry, self._params = open_registry(project), stamp(project.params)
+        self.registry, self._params = open_registry(project), stamp(project.params)
         self._loaded: tuple[object, Decider] | None = None
 
     def decider(self) -> Decider:
         params = stamp(self._project.params)
         if params != self._params:
-            self._registry, self._params = open_registry(self._project), params
-        number = self._registry.history().champion
+            self.registry, self._params = open_registry(self._project), params
+        number = self.registry.history().champion
         if self._loaded is None or self._loaded[0] != (number, params):
             config = load_config(self._project.params)
-            in_use = None if number is None else deployment(self._project, number)
+            in_use = None if number is None else deployment(self.registry.version(number), config)
             if in_use is not None:
                 # Refuses a share to explore that the limits cannot pay for.
                 in_use.decide_each([], self._explore)

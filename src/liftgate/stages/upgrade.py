@@ -8,7 +8,7 @@ from typing import Any
 from liftgate.project import Project
 from liftgate.storage import write_text
 
-_TEMPLATES = files("liftgate") / "template"
+TEMPLATES = files("liftgate") / "template"
 # Dependencies in the dvc.yaml of 0.1.0 that no stage writes.
 RETIRED = ("data/cells/train", "data/cells/holdout")
 
@@ -26,7 +26,7 @@ def upgrade(project: Project) -> bool:
     yaml = YAML()
     yaml.indent(sequence=4, offset=2)
     yaml.preserve_quotes, yaml.width = True, 4096
-    pipeline, template = yaml.load(text), yaml.load((_TEMPLATES / "dvc.yaml").read_bytes())
+    pipeline, template = yaml.load(text), yaml.load((TEMPLATES / "dvc.yaml").read_bytes())
     stages = {name: pipeline["stages"].get(name, {}) for name in template["stages"]}
     if not any(dep in RETIRED for stage in stages.values() for dep in stage.get("deps", ())):
         return False
@@ -68,6 +68,6 @@ def _path_of(entry: object) -> str:
 def _extend_gitignore(project: Project) -> None:
     path = project.root / ".gitignore"
     lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
-    template = (_TEMPLATES / "gitignore").read_text(encoding="utf-8").splitlines()
+    template = (TEMPLATES / "gitignore").read_text(encoding="utf-8").splitlines()
     # The last line that matches counts, so the user's own go last.
     write_text(path, "\n".join([*template, *(line for line in lines if line not in template), ""]))

@@ -11,7 +11,6 @@ from liftgate.validation.cross_tables import cross_sums, numbered
 from liftgate.validation.stable_shares import sorted_by_outcome
 from liftgate.validation.units import FEWEST_NAMED, in_wave
 
-# Blank outcomes are a few, and are left out unasked, up to this share or this number.
 _FEW_BLANKS_SHARE = 0.05
 _FEW_BLANKS = 10
 # Outcomes have not arrived where responses are under the first share of the usual number, and
@@ -28,6 +27,11 @@ _LEAK_DISORDER = 0.02
 _FEWEST_EXPECTED_REVERSALS = 20
 
 
+def few_blanks(rows: float) -> float:
+    """The most blank outcomes that are left out unasked."""
+    return max(_FEW_BLANKS_SHARE * rows, _FEW_BLANKS)
+
+
 def missing_outcomes(experiment: Experiment) -> Criterion:
     setting, lost = experiment.settings.missing_outcome, experiment.lost
     figures, if_passed = [], "No outcome is blank"
@@ -39,7 +43,7 @@ def missing_outcomes(experiment: Experiment) -> Criterion:
         rows = experiment.rows + lost.count.sum()
         figures = [
             Figure(
-                blank / max(_FEW_BLANKS_SHARE * rows, _FEW_BLANKS),
+                blank / few_blanks(rows),
                 f"{name!r} is blank in {blank:,} of {rows:,.0f} rows ({blank / rows:.1%})",
             )
             for name, blank in experiment.audit.blank_outcomes.items()
