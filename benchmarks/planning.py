@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import liftgate
-from benchmarks.gate import Campaign
+from benchmarks.gate import CHEAP, Campaign
 
 EARLIER_ROWS = 50_000
 GROUPS = 4
@@ -84,6 +84,7 @@ class Case:
 
 PLAIN = Case("10% against 12%", {"none": 0.1, "new": 0.12}, 0.02, before=0.1)
 THREE = {"none": 0.02, "old": 0.1, "new": 0.13}
+RULE = {"none": (0.02, 0.1), "old": (0.1, 0.02), "new": 0.13}
 CASES = {
     "plain": PLAIN,
     "arms": Case("Three arms", {"none": 0.1, "old": 0.1, "new": 0.12}, 0.02),
@@ -92,7 +93,7 @@ CASES = {
     ),
     "column": Case(
         "The incumbent is a rule that makes 10%, and the new arm 13%",
-        {"none": (0.02, 0.1), "old": (0.1, 0.02), "new": 0.13},
+        RULE,
         0.03,
         {"incumbent": {"column": "today"}},
     ),
@@ -103,6 +104,14 @@ CASES = {
         before=0.08,
         earlier_run={"method": "best_arm"},
         earlier_rows=3_000,
+    ),
+    "targeted": Case(
+        "The champion targets and makes 10%, and the new arm 13%",
+        RULE,
+        0.03,
+        before=0.01,
+        earlier_run=CHEAP,
+        earlier_rows=6_000,
     ),
     "rejected": replace(
         PLAIN,
@@ -124,7 +133,10 @@ CASES = {
     "revenue": Case(
         "Revenue from 4% of people", {"none": 2.0, "new": 3.0}, 1.0, {}, "revenue", 2.0
     ),
-    "auto": replace(PLAIN, text="10% against 12%, with `auto`", method="auto"),
+}
+CASES |= {
+    f"{name}-auto": replace(CASES[name], text=f"{CASES[name].text}, with `auto`", method="auto")
+    for name in ("plain", "incumbent")
 }
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import liftgate
-from benchmarks import planning
+from benchmarks import gate, planning
 from liftgate.errors import NotEstimableError, SettingsError
 from liftgate.estimation.contrast import Contrast
 from liftgate.promotion.gate import arm_error
@@ -77,6 +77,26 @@ def test_a_champion_is_the_rival_and_its_rows_count_again():
     assert (found.arm, found.rival) == ("new", "version 1")
     as_incumbent = liftgate.plan(experiment, 0.03, incumbent={"arm": "old"})
     assert as_incumbent.people == found.people_if_first < found.people
+
+
+def test_a_champion_is_not_valued_on_the_rows_that_it_learned_by_heart():
+    random, rows = np.random.default_rng(0), 12_000
+    frame = pd.DataFrame({"arm": random.choice(["none", "new"], rows), "x": random.random(rows)})
+    frame["y"] = random.random(rows) < np.where(frame.arm == "new", 0.06, 0.02)
+    experiment = experiment_of(frame, ["x"])
+    result = liftgate.learn(experiment, **gate.OVERFITTING, max_share=0.3)
+    assert result.champion.personalised
+    # It treats as good as at random. Of everybody, 21% lose the arm, and 21% newly get it.
+    found = liftgate.plan(experiment, 0.005, after=result)
+    rates = {"none": 0.02, "new": 0.06 + 0.005 / 0.21 * 0.3}
+    expected = textbook(found, rates, {"none": 0.21, "new": 0.21}, 2)
+    assert found.people == pytest.approx(expected, rel=0.25)
+
+
+def test_only_a_locked_holdout_is_evidence():
+    frame = log({"none": 0.1, "new": 0.1}, 100_000)
+    every, locked = (liftgate.plan(experiment_of(frame, (), holdout=h), 0.02) for h in (None, 0.25))
+    assert locked.people == pytest.approx(4 * every.people, rel=0.05)
 
 
 def test_the_arm_in_use_is_never_planned_against_itself():

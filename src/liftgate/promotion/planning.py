@@ -1,28 +1,27 @@
 """How many people the next test needs for the gate to prove a given gain."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
-from math import ceil, floor, log10
+from math import ceil, floor, inf, log10
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
-from liftgate.decision import Allocation, Economics
 from liftgate.errors import NotEstimableError, SettingsError
-from liftgate.estimation.rewards import Rewards
 from liftgate.experiment import Experiment
 from liftgate.experiment.experiment import require_experiment
+from liftgate.learners.settings import TrainSettings
 from liftgate.promotion.claims import Claim
-from liftgate.promotion.gate import ARMS, arm_error
+from liftgate.promotion.gate import ARMS, Standing, arm_error
 from liftgate.promotion.learning import Memory, Result, recipe_from
 from liftgate.promotion.prospects import Contest
 from liftgate.promotion.recipe import Recipe
-from liftgate.promotion.rivals import Champion, incumbent_allocator
-from liftgate.promotion.sequence import EarlierLook, Series, Term
+from liftgate.promotion.rivals import choose_rival
+from liftgate.promotion.sequence import Series, Term
 from liftgate.report.wording import PER, amount, percent
 from liftgate.schema.labels import find_label
 from liftgate.schema.settings import DataSettings
@@ -94,53 +93,47 @@ def plan(
         raise SettingsError(f"plan: after takes a result of learn, not a {type(after).__name__}.")
     goal = Goal.parse({"gain": gain, "power": power, "arm": arm})
     recipe = recipe_from(experiment.settings, keys, after)
-    memory, experiment = after.memory if after else Memory(), experiment.carrying(recipe.carried)
+    memory = after.memory if after else Memory()
+    experiment = experiment.carrying(recipe.carried, seen=[rows for _, rows in memory.seen])
+    standing = Standing(memory.champion, memory.looks, [*(run for run, _ in memory.seen), inf])
 
     def read(data: DataSettings) -> Experiment:
         if data == experiment.settings or experiment.origin is None:
             return experiment
         return experiment.origin.read(data, experiment.carried, experiment.buckets)
 
-    return plan_test(goal, recipe, memory.champion, memory.looks, read)
+    return plan_test(goal, recipe, standing, read)
 
 
 def plan_test(
-    goal: Goal,
-    recipe: Recipe,
-    champion: Champion | None,
-    looks: Sequence[EarlierLook],
-    read: Callable[[DataSettings], Experiment],
+    goal: Goal, recipe: Recipe, standing: Standing, read: Callable[[DataSettings], Experiment]
 ) -> Plan:
     """`read` gives the log, under settings that may add features which only the champion has."""
-    settings = recipe.promote
+    settings, champion = recipe.promote, standing.champion
     if goal.gain <= settings.margin:
         raise SettingsError(
             f"The gain to show must be above promote.margin ({settings.margin:g}), and "
             f"{goal.gain:g} is not. It is per person, in money, net of costs."
         )
     experiment = read((champion and champion.reading(recipe.data)) or recipe.data)
-    arms, economics = experiment.arms, Economics.for_experiment(recipe.policy, experiment)
-    if champion is not None:
-        used = champion.policy.under(economics.settings, arms, recipe.data.eligible)
-        name, rival = f"version {champion.number}", used.allocate(experiment)
-    elif settings.incumbent is not None:
-        today = incumbent_allocator(economics, settings.incumbent)
-        name, rival = "what is done today", today(experiment)
-    else:
-        name, rival = "control for all", Allocation(np.eye(1, len(arms)))
-    contest = Contest(Rewards.doubly_robust(experiment), economics, rival)
+    # Only fixed arms are planned for, and this method fits them at next to no cost.
+    fixed = replace(recipe, train=TrainSettings(method="best_arm"))
+    evidence, arms = fixed.evidence(experiment, fixed.fit(experiment)), experiment.arms
+    first_read = np.take(standing.first_read, evidence.rewards.experiment.arrival, mode="clip")
+    rival = choose_rival(evidence, champion, settings.incumbent, first_read)
+    contest = Contest.of(evidence, rival, rival.fair_by_steps)
     arm = contest.likeliest_arm() if goal.arm is None else find_label(goal.arm, arms, "arm")
     prospect, shares = contest.prospect(arm, goal.gain), contest.test_shares
     responders = _FEWEST_RESPONDERS_PER_ARM * contest.rewards.noise.rarity
     fewest = max(_FEWEST_PEOPLE, responders / shares[shares > 0].min())
-    alone = champion is None and settings.incumbent is None
+    alone, judged = champion is None and settings.incumbent is None, recipe.data.holdout or 1
 
     def people_needed(series: Series, uncounted: list[Term]) -> int:
         earlier = series.terms(arms[arm])
         error = arm_error(settings.confidence, len(arms), series.number, alone)
 
         def claim(people: float, luck: float, imbalance: float) -> Claim:
-            look = Term.total([*uncounted, prospect.term(people, luck, imbalance)])
+            look = Term.total([*uncounted, prospect.term(people * judged, luck, imbalance)])
             return Claim([*earlier, look], None, error, settings.margin)
 
         def suffices(people: float) -> bool:
@@ -156,15 +149,18 @@ def plan_test(
         digits = _least(lambda x: suffices(10**x), log10(fewest), log10(_MOST_PEOPLE), 1e-3)
         return _rounded_up(10**digits)
 
-    series = Series.resumed(ARMS, recipe.series_key(arms, trained=False), looks)
-    # A series' first look also counts the rows so far, unless the rival was learned from them.
-    recounts = not series.looks and (not champion.policy.personalised if champion else bool(looks))
-    people = people_needed(series, [contest.evidence_for(arm)] if recounts else [])
+    series = Series.resumed(ARMS, recipe.series_key(arms, trained=False), standing.looks)
+    # Once a run has been made, the test is taken to join this log, whose other rows count too.
+    uncounted = rival.fair & (first_read > series.counted_through)
+    joins = bool(champion or standing.looks) and uncounted.any()
+    people = people_needed(
+        series, [Contest.of(evidence, rival, uncounted).term(arm)] if joins else []
+    )
     return Plan(
         people,
         {each: share for each, share in zip(arms, shares.tolist(), strict=True) if share},
         arms[arm],
-        name,
+        rival.name,
         goal.gain,
         goal.power,
         people_needed(Series(series.key, 1), []),

@@ -6,14 +6,16 @@ from math import hypot, sqrt
 
 import numpy as np
 
-from liftgate.arrays import Floats, sum_by
+from liftgate.arrays import Flags, Floats, sum_by
 from liftgate.decision import Allocation, Economics, Prices
 from liftgate.errors import SettingsError
 from liftgate.estimation.contrast import Contrast
 from liftgate.estimation.precision import wave_precision
 from liftgate.estimation.rewards import Rewards
+from liftgate.evaluation.evidence import Evidence
 from liftgate.experiment import Experiment
 from liftgate.promotion.claims import Pairing
+from liftgate.promotion.rivals import Rival
 from liftgate.promotion.sequence import Term
 
 # An arm is the one in use if the rival already gives it to this share of those who could get it.
@@ -60,6 +62,15 @@ class Contest:
     rewards: Rewards
     economics: Economics
     rival: Allocation
+
+    @classmethod
+    def of(cls, evidence: Evidence, rival: Rival, cells: Flags) -> "Contest":
+        """On cells that are fair to the rival. Among its training rows a champion has picked the
+        lucky ones, which overstates both its gain and the noise, so those are a last resort."""
+        rewards, economics = evidence.rewards, evidence.trained.economics
+        if not cells.any():
+            return cls(rewards, economics, rival.allocator(rewards.experiment))
+        return cls(rewards.where(cells), economics, rival.allocate(rewards, cells))
 
     @property
     def experiment(self) -> Experiment:
@@ -114,7 +125,8 @@ class Contest:
         roots: Floats = np.sqrt((parts / parts.sum(axis=1, keepdims=True)).sum(axis=0))
         return roots / float(roots.sum())
 
-    def evidence_for(self, arm: int) -> Term:
+    def term(self, arm: int) -> Term:
+        """What these rows themselves say of `arm`."""
         emphasis = wave_precision(self.experiment)
         contender = self._allocation(arm)
         return Pairing(self.rewards, self.economics, contender, self.rival, emphasis).term
@@ -145,7 +157,7 @@ class Contest:
         # By arm, what each cell's people add to the mean squared residual under that arm.
         variation = cells.count * rewards.residual**2 + rewards.squares
         taken = (cells.arm[:, None] == np.arange(shape[1])) / experiment.propensity[:, None]
-        noise = taken * variation[:, None] / (cells.count @ taken)
+        noise = taken * variation[:, None] / np.maximum(cells.count @ taken, 1)
         noise[:, arm] += growth * newly * cells.count / experiment.rows
         inverse = np.divide(1, chances, out=np.zeros_like(chances), where=chances > 0)
         leverage = worth**2 * inverse
