@@ -56,6 +56,7 @@ def described(effects, **keys):
 def test_a_rare_arm_is_not_described_by_a_group_that_mostly_lacks_it(people, too_few):
     found = described(np.arange(10_000) - (9_999.5 - people))
     assert (found["groups"], found["too_few"]) == ([], too_few)
+    assert (found["among"] and found["among"]["holds"]) == (None if too_few else 1)
 
 
 def test_a_group_of_which_a_limit_leaves_out_most_is_still_named():

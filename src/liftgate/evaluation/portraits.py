@@ -22,6 +22,8 @@ _LISTED_LEVELS = 5
 # A further condition must fit this much better, and a further group hold this much of the arm.
 _WORTH_A_CONDITION = 1.03
 _WORTH_A_GROUP = 0.1
+# A wider group must get the arm this many times as often as everybody does.
+_WORTH_A_WIDER_GROUP = 1.5
 # Of the people whom a group adds, this share must get the arm, or less where a limit splits ties.
 _LEAST_RATE = 0.5
 
@@ -29,8 +31,9 @@ _LEAST_RATE = 0.5
 def portraits(policy: Policy, experiment: Experiment) -> dict[str, dict[str, Any]]:
     """For each arm that anybody gets: its mean predicted `effect` on its people and on `others`,
     and `groups`, each with its `conditions`, the share of it that is `given` the arm, and the
-    share of the arm's people that it `holds`, beyond the groups before it. There are none if
-    the arm has `too_few` people."""
+    share of the arm's people that it `holds`, beyond the groups before it. Where no group mostly
+    gets the arm, there may be a wider one that most of its people are `among`. There is neither
+    if the arm has `too_few` people."""
     most = min(_MOST_CELLS, _MOST_VALUES // max(len(experiment.schema.features), 1))
     if len(experiment.cells) > most:
         chosen = np.random.default_rng(0).permutation(len(experiment.cells)) < most
@@ -48,12 +51,14 @@ def portraits(policy: Policy, experiment: Experiment) -> dict[str, dict[str, Any
         given, others = people * shares[:, arm], people * (1 - shares[:, arm])
         if given.sum() > 0:
             too_few = bool(given.sum() < FEWEST_PEOPLE)
+            groups = [] if too_few else list(_groups(columns, people, given))
             found[name] = {
                 "effect": float(np.average(effects[:, arm], weights=given)),
                 "others": (
                     float(np.average(effects[:, arm], weights=others)) if others.sum() > 0 else None
                 ),
-                "groups": [] if too_few else list(_groups(columns, people, given)),
+                "groups": groups,
+                "among": None if too_few or groups else _wider_group(columns, people, given),
                 "too_few": too_few,
             }
     return found
@@ -139,10 +144,7 @@ def _groups(columns: list[_Binned], people: Floats, given: Floats) -> Iterator[d
     least_rate = max(usual + 1e-6, _LEAST_RATE * np.average(given / people, weights=given))
     found: list[tuple[list[str], Flags]] = []
     for _ in range(_MOST_GROUPS):
-        conditions = _best_conditions(columns, people * left, given * left)
-        inside = np.ones(len(people), dtype=bool)
-        for column, bins in conditions.items():
-            inside &= bins[column.bin]
+        conditions, inside = _best_group(columns, people * left, given * left, beta=0.5)
         holds = given[inside & left].sum()
         if not conditions or holds < _WORTH_A_GROUP * given.sum():
             break
@@ -150,7 +152,7 @@ def _groups(columns: list[_Binned], people: Floats, given: Floats) -> Iterator[d
             break
         # A group that holds an earlier one takes its place.
         found = [(words, earlier) for words, earlier in found if (earlier & ~inside).any()]
-        found.append(([column.words(bins) for column, bins in conditions.items()], inside))
+        found.append((conditions, inside))
         left &= ~inside
     left[:] = True
     for words, inside in found:
@@ -162,13 +164,24 @@ def _groups(columns: list[_Binned], people: Floats, given: Floats) -> Iterator[d
         left &= ~inside
 
 
-def _best_conditions(columns: list[_Binned], people: Floats, given: Floats) -> dict[_Binned, Flags]:
-    """Conditions added greedily by the F-score with β = ½: being right counts for more than
-    holding everybody."""
-    conditions: dict[_Binned, Flags] = {}
+def _wider_group(columns: list[_Binned], people: Floats, given: Floats) -> dict[str, Any] | None:
+    conditions, inside = _best_group(columns, people, given, beta=3)
+    rate, holds = given[inside].sum() / people[inside].sum(), given[inside].sum() / given.sum()
+    if holds <= 0.5 or rate < _WORTH_A_WIDER_GROUP * given.sum() / people.sum():
+        return None
+    return {"conditions": conditions, "given": float(rate), "holds": float(holds)}
+
+
+def _best_group(
+    columns: list[_Binned], people: Floats, given: Floats, beta: float
+) -> tuple[list[str], Flags]:
+    """Conditions added greedily by the F-score, and the cells that meet them. With `beta` below 1,
+    being right counts for more than holding everybody."""
+    conditions: dict[_Binned, str] = {}
+    inside = np.ones(len(people), dtype=bool)
     if (total := given.sum()) == 0:
-        return conditions
-    fit = total / (people.sum() + total / 4)
+        return [], inside
+    fit = total / (people.sum() + beta**2 * total)
     for _ in range(_MOST_CONDITIONS):
         best, fit = None, fit * _WORTH_A_CONDITION
         for column in columns:
@@ -177,11 +190,12 @@ def _best_conditions(columns: list[_Binned], people: Floats, given: Floats) -> d
             sizes, hits = (sum_by(column.bin, each, column.size) for each in (people, given))
             choices = column.choices(sizes, hits)
             size = choices @ sizes
-            fits = np.where(size >= FEWEST_PEOPLE, choices @ hits / (size + total / 4), 0)
+            fits = np.where(size >= FEWEST_PEOPLE, choices @ hits / (size + beta**2 * total), 0)
             if fits.max() > fit:
                 best, fit = (column, choices[fits.argmax()]), fits.max()
         if best is None:
             break
-        column, conditions[best[0]] = best
-        people, given = (each * best[1][column.bin] for each in (people, given))
-    return conditions
+        column, bins = best
+        conditions[column], inside = column.words(bins), inside & bins[column.bin]
+        people, given = people * inside, given * inside
+    return list(conditions.values()), inside

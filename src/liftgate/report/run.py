@@ -109,9 +109,12 @@ class Standing:
             return []
         if portrait.get("too_few"):
             return ["Too few people to describe."]
+        if wider := portrait.get("among"):
+            return [
+                f"{_holding(wider, 'among the')}. Which of those get it depends on finer detail."
+            ]
         return [
-            f"{percent(round(group['holds'], 2))} of them are {'other ' * bool(number)}people "
-            f"whose {', and whose '.join(group['conditions'])} "
+            f"{_holding(group, 'other' * bool(number))} "
             f"({percent(round(group['given'], 2))} of such people get it)."
             for number, group in enumerate(portrait["groups"])
         ] or ["No short description fits: many features decide together."]
@@ -127,6 +130,11 @@ class Standing:
         if portrait["others"] is None:
             return f"{why}."
         return f"{why}, and everybody else's by {amount(PER * portrait['others'])}."
+
+
+def _holding(group: Json, which: str) -> str:
+    people = f"{which} people whose {', and whose '.join(group['conditions'])}".strip()
+    return f"{percent(round(group['holds'], 2))} of them are {people}"
 
 
 @dataclass(frozen=True)
