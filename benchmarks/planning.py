@@ -71,6 +71,9 @@ class Case:
         campaign = Campaign(data={"shares": "observed", "strata": "wave"})
         first = campaign.run(log, **(self.earlier_run or {"method": "best_arm"}) | self.keys)
         after = first if self.earlier_run else None
+        if after and after.champion and (after.champion.assign(log) == new).any():
+            # Luck has put the new arm in use already, so there is nothing to plan.
+            return self._tests(random)
         plan = liftgate.plan(
             first.evidence.experiment, self.gain, arm=new, after=after, **self.keys
         )
