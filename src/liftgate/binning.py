@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from liftgate.arrays import Floats, Integers, sum_by
 
 # Up to this many edges, comparing with each is quicker than a binary search.
-_MOST_COMPARED_EDGES = 40
+_MOST_COMPARED_EDGES = 12
+_GRID = 4096
 
 
 def quantile_edges(
@@ -44,10 +45,36 @@ def even_quantiles(bins: int) -> Floats:
 def bin_numbers(values: NDArray[Any], edges: NDArray[Any]) -> Integers:
     """0 up to the first edge, 1 up to the second, and so on. NaN gets `len(edges) + 1`."""
     if len(edges) > _MOST_COMPARED_EDGES:
-        bins: Integers = np.searchsorted(edges, values)
+        bins = edges_below(values, edges)
     else:
         bins, values = np.zeros(len(values), dtype=np.uint8), np.ascontiguousarray(values)
         for edge in edges:
             bins += (values > edge).view(np.uint8)
     bins[np.isnan(values)] = len(edges) + 1
     return bins
+
+
+def edges_below(values: NDArray[Any], edges: NDArray[Any]) -> Integers:
+    """`np.searchsorted`, but for NaN, and ten times as fast on many values: an even grid over the
+    edges gives the count to within a few, and a search without branches does the rest."""
+    finite = edges[np.isfinite(edges)] if len(values) >= _GRID else edges[:0]
+    if len(finite) < 2 or finite[0] == finite[-1] or values.dtype.kind != "f":
+        return np.searchsorted(edges, values)
+    kind = np.result_type(values, edges)
+    low, span = finite[0].astype(kind), float(finite[-1]) - float(finite[0])
+    scale = kind.type(np.clip(_GRID / span, 1e-35, 1e35))
+
+    def slots(numbers: NDArray[Any]) -> Integers:
+        """They never fall as the numbers rise, whatever the rounding."""
+        with np.errstate(all="ignore"):
+            place = numbers.astype(kind, copy=False) - low
+            place *= scale
+        slot: Integers = np.fmin(np.fmax(place, 0, out=place), _GRID, out=place).astype(np.intp)
+        return slot
+
+    crowd = np.bincount(slots(edges[edges < np.inf]), minlength=_GRID + 1)
+    below: Integers = (np.cumsum(crowd) - crowd).take(slots(values))
+    padded = np.append(edges, np.full(len(edges), np.inf, edges.dtype))
+    for power in reversed(range(int(crowd.max()).bit_length())):
+        below += (padded[2**power - 1 :].take(below) < values) * np.intp(2**power)
+    return below

@@ -1,59 +1,24 @@
-"""Workers beyond one thread: the cores of this machine, or a Dask cluster."""
+"""Workers on a Dask cluster."""
 
 import logging
 import math
 import time
 import warnings
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from liftgate.errors import LiftgateError, SettingsError, TransientError
-from liftgate.workers import THIS_PROCESS, Item, Result, Workers
+from liftgate.workers import THIS_PROCESS, Item, Result, Workers, in_order, on_one_core
 
 if TYPE_CHECKING:
     from distributed import Client
 
 _SECONDS_TO_CONNECT = 10
 _SECONDS_FOR_A_WORKER = 120
-
-
-def _in_order(
-    submit: Callable[[Item], Any],
-    items: Iterable[Item],
-    in_flight: int,
-    result: Callable[[Any], Any] = Future.result,
-) -> Generator[Any, None, None]:
-    """The results of the futures that `submit` makes, with few of them pending at a time."""
-    pending: deque[Any] = deque()
-    try:
-        for item in items:
-            pending.append(submit(item))
-            if len(pending) >= in_flight:
-                yield result(pending.popleft())
-        while pending:
-            yield result(pending.popleft())
-    finally:
-        for future in pending:
-            future.cancel()
-
-
-@dataclass(frozen=True)
-class Threads:
-    """For work that spends its time in NumPy and Arrow, which release the interpreter's lock."""
-
-    count: int
-
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        if self.count == 1:
-            yield from map(function, items)
-            return
-        with ThreadPoolExecutor(self.count) as pool:
-            yield from _in_order(lambda item: pool.submit(function, item), items, self.count + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +30,7 @@ class DaskWorkers:
         # A task and not scattered data, which Dask could not make again if its worker died.
         shared = self._submit(partial(_identity, function))
         in_flight = 2 * max(self._threads(), 1)
-        yield from _in_order(
+        yield from in_order(
             lambda item: self._submit(partial(_apply, item), shared), items, in_flight, self._result
         )
 
@@ -118,7 +83,7 @@ def _identity(value: Item) -> Item:
 
 
 def _apply(item: Item, function: Callable[[Item], Result]) -> Result:
-    return function(item)
+    return on_one_core(function, item)
 
 
 @contextmanager

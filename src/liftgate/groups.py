@@ -1,6 +1,6 @@
 """Finding equal rows among parallel arrays."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,18 +8,44 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from liftgate.arrays import Flags, Hashes, Integers, hash_columns, mix
+from liftgate.workers import Result, Threads
 
 # Rows per step of a chain of array operations, so that it stays in the processor's cache.
 _BLOCK = 1 << 15
 # With at most this many possible combinations, a combination's number can index an array.
 _MOST_SLOTS = 1 << 23
 _PROBED_ROWS = 1 << 15
+# Below this many blocks, threads cost more than they save. More threads only wait for each other.
+_FEWEST_THREADED_BLOCKS, _MOST_THREADS = 4, 8
 
 
 def blocks(rows: int | slice, size: int = _BLOCK) -> Iterator[slice]:
     """Consecutive slices of at most `size` rows that cover so many rows, or a slice of them."""
     first, stop = (rows.start or 0, rows.stop) if isinstance(rows, slice) else (0, rows)
     return (slice(start, min(start + size, stop)) for start in range(first, stop, size))
+
+
+def map_blocks(
+    function: Callable[[slice], Result], rows: int, size: int = _BLOCK
+) -> Iterator[Result]:
+    """Its result for each of `blocks`, in order, on all cores."""
+    if rows < _FEWEST_THREADED_BLOCKS * size:
+        return map(function, blocks(rows, size))
+    return Threads(_MOST_THREADS).map(function, blocks(rows, size))
+
+
+def by_blocks(
+    function: Callable[[slice], NDArray[Any]], rows: int, size: int = _BLOCK
+) -> NDArray[Any]:
+    """The rows that `function` gives for each block, as one array."""
+    if rows <= size:
+        return function(slice(0, rows))
+    whole = None
+    for block, part in zip(blocks(rows, size), map_blocks(function, rows, size), strict=True):
+        whole = np.empty_like(part, shape=(rows, *part.shape[1:])) if whole is None else whole
+        whole[block] = part
+    assert whole is not None
+    return whole
 
 
 def members(group: Integers, groups: int) -> Integers:
@@ -32,10 +58,9 @@ def members(group: Integers, groups: int) -> Integers:
 
 def hash_rows(columns: Sequence[NDArray[Any]], rows: int) -> Hashes:
     """`hash_columns`, block by block, which is several times as fast on millions of rows."""
-    hashes = np.empty(rows, dtype=np.uint64)
-    for block in blocks(rows):
-        hashes[block] = hash_columns((c[block] for c in columns), block.stop - block.start)
-    return hashes
+    return by_blocks(
+        lambda block: hash_columns((c[block] for c in columns), block.stop - block.start), rows
+    )
 
 
 def sorted_runs(hashes: Hashes) -> tuple[Integers, Flags]:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from liftgate.binning import bin_numbers, even_quantiles, quantile_edges
+from liftgate.binning import bin_numbers, edges_below, even_quantiles, quantile_edges
 
 
 @pytest.mark.parametrize("bins", [2, 10, 100])
@@ -32,3 +32,17 @@ def test_a_common_value_gets_a_bin_to_itself():
     values = np.concatenate([np.zeros(600), np.linspace(-1, 1, 400)])
     bins = bin_numbers(values, quantile_edges(values, np.ones(1_000), even_quantiles(7)))
     assert (values[bins == bins[0]] == 0).all()
+
+
+@pytest.mark.parametrize("rows", [4_095, 4_096])
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+@pytest.mark.parametrize("seed", range(12))
+def test_edges_below_agrees_with_a_binary_search(seed, kind, rows):
+    random = np.random.default_rng(seed)
+    normal = random.normal(size=rows)
+    shapes = [normal, np.exp(9 * normal), 2e4 + normal, 1e-42 * normal, 7e37 * normal, normal // 1]
+    values = shapes[seed % 6].astype(kind)
+    edges = np.unique(random.choice(values, random.integers(2, 255))).astype(np.float32)
+    edges = np.append(edges, np.full(seed % 3 * 50, np.inf, np.float32))
+    values[:2] = np.inf, -np.inf
+    np.testing.assert_array_equal(edges_below(values, edges), np.searchsorted(edges, values))

@@ -13,7 +13,7 @@ from liftgate import cluster
 from liftgate.errors import DataError, SettingsError
 from liftgate.experiment import read_experiment
 from liftgate.scoring import score_file
-from liftgate.workers import THIS_PROCESS
+from liftgate.workers import THIS_PROCESS, Threads
 from tests.experiment.helpers import assert_same, customers, segments, settings, use_small_chunks
 from tests.scoring.helpers import train
 
@@ -72,7 +72,7 @@ def test_scores_are_the_same_even_if_a_worker_is_killed(workers, tmp_path, monke
 @pytest.mark.parametrize("kind", ["threads", "dask"])
 def test_map_keeps_order_and_takes_few_items_ahead(workers, kind):
     items = iter(range(-40, 0))
-    results = (workers if kind == "dask" else cluster.Threads(2)).map(abs, items)
+    results = (workers if kind == "dask" else Threads(2)).map(abs, items)
     assert next(results) == 40
     assert items.__length_hint__() >= 36
     assert list(results) == list(range(39, 0, -1))

@@ -5,6 +5,7 @@ import json
 import time
 import zipfile
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import asdict, dataclass
 from functools import cache
@@ -92,26 +93,43 @@ def is_whole(entry: Path) -> bool:
         return False
 
 
-def recorded(parts: Iterable[Part], entry: Path) -> Iterator[Part]:
+def recorded(parts: Iterable[Part], entry: Path, even_if_loose: bool) -> Iterator[Part]:
     """Pass `parts` on, writing each to `entry`, which appears only once it has them all."""
     index: list[dict[str, Any]] = []
-    with replacing(entry) as draft, zipfile.ZipFile(draft, "w") as archive:
+    parts = iter(parts)
+    with (
+        suppress(_NotWorthKeepingError),
+        replacing(entry) as draft,
+        zipfile.ZipFile(draft, "w") as archive,
+    ):
         for part in parts:
-            facts: dict[str, Any]
-            if isinstance(part, SideTable):
-                groups, facts = [part.columns], {"kind": part.kind}
-            else:
-                groups = [part.keys, part.moments.columns()]
-                facts = {"labels": part.labels, "notes": asdict(part.notes), "loose": part.loose}
-            # Whoever gets the part changes it in place.
-            index.append(deepcopy(facts) | {"names": list(map(list, groups))})
-            with archive.open(str(len(index) - 1), "w", force_zip64=True) as member:
-                for group in groups:
-                    for name in group:
-                        np.save(member, group[name], allow_pickle=False)
-            del groups
+            if isinstance(part, CellTable) and part.loose and not even_if_loose:
+                yield part
+                raise _NotWorthKeepingError
+            index.append(_write(part, archive, str(len(index))))
             yield part
         archive.writestr("parts.json", json.dumps(index))
+    yield from parts
+
+
+class _NotWorthKeepingError(Exception):
+    pass
+
+
+def _write(part: Part, archive: zipfile.ZipFile, name: str) -> dict[str, Any]:
+    """Returns what the index says of the part."""
+    facts: dict[str, Any]
+    if isinstance(part, SideTable):
+        groups, facts = [part.columns], {"kind": part.kind}
+    else:
+        groups = [part.keys, part.moments.columns()]
+        facts = {"labels": part.labels, "notes": asdict(part.notes), "loose": part.loose}
+    with archive.open(name, "w", force_zip64=True) as member:
+        for group in groups:
+            for column in group.values():
+                np.save(member, column, allow_pickle=False)
+    # Whoever gets the part changes it in place.
+    return deepcopy(facts) | {"names": list(map(list, groups))}
 
 
 def replayed(entry: Path) -> Iterator[Part]:

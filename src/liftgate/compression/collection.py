@@ -78,19 +78,21 @@ def compress(
     scratch: Path | None = None,
     may_sample: bool = False,
     most_bytes: float = math.inf,
+    thinning: int | None = None,
 ) -> Compressed:
     """`seen` holds the records of earlier runs, in order. Columns that `known` has read are read
     alike. `scratch` is a folder for the hashes of ids, once there are too many for memory. With
     `may_sample`, cells that would be too many, or need over `most_bytes`, are thinned and not
-    refused."""
+    refused. A given `thinning` repeats an earlier reading."""
     data = data.dated()
     _require_features(source, data)
     parser = RowParser.inferred(first_rows(source, Wanted.by(data, carried)), data, carried, known)
     rows = sum(map(source.expected_rows, range(len(source.names))))
-    compressor = Compressor(parser, buckets or Buckets.for_data(data, rows), stride_for(rows))
+    buckets = buckets or Buckets.for_data(data, rows)
+    compressor = Compressor(parser, buckets, stride_for(rows), thinning=thinning or 1)
     arrivals = find_arrivals(source, parser, seen)
     repeated, folder = np.zeros(0, dtype=np.uint64), str(scratch) if scratch else None
-    room = min(most_bytes, _MOST_BYTES_OF_CELLS) if may_sample else 0.0
+    room = min(most_bytes, _MOST_BYTES_OF_CELLS) if may_sample and thinning is None else 0.0
     while True:
         with SpooledTemporaryFile(_IDS_IN_MEMORY_BYTES, dir=folder) as file:
             reading = _Pass(source, compressor, arrivals, rows, Ledger(file), repeated, room)

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from liftgate.arrays import Integers
-from liftgate.cluster import DaskWorkers, Threads
+from liftgate.cluster import DaskWorkers
 from liftgate.compression import cache as caching
 from liftgate.compression.cell_table import CellTable, Part, pooled
 from liftgate.compression.collection import Compressed, compress
@@ -27,7 +27,7 @@ from liftgate.sources.formats import is_compressed
 from liftgate.sources.parquet import ParquetFile
 from liftgate.sources.table import open_table
 from liftgate.storage import hash_file
-from liftgate.workers import THIS_PROCESS, Workers, usable_cores
+from liftgate.workers import THIS_PROCESS, Threads, Workers
 
 # A cluster is asked for so that no one process holds all rows, its client included.
 _MOST_BYTES_BESIDE_A_CLUSTER = 1e9
@@ -62,7 +62,7 @@ def compress_files(
         files = tuple(file for file in files if file.name in only)
     if cache is not None:
         cache.mkdir(parents=True, exist_ok=True)
-    threads = Threads(min(usable_cores(), _MOST_THREADS, usable_memory() // _THREAD_BYTES + 1))
+    threads = Threads(min(_MOST_THREADS, usable_memory() // _THREAD_BYTES + 1))
     known = hashes or {}
     found = threads.map(lambda file: known.get(file.name) or hash_file(file.path), files)
     log = _Log(
@@ -207,5 +207,8 @@ class _Log:
             else:
                 of_file = takewhile(lambda parts: parts is not None, results)
                 parts = pooled(chain.from_iterable(parts or () for parts in of_file), require_room)
-                parts = parts if entry is None else caching.recorded(parts, entry)
+                if entry is not None:
+                    # Millions of Parquet rows that do not pool are read as quickly as a copy is.
+                    is_quick = self.files[file].is_parquet and compressor.stride > 1
+                    parts = caching.recorded(parts, entry, even_if_loose=not is_quick)
             yield from ((file, part) for part in parts)

@@ -6,16 +6,19 @@ known, so a poor baseline costs precision but never causes bias.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from liftgate.arrays import Features, Floats, Integers, sum_by
-from liftgate.boosting import CrossFitted, TreeGrower, threads_for
+from liftgate.boosting import TreeGrower, threads_for
 from liftgate.estimation.outliers import without_outliers
 from liftgate.experiment import Experiment
-from liftgate.groups import distinct, hash_rows
+from liftgate.groups import by_blocks, distinct, hash_rows
+
+if TYPE_CHECKING:
+    import lightgbm
 
 _FOLDS = 3
 # More groups barely sharpen the baseline. Estimates still count every row.
@@ -24,11 +27,6 @@ _MOST_FITTED_GROUPS = 100_000
 _MODEL_WORTH = 30.0
 _FEWEST_PEOPLE = 100
 _FEWEST_GROUPS = 15
-
-
-def residuals(experiment: Experiment) -> tuple[Floats, Floats]:
-    """Per cell, the mean and the centred sum of squares of outcome minus baseline."""
-    return Baseline.fit(experiment).residuals(experiment)
 
 
 def outcome_trees(
@@ -73,10 +71,6 @@ class _Groups:
             example, group, fold.astype(np.int8), sum_by(group, cells.count), stratum[example]
         )
 
-    def features(self, experiment: Experiment, groups: Integers | slice) -> Features:
-        features = experiment.cells.features.take(self.example[groups], axis=0)
-        return np.column_stack([features, self.stratum[groups].astype(np.float32)])
-
 
 def _strata(experiment: Experiment) -> Integers:
     """Each cell's stratum, divided by the arms that its people could get."""
@@ -89,59 +83,69 @@ def _strata(experiment: Experiment) -> Integers:
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
-    """A model of the outcome for each fold. It also serves rows that it was not fitted on."""
+    """A model of the outcome for each fold. With no rounds, there was too little to learn."""
 
     origin: float
     scale: float
-    # None where there is too little to learn from.
-    trees: CrossFitted | None
-    # What it was fitted on, whose first groups need no second prediction.
-    fitted_on: tuple[Experiment, _Groups] | None = None
+    folds: tuple["lightgbm.Booster", ...] = ()
+    rounds: int = 0
+
+    def predict(self, experiment: Experiment) -> Floats:
+        """For cells that share no person or cluster with those that it was fitted on."""
+        cells = np.arange(len(experiment.cells))
+        return self.origin + self.scale * self._of_fold(0, experiment, cells, _strata(experiment))
+
+    def _of_fold(
+        self, fold: int, experiment: Experiment, cells: Integers, strata: Integers
+    ) -> Floats:
+        if not (self.rounds and len(cells)):
+            return np.zeros(len(cells))
+
+        def of_block(block: slice) -> Floats:
+            features = _features(experiment, cells[block], strata[block])
+            threads = threads_for(len(features))
+            return np.asarray(
+                self.folds[fold].predict(features, num_iteration=self.rounds, num_threads=threads)
+            )
+
+        return by_blocks(of_block, len(cells))
 
     @classmethod
-    def fit(cls, experiment: Experiment) -> "Baseline":
-        groups, calm = _Groups.of(experiment), without_outliers(experiment)
-        origin, scale, some = calm.outcome_mean, calm.outcome_spread, slice(_MOST_FITTED_GROUPS)
-        people, fold, trees = groups.people[some], groups.fold[some], None
-        is_enough = len(fold) >= _FEWEST_GROUPS and people.sum() >= _FEWEST_PEOPLE
-        if is_enough and np.bincount(fold, minlength=_FOLDS).all():
-            totals = sum_by(groups.of_cell, calm.cells.count * (calm.cells.mean - origin) / scale)
-            categorical = [*experiment.schema.categorical, experiment.cells.features.shape[1]]
-            grower = outcome_trees(groups.features(experiment, some), categorical, people, 0.25)
-            trees = grower.cross_fit(totals[some] / people, fold, most_rounds=50)
-        return cls(origin, scale, trees, (experiment, groups))
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A worker that gets the model has no use for the rows.
-        return {**vars(self), "fitted_on": None}
-
-    def residuals(self, experiment: Experiment) -> tuple[Floats, Floats]:
-        """Per cell, the mean and the centred sum of squares of outcome minus baseline."""
-        cells, (groups, predicted) = experiment.cells, self._predict(experiment)
-        residual = cells.mean - self.origin - self.scale * predicted[groups.of_cell]
+    def fit(cls, experiment: Experiment) -> tuple["Baseline", Floats, Floats]:
+        """Also, per cell, the mean and the centred sum of squares of outcome minus baseline."""
+        cells, groups = experiment.cells, _Groups.of(experiment)
+        model, known = cls._fit_first(experiment, groups)
+        predicted = np.zeros(len(groups.people))
+        predicted[: len(known)] = known
+        for fold in range(len(model.folds)):
+            wanted = len(known) + np.flatnonzero(groups.fold[len(known) :] == fold)
+            example, strata = groups.example[wanted], groups.stratum[wanted]
+            predicted[wanted] = model._of_fold(fold, experiment, example, strata)
+        residual = cells.mean - model.origin - model.scale * predicted[groups.of_cell]
         # Add the shrunken mean residual of the group's other members. That is linear in a person's
         # own outcome, so the cell's moments give it exactly.
         # That does not hold in a unit, whose rows move together.
         share = cells.independent / (groups.people - 1 + _MODEL_WORTH)[groups.of_cell]
         others = sum_by(groups.of_cell, cells.count * residual)[groups.of_cell] - residual
-        return residual - share * others, cells.squares * (1 + share) ** 2
+        return model, residual - share * others, cells.squares * (1 + share) ** 2
 
-    def _predict(self, experiment: Experiment) -> tuple[_Groups, Floats]:
-        known = np.empty(0)
-        if self.fitted_on is not None and self.fitted_on[0] is experiment:
-            groups, known = self.fitted_on[1], self.trees.out_of_fold if self.trees else known
-        else:
-            groups = _Groups.of(experiment)
-        predicted = np.zeros(len(groups.people))
-        predicted[: len(known)] = known
-        if self.trees is None or not self.trees.rounds:
-            return groups, predicted
-        for fold, booster in enumerate(self.trees.boosters):
-            wanted = len(known) + np.flatnonzero(groups.fold[len(known) :] == fold)
-            if len(wanted):
-                predicted[wanted] = booster.predict(
-                    groups.features(experiment, wanted),
-                    num_iteration=self.trees.rounds,
-                    num_threads=threads_for(len(wanted)),
-                )
-        return groups, predicted
+    @classmethod
+    def _fit_first(cls, experiment: Experiment, groups: _Groups) -> tuple["Baseline", Floats]:
+        """The model of the first groups, and its predictions for them."""
+        calm, some = without_outliers(experiment), slice(_MOST_FITTED_GROUPS)
+        origin, scale = calm.outcome_mean, calm.outcome_spread
+        people, fold = groups.people[some], groups.fold[some]
+        is_enough = len(fold) >= _FEWEST_GROUPS and people.sum() >= _FEWEST_PEOPLE
+        if not (is_enough and np.bincount(fold, minlength=_FOLDS).all()):
+            return cls(origin, scale), np.empty(0)
+        totals = sum_by(groups.of_cell, calm.cells.count * (calm.cells.mean - origin) / scale)
+        categorical = [*experiment.schema.categorical, experiment.cells.features.shape[1]]
+        features = _features(experiment, groups.example[some], groups.stratum[some])
+        grower = outcome_trees(features, categorical, people, 0.25)
+        trees = grower.cross_fit(totals[some] / people, fold, most_rounds=50)
+        return cls(origin, scale, tuple(trees.boosters), trees.rounds), trees.out_of_fold
+
+
+def _features(experiment: Experiment, cells: Integers, strata: Integers) -> Features:
+    features = experiment.cells.features.take(cells, axis=0)
+    return np.column_stack([features, strata.astype(np.float32)])

@@ -9,8 +9,9 @@ import numpy as np
 
 from liftgate.arrays import Floats, Integers, sum_by
 from liftgate.estimate import Estimate
-from liftgate.estimation.rewards import Rewards
+from liftgate.estimation.rewards import Rewards, row_totals
 from liftgate.experiment import Experiment
+from liftgate.groups import map_blocks
 
 Z_95 = NormalDist().inv_cdf(0.975)
 # From here on, Student's t is the normal distribution to three digits.
@@ -134,60 +135,87 @@ def contrast(
     people count in proportion to it, so it must not depend on their arms or outcomes.
     """
     experiment = rewards.experiment
-    count, rows = experiment.cells.count, experiment.rows
-    cost = np.zeros(1)
-    if prices is not None:
-        cost = (weights * (prices.cost - prices.cost[:, :1])).sum(axis=-1)
-        weights = weights * prices.worth
-    weights = np.broadcast_to(weights, (len(count), len(experiment.arms)))
-    values, squares = rewards.moments(weights)
-    values += influence - cost
-    # Where arms pay differently for an outcome, that part of the cost falls without any effect too.
-    level = rewards.baseline + rewards.arm_offsets @ experiment.arm_rows / rows
-    without_effect = np.round(weights.sum(axis=1), 12) * level - cost
+    count, rows, arms = experiment.cells.count, experiment.rows, len(experiment.arms)
     if emphasis is not None:
         emphasis = emphasis * (rows / (count @ emphasis))
-        mean = count @ (emphasis * values) / rows
-        values, squares = mean + emphasis * (values - mean), emphasis**2 * squares
-        weights, without_effect = weights * emphasis[:, None], emphasis * without_effect
+    rewards.require_possible(np.broadcast_to(weights, (len(count), arms)))
+    values, squares = np.empty(len(count)), np.empty(len(count))
+    offset, inverse = rewards.arm_offsets @ experiment.arm_rows / rows, _Inverses.of(experiment)
+
+    def of_block(block: slice) -> Floats:
+        """Fills in `values` and `squares`, and returns the sums that the errors need."""
+        some, own, cost = rewards.where(block), _rows(weights, block), np.zeros(1)
+        cells = some.experiment.cells
+        if prices is not None:
+            costs = _rows(prices.cost, block)
+            cost = np.einsum("...a,...a->...", own, costs - costs[:, :1])
+            own = own * _rows(prices.worth, block)
+        own = np.broadcast_to(own, (len(cells), arms))
+        values[block], squares[block] = some.moments(own)
+        values[block] += (
+            influence[block] if isinstance(influence, np.ndarray) else influence
+        ) - cost
+        # Where arms pay differently for an outcome, part of the cost falls without any effect too.
+        without_effect = row_totals(own) * (some.baseline + offset) - cost
+        stress = 1.0 if emphasis is None else emphasis[block]
+        leverage = stress**2 * inverse.leverage(some.experiment, own)
+        slope = stress * some.slopes(own)
+        variation = cells.count * some.residual**2 + some.squares
+        products = (
+            (cells.count, stress * without_effect),
+            (cells.count, leverage),
+            (cells.count, leverage**2),
+            (variation, leverage),
+            (variation * rewards.noise.skew.take(cells.arm), slope * slope * slope),
+        )
+        sums = [np.einsum("c,c->", *pair) for pair in products]
+        return np.append(sums, sum_by(cells.arm, cells.count * slope**2, arms))
+
+    sums = np.sum(list(map_blocks(of_block, len(count))), axis=0)
+    without_effect, leverage, leverage_squares, pooled_variation, third = sums[:-arms].tolist()
+    if emphasis is not None:
+        mean = np.einsum("c,c,c->", count, emphasis, values) / rows
+        values -= mean
+        values *= emphasis
+        values += mean
+        squares *= emphasis**2
     own = experiment.average(values, squares)
-    leverage = _leverage(experiment, weights)
-    variation = count * rewards.residual**2 + rewards.squares
-    pooled_error = np.sqrt(leverage @ variation) / rows
-    by_row = (count * (values - own.value) ** 2 + squares).sum()
-    if experiment.unit_of_cell is not None and by_row:
+    pooled_error, units = np.sqrt(pooled_variation) / rows, experiment.units
+    by_row = (own.standard_error * rows) ** 2 * (units - 1) / units
+    if experiment.unit_of_cell is not None:
         # Clusters inflate both errors alike.
-        pooled_error *= own.standard_error * rows / np.sqrt(by_row)
-    slope = weights[np.arange(len(count)), experiment.cells.arm] / experiment.propensity
-    third = (slope * slope * slope * variation) @ rewards.noise.skew[experiment.cells.arm]
-    inflation, degrees = _small_sample(experiment, slope)
+        by_row = (count * (values - own.value) ** 2 + squares).sum()
+        pooled_error *= own.standard_error * rows / np.sqrt(by_row) if by_row else 1.0
+    inflation, degrees = _small_sample(experiment, sums[-arms:])
     return Contrast(
         own.value,
-        inflation * max(own.standard_error, _least_error(rewards, leverage)),
+        inflation * max(own.standard_error, _least_error(rewards, leverage, leverage_squares)),
         inflation * float(pooled_error),
-        float(count @ without_effect / rows),
+        without_effect / rows,
         degrees if degrees < _MANY_DEGREES else None,
         float(third / by_row / rows) if by_row else 0.0,
     )
 
 
-def _least_error(rewards: Rewards, leverage: Floats) -> float:
+def _rows(by_arm: Floats, block: slice) -> Floats:
+    """Of cells × arms, where one row may stand for all."""
+    return by_arm[block] if by_arm.ndim > 1 and len(by_arm) > 1 else by_arm
+
+
+def _least_error(rewards: Rewards, leverage: float, leverage_squares: float) -> float:
     """Where two policies differ on a few people, those may hold no buyer and show no variance."""
-    count, noise = rewards.experiment.cells.count, rewards.noise
-    if not (total := count @ leverage):
+    if not leverage_squares:
         return 0.0
-    people = total**2 / (count @ leverage**2)
+    noise, people = rewards.noise, leverage**2 / leverage_squares
     prior = max(_PRIOR_PEOPLE, _PRIOR_RESPONDERS * noise.rarity)
     # Half, so that it does not bind by chance where they are like everybody.
     variance = noise.variance / 2 * prior / (prior + people)
-    return float(np.sqrt(variance * total)) / rewards.experiment.rows
+    return float(np.sqrt(variance * leverage)) / rewards.experiment.rows
 
 
-def _small_sample(experiment: Experiment, slope: Floats) -> tuple[float, float]:
+def _small_sample(experiment: Experiment, part: Floats) -> tuple[float, float]:
     """Residuals are centred on each arm's own mean, which costs that arm one unit. Gives the factor
-    that makes up for it, and Satterthwaite's degrees of freedom."""
-    cells = experiment.cells
-    part = sum_by(cells.arm, cells.count * slope**2, len(experiment.arms))
+    that makes up for it, and Satterthwaite's degrees of freedom, from each arm's squared slopes."""
     if not part.any():
         return 1.0, np.inf
     part, free = part / part.sum(), np.maximum(experiment.arm_units - 1, 1)
@@ -230,18 +258,32 @@ def pooled(rewards: Rewards, group: Integers) -> tuple[Rewards, Integers]:
     return compact, group
 
 
-def _leverage(experiment: Experiment, weights: Floats) -> Floats:
-    """Per cell, what a squared residual adds to the contrast's, on average over the arms drawn."""
-    cells, probabilities = experiment.cells, experiment.design.probabilities
-    inverse = np.divide(1, probabilities, out=np.zeros_like(probabilities), where=probabilities > 0)
-    inverse = inverse.take(cells.design, axis=0)
-    if (unknown := np.isnan(probabilities[:, 0])[cells.design]).any():
-        # Only the taken arm's chance was logged. Another arm's is at most the rest, and is taken
-        # to be its usual one if that is less.
-        taken, arms = experiment.propensity, len(experiment.arms)
-        usual = sum_by(cells.arm, cells.count / taken**2, arms) / experiment.rows * (arms > 2)
-        guessed = np.maximum(usual, 1 / np.maximum(1 - taken[:, None], 1 / experiment.rows))
-        guessed[np.arange(len(cells)), cells.arm] = 1 / taken
-        inverse[unknown] = guessed[unknown]
-    leverage: Floats = np.einsum("ca,ca,ca->c", weights, weights, inverse)
-    return leverage
+@dataclass(frozen=True, eq=False)
+class _Inverses:
+    """Of the chances of all arms."""
+
+    by_design: Floats
+    # Where only the taken arm's chance was logged: each arm's usual one. None if that is nowhere.
+    usual: Floats | None
+    rows: int
+
+    @classmethod
+    def of(cls, experiment: Experiment) -> "_Inverses":
+        cells, chances, usual = experiment.cells, experiment.design.probabilities, None
+        if np.isnan(chances).any():
+            arms, squares = len(experiment.arms), cells.count / experiment.propensity**2
+            usual = sum_by(cells.arm, squares, arms) / experiment.rows * (arms > 2)
+        inverse = np.divide(1, chances, out=np.zeros_like(chances), where=chances > 0)
+        return cls(inverse, usual, experiment.rows)
+
+    def leverage(self, some: Experiment, weights: Floats) -> Floats:
+        """Per cell, what a squared residual adds to the contrast's, on average over the arms."""
+        cells, inverse = some.cells, self.by_design.take(some.cells.design, axis=0)
+        if self.usual is not None:
+            # Another arm's chance is at most the rest, and is taken to be its usual one if less.
+            taken, unknown = some.propensity, np.isnan(some.design.probabilities[cells.design, 0])
+            guessed = np.maximum(self.usual, 1 / np.maximum(1 - taken[:, None], 1 / self.rows))
+            guessed[np.arange(len(cells)), cells.arm] = 1 / taken
+            inverse[unknown] = guessed[unknown]
+        leverage: Floats = np.einsum("ca,ca,ca->c", weights, weights, inverse)
+        return leverage

@@ -7,7 +7,7 @@ import numpy as np
 from liftgate.arrays import Flags, Floats, sum_by
 from liftgate.errors import NotEstimableError
 from liftgate.estimate import Estimate
-from liftgate.estimation.baseline import residuals
+from liftgate.estimation.baseline import Baseline
 from liftgate.experiment import Experiment
 
 # An outcome counts as an amount, such as revenue, while fewer people than this are below zero.
@@ -54,12 +54,16 @@ class Rewards:
     residual: Floats
     squares: Floats
     noise: Noise
+    model: Baseline | None = None
+    # Each stratum's mean baseline, where these cells are no fair sample of it.
+    given_centres: Floats | None = None
 
     @classmethod
     def doubly_robust(cls, experiment: Experiment) -> "Rewards":
         """Rewards around a cross-fitted model of the outcome."""
         _require_every_arm(experiment)
-        return cls.from_residuals(experiment, *residuals(experiment))
+        model, *residuals = Baseline.fit(experiment)
+        return replace(cls.from_residuals(experiment, *residuals), model=model)
 
     @classmethod
     def unadjusted(cls, experiment: Experiment) -> "Rewards":
@@ -87,13 +91,37 @@ class Rewards:
         noise = Noise.of(experiment, centred, squares)
         return cls(experiment, cells.mean - residual, offsets, centred, squares, noise)
 
-    def where(self, keep: Flags) -> "Rewards":
+    @property
+    def centres(self) -> Floats:
+        """Each stratum's mean baseline."""
+        if self.given_centres is not None:
+            return self.given_centres
+        cells, strata = self.experiment.cells, len(self.experiment.strata)
+        totals = sum_by(cells.stratum, cells.count * self.baseline, strata)
+        return totals / np.maximum(sum_by(cells.stratum, cells.count, strata), 1)
+
+    def without_rows(self) -> "Rewards":
+        """What `of_others` needs, which is little enough to send to a worker."""
+        nobody = self.where(slice(0))
+        bare = replace(nobody.experiment, origin=None, new_rows=None)
+        return replace(nobody, experiment=bare, given_centres=self.centres)
+
+    def of_others(self, others: Experiment) -> "Rewards":
+        """For more rows of the same log, which may all have one arm: nothing is fitted on them."""
+        assert self.model is not None
+        cells, baseline = others.cells, self.model.predict(others)
+        residual = cells.mean - baseline - self.arm_offsets[cells.arm]
+        return replace(
+            self, experiment=others, baseline=baseline, residual=residual, squares=cells.squares
+        )
+
+    def where(self, keep: Flags | slice) -> "Rewards":
         """The rewards of some cells, which keep the design and the baseline of them all."""
-        if keep.all():
+        if not isinstance(keep, slice) and keep.all():
             return self
         return replace(
             self,
-            experiment=replace(self.experiment, cells=self.experiment.cells.take(keep), lost=None),
+            experiment=self.experiment.among(keep),
             baseline=self.baseline[keep],
             residual=self.residual[keep],
             squares=self.squares[keep],
@@ -134,13 +162,17 @@ class Rewards:
         cells = self.experiment.cells
         weights = np.broadcast_to(weights, (len(cells), len(self.arm_offsets)))
         self.require_possible(weights)
-        slope = weights[np.arange(len(cells)), cells.arm] / self.experiment.propensity
-        # The rounding error in a contrast's sum must not let a huge baseline through.
-        total = np.round(weights.sum(axis=1), 12)
+        slope, total = self.slopes(weights), row_totals(weights)
         modelled = total * self.baseline + np.einsum("ca,a->c", weights, self.arm_offsets)
         # Within a cell, outcome and residual are linear in each other, so their spreads add.
         spread = total * np.sqrt(cells.squares) + (slope - total) * np.sqrt(self.squares)
         return modelled + slope * self.residual, spread**2
+
+    def slopes(self, weights: Floats) -> Floats:
+        """Per cell, what a unit of residual adds to the rewards summed with `weights`."""
+        arm = self.experiment.cells.arm
+        slopes: Floats = weights[np.arange(len(arm)), arm] / self.experiment.propensity
+        return slopes
 
     def estimate(self, weights: Floats) -> Estimate:
         return self.experiment.average(*self.moments(weights))
@@ -158,6 +190,12 @@ class Rewards:
                     "people who had no chance of that arm. Keep the arms that everybody could "
                     "get with data.arms, or the latest waves with data.recent_strata."
                 )
+
+
+def row_totals(weights: Floats) -> Floats:
+    """The rounding error in a contrast's sum must not let a huge baseline through."""
+    totals: Floats = np.einsum("ca->c", weights).round(12)
+    return totals
 
 
 def _require_every_arm(experiment: Experiment) -> None:

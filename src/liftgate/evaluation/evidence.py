@@ -1,36 +1,28 @@
 """Sequential validation: each step is judged by the policy trained on the steps before it."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats
-from liftgate.decision import Allocation, Policy
+from liftgate.arrays import Flags
+from liftgate.decision import Policy
 from liftgate.estimate import Estimate
-from liftgate.estimation.precision import wave_precision
+from liftgate.estimation.precision import WavePrecision
 from liftgate.estimation.rewards import Rewards
 from liftgate.evaluation.breakdown import gain_by_group, gain_by_wave
 from liftgate.evaluation.evaluation import Evaluation
+from liftgate.evaluation.lots import Lot
 from liftgate.evaluation.steps import Blocks, Steps, is_sampled
-from liftgate.evaluation.value import Valuation
+from liftgate.evaluation.value import Gains, Valuation
 from liftgate.experiment import Experiment
+from liftgate.workers import THIS_PROCESS, Result, Workers
 
 # A row with this share of the outcome's variation would drown all the others.
 _OVERWHELMING = 0.75
 _SMALL_CELL = 0.02
-
-
-def joined(parts: Sequence[tuple[Allocation, Flags]], arms: int) -> Allocation:
-    """One allocation from those of separate cells, which together are all cells."""
-    if len(parts) == 1:
-        return parts[0][0]
-    shares, displacement = np.zeros((len(parts[0][1]), arms)), np.zeros(len(parts[0][1]))
-    for allocation, cells in parts:
-        shares[cells], displacement[cells] = allocation.shares, allocation.displacement
-    return Allocation(shares, displacement)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +43,7 @@ class Evidence:
 
     blocks: Blocks
     all_steps: Steps
+    workers: Workers = THIS_PROCESS
 
     @property
     def experiment(self) -> Experiment:
@@ -86,74 +79,47 @@ class Evidence:
 
         An overwhelming row that flatters treatment is left out, which can only lower the gain.
         """
-        experiment, cells = self.experiment, self.experiment.cells
-        usable = np.ones(len(cells), dtype=bool)
-        if experiment.settings.holdout is not None:
-            usable = experiment.buckets.is_holdout(cells.bucket)
-        elif is_sampled(experiment, self.all_steps.of_cell < 0):
-            usable = self.all_steps.of_cell >= 0
+        experiment = self.experiment
+        usable = (self.all_steps.of_block >= 0).take(self.blocks.of_cell)
+        if experiment.settings.holdout is None and not is_sampled(experiment, ~usable):
+            usable[:] = True
         usable[self.heaviest_row[1]] &= not self._flatters_treatment
         return usable
 
     @cached_property
+    def lot(self) -> Lot:
+        """The usable cells."""
+        usable, blocks = self.usable, self.blocks
+        experiment = self.experiment if usable.all() else self.experiment.where(usable)
+        present = np.bincount(blocks.of_cell[usable], minlength=len(blocks.people)) > 0
+        rewards = Rewards.doubly_robust(experiment)
+        return Lot(rewards, self.all_steps, present, WavePrecision.of(experiment))
+
+    @property
     def rewards(self) -> Rewards:
-        """Of the usable cells. Every other flag or figure per cell here is for those."""
-        usable = self.usable
-        return Rewards.doubly_robust(
-            self.experiment if usable.all() else self.experiment.where(usable)
-        )
+        return self.lot.rewards
+
+    def on_disk(self, function: Callable[[Lot], Result]) -> list[Result]:
+        """Its result for each further lot. The errors of lots add up only if no cluster, and no
+        person who returns, is in two of them; so with either there are none."""
+        shards = self.experiment.rest if self.experiment.cells.unit is None else ()
+        return list(self.lot.map_shards(function, shards, self.workers))
 
     @cached_property
-    def precision(self) -> Floats:
-        return wave_precision(self.rewards.experiment)
-
-    @cached_property
-    def judged(self) -> Flags:
-        """The cells that some step's policy never saw."""
-        return self.all_steps.of_cell[self.usable] >= 0
+    def _gains_on_disk(self) -> list[tuple[Gains | None, Gains]]:
+        return self.on_disk(Lot.gains)
 
     @cached_property
     def evaluation(self) -> Evaluation:
-        """The steps' policies on the judged cells. A step counts by the root of its training
-        rows, since a policy that has learned more has more gain to show."""
-        rewards, policies = self.rewards.where(self.judged), self.all_steps.policies
-        steps = Steps(policies, self.all_steps.of_cell[self.usable][self.judged])
-        experiment, arms = rewards.experiment, len(rewards.experiment.arms)
-        scores, effects = (np.empty((len(experiment.cells), arms)) for _ in range(2))
-        parts = []
-        for policy, cells in steps.judges:
-            people = rewards.where(cells).experiment
-            scores[cells] = own = policy.cell_scores(people)
-            effects[cells] = policy.effects(own)
-            parts.append((policy.allocate(people, own), cells))
-        sizes = np.sqrt([step.trained_on.rows for step in policies.steps])
-        return Evaluation(
-            rewards,
-            self.trained.economics,
-            joined(parts, arms),
-            self.trained.best_arm,
-            self.trained.single_arm().allocate(experiment, scores),
-            given_emphasis=sizes[steps.of_cell] * self.precision[self.judged],
-            policy=self.trained,
-            scores=scores,
-            effects=effects,
-            step=None if self.experiment.settings.holdout else steps.of_cell,
-        ).checked()
+        on_disk = [gains for gains, _ in self._gains_on_disk if gains]
+        return replace(self.lot.evaluation, on_disk=on_disk).checked()
 
     @cached_property
     def candidate(self) -> Candidate:
         """The trained policy, unless the best single arm does better by a standard error, or
-        alone keeps the guardrails. That arm was learned from nothing, so all rows judge it."""
+        alone keeps the guardrails."""
         trained, evaluation = self.trained, self.evaluation
-        allocation = trained.single_arm().allocate(self.rewards.experiment)
-        single = Valuation(
-            self.rewards,
-            trained.economics,
-            allocation,
-            trained.best_arm,
-            allocation,
-            given_emphasis=self.precision,
-        )
+        single = replace(self.lot.single_arm, on_disk=[gains for _, gains in self._gains_on_disk])
         if evaluation.is_single_arm:
             return Candidate(trained, single, True, False)
         lead = evaluation.against_best_arm

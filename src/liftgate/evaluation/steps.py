@@ -70,6 +70,13 @@ class StepPolicies:
         return cls(stored["recipe"], stored["dealt_by"], tuple(steps))
 
 
+def block_of(experiment: Experiment) -> Integers:
+    buckets = experiment.buckets
+    slices = buckets.slice_of(np.arange(buckets.size, dtype=np.int32))
+    first = experiment.arrival.astype(np.int32) * len(buckets.edges)
+    return first + slices.take(experiment.cells.bucket)
+
+
 @dataclass(frozen=True, eq=False)
 class Blocks:
     """An experiment's cells by arrival and slice. A set of blocks is a flag for each."""
@@ -82,9 +89,7 @@ class Blocks:
 
     @cached_property
     def of_cell(self) -> Integers:
-        experiment = self.experiment
-        arrival = experiment.arrival.astype(np.int32)
-        return arrival * self.shape[1] + experiment.buckets.slice_of(experiment.cells.bucket)
+        return block_of(self.experiment)
 
     @cached_property
     def people(self) -> Floats:
@@ -147,17 +152,17 @@ class Blocks:
 
 @dataclass(frozen=True, eq=False)
 class Steps:
-    """Which policy may judge each cell of an experiment."""
+    """Which policy may judge each block of an experiment."""
 
     policies: StepPolicies
-    # Each cell's place in `policies.steps`, or -1 where it only trains.
-    of_cell: Integers
+    # Each block's place in `policies.steps`, or -1 where it only trains.
+    of_block: Integers
 
     @property
     def judges(self) -> list[tuple[Policy, Flags]]:
-        """Each policy that judges anybody, with its cells."""
-        places = np.flatnonzero(np.bincount(self.of_cell + 1)[1:])
-        return [(self.policies.steps[place].policy, self.of_cell == place) for place in places]
+        """Each policy that judges anybody, with its blocks."""
+        places = np.unique(self.of_block[self.of_block >= 0])
+        return [(self.policies.steps[place].policy, self.of_block == place) for place in places]
 
 
 def with_kept_arms_together(experiment: Experiment) -> Experiment:
@@ -214,12 +219,11 @@ def fit_steps(
             "policy on others. Collect more rows, or keep fewer arms with data.arms."
         )
     steps.append(Step(blocks.signature(blocks.training), final))
-    policies = StepPolicies(recipe, settings.cluster or settings.id, tuple(steps))
-    return Steps(policies, of_block[blocks.of_cell])
+    return Steps(StepPolicies(recipe, settings.cluster or settings.id, tuple(steps)), of_block)
 
 
 def fair_steps(policies: StepPolicies, blocks: Blocks) -> Steps:
-    """Another run's policies on today's rows: each cell gets the last one that never saw it.
+    """Another run's policies on today's rows: each block gets the last one that never saw it.
 
     A policy counts only if its very training rows are found, in the buckets that they had then.
     """
@@ -232,7 +236,7 @@ def fair_steps(policies: StepPolicies, blocks: Blocks) -> Steps:
         found = [rows for rows, today in sets if step.trained_on.same_people(today, by_id)]
         if found:
             of_block[~np.any(found, axis=0)] = place
-    return Steps(policies, of_block[blocks.of_cell])
+    return Steps(policies, of_block)
 
 
 def is_sampled(experiment: Experiment, cells: Flags) -> bool:

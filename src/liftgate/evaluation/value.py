@@ -1,5 +1,6 @@
 """What a way of assigning arms earns, on rows that it was not learned from."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from statistics import NormalDist
@@ -36,8 +37,20 @@ class GuardrailEffect:
     passed: bool
 
 
+@dataclass(frozen=True)
+class Gains:
+    """What some rows add to a valuation of others."""
+
+    rows: int
+    weight: float
+    over_control: Contrast
+    over_best_arm: Contrast
+
+
 def part_of(allocation: Allocation, keep: Flags) -> Allocation:
     """What some of the cells get. An allocation may have one row that stands for all."""
+    if keep.all():
+        return allocation
     shares, displacement = allocation.shares, allocation.displacement
     return Allocation(
         shares[keep] if shares.shape[:-1] == keep.shape else shares,
@@ -65,6 +78,8 @@ class Valuation:
     rival: Allocation | None = None
     # How much each cell counts. By default, as its wave's precision.
     given_emphasis: Floats | None = None
+    # More rows, which count in the gains over control and over the best arm.
+    on_disk: Sequence[Gains] = ()
 
     def __repr__(self) -> str:
         return (
@@ -128,16 +143,43 @@ class Valuation:
 
     @cached_property
     def against_control(self) -> Contrast:
-        return self.against(Allocation(np.eye(1, self.shares.shape[1])))
+        own = self.against(self._control)
+        return self._with(own, [gains.over_control for gains in self.on_disk])
 
     @cached_property
     def against_best_arm(self) -> Contrast:
-        return self.against(self.best_arm_allocation)
+        own = self.against(self.best_arm_allocation)
+        return self._with(own, [gains.over_best_arm for gains in self.on_disk])
 
     def against(self, other: Allocation) -> Contrast:
         self._require_support(other.shares)
+        return self._contrast(other)
+
+    def gains(self) -> Gains:
+        contrasts = map(self._contrast, (self._control, self.best_arm_allocation))
+        return Gains(self.rewards.experiment.rows, self._weight, *contrasts)
+
+    @property
+    def judged_rows(self) -> int:
+        return self.rewards.experiment.rows + sum(gains.rows for gains in self.on_disk)
+
+    @property
+    def _control(self) -> Allocation:
+        return Allocation(np.eye(1, len(self.rewards.experiment.arms)))
+
+    @property
+    def _weight(self) -> float:
+        return float(self.rewards.experiment.cells.count @ self.emphasis)
+
+    def _contrast(self, other: Allocation) -> Contrast:
         weights, influence = difference(self.allocation, other)
         return contrast(self.rewards, weights, self.prices, influence, self.emphasis)
+
+    def _with(self, own: Contrast, on_disk: list[Contrast]) -> Contrast:
+        if not on_disk:
+            return own
+        weights = [self._weight, *(gains.weight for gains in self.on_disk)]
+        return Contrast.average([own, *on_disk], weights)
 
     @property
     def gain_over_control(self) -> Estimate:
@@ -207,7 +249,8 @@ class Valuation:
         count, weight = self.rewards.experiment.cells.count, self._weights(self.shares)
         weight = weight * self.emphasis
         squares = (count * weight**2).sum()
-        return float((count * weight).sum() ** 2 / squares) if squares else 0.0
+        in_memory = float((count * weight).sum() ** 2 / squares) if squares else 0.0
+        return in_memory * (self.judged_rows / self.rewards.experiment.rows)
 
     @cached_property
     def detectable_gain(self) -> float:
@@ -224,7 +267,7 @@ class Valuation:
     @property
     def rows_to_halve_detectable_gain(self) -> int:
         """Rows to judge on. An error shrinks with the square root of their number."""
-        return 4 * self.rewards.experiment.rows
+        return 4 * self.judged_rows
 
     def metrics(self) -> dict[str, Any]:
         return {
@@ -236,7 +279,7 @@ class Valuation:
             "assigned": self.assigned,
             "cost": self.cost,
             "guardrails": list(map(asdict, self.guardrails)),
-            "judged_rows": self.rewards.experiment.rows,
+            "judged_rows": self.judged_rows,
             "effective_rows": self.effective_rows,
             "detectable_gain": self.detectable_gain,
             "rows_to_halve_detectable_gain": self.rows_to_halve_detectable_gain,

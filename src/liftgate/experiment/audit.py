@@ -19,6 +19,11 @@ class Audit:
     # Rows beyond the random sample that memory holds. If there are any, every other count but
     # `rows_read`, `rows_without_arm` and `rows_in_doubt` is of that sample.
     rows_on_disk: int = 0
+    # One person in this many is in that sample.
+    thinning: int = 1
+    # By arm, the people on disk whose design was declared or logged, blank outcomes included; the
+    # number that the design leads one to expect; and its variance.
+    arms_on_disk: tuple[tuple[float, ...], ...] = ()
 
     # The rows counted below were kept.
 

@@ -235,7 +235,8 @@ class Experiment(Contents):
     @cached_property
     def propensity(self) -> Floats:
         """For each cell, the probability of the arm it got."""
-        designed: Floats = self.design.probabilities[self.cells.design, self.cells.arm]
+        place = self.cells.design.astype(np.intp) * len(self.arms) + self.cells.arm
+        designed: Floats = self.design.probabilities.take(place)
         logged = self.cells.logged_propensity
         return designed if logged is None else np.where(np.isnan(logged), designed, logged)
 
@@ -317,6 +318,10 @@ class Experiment(Contents):
         design = self.design.narrowed_to(cells)
         return replace(self, cells=cells, design=design, lost=None, row_sample=None)
 
+    def among(self, which: Flags | Integers | slice) -> "Experiment":
+        """Some of the cells, which unlike in `where` keep the observed shares of them all."""
+        return replace(self, cells=self.cells.take(which), lost=None, row_sample=None)
+
     def keeping(self, rule: Callable[["Experiment"], Flags]) -> "Experiment":
         """As `where`, on disk too. `rule` marks the cells to keep, and must be picklable."""
         kept = self.where(rule(self))
@@ -352,11 +357,14 @@ class Experiment(Contents):
 
         The error is that of the rows behind the cells, summed over units where there are any.
         """
-        count = self.cells.count
-        value = (count * values).sum() / self.rows
+        count, units = self.cells.count, self.units
+        values, squares = (np.broadcast_to(each, count.shape) for each in (values, squares))
+        value = np.einsum("c,c->", count, values) / self.rows
         distance = values - value
-        units = self.units
-        variation = self.unit_squares(count * distance, count * distance**2 + squares)
+        if self.unit_of_cell is None:
+            variation = np.einsum("c,c,c->", count, distance, distance) + squares.sum()
+        else:
+            variation = self.unit_squares(count * distance, count * distance**2 + squares)
         return Estimate.normal(value, np.sqrt(variation * units / max(units - 1, 1)) / self.rows)
 
 

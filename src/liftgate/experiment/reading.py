@@ -25,6 +25,11 @@ def read_experiment(
     experiment = Experiment(**vars(assembly.contents))
     if overflow is None or compressed.compressor.thinning == 1:
         return experiment
-    shards, log_waves = spill(compressed, assembly, overflow.absolute())
-    audit = replace(experiment.audit, rows_on_disk=sum(shards.values()))
-    return replace(experiment, log_waves=log_waves, audit=audit).with_shards(shards)
+    spilled = spill(compressed, assembly, overflow.absolute())
+    audit = replace(
+        experiment.audit,
+        rows_on_disk=sum(spilled.shards.values()),
+        thinning=compressed.compressor.thinning,
+        arms_on_disk=tuple(map(tuple, spilled.arms.tolist())),
+    )
+    return replace(experiment, log_waves=spilled.log_waves, audit=audit).with_shards(spilled.shards)

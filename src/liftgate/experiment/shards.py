@@ -1,14 +1,19 @@
 """The cells that stay on disk, where a log has too many for memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Generic, Self, TypeVar
 
 from liftgate.experiment.cells import Cells
 from liftgate.experiment.contents import Contents
+from liftgate.progress import track
+from liftgate.workers import THIS_PROCESS, Result, Threads, Workers
 
 Whole = TypeVar("Whole", bound=Contents)
+# Each holds a block of cells.
+BLOCK_THREADS = Threads(4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,3 +43,17 @@ class Shard(Generic[Whole]):
         for change in self.changes:
             part = change(part)
         return part
+
+
+def map_shards(
+    function: Callable[[Whole], Result], shards: Sequence[Shard[Whole]], workers: Workers
+) -> Iterator[Result]:
+    """Its result for each shard, in order. Workers read the files themselves."""
+    if shards:
+        readers = BLOCK_THREADS if workers is THIS_PROCESS else workers
+        results = readers.map(partial(_of_loaded, function), shards)
+        yield from track(results, "Blocks on disk", len(shards))
+
+
+def _of_loaded(function: Callable[[Whole], Result], shard: Shard[Whole]) -> Result:
+    return function(shard.load())

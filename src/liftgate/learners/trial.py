@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from liftgate.arrays import Flags, Floats, Integers, sum_by
-from liftgate.estimation.baseline import residuals
+from liftgate.estimation.baseline import Baseline
 from liftgate.estimation.effects import offered
 from liftgate.experiment import Experiment
 from liftgate.learners.bases.task import Task
@@ -61,7 +61,9 @@ def trials(experiment: Experiment, adjusted: bool = False) -> list[Trial]:
     levels = None if adjusted else two_values(experiment)
     if levels is None:
         origin, scale = experiment.outcome_mean, experiment.outcome_spread
-        mean, squares = residuals(experiment) if adjusted else (cells.mean - origin, cells.squares)
+        mean, squares = (
+            Baseline.fit(experiment)[1:] if adjusted else (cells.mean - origin, cells.squares)
+        )
         total, squares = cells.count * mean / scale, squares / scale**2
     else:
         origin, scale = levels[0], levels[1] - levels[0]

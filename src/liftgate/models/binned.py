@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from liftgate.arrays import Features, Floats, Hashes, hash_columns
-from liftgate.groups import blocks
+from liftgate.binning import edges_below
+from liftgate.groups import by_blocks
 from liftgate.models.model import Predictor
 
 CODES = 256
@@ -17,7 +18,7 @@ Codes = NDArray[Any]
 
 def code_numbers(values: NDArray[Any], edges: NDArray[Any]) -> Codes:
     """1 up to the first edge, 2 up to the second, and so on."""
-    return np.searchsorted(edges, values) + 1
+    return edges_below(values, edges) + 1
 
 
 def with_column(codes: Codes, column: Codes) -> Codes:
@@ -56,8 +57,9 @@ class Binned(Predictor):
     part: Predictor
 
     def predict(self, features: Features) -> Floats:
-        parts = (self.bins.predict(features[block]) for block in blocks(max(len(features), 1)))
-        return np.concatenate([self.part.predict(codes) for codes in parts])
+        return by_blocks(
+            lambda block: self.part.predict(self.bins.predict(features[block])), len(features)
+        )
 
 
 @dataclass(frozen=True, eq=False)

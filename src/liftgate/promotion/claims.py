@@ -6,14 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats, sum_by
-from liftgate.decision import Allocation, Economics
-from liftgate.estimate import Estimate
+from liftgate.arrays import sum_by
 from liftgate.estimation.carry_over import carry_over, undoes
-from liftgate.estimation.contrast import Contrast, contrast
-from liftgate.estimation.rewards import Rewards
+from liftgate.estimation.contrast import Contrast
 from liftgate.evaluation.breakdown import wave_runs
-from liftgate.evaluation.value import difference, part_of
+from liftgate.promotion.pairing import Pairing
 from liftgate.promotion.sequence import Term, errors_needed, look_variances, splits
 from liftgate.report.wording import amount
 
@@ -21,60 +18,6 @@ from liftgate.report.wording import amount
 _Z_CHANGE, _Z_RECENT = 3.0, 1.645
 # Likewise, how much the outcome model may add, and what the plain gain must show if it adds more.
 _Z_ADJUSTMENT, _Z_PLAIN = 1.1, 2.3
-
-
-@dataclass(frozen=True, eq=False)
-class Pairing:
-    """Two allocations of the same cells, which no earlier look of the series has counted."""
-
-    rewards: Rewards
-    economics: Economics
-    contender: Allocation
-    rival: Allocation
-    emphasis: Floats
-
-    def among(self, keep: Flags) -> "Pairing":
-        return Pairing(
-            self.rewards.where(keep),
-            self.economics,
-            part_of(self.contender, keep),
-            part_of(self.rival, keep),
-            self.emphasis[keep],
-        )
-
-    @cached_property
-    def term(self) -> Term:
-        experiment = self.rewards.experiment
-        weights, influence = difference(self.contender, self.rival)
-        prices = self.economics.prices(experiment)
-        gain = contrast(self.rewards, weights, prices, influence, self.emphasis)
-        shift = self._baseline_shift()
-        plain = replace(
-            gain,
-            value=gain.value + shift.value,
-            standard_error=float(np.hypot(gain.standard_error, shift.standard_error)),
-            pooled_error=float(np.hypot(gain.pooled_error, shift.standard_error)),
-        )
-        return Term(float(experiment.cells.count @ self.emphasis), gain, plain)
-
-    def _baseline_shift(self) -> Estimate:
-        """What the arms' mean baselines differ by, in the mix of arms that is compared. Adjusting
-        takes this out of the gain, which is wrong if the treatment moved a feature."""
-        experiment, cells = self.rewards.experiment, self.rewards.experiment.cells
-        emphasis = self.emphasis * experiment.rows / (cells.count @ self.emphasis)
-        mix = (cells.count * emphasis) @ self.worth / experiment.rows
-        mix[0] = -mix[1:].sum()
-        baseline, people = self.rewards.baseline, sum_by(cells.stratum, cells.count)
-        centres = sum_by(cells.stratum, cells.count * baseline) / np.maximum(people, 1)
-        weight = emphasis * mix[cells.arm] / experiment.propensity
-        return experiment.average(weight * (baseline - centres[cells.stratum]))
-
-    @property
-    def worth(self) -> Floats:
-        """Cells × arms: what a unit of outcome under each arm adds to the gain."""
-        experiment = self.rewards.experiment
-        worth = difference(self.contender, self.rival)[0] * self.economics.prices(experiment).worth
-        return np.broadcast_to(worth, (len(experiment.cells), len(experiment.arms)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,9 +18,9 @@ from liftgate.estimate import Estimate
 from liftgate.estimation.fingerprint import agree
 from liftgate.evaluation.evidence import Candidate, Evidence
 from liftgate.evaluation.steps import Blocks, fair_steps, with_kept_arms_together
-from liftgate.evaluation.value import part_of
 from liftgate.experiment import Experiment
-from liftgate.promotion.claims import Claim, Pairing, step_up
+from liftgate.promotion.claims import Claim, step_up
+from liftgate.promotion.pairing import Contest, Pairing
 from liftgate.promotion.recipe import Recipe
 from liftgate.promotion.rivals import Champion, Rival, choose_rival
 from liftgate.promotion.sequence import EarlierLook, Series, series_error, without_selection
@@ -87,7 +87,7 @@ def challenge(
     try:
         if champion and (wider := champion.reading(evidence.experiment.settings)):
             blocks = Blocks(with_kept_arms_together(read(wider)))
-            evidence = Evidence(blocks, fair_steps(policies, blocks))
+            evidence = Evidence(blocks, fair_steps(policies, blocks), evidence.workers)
         return _Look(evidence, candidate, recipe, standing).finding()
     except LiftgateError as error:
         if champion is None or isinstance(error, TransientError):
@@ -105,7 +105,9 @@ class _Look:
 
     @cached_property
     def first_read(self) -> Floats:
-        return np.array(self.standing.first_read)[self.evidence.rewards.experiment.arrival]
+        """For each block."""
+        arrivals, slices = self.evidence.blocks.shape
+        return np.repeat(self.standing.first_read[:arrivals], slices)
 
     @cached_property
     def rival(self) -> Rival:
@@ -114,9 +116,7 @@ class _Look:
 
     def _content(self, through: float = np.inf) -> tuple[float, ...]:
         """Sums over the rows that were first read by this run, or by an earlier one."""
-        arrivals, slices = self.evidence.blocks.shape
-        early = np.array(self.standing.first_read[:arrivals]) <= through
-        return self.evidence.blocks.signature(np.repeat(early, slices)).content
+        return self.evidence.blocks.signature(self.first_read <= through).content
 
     def _were_revised(self, series: Series) -> bool:
         """Whether the counted rows are still here, but with other outcomes or more of them."""
@@ -128,7 +128,7 @@ class _Look:
         return bool(rows > (1 + _NEGLIGIBLE_SHARE) * counted or (moved and rows >= counted))
 
     def _series(self, kind: str, fair: Flags) -> tuple[Series, Flags]:
-        """The series that this look belongs to, and the cells that it adds. Old rows count again
+        """The series that this look belongs to, and the blocks that it adds. Old rows count again
         only in a new series, which has less error to spend."""
         key = self.recipe.series_key(self.evidence.experiment.arms, trained=kind == _POLICY)
         series = Series.resumed(kind, key, self.standing.looks)
@@ -141,47 +141,23 @@ class _Look:
             return series, uncounted
         return following, fair
 
-    def _policy_pairing(self, cells: Flags) -> Pairing | None:
-        if not cells.any():
-            return None
-        evidence, evaluation = self.evidence, self.evidence.evaluation
-        return Pairing(
-            evidence.rewards.where(cells),
-            evaluation.economics,
-            part_of(evaluation.allocation, cells[evidence.judged]),
-            self.rival.allocate(evidence.rewards, cells),
-            evaluation.emphasis[cells[evidence.judged]],
-        )
-
-    def _arm_pairings(self, cells: Flags) -> Callable[[str], Pairing | None]:
-        if not cells.any():
-            return lambda _: None
-        evidence, trained = self.evidence, self.evidence.trained
-        rewards, rival = evidence.rewards.where(cells), self.rival.allocate(evidence.rewards, cells)
-        precision = evidence.precision[cells]
-        return lambda arm: Pairing(
-            rewards,
-            trained.economics,
-            trained.fixed_arm(arm).allocate(rewards.experiment),
-            rival,
-            precision,
-        )
-
     def finding(self) -> Finding:
         evidence, settings, rival = self.evidence, self.recipe.promote, self.rival
         trained, margin = evidence.trained, settings.margin
-        fair_to_policy = evidence.judged & rival.fair_by_steps
-        policy_series, policy_cells = self._series(_POLICY, fair_to_policy)
-        arm_series, arm_cells = self._series(ARMS, rival.fair)
-        error = series_error((1 - settings.confidence) / _KINDS, policy_series.number)
-        pairing = self._policy_pairing(policy_cells)
-        policy = Claim(policy_series.terms(_POLICY), pairing, error, margin)
+        fair_to_policy = (evidence.all_steps.of_block >= 0) & rival.fair_by_steps
+        policy_series, policy_blocks = self._series(_POLICY, fair_to_policy)
+        arm_series, arm_blocks = self._series(ARMS, rival.fair)
         alone = self.standing.champion is None and settings.incumbent is None
-        error = arm_error(settings.confidence, len(trained.arms), arm_series.number, alone)
-        pair = self._arm_pairings(arm_cells)
         likeliest = self._likeliest_arms(alone)
         names = arm_series.followed if arm_series.looks else likeliest
-        fixed = (Claim(arm_series.terms(arm), pair(arm), error, margin) for arm in names)
+        pairing, *pairings = Contest(rival, policy_blocks, names, arm_blocks).pairings(evidence)
+        error = series_error((1 - settings.confidence) / _KINDS, policy_series.number)
+        policy = Claim(policy_series.terms(_POLICY), pairing, error, margin)
+        error = arm_error(settings.confidence, len(trained.arms), arm_series.number, alone)
+        fixed = (
+            Claim(arm_series.terms(arm), pairing, error, margin)
+            for arm, pairing in zip(names, pairings, strict=True)
+        )
         policy, *stepped = step_up([policy, *fixed])
         arms = dict(zip(names, stepped, strict=True))
         single = arms.get(trained.best_arm, Claim([], None, error, margin))
@@ -194,11 +170,12 @@ class _Look:
             )
 
         def everybody(claim: Claim) -> Pairing | None:
+            whole = Contest(rival, fair_to_policy, [trained.best_arm], rival.fair)
             if claim is policy:
-                same = (policy_cells == fair_to_policy).all()
-                return claim.today if same else self._policy_pairing(fair_to_policy)
-            same = (arm_cells == rival.fair).all()
-            return claim.today if same else self._arm_pairings(rival.fair)(trained.best_arm)
+                same = (policy_blocks == fair_to_policy).all()
+                return claim.today if same else whole.of_policy(evidence.lot)
+            same = (arm_blocks == rival.fair).all()
+            return claim.today if same else whole.of_arms(evidence.lot)[0]
 
         shown = own if own.terms else other
         # The other claim's proof carries the candidate only if that does not trail it on the rows

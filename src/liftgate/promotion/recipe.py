@@ -74,7 +74,7 @@ class Recipe:
         fit = partial(fit_policy, settings=self.train, policy=self.policy, workers=workers)
         recipe = hash_content([self._sections(True), experiment.arms, self.code])[:16]
         blocks = Blocks(with_kept_arms_together(experiment))
-        return Evidence(blocks, fit_steps(blocks, trained, fit, recipe, earlier))
+        return Evidence(blocks, fit_steps(blocks, trained, fit, recipe, earlier), workers)
 
     def record(self, evidence: Evidence) -> dict[str, Any]:
         """What a version and its report say of the candidate."""

@@ -6,11 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats
+from liftgate.arrays import Flags, Floats, Integers
 from liftgate.decision import Allocation, Economics, Policy
 from liftgate.errors import SettingsError
 from liftgate.estimation.rewards import Rewards
-from liftgate.evaluation.evidence import Evidence, joined
+from liftgate.evaluation.evidence import Evidence
+from liftgate.evaluation.lots import joined
 from liftgate.evaluation.steps import StepPolicies, Steps, fair_steps
 from liftgate.experiment import Experiment
 from liftgate.promotion.settings import Incumbent
@@ -46,25 +47,25 @@ class Champion:
 
 @dataclass(frozen=True, eq=False)
 class Rival:
-    """Flags are for the cells of `Evidence.rewards`."""
+    """Flags are for blocks, and mark only those that hold evidence."""
 
     name: str
     allocator: Allocator
-    # The cells that it was not learned from.
+    # The blocks that it was not learned from.
     fair: Flags
-    # Its steps' policies, each with other cells that this step never saw.
+    # Its steps' policies, each with other blocks that this step never saw.
     stand_ins: Sequence[tuple[Allocator, Flags]] = ()
 
     @property
     def fair_by_steps(self) -> Flags:
-        return np.asarray(np.any([self.fair, *(cells for _, cells in self.stand_ins)], axis=0))
+        return np.asarray(np.any([self.fair, *(blocks for _, blocks in self.stand_ins)], axis=0))
 
-    def allocate(self, rewards: Rewards, keep: Flags) -> Allocation:
-        """What the cells in `keep` get. All of them are `fair_by_steps`."""
+    def allocate(self, rewards: Rewards, block: Integers) -> Allocation:
+        """What these cells get, given the block of each. All of those are `fair_by_steps`."""
         parts = [
-            (allocator(rewards.where(cells & keep).experiment), cells[keep])
-            for allocator, cells in ((self.allocator, self.fair), *self.stand_ins)
-            if (cells & keep).any()
+            (allocator(rewards.where(cells).experiment), cells)
+            for allocator, blocks in ((self.allocator, self.fair), *self.stand_ins)
+            if (cells := blocks.take(block)).any()
         ]
         return joined(parts, len(rewards.experiment.arms))
 
@@ -72,8 +73,8 @@ class Rival:
 def choose_rival(
     evidence: Evidence, champion: Champion | None, incumbent: Incumbent | None, first_read: Floats
 ) -> Rival:
-    """`first_read` gives each usable cell the number of the run that first read its rows."""
-    economics, everybody = evidence.trained.economics, np.ones(len(first_read), dtype=bool)
+    """`first_read` gives each block the number of the run that first read its rows."""
+    economics, everybody = evidence.trained.economics, evidence.lot.blocks
     if champion is not None:
         return _champion(evidence, champion, first_read)
     if incumbent is not None:
@@ -120,11 +121,12 @@ def _champion(evidence: Evidence, champion: Champion, first_read: Floats) -> Riv
         return used.allocate
 
     # A single arm was learned from nothing. It was chosen on these rows, which only favours it.
-    fair = (first_read > champion.saw_through) | (not champion.policy.personalised)
-    if champion.steps is None or fair.all():
+    present = evidence.lot.blocks
+    fair = present & ((first_read > champion.saw_through) | (not champion.policy.personalised))
+    if champion.steps is None or (fair == present).all():
         return Rival(name, today(champion.policy), fair)
-    place = fair_steps(champion.steps, evidence.blocks).of_cell[evidence.usable]
+    place = np.where(present, fair_steps(champion.steps, evidence.blocks).of_block, -1)
     fair |= place == len(champion.steps.steps) - 1
     earlier = Steps(champion.steps, np.where(fair, -1, place))
-    stand_ins = [(today(policy), cells) for policy, cells in earlier.judges]
+    stand_ins = [(today(policy), blocks) for policy, blocks in earlier.judges]
     return Rival(name, today(champion.policy), fair, stand_ins)

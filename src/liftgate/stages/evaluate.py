@@ -6,10 +6,12 @@ from contextlib import suppress
 from liftgate.cluster import connect
 from liftgate.decision import Policy
 from liftgate.errors import StorageError
+from liftgate.evaluation.evidence import Evidence
 from liftgate.evaluation.steps import StepPolicies
 from liftgate.experiment.store import load_experiment
 from liftgate.monitoring.reference import build_reference
 from liftgate.project import Project
+from liftgate.promotion.recipe import Recipe
 from liftgate.report.plots import write_plots
 from liftgate.stages.challenge import find
 from liftgate.stages.prepare import resolved_config
@@ -20,27 +22,31 @@ from liftgate.storage import write_json
 
 
 def evaluate(project: Project) -> None:
-    config, folder = resolved_config(project), project.candidate
+    config = resolved_config(project)
     recipe, experiment = recipe_of(project, config), load_experiment(project.cells / "log")
     with connect(config.compute.dask) as workers:
         trained, earlier = Policy.load(project.trained), _latest_steps(project)
         evidence = recipe.evidence(experiment, trained, earlier, workers)
+        _write_candidate(project, recipe, evidence)
+        # The gate needs the same rewards and scores, so it is put now, while they are in memory.
+        find(project, config, evidence)
+
+
+def _write_candidate(project: Project, recipe: Recipe, evidence: Evidence) -> None:
     record, figures = recipe.record(evidence), recipe.figures(evidence)
-    reading = Reading.load(project.cells)
+    reading, folder = Reading.load(project.cells), project.candidate
     shutil.rmtree(folder, ignore_errors=True)
     evidence.candidate.policy.save(folder / "policy")
     evidence.all_steps.policies.save(folder / "steps")
-    build_reference(trained, evidence.rewards.experiment).save(folder / "reference")
+    build_reference(evidence.trained, evidence.rewards.experiment).save(folder / "reference")
     if reading.added:
         shutil.copytree(project.cells / "seen", folder / "seen")
-    write_json(
-        folder / "record.json", record | {"seen": reading.added, "read_with": reading.digests}
-    )
+    thinning = evidence.experiment.audit.thinning
+    how_read = {"seen": reading.added, "read_with": reading.digests, "thinning": thinning}
+    write_json(folder / "record.json", record | how_read)
     write_json(folder / "figures.json", figures)
     write_json(project.reports / "metrics.json", record["metrics"])
     write_plots(project.reports / "plots", figures)
-    # The gate needs the same rewards and scores, so it is put now, while they are in memory.
-    find(project, config, evidence)
 
 
 def _latest_steps(project: Project) -> StepPolicies | None:

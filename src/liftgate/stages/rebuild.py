@@ -1,6 +1,7 @@
 """Train a registered version again from its lineage."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from liftgate.cluster import connect
 from liftgate.config import Config, load_config
@@ -32,10 +33,18 @@ def rebuild(project: Project, version: Version, target: Path) -> None:
                 "whose versions are gone or damaged, so it cannot be rebuilt."
             )
         seen = load_records(records, version.record.get("read_with", ()))
-        with Archive(project, default_remote(project)).input_of(version) as folder:
-            snapshot = Snapshot.open(folder)
+        with (
+            Archive(project, default_remote(project)).input_of(version) as folder,
+            TemporaryDirectory(prefix="rebuild-", dir=project.local) as overflow,
+        ):
             experiment = read_snapshot(
-                snapshot, config.data, workers=workers, carried=config.carried, seen=seen
+                Snapshot.open(folder),
+                config.data,
+                workers=workers,
+                carried=config.carried,
+                seen=seen,
+                overflow=Path(overflow),
+                thinning=version.record.get("thinning", 1),
             )
             policy = fit_policy(training_rows(experiment), config.train, config.policy, workers)
     (policy.single_arm() if version.record["fell_back"] else policy).save(target)

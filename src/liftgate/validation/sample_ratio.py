@@ -16,7 +16,7 @@ def sample_ratio(units: Units, tests: list[BalanceTest]) -> Criterion:
     settings = units.experiment.settings
     declared = ~units.observed & ~np.isnan(units.probabilities).any(axis=1)
     figures = _each_block(units, declared)
-    if declared.sum() > 1:
+    if declared.sum() > 1 or (declared.any() and units.experiment.audit.arms_on_disk):
         figures += _all_blocks(units.independent, declared)
     figures += smallest(figure for test in tests for figure in test.weight_totals())
     tested = bool(figures)
@@ -65,12 +65,15 @@ def _each_block(units: Units, declared: Flags) -> list[Figure]:
 
 
 def _all_blocks(units: Units, declared: Flags) -> list[Figure]:
-    """A small loss in every stratum shows only in their sum."""
+    """A small loss in every stratum shows only in their sum, which counts the rows on disk too."""
     shares = units.probabilities[declared]
     by_block = units.sizes[declared] * (shares > 0)
     people, sizes = by_block.sum(axis=1), by_block.sum(axis=0)
-    expected = people @ shares
-    p_values = tail(sizes - expected, people @ (shares * (1 - shares)))
+    sums = np.array([sizes, people @ shares, people @ (shares * (1 - shares))])
+    if units.unit is None and (on_disk := units.experiment.audit.arms_on_disk):
+        sums += on_disk
+    sizes, expected, variance = sums
+    p_values = tail(sizes - expected, variance)
     return [Figure(min(p_values.min() * len(sizes), 1.0), _complaint(units, sizes, expected, ""))]
 
 

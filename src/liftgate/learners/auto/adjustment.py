@@ -106,7 +106,7 @@ class Adjustment:
         if not len(block.cells):
             return None
         block = part.of(without_outliers(block))
-        codes = np.asfortranarray(predict_rows(bins, block.cells.features))
+        codes = predict_rows(bins, block.cells.features)
         predicted = predict_rows(self.baseline, codes)[:, 0]
         left = (block.cells.mean - self.origin) / self.scale - predicted
         residuals = self.levels.residuals(block, left, self.scale)

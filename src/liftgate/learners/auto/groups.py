@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from liftgate.arrays import Floats, Integers, sum_by
 from liftgate.binning import even_quantiles, quantile_edges
 from liftgate.experiment import Experiment
-from liftgate.groups import blocks
+from liftgate.groups import by_blocks
 from liftgate.learners.auto import budgets
 from liftgate.learners.bases.task import regroup
 from liftgate.models import Predictor
@@ -81,7 +81,7 @@ class Groups:
 
 
 def predict_rows(predictor: Predictor, rows: NDArray[Any]) -> Floats:
-    return np.concatenate([predictor.predict(rows[block]) for block in blocks(len(rows))])
+    return by_blocks(lambda block: predictor.predict(rows[block]), len(rows))
 
 
 def pool(experiment: Experiment) -> tuple[Groups, Bins]:
@@ -95,9 +95,9 @@ def pool(experiment: Experiment) -> tuple[Groups, Bins]:
     some = slice(budgets.QUANTILE_GROUPS)
     sampled, categorical = cells.features[example[some]], tuple(experiment.schema.categorical)
     bins = _fit_bins(sampled, people[some], categorical)
-    codes = np.empty((len(example), sampled.shape[1]), dtype=np.uint8, order="F")
-    for block in blocks(len(example)):
-        codes[block] = bins.predict(cells.features.take(example[block], axis=0))
+    codes = by_blocks(
+        lambda block: bins.predict(cells.features.take(example[block], axis=0)), len(example)
+    )
     values = np.array([_values(*columns) for columns in zip(sampled.T, codes[some].T, strict=True)])
     return Groups(codes, values, categorical, people, fold, of_cell), bins
 
@@ -114,7 +114,7 @@ def _fit_bins(features: NDArray[Any], people: Floats, categorical: tuple[int, ..
             edges = _edges(column[known], people[known])
         table[place, : len(edges)] = edges
         is_complete = place not in categorical and known.all()
-        missing.append(int(code_numbers(np.median(column), edges)) if is_complete else 0)
+        missing.append(int(code_numbers(np.median(column)[None], edges)[0]) if is_complete else 0)
     return Bins(table, categorical, tuple(missing))
 
 

@@ -1,22 +1,18 @@
 """An experiment as a sample that members can hold, and blocks of all the other rows."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 
 from liftgate.arrays import Floats, Integers, mix, sum_by, uniform
-from liftgate.cluster import Threads
 from liftgate.experiment import Experiment
+from liftgate.experiment.shards import BLOCK_THREADS, map_shards
 from liftgate.groups import blocks
 from liftgate.learners.auto import budgets
 from liftgate.learners.auto.groups import FOLDS
 from liftgate.progress import track
-from liftgate.workers import THIS_PROCESS, Result, Workers, usable_cores
-
-# Each holds a block.
-_MOST_THREADS = 4
+from liftgate.workers import Result, Workers
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,24 +43,10 @@ class Sampled:
         is_drawn = uniform(mix(key)) < chance
         drawn, others = np.flatnonzero(is_drawn), np.flatnonzero(~is_drawn)
         parts = [others[block] for block in blocks(len(others), budgets.BLOCK_CELLS)]
-        return cls(whole, _part(whole, drawn), on_disk / chance[drawn], parts)
+        return cls(whole, whole.among(drawn), on_disk / chance[drawn], parts)
 
     def map(self, function: Callable[[Experiment], Result], workers: Workers) -> Iterator[Result]:
         """Its result for each block outside the sample. Workers read those on disk themselves."""
-        threads = Threads(min(usable_cores(), _MOST_THREADS))
-        held = threads.map(lambda places: function(_part(self.whole, places)), self.blocks)
+        held = BLOCK_THREADS.map(lambda places: function(self.whole.among(places)), self.blocks)
         yield from track(held, "Blocks in memory", len(self.blocks))
-        if shards := self.whole.rest:
-            readers = threads if workers is THIS_PROCESS else workers
-            loaders = (shard.load for shard in shards)
-            read = readers.map(partial(_of_loaded, function), loaders)
-            yield from track(read, "Blocks on disk", len(shards))
-
-
-def _part(whole: Experiment, places: Integers) -> Experiment:
-    """Unlike `where`, this keeps the whole experiment's observed shares."""
-    return replace(whole, cells=whole.cells.take(places), rest=())
-
-
-def _of_loaded(function: Callable[[Experiment], Result], load: Callable[[], Experiment]) -> Result:
-    return function(load())
+        yield from map_shards(function, self.whole.rest, workers)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from liftgate.arrays import Floats, Integers, sum_by
-from liftgate.groups import blocks
+from liftgate.groups import map_blocks
 from liftgate.learners.auto import budgets
 from liftgate.learners.auto.problem import Fit, Problem
 from liftgate.learners.auto.shrinkage import Equations, Evidence, MainEffects, Prior, solve
@@ -148,15 +148,16 @@ def _gram(problem: Problem, columns: Integers) -> Floats:
     singles = columns[columns < len(terms.term)]
     pairs = problem.layout.products[columns[len(singles) :] - len(terms.term)]
     paired, sides = np.unique(pairs, return_inverse=True)
-    gram = np.zeros((len(columns) + 1,) * 2)
-    for block in blocks(len(rows), 4096):
+
+    def of_block(block: slice) -> Floats:
         codes = rows[block]
         values = terms.look_up(paired, codes)
         products = values[sides[:, 0]] * values[sides[:, 1]]
         design = np.concatenate([np.ones((1, len(codes))), terms.look_up(singles, codes), products])
         design *= np.sqrt(weight[block])
-        gram += design @ design.T
-    return gram
+        return design @ design.T
+
+    return sum(map_blocks(of_block, len(rows), 4096), np.zeros((len(columns) + 1,) * 2))
 
 
 def _as_tables(layout: Layout, columns: Integers, slopes: Floats, offset: Floats) -> Tables:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from liftgate.arrays import Floats, Integers, sum_by
-from liftgate.groups import blocks
+from liftgate.groups import blocks, map_blocks
 from liftgate.learners.auto import budgets
 from liftgate.learners.auto.groups import Groups, Target
 from liftgate.learners.auto.terms import Terms
@@ -104,18 +104,26 @@ class Layout:
     def add_up(self, codes: Codes, target: Target, people: float) -> Sums:
         features, quantities = np.arange(codes.shape[1]), 2 + target.total.shape[1]
         paired, sides = np.unique(self.products, return_inverse=True)
-        tables = np.zeros(((len(features) + len(self.pairs)) * CODES, quantities))
-        products = np.zeros((quantities + 1, len(paired), len(paired)))
-        for block in blocks(len(codes), max(_BLOCK_ENTRIES * CODES // len(tables), 1024)):
+
+        def of_block(block: slice) -> tuple[Floats, Floats]:
             summed = np.column_stack(
                 [target.weight[block], target.squares[block], target.total[block]]
             )
-            tables += self.membership(codes[block], features).T @ summed
             values = self.terms.look_up(paired, codes[block])
             squared = values**2
-            for place, quantity in enumerate([*summed.T, summed[:, 0]]):
-                columns = squared if place < 2 else values
-                products[place] += (columns * quantity) @ columns.T
+            products = [
+                ((columns := squared if place < 2 else values) * quantity) @ columns.T
+                for place, quantity in enumerate([*summed.T, summed[:, 0]])
+            ]
+            return self.membership(codes[block], features).T @ summed, np.array(products)
+
+        width = len(features) + len(self.pairs)
+        tables = np.zeros((width * CODES, quantities))
+        products = np.zeros((quantities + 1, len(paired), len(paired)))
+        size = int(np.clip(_BLOCK_ENTRIES // width, 1024, 8192))
+        for more_tables, more_products in map_blocks(of_block, len(codes), size):
+            tables += more_tables
+            products += more_products
         by_product = products[:, sides[:, 0], sides[:, 1]].T
         tables = tables.reshape(-1, CODES, quantities)
         return Sums(tables, by_product[:, :-1], by_product[:, -1], people)
