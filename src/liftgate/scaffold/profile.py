@@ -117,7 +117,7 @@ def _described(feature: Feature, columns: list[Column]) -> ColumnProfile:
         distinct, uses, words = distinct.filter(~blank), uses[~blank], words.filter(~blank)
     commonest = distinct.take(np.argsort(-uses, kind="stable")[: _MOST_CODES + 1]).to_pylist()
     # Of labels, only the words that programs write are missing; "none" may be an arm.
-    markers = NULL_WORDS if feature.kind == "category" else MARKERS
+    markers: tuple[str, ...] = NULL_WORDS if feature.kind == "category" else MARKERS
     if feature.kind == "category" and are_country_codes(distinct):
         markers = ()
     found = ColumnProfile(
