@@ -1,10 +1,9 @@
 """`liftgate.plan` against the textbook's sizes, and against the gate itself."""
 
-from statistics import NormalDist
-
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import brentq
 
 import liftgate
 from benchmarks import gate, planning
@@ -32,12 +31,22 @@ def plan(rates, gain, **keys):
 
 
 def textbook(found, rates, weights, arms):
-    """The size of a z-test of this sum of rates, at the gate's level."""
-    error = arm_error(0.95, arms, 1, found.rival == "control for all")
+    """The size of a z-test of this sum of rates. It passes at the arm's own error, or else
+    together with the policy's test on half the rows, at the errors of both."""
     unit = Contrast(0.0, 1.0, 1.0)
-    errors = errors_needed([Term(1.0, unit, unit)], error) + NormalDist().inv_cdf(found.power)
+    error = arm_error(0.95, arms, 1, found.rival == "control for all")
+    alone, together = (
+        errors_needed([Term(1.0, unit, unit)], each)
+        for each in (error, error + arm_error(0.95, 1, 1, False))
+    )
+    one, other = np.random.default_rng(0).normal(size=(2, 200_000))
+
+    def shortfall(errors):
+        arm, policy = errors + one, (errors + one + other) * 0.5**0.5
+        return found.power - np.mean((arm > alone) | (np.minimum(arm, policy) > together))
+
     variance = sum(w * rates[a] * (1 - rates[a]) / found.shares[a] for a, w in weights.items())
-    return errors**2 * variance / found.gain**2
+    return brentq(shortfall, 0, 9, xtol=1e-3) ** 2 * variance / found.gain**2
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,11 @@
 """How many people the next test needs for the gate to prove a given gain."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
-from math import ceil, floor, inf, log10
-from statistics import NormalDist
+from math import ceil, floor, inf, log10, sqrt
+from statistics import NormalDist, fmean
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,11 @@ from liftgate.errors import NotEstimableError, SettingsError
 from liftgate.experiment import Experiment
 from liftgate.experiment.experiment import require_experiment
 from liftgate.learners.settings import TrainSettings
-from liftgate.promotion.claims import Claim
+from liftgate.promotion.claims import Claim, step_up
 from liftgate.promotion.gate import ARMS, Standing, arm_error
 from liftgate.promotion.learning import Memory, Result, recipe_from
-from liftgate.promotion.prospects import Contest
+from liftgate.promotion.pairing import Contest
+from liftgate.promotion.prospects import Outlook, Prospect
 from liftgate.promotion.recipe import Recipe
 from liftgate.promotion.rivals import choose_rival
 from liftgate.promotion.sequence import Series, Term
@@ -29,8 +30,9 @@ from liftgate.settings import Name, Settings
 
 _FEWEST_PEOPLE, _MOST_PEOPLE = 100, 10**10
 _FEWEST_RESPONDERS_PER_ARM = 10
-# Equally likely values of a standard normal variable, in order.
-_DRAWS = [NormalDist().inv_cdf((place + 0.5) / 50) for place in range(50)]
+# The trained policy is taken to give the arm on this share of the test's rows. Its first step only
+# trains, and the next may still choose wrongly.
+_LEARNED = 0.5
 
 
 class Goal(Settings):
@@ -119,43 +121,35 @@ def plan_test(
     # Only fixed arms are planned for, and this method fits them at next to no cost.
     fixed = replace(recipe, train=TrainSettings(method="best_arm"))
     evidence, arms = fixed.evidence(experiment, fixed.fit(experiment)), experiment.arms
-    first_read = np.take(standing.first_read, evidence.rewards.experiment.arrival, mode="clip")
+    arrivals, slices = evidence.blocks.shape
+    first_read = np.take(standing.first_read, np.arange(arrivals), mode="clip").repeat(slices)
     rival = choose_rival(evidence, champion, settings.incumbent, first_read)
-    contest = Contest.of(evidence, rival, rival.fair_by_steps)
-    arm = contest.likeliest_arm() if goal.arm is None else find_label(goal.arm, arms, "arm")
-    prospect, shares = contest.prospect(arm, goal.gain), contest.test_shares
-    responders = _FEWEST_RESPONDERS_PER_ARM * contest.rewards.noise.rarity
+    outlook = Outlook.of(evidence.lot, rival)
+    arm = outlook.likeliest_arm() if goal.arm is None else find_label(goal.arm, arms, "arm")
+    shares, alone = outlook.test_shares, champion is None and settings.incumbent is None
+    responders = _FEWEST_RESPONDERS_PER_ARM * outlook.rewards.noise.rarity
     fewest = max(_FEWEST_PEOPLE, responders / shares[shares > 0].min())
-    alone, judged = champion is None and settings.incumbent is None, recipe.data.holdout or 1
-
-    def people_needed(series: Series, uncounted: list[Term]) -> int:
-        earlier = series.terms(arms[arm])
-        error = arm_error(settings.confidence, len(arms), series.number, alone)
-
-        def claim(people: float, luck: float, imbalance: float) -> Claim:
-            look = Term.total([*uncounted, prospect.term(people * judged, luck, imbalance)])
-            return Claim([*earlier, look], None, error, settings.margin)
-
-        def suffices(people: float) -> bool:
-            return _chance_of_passing(partial(claim, people)) >= goal.power
-
-        if not suffices(_MOST_PEOPLE):
-            raise NotEstimableError(
-                f"No test can show a gain of {goal.gain:g} per person: it would take more than "
-                f"{_MOST_PEOPLE:,} people. Plan for a larger gain, or choose a steadier outcome."
-            )
-        if suffices(fewest):
-            return _rounded_up(fewest)
-        digits = _least(lambda x: suffices(10**x), log10(fewest), log10(_MOST_PEOPLE), 1e-3)
-        return _rounded_up(10**digits)
-
-    series = Series.resumed(ARMS, recipe.series_key(arms, trained=False), standing.looks)
-    # Once a run has been made, the test is taken to join this log, whose other rows count too.
-    uncounted = rival.fair & (first_read > series.counted_through)
-    joins = bool(champion or standing.looks) and uncounted.any()
-    people = people_needed(
-        series, [Contest.of(evidence, rival, uncounted).term(arm)] if joins else []
+    first = _NextLook(
+        outlook.prospect(arm, goal.gain),
+        recipe.data.holdout or 1.0,
+        settings.margin,
+        arm_error(settings.confidence, len(arms), 1, alone),
+        # The trained policy's claim has as much error as all arms together.
+        policy_error=arm_error(settings.confidence, 1, 1, False),
     )
+    people = people_if_first = first.people_needed(goal, fewest)
+    if champion or standing.looks:
+        # The test is taken to join this log, whose rows count too if no look has counted them.
+        series = Series.resumed(ARMS, recipe.series_key(arms, trained=False), standing.looks)
+        uncounted = rival.fair & (first_read > series.counted_through)
+        (pairing,) = Contest(rival, uncounted, [arms[arm]], uncounted).of_arms(evidence.lot)
+        people = replace(
+            first,
+            error=arm_error(settings.confidence, len(arms), series.number, alone),
+            policy_error=None if standing.looks else first.policy_error,
+            earlier=series.terms(arms[arm]),
+            uncounted=[pairing.term] if pairing else [],
+        ).people_needed(goal, fewest)
     return Plan(
         people,
         {each: share for each, share in zip(arms, shares.tolist(), strict=True) if share},
@@ -163,27 +157,67 @@ def plan_test(
         rival.name,
         goal.gain,
         goal.power,
-        people_needed(Series(series.key, 1), []),
+        people_if_first,
         people == _rounded_up(fewest),
     )
 
 
-def _chance_of_passing(claim: Callable[[float, float], Claim]) -> float:
-    """`claim` takes two independent normal errors: the gain's, and the baselines' difference."""
+@dataclass(frozen=True)
+class _NextLook:
+    """The gate's own claims, on terms that are yet to be drawn. Three independent normal errors
+    decide: the arm's `luck`, the baselines' `imbalance`, and the policy's `own_luck`."""
 
-    def passes(luck: float, imbalance: float) -> bool:
-        seen = claim(luck, imbalance)
-        if not seen.is_proven:
+    prospect: Prospect
+    # The share of the people who are evidence.
+    judged: float
+    margin: float
+    error: float
+    # At a first look the trained policy's claim lends the arm its error, if both then pass.
+    policy_error: float | None
+    earlier: Sequence[Term] = ()
+    uncounted: Sequence[Term] = ()
+
+    def people_needed(self, goal: Goal, fewest: float) -> int:
+        def suffices(digits: float) -> bool:
+            return self._chance(self.judged * 10**digits) >= goal.power
+
+        low, high = log10(fewest), log10(_MOST_PEOPLE)
+        if not suffices(high):
+            raise NotEstimableError(
+                f"No test can show a gain of {goal.gain:g} per person: it would take more than "
+                f"{_MOST_PEOPLE:,} people. Plan for a larger gain, or choose a steadier outcome."
+            )
+        return _rounded_up(fewest if suffices(low) else 10 ** _least(suffices, low, high, 1e-3))
+
+    def _chance(self, people: float) -> float:
+        def given(imbalance: float, own_luck: float) -> float:
+            passes = partial(self._passes, people, imbalance, own_luck)
+            return NormalDist().cdf(-_least(passes, -6, 6, 2e-3))
+
+        # The baselines matter only where they come out against the arm.
+        draws = _draws(50)
+        adverse = [*takewhile(lambda draw: self._claim(people, draw).rests_on_adjustment, draws)]
+        usual = fmean(given(draws[-1], own) for own in _draws(9 if self.policy_error else 1))
+        return usual + sum(given(draw, 0.0) - usual for draw in adverse) / len(draws)
+
+    def _claim(self, people: float, imbalance: float, luck: float = 0.0) -> Claim:
+        look = Term.total([*self.uncounted, self.prospect.term(people, luck, imbalance)])
+        return Claim([*self.earlier, look], None, self.error, self.margin)
+
+    def _passes(self, people: float, imbalance: float, own_luck: float, luck: float) -> bool:
+        claim = self._claim(people, imbalance, luck)
+        if self.policy_error and not claim.is_proven:
+            policy_luck = sqrt(_LEARNED) * luck + sqrt(1 - _LEARNED) * own_luck
+            term = self.prospect.term(_LEARNED * people, policy_luck, 0.0)
+            claim, _ = step_up([claim, Claim([term], None, self.policy_error, self.margin)])
+        if not claim.is_proven:
             return False
-        return not (seen.rests_on_adjustment and any(seen.objections(None, adjusted=True)))
+        return not (claim.rests_on_adjustment and any(claim.objections(None, adjusted=True)))
 
-    def chance(imbalance: float) -> float:
-        return NormalDist().cdf(-_least(lambda luck: passes(luck, imbalance), -6, 6, 2e-3))
 
-    # The baselines matter only where they come out against the arm.
-    adverse = list(takewhile(lambda draw: claim(0.0, draw).rests_on_adjustment, _DRAWS))
-    others = len(_DRAWS) - len(adverse)
-    return (sum(map(chance, adverse)) + others * chance(_DRAWS[-1])) / len(_DRAWS)
+def _draws(count: int) -> list[float]:
+    """Equally likely values of a standard normal variable, in order."""
+    return [NormalDist().inv_cdf((place + 0.5) / count) for place in range(count)]
 
 
 def _least(holds: Callable[[float], bool], low: float, high: float, tolerance: float) -> float:

@@ -6,15 +6,13 @@ from math import hypot, sqrt
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats, sum_by
+from liftgate.arrays import Floats
 from liftgate.decision import Allocation, Economics, Prices
 from liftgate.errors import SettingsError
 from liftgate.estimation.contrast import Contrast
-from liftgate.estimation.precision import wave_precision
 from liftgate.estimation.rewards import Rewards
-from liftgate.evaluation.evidence import Evidence
+from liftgate.evaluation.lots import Lot
 from liftgate.experiment import Experiment
-from liftgate.promotion.claims import Pairing
 from liftgate.promotion.rivals import Rival
 from liftgate.promotion.sequence import Term
 
@@ -30,7 +28,7 @@ class Prospect:
     gain: Contrast
     # The standard error of what the arms' baselines differ by, which adjusting takes out.
     imbalance: float
-    # As `wave_precision` gives it.
+    # One person's weight in a term.
     precision: float
 
     def term(self, people: float, luck: float, imbalance: float) -> Term:
@@ -56,7 +54,7 @@ class Prospect:
 
 
 @dataclass(frozen=True, eq=False)
-class Contest:
+class Outlook:
     """Each fixed arm against the rival, on the people of the log. Tables are cells × arms."""
 
     rewards: Rewards
@@ -64,13 +62,14 @@ class Contest:
     rival: Allocation
 
     @classmethod
-    def of(cls, evidence: Evidence, rival: Rival, cells: Flags) -> "Contest":
+    def of(cls, lot: Lot, rival: Rival) -> "Outlook":
         """On cells that are fair to the rival. Among its training rows a champion has picked the
         lucky ones, which overstates both its gain and the noise, so those are a last resort."""
-        rewards, economics = evidence.rewards, evidence.trained.economics
-        if not cells.any():
+        rewards, economics = lot.rewards, lot.trained.economics
+        if not (cells := rival.fair_by_steps.take(lot.block)).any():
             return cls(rewards, economics, rival.allocator(rewards.experiment))
-        return cls(rewards.where(cells), economics, rival.allocate(rewards, cells))
+        fair = rewards.where(cells)
+        return cls(fair, economics, rival.allocate(fair, lot.block[cells]))
 
     @property
     def experiment(self) -> Experiment:
@@ -125,12 +124,6 @@ class Contest:
         roots: Floats = np.sqrt((parts / parts.sum(axis=1, keepdims=True)).sum(axis=0))
         return roots / float(roots.sum())
 
-    def term(self, arm: int) -> Term:
-        """What these rows themselves say of `arm`."""
-        emphasis = wave_precision(self.experiment)
-        contender = self._allocation(arm)
-        return Pairing(self.rewards, self.economics, contender, self.rival, emphasis).term
-
     @cached_property
     def _chances(self) -> Floats:
         """Of each arm in the test. It has one row, unless some people may not get some arms."""
@@ -169,7 +162,8 @@ class Contest:
         expected = worth @ rewards.arm_offsets + worth.sum(axis=1) * rewards.baseline - cost
         expected += worth[:, arm] * newly * shift
         variance += self._mean((expected - self._mean(expected)) ** 2)
-        imbalance = self._baseline_variance * (self._mean(worth) ** 2 @ self._mean(inverse))
+        spread = self._mean((rewards.baseline - rewards.centres.take(cells.stratum)) ** 2)
+        imbalance = spread * (self._mean(worth) ** 2 @ self._mean(inverse))
 
         own = (worth * taken).sum(axis=1)
         alone = own**2 * variation
@@ -199,11 +193,3 @@ class Contest:
             )
         skew[arm] = 1 - 2 * rate
         return shift * (skew[arm] + shift), skew
-
-    @property
-    def _baseline_variance(self) -> float:
-        """Within strata."""
-        cells, baseline = self.experiment.cells, self.rewards.baseline
-        people = np.maximum(sum_by(cells.stratum, cells.count), 1)
-        centres = sum_by(cells.stratum, cells.count * baseline) / people
-        return float(self._mean((baseline - centres[cells.stratum]) ** 2))
