@@ -56,7 +56,7 @@ class Case:
             }
         )
 
-    def promotions(self, replicates, seed=0):
+    def promotions(self, replicates, seed=1):
         """The median size of a test, and the share that are promoted."""
         random = np.random.default_rng(seed)
         plans = [self._tests(random) for _ in range(max(replicates // TESTS_PER_PLAN, 1))]
