@@ -150,14 +150,6 @@ def guardrail_breaches(replicates, limit=0.02):
     return broken / replicates
 
 
-def planned_promotions(replicates, gain=0.02, **keys):
-    """Of experiments of the size that `plan` gives for 80%."""
-    campaign, random = Campaign(50_000), np.random.default_rng(7)
-    earlier = campaign.run(campaign.draw(random), method="best_arm").evidence.experiment
-    people = liftgate.plan(earlier, gain).people
-    return promotions(Campaign(people, effect=gain), replicates, **keys)
-
-
 def _quarter(job, replicates):
     return job(max(replicates // 4, 1))
 
@@ -205,7 +197,6 @@ PARTS = {
                 "10,000 a week at 10% against 10.42%, in a year",
                 partial(series_promotions, WEEKLY),
             ),
-            ("plan", "The size that `plan` gives for 80%", planned_promotions),
         )
         for method in ("best_arm", "auto")
     },

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from liftgate.arrays import Floats, Integers
+from liftgate.arrays import Flags, Floats, Integers
 from liftgate.workers import usable_cores
 
 if TYPE_CHECKING:
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 # Rounds without a better held-out loss, after which boosting stops.
 _PATIENCE = 5
 _SAMPLING = ("bagging_fraction", "feature_fraction", "feature_fraction_bynode")
+# Some rows' places, and those rows as LightGBM holds them.
+_Subset = tuple[Integers, "lightgbm.Dataset"]
 
 
 def threads_for(rows: int) -> int:
@@ -46,6 +48,9 @@ class TreeGrower:
     categorical: Sequence[int]
     # LightGBM's, over the defaults below.
     settings: dict[str, Any]
+    _known_splits: dict[bytes, list[tuple[_Subset, _Subset]]] = field(
+        default_factory=dict, init=False
+    )
 
     def grow(self, label: Floats, rounds: int) -> "lightgbm.Booster":
         booster = self._booster(self._binned, label)
@@ -62,12 +67,11 @@ class TreeGrower:
         `fold` counts from 0. Each is predicted at the round that suits the other folds best, since
         its own best round would flatter the model.
         """
-        held_out = [np.flatnonzero(fold == number) for number in range(fold.max() + 1)]
-        boosters = []
-        for number, rows in enumerate(held_out):
-            others = np.flatnonzero(fold != number)
-            boosters.append(self._booster(self._subset(others), label[others]))
-            boosters[-1].add_valid(self._subset(rows).set_label(label[rows]), "held out")
+        held_out, boosters = [], []
+        for (others, training), (rows, testing) in self._splits(fold):
+            held_out.append(rows)
+            boosters.append(self._booster(training, label[others]))
+            boosters[-1].add_valid(testing.set_label(label[rows]), "held out")
         people = np.array([self.weight[rows].sum() for rows in held_out])
         losses = np.array([self.weight[rows] @ label[rows] ** 2 for rows in held_out])
         lowest, lowest_of_others = losses.sum(), losses.sum() - losses
@@ -92,8 +96,15 @@ class TreeGrower:
 
         return lightgbm.Booster(self._settings, rows.set_label(label))
 
-    def _subset(self, rows: Integers) -> "lightgbm.Dataset":
-        return self._binned.subset(rows.tolist()).construct()
+    def _splits(self, fold: Integers) -> list[tuple[_Subset, _Subset]]:
+        if (key := fold.tobytes()) not in self._known_splits:
+            inside = (fold == number for number in range(fold.max() + 1))
+            self._known_splits[key] = [(self._subset(~own), self._subset(own)) for own in inside]
+        return self._known_splits[key]
+
+    def _subset(self, keep: Flags) -> _Subset:
+        rows = np.flatnonzero(keep)
+        return rows, self._binned.subset(rows.tolist()).construct()
 
     @cached_property
     def _binned(self) -> "lightgbm.Dataset":

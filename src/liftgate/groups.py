@@ -48,6 +48,21 @@ def by_blocks(
     return whole
 
 
+def take_rows(array: NDArray[Any], places: Integers) -> NDArray[Any]:
+    """`take`, on all cores."""
+    array, taken = (
+        np.ascontiguousarray(array),
+        np.empty((len(places), *array.shape[1:]), array.dtype),
+    )
+
+    def fill(block: slice) -> None:
+        # Any mode but the default writes without a buffer.
+        array.take(places[block], axis=0, out=taken[block], mode="wrap")
+
+    list(map_blocks(fill, len(places), 4 * _BLOCK))
+    return taken
+
+
 def members(group: Integers, groups: int) -> Integers:
     """The last row of each group, or 0 for an empty one."""
     member = np.zeros(groups, dtype=np.intp)
@@ -73,7 +88,7 @@ def sorted_runs(hashes: Hashes) -> tuple[Integers, Flags]:
     packed.sort()
     packed &= low
     order = packed.view(np.int64)
-    ordered = hashes.take(order)
+    ordered = take_rows(hashes, order)
     if (ordered[1:] < ordered[:-1]).any():
         # A few differ in those bits alone. A stable sort is quick on what is nearly in order.
         again = ordered.argsort(kind="stable")

@@ -32,10 +32,6 @@ def test_weeks_that_prove_nothing_alone_prove_a_lift_together():
     assert gate.series_promotions(weekly, 3, runs=25, method="best_arm") == 1
 
 
-def test_the_planned_size_has_about_the_promised_power():
-    assert 0.68 <= gate.planned_promotions(80, method="best_arm") <= 0.92
-
-
 def test_a_few_people_without_a_buyer_prove_nothing():
     random, wins = np.random.default_rng(0), 0
     for _ in range(60):

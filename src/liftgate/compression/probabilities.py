@@ -10,6 +10,7 @@ from liftgate.arrays import Flags, Floats, Integers
 from liftgate.schema.column import Column
 from liftgate.schema.labels import label_key
 from liftgate.schema.rows import Rows, column_key
+from liftgate.schema.scored import logs_taken_arm
 from liftgate.schema.settings import ASSIGNED_ARM, POLICY_VERSION, PROPENSITY, DataSettings
 from liftgate.schema.spelling import Spelling
 
@@ -48,7 +49,7 @@ def logged_keys(
         chances, complete = _chances(rows, data, arm, labels)
         keys.update({CHANCE + name: chance for name, chance in chances.items()})
         source[complete] = Source.EVERY_ARM
-        if not complete.all() and _logs_taken_arm(rows):
+        if not complete.all() and logs_taken_arm(rows):
             column = rows.column(PROPENSITY, "", Spelling(data.missing))
     if column is not None:
         rest = source == Source.UNLOGGED
@@ -69,12 +70,6 @@ def is_certain(logged: dict[str, NDArray[Any]]) -> Flags:
         if name != SOURCE:
             certain |= chance > 1 - 1e-6
     return certain
-
-
-def _logs_taken_arm(rows: Rows) -> bool:
-    """Scoring writes `propensity` after the version. One before it came with the input."""
-    keys = [column_key(name) for name in rows.table.column_names]
-    return PROPENSITY in keys[keys.index(POLICY_VERSION) :]
 
 
 def _chances(

@@ -7,7 +7,7 @@ import numpy as np
 
 from liftgate.arrays import Floats, Hashes, Integers, sum_by
 from liftgate.experiment import Experiment
-from liftgate.groups import blocks, distinct, hash_rows
+from liftgate.groups import distinct, hash_rows, map_blocks
 
 _SKETCHED_ROWS = 64
 _SKETCHED_FEATURES = 4
@@ -70,15 +70,19 @@ def signature_sums(experiment: Experiment, group: Integers, groups: int) -> Floa
         first, _ = distinct(hash_rows([unit[control], place], len(place)))
         alone = cells.independent[control][first]
         place, people = place[first], np.where(alone, people[first], 1.0)
-    features = np.empty(len(cells))
-    for block in blocks(len(cells)):
-        features[block] = np.nansum(cells.features[block], axis=1, dtype=np.float64)
-    content = (cells.count * v for v in (1.0, cells.mean, cells.mean * cells.arm, features))
+
+    def content(block: slice) -> Floats:
+        some, own = cells.take(block), group[block].astype(np.intp)
+        features = some.features.astype(np.float64)
+        features[np.isnan(features)] = 0
+        values = (1.0, some.mean, some.mean * some.arm, np.einsum("cf->c", features))
+        return np.column_stack([sum_by(own, some.count * each, groups) for each in values])
+
     return np.column_stack(
         [
             sum_by(place, people, groups * folds).reshape(groups, folds),
             outcomes.reshape(groups, folds),
-            *(sum_by(group, values, groups) for values in content),
+            sum(map_blocks(content, len(cells)), np.zeros((groups, 4))),
         ]
     )
 

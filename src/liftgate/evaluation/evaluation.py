@@ -1,7 +1,7 @@
 """A trained policy on rows it never saw: its value, and how well its scores rank people."""
 
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -26,10 +26,12 @@ from liftgate.evaluation.spending import (
     spend_marks,
 )
 from liftgate.evaluation.value import Valuation, difference
+from liftgate.experiment.shards import BLOCK_THREADS
 
 _TABLES = ("curves", "deciles", "spend_curve", "segments", "guardrails", "limit_costs")
 # Enough to tell who gets what.
 _DESCRIBED_CELLS = 250_000
+_CELLS_FOR_THREADS = 100_000
 
 
 @dataclass(frozen=True)
@@ -181,7 +183,13 @@ class Evaluation(Valuation):
     def metrics(self) -> dict[str, Any]:
         return super().metrics() | self.ranking_metrics()
 
+    def _work_out(self, *names: str) -> None:
+        """Compute these figures side by side, where that pays."""
+        if len(self.scores) > _CELLS_FOR_THREADS and self._rankings:
+            list(BLOCK_THREADS.map(partial(getattr, self), names))
+
     def ranking_metrics(self) -> dict[str, Any]:
+        self._work_out("heterogeneity_p_value", "auuc", "autoc")
         absent = {arm: {"not_estimable": reason} for arm, reason in self.not_estimable.items()}
         return {
             "auuc": {arm: asdict(estimate) for arm, estimate in self.auuc.items()} | absent,
@@ -191,12 +199,16 @@ class Evaluation(Valuation):
 
     def figures(self) -> dict[str, Any]:
         """Everything that the report draws, as JSON."""
+        self._work_out("segments", "spend_curve", "curves", "deciles", "limit_costs")
         return {
             "outcome": self.policy.outcome,
             "binary": self.rewards.experiment.binary,
             "method": self.policy.method,
             "ranks_only": self.policy.model.ranks_only,
-            "terms": {"policy": self.economics.settings.model_dump(mode="json")},
+            "terms": {
+                "policy": self.economics.settings.model_dump(mode="json"),
+                "value_sign": self.direction,
+            },
             "sequential": self.step is not None,
             "has_costs": has_costs(self.economics),
             "details": self.policy.details,

@@ -19,7 +19,7 @@ from liftgate.experiment.contents import Contents
 from liftgate.experiment.levels import relabel, settle_levels
 from liftgate.experiment.row_sample import RowSample
 from liftgate.experiment.waves import Strata, order_strata, settle_waves
-from liftgate.groups import blocks, hash_rows
+from liftgate.groups import blocks, hash_rows, map_blocks, take_rows
 from liftgate.schema.features import Feature, Schema
 from liftgate.schema.labels import label_key, natural_order
 from liftgate.schema.settings import PROPENSITY, DataSettings
@@ -202,15 +202,19 @@ def cells_of(
     if pooled is None:
         return Cells.of(columns | table.moments.columns())
     for name in columns:
-        columns[name] = columns[name].take(pooled[0], axis=0)
+        columns[name] = take_rows(columns[name], pooled[0])
     return Cells.of(columns | pooled[1].columns())
 
 
 def _matrix(table: CellTable, role: str, schema: Schema) -> Features:
     matrix = np.empty((len(table), len(schema.features)), dtype=np.float32)
     columns = [table.keys.pop(role + name) for name in schema.names]
-    # Blocks so small that the matrix's part stays in the processor's cache while it is filled.
-    for block in blocks(len(table), max(_VALUES_PER_BLOCK // max(len(columns), 1), 1024)):
-        for place, column in enumerate(columns):
-            matrix[block, place] = column[block]
+
+    def fill(rows: slice) -> None:
+        # So few rows that the matrix's part stays in the processor's cache while it is filled.
+        for block in blocks(rows, max(_VALUES_PER_BLOCK // max(len(columns), 1), 1024)):
+            for place, column in enumerate(columns):
+                matrix[block, place] = column[block]
+
+    list(map_blocks(fill, len(table)))
     return matrix

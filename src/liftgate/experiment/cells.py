@@ -9,7 +9,7 @@ from liftgate.arrays import Features, Flags, Floats, Hashes, Integers
 from liftgate.compression.archive import load_arrays, save_arrays
 from liftgate.compression.cell_table import Columns
 from liftgate.compression.moments import Moments
-from liftgate.groups import hash_rows
+from liftgate.groups import hash_rows, take_rows
 
 _MOMENTS = tuple(field.name for field in fields(Moments))
 _KEYS_OF_ZERO = {"stratum": "i4", "design": "i4", "bucket": "i2", "wave": "i2", "arrival": "i2"}
@@ -83,7 +83,7 @@ class Cells:
             return Cells(**{name: column[which] for name, column in self.columns().items()})
         # Positions are found once, and `take` copies whole rows faster than indexing does.
         places = np.flatnonzero(which) if which.dtype == bool else which
-        return Cells(**{name: c.take(places, axis=0) for name, c in self.columns().items()})
+        return Cells(**{name: take_rows(c, places) for name, c in self.columns().items()})
 
     def of_outcome(self, place: int) -> "Cells":
         """These cells with one of the other outcomes as their only one."""

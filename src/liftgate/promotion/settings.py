@@ -16,13 +16,6 @@ class Incumbent(Settings):
     column: Name | None = None
     arm: Name | None = None
 
-    @model_validator(mode="before")
-    @classmethod
-    def _skip_unset(cls, given: object) -> object:
-        if isinstance(given, dict):
-            return {key: value for key, value in given.items() if value is not None}
-        return given
-
     @model_validator(mode="after")
     def _require_one(self) -> Self:
         if (self.column is None) == (self.arm is None):

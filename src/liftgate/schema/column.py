@@ -104,7 +104,7 @@ class Column:
             written = self._without_missing_codes(self._accept(parsed, or_else))
             numbers = written if numbers is None else np.fmax(numbers, written)
         assert numbers is not None
-        if not pa.types.is_integer(self.values.type):
+        if not pa.types.is_integer(self.values.type) and _largest(numbers) > LARGEST_NUMBER:
             self.refuse(
                 np.abs(numbers) > LARGEST_NUMBER,
                 "is infinite or too large. Correct it, or list it in data.missing.",
@@ -197,3 +197,8 @@ def are_country_codes(text: pa.Array) -> bool:
     """Among codes of two capitals, NA is Namibia or North America."""
     codes = pc.unique(text)
     return len(codes) > 1 and bool(matches(codes, "^[A-Z]{2}$").all())
+
+
+def _largest(numbers: Floats) -> float:
+    """In size, without an array as long as `numbers`."""
+    return float(max(np.fmax.reduce(numbers, initial=0), -np.fmin.reduce(numbers, initial=0)))

@@ -47,7 +47,7 @@ def find(
         evidence = recipe.evidence(experiment, steps.steps[-1].policy, steps)
     reading = Reading.load(project.cells)
     try:
-        standing = _standing(registry, history, reading)
+        standing = standing_of(registry, history, reading)
     except StorageError as error:
         finding = Finding("unresolved", f"The champion cannot be read. {error}")
     else:
@@ -66,7 +66,7 @@ def earlier_looks(history: History) -> list[EarlierLook]:
     ]
 
 
-def _standing(registry: Registry, history: History, reading: Reading) -> Standing:
+def standing_of(registry: Registry, history: History, reading: Reading) -> Standing:
     versions = registry.versions()
     champion = None
     if history.champion is not None:

@@ -7,7 +7,7 @@ from liftgate.experiment import read_experiment
 from liftgate.project import Project
 from liftgate.promotion.planning import Goal, Plan, plan_test
 from liftgate.promotion.recipe import Recipe
-from liftgate.stages.challenge import _standing
+from liftgate.stages.challenge import standing_of
 from liftgate.stages.inputs import todays_log
 from liftgate.stages.registry import open_registry
 from liftgate.stages.seen import Reading, index, load_records
@@ -18,7 +18,7 @@ def plan(project: Project, gain: float, power: float = 0.8, arm: str | None = No
     config, registry = load_config(project.params), open_registry(project)
     recipe = Recipe(config.data, config.train, config.policy, config.promote, config.report)
     records = index(registry.versions())
-    standing = _standing(registry, registry.history(), Reading(list(records)))
+    standing = standing_of(registry, registry.history(), Reading(list(records)))
     with todays_log(project, config) as log:
         seen = load_records(records, records)
         read = partial(read_experiment, log, carried=config.carried, seen=seen)

@@ -1,7 +1,7 @@
 """The members, and the order in which they learn how the contrasts between arms vary."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from liftgate.learners.auto.problem import Fit, Problem
 from liftgate.learners.auto.rules import fit_rules
 from liftgate.learners.auto.segments import fit_segments
 from liftgate.learners.auto.smooth import fit_smooth
-from liftgate.learners.auto.trees import fit_trees
+from liftgate.learners.auto.trees import effect_trees, fit_trees
 from liftgate.models import Predictor
 from liftgate.models.linear import logistic
 from liftgate.progress import track
@@ -56,6 +56,7 @@ def fit_members(problem: Problem, sceptical: bool) -> list[Contribution]:
 
     If `sceptical`, there is no such blend.
     """
+    problem = replace(problem, grower=effect_trees(problem))
     found = [] if sceptical else [one for one in _blend(problem) if one.weight >= _LEAST_WEIGHT]
     for one in found:
         problem = problem.after(one.weight * one.predicted)

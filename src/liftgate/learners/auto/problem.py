@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from liftgate.arrays import Floats
+from liftgate.boosting import TreeGrower
 from liftgate.learners.auto.groups import Groups, Target
 from liftgate.learners.auto.shrinkage import MainEffects, Shape
 from liftgate.learners.auto.sums import Layout, Sums
@@ -45,6 +46,8 @@ class Problem:
     main: MainEffects | None = None
     # Groups × outputs: the sum of the members so far.
     fitted: Floats | None = None
+    # Set where several fits of trees would each bin the groups again.
+    grower: TreeGrower | None = None
 
     def after(self, predicted: Floats) -> "Problem":
         fitted = predicted if self.fitted is None else self.fitted + predicted

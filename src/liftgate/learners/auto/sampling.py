@@ -8,7 +8,7 @@ import numpy as np
 from liftgate.arrays import Floats, Integers, mix, sum_by, uniform
 from liftgate.experiment import Experiment
 from liftgate.experiment.shards import BLOCK_THREADS, map_shards
-from liftgate.groups import blocks
+from liftgate.groups import blocks, by_blocks
 from liftgate.learners.auto import budgets
 from liftgate.learners.auto.groups import FOLDS
 from liftgate.progress import track
@@ -34,16 +34,22 @@ class Sampled:
         groups = np.minimum(np.bincount(pattern), FOLDS)
         if groups.sum() <= room:
             return cls(whole, whole, np.full(len(cells), on_disk), [])
-        rate = room / whole.rows
+        # Patterns are in the order of a hash, so the first are a random sample of them.
+        some, rate = slice(budgets.SAMPLED_GROUPS), room / whole.rows
+        room_for_some = room * len(groups[some]) / len(groups)
         for _ in range(8):
-            rate *= room / (groups @ np.minimum(rate * people, 1))
-        chance, key = np.minimum(rate * people, 1)[pattern], pattern.astype(np.uint64)
+            rate *= room_for_some / (groups[some] @ np.minimum(rate * people[some], 1))
+
+        def chance(places: Integers | slice) -> Floats:
+            return np.minimum(rate * people.take(pattern[places]), 1)
+
         # A unit stays whole, so that the sample shows how its rows move together.
+        key = pattern.astype(np.uint64)
         key = key if cells.unit is None else np.where(cells.independent, key, cells.unit)
-        is_drawn = uniform(mix(key)) < chance
+        is_drawn = by_blocks(lambda block: uniform(mix(key[block])) < chance(block), len(cells))
         drawn, others = np.flatnonzero(is_drawn), np.flatnonzero(~is_drawn)
         parts = [others[block] for block in blocks(len(others), budgets.BLOCK_CELLS)]
-        return cls(whole, whole.among(drawn), on_disk / chance[drawn], parts)
+        return cls(whole, whole.among(drawn), on_disk / chance(drawn), parts)
 
     def map(self, function: Callable[[Experiment], Result], workers: Workers) -> Iterator[Result]:
         """Its result for each block outside the sample. Workers read those on disk themselves."""

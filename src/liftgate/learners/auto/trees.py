@@ -44,9 +44,8 @@ def learning_rate(groups: Groups) -> float:
     return float(np.clip(0.15 * (len(groups) / 20_000) ** 0.25, 0.15, 0.4))
 
 
-def fit_trees(problem: Problem, sceptical: bool) -> Fit | None:
-    """Trees learn noise readily, so they are always sceptical."""
-    groups, target = problem.groups, problem.residual.minus(problem.residual.mean)
+def effect_trees(problem: Problem) -> TreeGrower:
+    groups, weight = problem.groups, problem.target.weight
     people = groups.people.sum()
     leaf_people = max(20.0, np.sqrt(people))
     settings = {
@@ -58,8 +57,13 @@ def fit_trees(problem: Problem, sceptical: bool) -> Fit | None:
     }
     if len(groups) > _MANY_GROUPS:
         settings["max_bin"] = CODES - 1
-    weight = target.weight * (people / target.weight.sum())
-    grower, parts, weights = TreeGrower(groups.codes, weight, groups.categorical, settings), [], []
+    return TreeGrower(groups.codes, weight * (people / weight.sum()), groups.categorical, settings)
+
+
+def fit_trees(problem: Problem, sceptical: bool) -> Fit | None:
+    """Trees learn noise readily, so they are always sceptical."""
+    groups, target = problem.groups, problem.residual.minus(problem.residual.mean)
+    grower, parts, weights = problem.grower or effect_trees(problem), [], []
     out_of_fold = np.zeros_like(target.total)
     for output, total in enumerate(target.total.T[: budgets.TREE_CONTRASTS]):
         boosted = Boosted.of(grower, groups, total / target.weight)
