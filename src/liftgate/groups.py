@@ -1,6 +1,7 @@
 """Finding equal rows among parallel arrays."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -109,46 +110,76 @@ def groups_of_runs(order: Integers, begins: Flags) -> tuple[Integers, Integers]:
     return order if begins.all() else order[begins], group
 
 
-def group_rows(
-    columns: Sequence[NDArray[Any]], rows: int, *, gaps: bool = False
-) -> tuple[Integers, int] | None:
-    """The group of each row, which equal rows share, and the number of groups. With `gaps`, some
-    groups may be empty, which saves numbering them afresh.
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """All combinations of some columns' values, each of which has a number: its slot."""
+
+    columns: Sequence[NDArray[Any]]
+    # By the place of each column that holds few whole numbers: those from 0, and a bound on them.
+    digits: dict[int, tuple[Integers, int]]
+    slots: int
+
+    @classmethod
+    def of(cls, columns: Sequence[NDArray[Any]]) -> "Grid":
+        digits, slots = {}, 1
+        for place, column in enumerate(columns):
+            if (coded := _small_codes(column)) and slots * coded[1] < 2**63:
+                digits[place] = coded
+                slots *= coded[1]
+        return cls(columns, digits, slots)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the slots tell all rows apart, and can index an array."""
+        return len(self.digits) == len(self.columns) and self.slots <= _MOST_SLOTS
+
+    def numbers(self, rows: int) -> Integers:
+        number = np.empty(rows, dtype=np.int64)
+        for block in blocks(rows):
+            slot = np.zeros(block.stop - block.start, np.int32 if self.is_small else np.int64)
+            for codes, size in self.digits.values():
+                slot *= size
+                slot += codes[block]
+            number[block] = slot
+        return number
+
+    def values(self, slots: Integers) -> list[NDArray[Any]]:
+        """Each column's value in these slots of a small grid."""
+        found, left = [], slots.astype(np.int32)
+        for place, (codes, size) in reversed(self.digits.items()):
+            column, higher = self.columns[place], left // size
+            lowest = column[:1] - codes[:1] if column.dtype.kind == "f" else 0
+            found.append((left - higher * size + lowest).astype(column.dtype))
+            left = higher
+        return found[::-1]
+
+    def groups(self, rows: int) -> tuple[Integers, int] | None:
+        """As `group_rows`."""
+        if not self.is_small and rows > _PROBED_ROWS:
+            drawn = mix(np.arange(_PROBED_ROWS, dtype=np.uint64)) % np.uint64(rows)
+            sample = np.sort(pd.unique(drawn))
+            hashes = hash_rows([column[sample] for column in self.columns], len(sample))
+            if len(pd.unique(hashes)) > 0.999 * len(sample):
+                return None
+        number = self.numbers(rows)
+        if not self.is_small or self.slots > 16 * rows:
+            others = [c for place, c in enumerate(self.columns) if place not in self.digits]
+            group, found = pd.factorize(hash_rows([number, *others], rows) if others else number)
+            return group, len(found)
+        taken = np.zeros(self.slots, dtype=bool)
+        taken[number] = True
+        rank = np.cumsum(taken, dtype=np.int32)
+        for block in blocks(rows):
+            number[block] = rank.take(number[block]) - 1
+        return number, int(rank[-1])
+
+
+def group_rows(columns: Sequence[NDArray[Any]], rows: int) -> tuple[Integers, int] | None:
+    """The group of each row, which equal rows share, and the number of groups.
 
     None where a sample shows that hardly any two rows are equal, as with continuous features.
     """
-    digits, others, slots = [], [], 1
-    for column in columns:
-        coded = _small_codes(column)
-        if coded is None or slots * coded[1] >= 2**63:
-            others.append(column)
-        elif coded[1] > 1:
-            digits.append(coded)
-            slots *= coded[1]
-    few = not others and slots <= _MOST_SLOTS
-    if not few and rows > _PROBED_ROWS:
-        sample = np.sort(pd.unique(mix(np.arange(_PROBED_ROWS, dtype=np.uint64)) % np.uint64(rows)))
-        hashes = hash_rows([column[sample] for column in columns], len(sample))
-        if len(pd.unique(hashes)) > 0.999 * len(sample):
-            return None
-    number = np.empty(rows, dtype=np.int64)
-    for block in blocks(rows):
-        combination = np.zeros(block.stop - block.start, dtype=np.int32 if few else np.int64)
-        for codes, size in digits:
-            combination *= size
-            combination += codes[block]
-        number[block] = combination
-    if not few or slots > 16 * rows:
-        group, found = pd.factorize(hash_rows([number, *others], rows) if others else number)
-        return group, len(found)
-    if gaps and slots <= rows:
-        return number, slots
-    taken = np.zeros(slots, dtype=bool)
-    taken[number] = True
-    rank = np.cumsum(taken, dtype=np.int32)
-    for block in blocks(rows):
-        number[block] = rank.take(number[block]) - 1
-    return number, int(rank[-1])
+    return Grid.of(columns).groups(rows)
 
 
 def _small_codes(column: NDArray[Any]) -> tuple[Integers, int] | None:

@@ -8,9 +8,10 @@ from liftgate.arrays import mix, uniform
 from liftgate.compression import memory
 from liftgate.compression.buckets import Buckets
 from liftgate.compression.ledger import Ledger
+from liftgate.compression.moments import Moments
 from liftgate.errors import DataError, SettingsError, StorageError
 from liftgate.experiment.store import load_experiment, save_experiment
-from liftgate.groups import distinct, group_rows
+from liftgate.groups import Grid, distinct, group_rows
 from tests.experiment.helpers import (
     assert_same,
     by_arm,
@@ -365,3 +366,29 @@ def test_storing_keeps_everything_and_gives_the_same_bytes(tmp_path):
     (tmp_path / "a" / "cells.npz").write_bytes(b"")
     with pytest.raises(StorageError, match="damaged"):
         load_experiment(tmp_path / "a")
+
+
+@pytest.mark.parametrize(
+    ("groups", "crowd", "largest"),
+    [(5_000, 0, 9), (5_000, 0, 30_000), (5_000, 140_000, 1), (5_000, 20_000, 200), (3, 0, 9)],
+)
+@pytest.mark.parametrize("least", [0, -1])
+def test_whole_outcomes_pool_exactly_whatever_their_sums_outgrow(groups, crowd, largest, least):
+    random = np.random.default_rng(groups + largest)
+    group = np.append(random.integers(groups, size=10_000), np.zeros(crowd, dtype=int))
+    values = 1.0 * random.integers(least, largest + 1, len(group))
+    used, pooled = Moments(values).pooled(group, groups + 1)
+    wanted = pd.Series(values).groupby(group).agg(["size", "mean", "var"]).fillna(0)
+    np.testing.assert_array_equal(used, wanted.index)
+    np.testing.assert_array_equal(pooled.count, wanted["size"])
+    np.testing.assert_allclose(pooled.mean, wanted["mean"], atol=1e-12)
+    np.testing.assert_allclose(pooled.squares, wanted["var"] * (wanted["size"] - 1), atol=1e-6)
+
+
+def test_a_grid_gives_back_the_values_in_its_slots():
+    random = np.random.default_rng(0)
+    kinds = ((0, 3, np.uint8), (-7, 9, np.float32), (0, 2, bool), (5, 6, np.int16))
+    columns = [random.integers(low, high, 500).astype(kind) for low, high, kind in kinds]
+    grid = Grid.of(columns)
+    for found, column in zip(grid.values(grid.numbers(500)), columns, strict=True):
+        np.testing.assert_array_equal(found, column, strict=True)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from liftgate.arrays import Flags, Floats, Integers
 from liftgate.compression.moments import Moments
 from liftgate.errors import DataError
-from liftgate.groups import group_rows
+from liftgate.groups import Grid, members
 from liftgate.schema.limits import MOST_LEVELS
 
 _FEWEST_CELLS_TO_MERGE = 1 << 21
@@ -81,16 +81,23 @@ class CellTable:
     def compressed(self) -> "CellTable":
         """This table with equal cells pooled; marked as loose if there are too few of those."""
         if len(self) and not self.loose:
-            groups = group_rows(list(self.keys.values()), len(self), gaps=True)
-            if groups is not None:
-                self.select(*self.moments.pooled(*groups))
-            self.loose = groups is None or (
+            self.loose = not self._pool() or (
                 len(self) > _MOST_CELLS_MERGED_IN_VAIN
                 and len(self) > 0.8 * self.moments.filled()[0].sum()
             )
         for name, labels in self.labels.items():
             self.keys[name] = self.keys[name].astype(_code_type(len(labels)), copy=False)
         return self
+
+    def _pool(self) -> bool:
+        grid = Grid.of(list(self.keys.values()))
+        if grid.is_small and grid.slots <= len(self):
+            used, self.moments = self.moments.pooled(grid.numbers(len(self)), grid.slots)
+            self.keys.update(zip(self.keys, grid.values(used), strict=True))
+            return True
+        if (groups := grid.groups(len(self))) is not None:
+            self.select(members(*groups), self.moments.pooled(*groups)[1])
+        return groups is not None
 
     @staticmethod
     def join(parts: Sequence["CellTable"]) -> "CellTable":

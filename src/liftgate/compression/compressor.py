@@ -11,7 +11,7 @@ from liftgate.compression.cell_table import Part, SideTable, take_columns
 from liftgate.compression.marks import EVERY_HASH, feature_hashes, marks_of_rows
 from liftgate.compression.parsing import ParsedRows, RowParser
 from liftgate.compression.sample import sample_of
-from liftgate.groups import blocks
+from liftgate.groups import by_blocks
 from liftgate.schema.rows import Rows
 
 # A record of seen rows holds the marks of this many times as many rows as the sample has.
@@ -76,7 +76,4 @@ class Compressor:
             yield SideTable("ids", {"id": np.sort(parsed.person)})
 
     def _deal(self, keys: Hashes) -> Integers:
-        bucket = np.empty(len(keys), dtype=np.int16)
-        for block in blocks(len(keys)):
-            bucket[block] = self.buckets.deal(keys[block])
-        return bucket
+        return by_blocks(lambda block: self.buckets.deal(keys[block]), len(keys))

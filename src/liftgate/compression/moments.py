@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 from liftgate.arrays import Floats, Hashes, Integers, sum_by
 from liftgate.groups import blocks, groups_of_runs, members, sorted_runs
 
+# Where the average group has fewer people than this, their count and total fit in so many bits.
+_CROWD, _PACKED_BITS = 100, (17, 20)
+
 
 @dataclass(frozen=True, eq=False)
 class Moments:
@@ -49,36 +52,46 @@ class Moments:
         return Moments(**{name: np.concatenate([c[name] for c in columns]) for name in columns[0]})
 
     def pooled(self, group: Integers, groups: int) -> tuple[Integers, "Moments"]:
-        """A member and the moments of each group that has any."""
-        member = members(group, groups)
-        count = np.bincount(group, self.count, groups).astype(np.float64, copy=False)
-        used, people = np.flatnonzero(count), np.maximum(count, 1)
-
-        def pool(means: Floats, squares: Floats | None) -> tuple[Floats, Floats]:
-            if self.count is None and _are_small_counts(means):
-                mean, pooled_squares = _pool_counts(group, people, means)
-            else:
-                cells = Moments(means, self.count, squares)
-                mean, pooled_squares = _pool(group, people, cells, origin=means.take(member))
-            return mean[used], pooled_squares[used]
-
-        mean, squares = pool(self.mean, self.squares)
+        """The groups that have anybody, and their moments."""
+        used, count, mean, squares = _pool_outcome(group, groups, self)
         if self.other_means is None:
-            return member[used], Moments(mean, count[used], squares)
+            return used, Moments(mean, count, squares)
+        spreads = self.other_squares
         others = [
-            pool(means, None if self.other_squares is None else self.other_squares[:, place])
+            _pool_outcome(
+                group,
+                groups,
+                Moments(means, self.count, None if spreads is None else spreads[:, place]),
+            )[2:]
             for place, means in enumerate(self.other_means.T)
         ]
         other_means, other_squares = map(np.column_stack, zip(*others, strict=True))
-        return member[used], Moments(mean, count[used], squares, other_means, other_squares)
+        return used, Moments(mean, count, squares, other_means, other_squares)
 
     def pooled_by_hash(self, hashes: Hashes) -> tuple[Integers, "Moments"]:
-        """As `pooled`, with the groups in the order of their hashes."""
+        """A member and the moments of each group of equal hashes, in their order."""
         order, begins = sorted_runs(hashes)
         if begins.all():
             return order, self.take(order)
         member, group = groups_of_runs(order, begins)
-        return self.pooled(group, len(member))
+        return member, self.pooled(group, len(member))[1]
+
+
+def _pool_outcome(
+    group: Integers, groups: int, cells: Moments
+) -> tuple[Integers, Floats, Floats, Floats]:
+    """The groups that have anybody, with their count, mean and squares."""
+    if cells.count is None and _are_small_counts(cells.mean):
+        used, people, totals, squares = _whole_sums(group, groups, cells.mean)
+        mean = totals / people
+        whole = np.rint(mean)
+        # Around the nearest whole number, no digit is lost.
+        around_whole = squares - whole * (2 * totals - people * whole)
+        return used, people, mean, around_whole - (totals - people * whole) ** 2 / people
+    count = np.bincount(group, cells.count, groups).astype(np.float64, copy=False)
+    used, origin = np.flatnonzero(count > 0), cells.mean.take(members(group, groups))
+    mean, squares = _pool(group, np.maximum(count, 1), cells, origin)
+    return used, count[used], mean[used], squares[used]
 
 
 def _pool(group: Integers, people: Floats, cells: Moments, origin: Floats) -> tuple[Floats, Floats]:
@@ -98,14 +111,29 @@ def _pool(group: Integers, people: Floats, cells: Moments, origin: Floats) -> tu
     return mean, sum_by(group, terms, len(people))
 
 
-def _pool_counts(group: Integers, people: Floats, values: Floats) -> tuple[Floats, Floats]:
-    """As `_pool`, in half the time: sums of small whole numbers are exact, so one pass will do."""
-    totals = sum_by(group, values, len(people))
-    mean, squares = totals / people, sum_by(group, np.square(values), len(people))
-    whole = np.rint(mean)
-    # Around the nearest whole number, no digit is lost.
-    around_whole = squares - whole * (2 * totals - people * whole)
-    return mean, around_whole - (totals - people * whole) ** 2 / people
+def _whole_sums(
+    group: Integers, groups: int, values: Floats
+) -> tuple[Integers, Floats, Floats, Floats]:
+    """The groups that have anybody, and their sums of 1, `values` and their squares, all exact."""
+    if len(group) < _CROWD * groups and values.min() >= 0:
+        # Reaching a group takes most of the time, so the three sums share one integer.
+        packed, (first, second) = np.zeros(groups, dtype=np.int64), _PACKED_BITS
+        for block in blocks(len(group)):
+            whole = values[block].astype(np.int64)
+            np.add.at(packed, group[block], ((((whole * whole) << second) + whole) << first) + 1)
+        used = np.flatnonzero(packed != 0)
+        packed = packed[used]
+        people, rest = packed & (2**first - 1), packed >> first
+        sums = [
+            each.astype(np.float64) for each in (people, rest & (2**second - 1), rest >> second)
+        ]
+        # A sum that outgrew its bits leaves its total short.
+        wanted = len(values), values.sum(), np.einsum("c,c->", values, values)
+        if all(each.sum() == total for each, total in zip(sums, wanted, strict=True)):
+            return used, sums[0], sums[1], sums[2]
+    count = np.bincount(group, minlength=groups).astype(np.float64)
+    used = np.flatnonzero(count > 0)
+    return used, count[used], sum_by(group, values)[used], sum_by(group, np.square(values))[used]
 
 
 def _are_small_counts(values: Floats) -> bool:

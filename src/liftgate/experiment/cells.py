@@ -82,7 +82,7 @@ class Cells:
         if isinstance(which, slice):
             return Cells(**{name: column[which] for name, column in self.columns().items()})
         # Positions are found once, and `take` copies whole rows faster than indexing does.
-        places = np.flatnonzero(which) if which.dtype == bool else which
+        places = np.flatnonzero(which) if which.dtype == bool else which.astype(np.intp, copy=False)
         return Cells(**{name: take_rows(c, places) for name, c in self.columns().items()})
 
     def of_outcome(self, place: int) -> "Cells":

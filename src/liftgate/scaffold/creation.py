@@ -110,6 +110,8 @@ def _start_versioning(folder: Path, written: list[str]) -> None:
         if not has_dvc:
             # The snapshot and DVC's cache then share one copy of the data.
             settings["cache"]["type"] = "hardlink,copy"
+            # By itself, DVC hashes on half of the cores.
+            settings["core"]["checksum_jobs"] = 4
     # DVC's diffs and experiments need a first commit. A user's own history is left alone.
     if is_new:
         known = git("config", "user.name") and git("config", "user.email")

@@ -106,7 +106,9 @@ class Rows:
 
     def keys(self) -> Hashes:
         """What stands for each row's person where there is no id."""
-        return self.numbers.astype(np.uint64, copy=False) + np.uint64(self.salt)
+        keys = self.numbers.astype(np.uint64, copy=not isinstance(self.start, int))
+        keys += np.uint64(self.salt)
+        return keys
 
     def where(self, keep: Flags) -> "Rows":
         if keep.all():

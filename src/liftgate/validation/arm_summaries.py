@@ -9,6 +9,7 @@ from liftgate.compression.moments import Moments
 from liftgate.estimate import Estimate
 from liftgate.estimation.effects import AverageEffects
 from liftgate.experiment import Experiment
+from liftgate.groups import members
 from liftgate.validation.cross_tables import numbered
 from liftgate.validation.result import ArmSummary, UniformPolicy
 
@@ -48,9 +49,9 @@ def by_design(experiment: Experiment) -> Experiment:
     if cells.unit is not None or cells.logged_propensity is not None:
         return experiment
     keys, group = numbered(cells.design.astype(np.int64) * len(experiment.arms) + cells.arm)
-    member, moments = Moments(cells.mean, cells.count, cells.squares).pooled(group, len(keys))
+    _, moments = Moments(cells.mean, cells.count, cells.squares).pooled(group, len(keys))
     count, mean, squares = moments.filled()
-    pooled = replace(cells.take(member), count=count, mean=mean, squares=squares)
+    pooled = replace(cells.take(members(group, len(keys))), count=count, mean=mean, squares=squares)
     return replace(experiment, cells=pooled)
 
 
