@@ -37,8 +37,6 @@ os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
 os.environ.setdefault("PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY", "false")
 os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
 os.environ.setdefault("DVC_NO_ANALYTICS", "1")
-# LightGBM's threads would spin as they wait, which is several times slower on a shared machine.
-os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 __getattr__ = on_first_use(
     __name__,

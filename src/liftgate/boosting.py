@@ -4,19 +4,21 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from liftgate.arrays import Flags, Floats, Integers
-from liftgate.workers import usable_cores
+from liftgate.workers import Threads, usable_cores
 
 if TYPE_CHECKING:
     import lightgbm
 
 # Rounds without a better held-out loss, after which boosting stops.
 _PATIENCE = 5
+_FEWEST_THREADED_ROWS = 20_000
 _SAMPLING = ("bagging_fraction", "feature_fraction", "feature_fraction_bynode")
 # Some rows' places, and those rows as LightGBM holds them.
 _Subset = tuple[Integers, "lightgbm.Dataset"]
@@ -25,7 +27,7 @@ _Subset = tuple[Integers, "lightgbm.Dataset"]
 def threads_for(rows: int) -> int:
     """LightGBM's `num_threads`. On few rows, waking other threads costs more than it saves, and
     its default of 0 counts the machine's cores, whatever a container allows."""
-    if rows < 20_000:
+    if rows < _FEWEST_THREADED_ROWS:
         return 1
     return 0 if usable_cores() == os.cpu_count() else usable_cores()
 
@@ -70,17 +72,24 @@ class TreeGrower:
         held_out, boosters = [], []
         for (others, training), (rows, testing) in self._splits(fold):
             held_out.append(rows)
-            boosters.append(self._booster(training, label[others]))
+            boosters.append(self._booster(training, label[others], num_threads=1))
             boosters[-1].add_valid(testing.set_label(label[rows]), "held out")
         people = np.array([self.weight[rows].sum() for rows in held_out])
         losses = np.array([self.weight[rows] @ label[rows] ** 2 for rows in held_out])
         lowest, lowest_of_others = losses.sum(), losses.sum() - losses
         out_of_fold, best, growing = np.zeros(len(label)), 0, list(range(len(boosters)))
         latest = [np.zeros(len(rows)) for rows in held_out]
+
+        def goes_on(number: int) -> bool:
+            if boosters[number].update():
+                return False
+            losses[number] = people[number] * _held_out_loss(boosters[number], latest[number])
+            return True
+
+        # LightGBM's own threads meet at every leaf, so that any other load stalls them all.
+        threads = Threads(len(boosters) if len(label) >= _FEWEST_THREADED_ROWS else 1)
         for done in range(1, most_rounds + 1):
-            growing = [number for number in growing if not boosters[number].update()]
-            for number in growing:
-                losses[number] = people[number] * _held_out_loss(boosters[number], latest[number])
+            growing = list(compress(growing, list(threads.map(goes_on, growing))))
             for number, of_others in enumerate(losses.sum() - losses):
                 if of_others < lowest_of_others[number]:
                     lowest_of_others[number] = of_others
@@ -91,10 +100,12 @@ class TreeGrower:
                 break
         return CrossFitted(boosters, best, out_of_fold)
 
-    def _booster(self, rows: "lightgbm.Dataset", label: Floats) -> "lightgbm.Booster":
+    def _booster(
+        self, rows: "lightgbm.Dataset", label: Floats, **settings: int
+    ) -> "lightgbm.Booster":
         import lightgbm
 
-        return lightgbm.Booster(self._settings, rows.set_label(label))
+        return lightgbm.Booster(self._settings | settings, rows.set_label(label))
 
     def _splits(self, fold: Integers) -> list[tuple[_Subset, _Subset]]:
         if (key := fold.tobytes()) not in self._known_splits:
@@ -134,7 +145,8 @@ class TreeGrower:
             "bin_construct_sample_cnt": int(np.clip(2e6 / features, 1_000, 10_000)),
             "deterministic": True,
             "force_col_wise": True,
-            "num_threads": threads_for(rows),
+            # A tree's threads each take some features, so they need more work than a prediction's.
+            "num_threads": threads_for(rows * min(features, 100) // 100),
             "verbosity": -1,
             **self.settings,
         }
