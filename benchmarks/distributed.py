@@ -6,21 +6,20 @@ FOLDER is scratch space. The cluster is named by its address, as one of other ma
 """
 
 import argparse
+import json
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
 import psutil
 from dask.utils import parse_bytes
 from distributed import Client
 from ruamel.yaml import YAML
 
-from benchmarks.pipeline import measure, project, roles_of, simulated
-from benchmarks.tasks import regret, scenario_task, true_means
-from liftgate import Policy, cluster
+from benchmarks.pipeline import criteo_regret, measure, project, roles_of, simulated
+from liftgate import cluster
 from liftgate.experiment.store import load_experiment
 
 
@@ -66,19 +65,18 @@ def main() -> None:
 
     experiment = load_experiment(root / "data" / "cells" / "log")
     held = sum(column.nbytes for column in experiment.cells.columns().values())
-    size, task = held * experiment.all_rows / experiment.rows, scenario_task("criteo", 1, 1000)
-    scores = Policy.load(root / "models" / "trained").score(task.test)
-    effects = np.column_stack([np.zeros(len(scores)), scores])
+    size, metrics = held * experiment.all_rows / experiment.rows, root / "reports" / "metrics.json"
     stages = max(peak for pid, peak in peaks.items() if pid not in workers)
     figures = {
         "Rows": f"{experiment.all_rows:,}",
         "Rows that the client holds": f"{experiment.rows:,}",
+        "Rows judged": f"{json.loads(metrics.read_text())['judged_rows']:,}",
         "Cells over one process's allowance": f"{size / parse_bytes(options.memory):.1f}",
         "Peak GB of a worker": f"{max(peaks[pid] for pid in workers) / 1e9:.2f}",
         "Peak GB of a stage": f"{stages / 1e9:.2f}",
         "Ports beyond Dask's own": len(set().union(*sockets.values()) - dasks_own),
         "Seconds": f"{seconds:.0f}",
-        "Regret": f"{regret(effects, true_means(task)):.4f}",
+        "Regret": f"{criteo_regret(root):.4f}",
     }
     print("| Figure | Value |\n|---|---|")
     print("\n".join(f"| {name} | {value} |" for name, value in figures.items()))

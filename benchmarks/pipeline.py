@@ -22,6 +22,8 @@ import psutil
 import pyarrow as pa
 from ruamel.yaml import YAML
 
+from benchmarks.tasks import regret, scenario_task, true_means
+from liftgate import Policy
 from liftgate.simulate import SCENARIOS, stream
 from liftgate.sources import write_table
 
@@ -115,6 +117,12 @@ def show(job, cost, against, seconds):
     )
 
 
+def criteo_regret(root):
+    task = scenario_task("criteo", 1, 1000)
+    scores = Policy.load(root / "models" / "trained").score(task.test)
+    return regret(np.column_stack([np.zeros(len(scores)), scores]), true_means(task))
+
+
 def playlists(folder, rows):
     def reproduce(size, *id_role):
         data = simulated(folder, "playlists", size, bool(id_role))
@@ -141,7 +149,9 @@ def playlists(folder, rows):
 
 def criteo(folder, rows, larger):
     data = simulated(folder, "criteo", rows)
-    cost = measure(project(folder, data, *roles_of("criteo")), "dvc", "repro")
+    root = project(folder, data, *roles_of("criteo"))
+    cost, regrets = measure(root, "dvc", "repro"), {}
+    regrets[rows] = criteo_regret(root)
     peer = python(folder, X_LEARNER, data)
     against = f"causalml's X-learner fit ({peer.gigabytes:.1f} GB)"
     show(f"`dvc repro`, {rows:,} `criteo` rows", cost, against, peer.reported_seconds)
@@ -149,6 +159,8 @@ def criteo(folder, rows, larger):
         root = project(folder, simulated(folder, "criteo", larger), *roles_of("criteo"))
         job = f"`dvc repro`, {larger:,} `criteo` rows"
         show(job, measure(root, "dvc", "repro"), f"{rows:,} rows", cost.seconds)
+        regrets[larger] = criteo_regret(root)
+    print("\n".join(f"Regret at {size:,} rows: {found:.4f}" for size, found in regrets.items()))
 
 
 def main():
