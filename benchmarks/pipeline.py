@@ -44,7 +44,7 @@ frame = pandas.read_parquet(sys.argv[1])
 arm, outcome = (frame.pop("arm") == "advert").to_numpy(int), frame.pop("y").to_numpy()
 learner = BaseXClassifier(LGBMClassifier(verbosity=-1), LGBMRegressor(verbosity=-1))
 features, start = frame.to_numpy(), time.perf_counter()
-learner.fit(features, arm, outcome, p=numpy.full(len(arm), 0.85))
+learner.fit(features, treatment=arm, y=outcome, p=numpy.full(len(arm), 0.85))
 print(time.perf_counter() - start)
 """
 

@@ -82,6 +82,14 @@ def test_a_crowd_among_lone_people_is_always_sampled(small_budgets):
     assert cells.count @ sampled.expansion == pytest.approx(20_000, rel=0.05)
 
 
+@pytest.mark.parametrize(("rows_each", "wanted"), [(40, 2_000), (5, 4_000), (1, 8_000)])
+def test_the_sample_grows_with_very_many_rows(small_budgets, monkeypatch, rows_each, wanted):
+    monkeypatch.setattr(budgets, "ROWS_PER_SAMPLED_GROUP", rows_each)
+    random = np.random.default_rng(0)
+    whole = experiment_of(two_arms(random, bell_curves(random, 20_000), 0), FEATURES)
+    assert Sampled.of(whole).sample.rows == pytest.approx(wanted, rel=0.06)
+
+
 @pytest.fixture
 def on_disk(tmp_path, monkeypatch):
     """Sorted by arm, so that most shards hold only one."""

@@ -59,6 +59,10 @@ class Memory:
     # By run, the rows that it was the first to read.
     seen: tuple[tuple[int, SeenRows], ...] = ()
 
+    @property
+    def standing(self) -> Standing:
+        return Standing(self.champion, self.looks, [*(run for run, _ in self.seen), inf])
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
@@ -218,8 +222,7 @@ def decide(
 
     earlier = after.evidence.all_steps.policies if after else None
     evidence = recipe.evidence(experiment, recipe.fit(experiment, workers), earlier, workers)
-    first_read = [*(run for run, _ in memory.seen), inf]
-    finding = challenge(evidence, recipe, Standing(memory.champion, memory.looks, first_read), read)
+    finding = challenge(evidence, recipe, memory.standing, read)
     return Result(
         validation, recipe, evidence, finding, _remember(memory, recipe, evidence, finding)
     )
@@ -243,7 +246,7 @@ def recipe_from(data: DataSettings, keys: dict[str, Any], after: Result | None) 
     for key in keys:
         if key not in known:
             hint = "It belongs to Experiment.from_frame." * (key in DataSettings.model_fields)
-            raise SettingsError(f"learn: unknown key {key!r}. {hint or suggest(key, known)}")
+            raise SettingsError(f"Unknown key {key!r}. {hint or suggest(key, known)}")
     sections: dict[str, Any] = {}
     for name, section in _SECTIONS.items():
         given = {key: keys[key] for key in section.model_fields if key in keys}

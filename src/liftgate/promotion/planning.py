@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
-from math import ceil, floor, inf, log10, sqrt
+from math import ceil, floor, log10, sqrt
 from statistics import NormalDist, fmean
 from typing import Any
 
@@ -97,7 +97,7 @@ def plan(
     recipe = recipe_from(experiment.settings, keys, after)
     memory = after.memory if after else Memory()
     experiment = experiment.carrying(recipe.carried, seen=[rows for _, rows in memory.seen])
-    standing = Standing(memory.champion, memory.looks, [*(run for run, _ in memory.seen), inf])
+    standing = memory.standing
 
     def read(data: DataSettings) -> Experiment:
         if data == experiment.settings or experiment.origin is None:

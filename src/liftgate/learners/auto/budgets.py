@@ -3,6 +3,9 @@
 # The sample: groups that are held as codes, of which there is one for each feature.
 SAMPLED_GROUPS = 1_000_000
 SAMPLED_CODES = 30_000_000
+# Past so many times the sample, it grows with the rows, to at most so many times its size. What
+# it settles, such as the baseline, would else limit what the other rows can add.
+ROWS_PER_SAMPLED_GROUP, MOST_GROWTH = 40, 4
 # Cells beyond the sample that are added up at a time.
 BLOCK_CELLS = 250_000
 # Groups that settle a quantile or a mean.

@@ -29,6 +29,8 @@ class Sampled:
         """Crowds are likelier to be drawn than lone people, whatever their arm or outcome."""
         cells, on_disk = whole.cells, whole.all_rows / whole.rows
         room = min(budgets.SAMPLED_GROUPS, budgets.SAMPLED_CODES // (cells.features.shape[1] + 1))
+        grown = min(whole.all_rows // budgets.ROWS_PER_SAMPLED_GROUP, len(cells) // 2)
+        room = int(np.clip(grown, room, budgets.MOST_GROWTH * room))
         pattern = whole.patterns.of_cell
         people = sum_by(pattern, cells.count)
         groups = np.minimum(np.bincount(pattern), FOLDS)
