@@ -92,3 +92,13 @@ def test_what_fits_or_compresses_stays_whole(log, tmp_path, monkeypatch):
     monkeypatch.setattr("liftgate.compression.memory.usable_memory", lambda: 1000)
     with pytest.raises(DataError, match="of memory is free"):
         read_experiment(log, settings(features=["x"]), overflow=tmp_path)
+
+
+def test_a_given_thinning_repeats_a_reading_whatever_the_room(log, tmp_path, monkeypatch):
+    data = settings(features=["x"])
+    first = read_experiment(log, data, overflow=tmp_path / "first")
+    monkeypatch.setattr(collection, "_MOST_BYTES_OF_CELLS", 4e9)
+    again = read_experiment(log, data, overflow=tmp_path / "again", thinning=first.audit.thinning)
+    assert first.audit.thinning > 1
+    assert again.audit == first.audit
+    np.testing.assert_array_equal(again.cells.features, first.cells.features)

@@ -13,6 +13,7 @@ from liftgate.scaffold.review import review
 from liftgate.sources import data_files
 from liftgate.sources.addresses import is_address
 from liftgate.sources.places import Query, Source, fetched, located, shown
+from liftgate.stages.dvc import suit_large_data
 from liftgate.stages.upgrade import TEMPLATES
 from liftgate.storage import hash_file, replacing, write_text
 
@@ -107,11 +108,8 @@ def _start_versioning(folder: Path, written: list[str]) -> None:
     repository = Repo(str(folder)) if has_dvc else Repo.init(str(folder), subdir=is_subfolder)
     with repository, repository.config.edit() as settings:
         settings["core"].update(analytics=False, check_update=False)
-        if not has_dvc:
-            # The snapshot and DVC's cache then share one copy of the data.
-            settings["cache"]["type"] = "hardlink,copy"
-            # By itself, DVC hashes on half of the cores.
-            settings["core"]["checksum_jobs"] = 4
+    if not has_dvc:
+        suit_large_data(folder)
     # DVC's diffs and experiments need a first commit. A user's own history is left alone.
     if is_new:
         known = git("config", "user.name") and git("config", "user.email")

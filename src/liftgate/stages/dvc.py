@@ -19,14 +19,16 @@ def cache(project: Project) -> Path:
         return Path(repository.cache.local_cache_dir)
 
 
-def prefer_links(project: Project) -> None:
-    """The snapshot and DVC's cache then share one copy of the data. A chosen kind of link stays."""
+def suit_large_data(root: Path) -> None:
+    """Where the user has chosen nothing else: the snapshot and DVC's cache share one copy of the
+    data, and hashing is not held to half of the cores."""
     from dvc.repo import Repo
 
-    with Repo(str(project.root)) as repository:
+    with Repo(str(root)) as repository, repository.config.edit() as settings:
         if not repository.config["cache"].get("type"):
-            with repository.config.edit() as settings:
-                settings["cache"]["type"] = "hardlink,copy"
+            settings["cache"]["type"] = "hardlink,copy"
+        if not repository.config["core"].get("checksum_jobs"):
+            settings["core"]["checksum_jobs"] = 4
 
 
 def default_remote(project: Project) -> Store | None:

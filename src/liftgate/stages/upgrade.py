@@ -21,7 +21,7 @@ def upgrade(project: Project) -> bool:
         return False
     from ruamel.yaml import YAML
 
-    from liftgate.stages.dvc import prefer_links
+    from liftgate.stages.dvc import suit_large_data
 
     yaml = YAML()
     yaml.indent(sequence=4, offset=2)
@@ -37,7 +37,7 @@ def upgrade(project: Project) -> bool:
             if key in wanted:
                 _merge(stage.setdefault(key, []), wanted[key])
     _extend_gitignore(project)
-    prefer_links(project)
+    suit_large_data(project.root)
     written = io.StringIO()
     yaml.dump(pipeline, written)
     write_text(path, written.getvalue())
