@@ -92,7 +92,7 @@ def test_the_sample_grows_with_very_many_rows(small_budgets, monkeypatch, rows_e
 
 @pytest.fixture
 def on_disk(tmp_path, monkeypatch):
-    """Sorted by arm, so that most shards hold only one."""
+    """Sorted by arm, so that most chunks hold only one."""
     use_small_chunks(monkeypatch, 10_000)
     use_small_memory(monkeypatch, cells_per_shard=10_000, most_bytes=2e6)
     frame = faint("smooth").sort_values("arm")

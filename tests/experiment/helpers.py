@@ -87,7 +87,7 @@ def by_arm(experiment):
 def use_small_memory(monkeypatch, cells_per_shard, most_bytes):
     """Make cells that need over `most_bytes` go to disk, however few they are."""
     monkeypatch.setattr("liftgate.groups._PROBED_ROWS", 50)
-    monkeypatch.setattr("liftgate.experiment.spilling._CELLS_PER_SHARD", cells_per_shard)
+    monkeypatch.setattr("liftgate.experiment.dealing._CELLS_PER_SHARD", cells_per_shard)
     monkeypatch.setattr("liftgate.compression.collection._FEW_CELLS", 10)
     monkeypatch.setattr("liftgate.compression.collection._SMALLEST_ROOM", 10)
     monkeypatch.setattr("liftgate.compression.collection._MOST_BYTES_OF_CELLS", most_bytes)

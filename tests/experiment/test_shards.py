@@ -9,7 +9,7 @@ import pytest
 
 from liftgate.compression import collection
 from liftgate.errors import DataError
-from liftgate.experiment import read_experiment
+from liftgate.experiment import Experiment, dealing, read_experiment
 from liftgate.experiment.store import load_experiment, save_experiment
 from liftgate.schema.roles import Carried
 from tests.experiment.helpers import segments, settings, use_small_chunks, use_small_memory
@@ -102,3 +102,19 @@ def test_a_given_thinning_repeats_a_reading_whatever_the_room(log, tmp_path, mon
     assert first.audit.thinning > 1
     assert again.audit == first.audit
     np.testing.assert_array_equal(again.cells.features, first.cells.features)
+
+
+@pytest.mark.parametrize("most_piles", [256, 3])
+def test_shards_of_a_sorted_log_are_fair_samples(tmp_path, monkeypatch, most_piles):
+    monkeypatch.setattr(dealing, "_CELLS_PER_SHARD", 1_000)
+    monkeypatch.setattr(dealing, "_MOST_PILES", most_piles)
+    cells = Experiment.of_arrays(np.arange(ROWS) % 2, np.arange(ROWS) / ROWS).cells
+    parts = [cells.take(slice(start, start + 2_000)) for start in range(0, ROWS, 2_000)]
+    parts[0] = replace(parts[0], logged_propensity=np.full(2_000, 0.5))
+    shards = list(dealing.dealt(parts, ROWS, tmp_path, np.random.default_rng(0)))
+    assert all(500 < len(shard) <= 2_000 for shard in shards)
+    assert [shard.mean.mean() for shard in shards] == pytest.approx([0.5] * len(shards), abs=0.04)
+    joined = type(cells).join(shards)
+    np.testing.assert_array_equal(np.sort(joined.mean), cells.mean)
+    np.testing.assert_array_equal(np.isnan(joined.logged_propensity), joined.mean >= 2_000 / ROWS)
+    assert not list(tmp_path.iterdir())

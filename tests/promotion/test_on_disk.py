@@ -10,6 +10,7 @@ from liftgate import cluster
 from liftgate.experiment import read_experiment
 from liftgate.promotion.learning import decide, recipe_from
 from liftgate.validation import validate
+from liftgate.workers import THIS_PROCESS
 from tests.experiment.helpers import use_small_chunks, use_small_memory
 
 ROWS = 80_000
@@ -30,18 +31,30 @@ def spill(tmp_path, monkeypatch):
     use_small_chunks(monkeypatch, 10_000)
     use_small_memory(monkeypatch, cells_per_shard=10_000, most_bytes=2e6)
 
-    def read(frame, **data):
+    def read(frame, keys=None, **data):
         frame.to_parquet(tmp_path / "log.parquet")
         settings = liftgate.Experiment.from_frame(frame[::100], **ROLES | data).settings
-        spilled = read_experiment(tmp_path / "log.parquet", settings, overflow=tmp_path / "rest")
+        options = {
+            "carried": recipe_from(None, keys or {}, None).carried,
+            "overflow": tmp_path / "rest",
+        }
+        spilled = read_experiment(tmp_path / "log.parquet", settings, **options)
         assert spilled.rows < len(frame) / 8
         return spilled
 
     return read
 
 
-def run(experiment, **options):
-    return decide(experiment, recipe_from(experiment.settings, CHEAP, None), None, **options)
+def run(experiment, workers=THIS_PROCESS, **keys):
+    recipe = recipe_from(experiment.settings, CHEAP | keys, None)
+    return decide(experiment, recipe, None, workers=workers)
+
+
+def in_memory(frame, data=None, **keys):
+    carried = recipe_from(None, keys, None).carried
+    return run(
+        liftgate.Experiment.from_frame(frame, carried=carried, **ROLES | (data or {})), **keys
+    )
 
 
 @pytest.mark.parametrize("order", [None, "arm", "y"])
@@ -72,11 +85,54 @@ def test_targeting_is_judged_on_disk_against_the_truth(spill):
     assert gain.value == pytest.approx(0.5 / np.sqrt(2 * np.pi), abs=3 * gain.standard_error)
 
 
-def test_a_moved_feature_is_seen_in_shards_of_one_arm(spill):
+def test_a_moved_feature_is_seen_in_a_log_sorted_by_arm(spill):
     frame = campaign()
     frame["z"] -= 0.05 * (frame.arm == "offer")
     result = run(spill(frame.sort_values("arm")))
     assert result.finding.look["failed"] == ["adjustment"]
+
+
+def test_limits_and_guardrails_hold_on_the_list_however_it_is_sorted(spill):
+    frame = campaign(effect=0.3, spread=0.5).sort_values("x")
+    frame["today"] = np.where(frame.x > 0.85, "offer", "none")
+    frame["left"] = np.random.default_rng(1).random(ROWS) < 0.1
+    guardrails = {"left": {"max_increase": 0.008}}
+    keys = {"max_share": 0.2, "incumbent": {"column": "today"}, "guardrails": guardrails}
+    found, wanted = run(spill(frame, keys), **keys), in_memory(frame, **keys)
+    assert not found.promoted
+    assert found.guardrails[0].passed
+    for name in ("gain_over_control", "gain_over_control_ipw", "gain_over_incumbent"):
+        assert found.metrics[name]["value"] == pytest.approx(
+            wanted.metrics[name]["value"], abs=0.01
+        )
+        assert found.metrics[name]["standard_error"] < 0.007
+
+
+def test_observed_shares_are_counted_on_all_rows(spill):
+    random, frame = np.random.default_rng(1), campaign()
+    frame["site"], level = random.integers(300, size=ROWS), random.normal(size=300)
+    treated = random.random(ROWS) < np.where(level > 0, 0.2, 0.5)[frame.site]
+    frame = frame.assign(arm=np.where(treated, "offer", "none"), y=frame.y + 5 * level[frame.site])
+    data = {"strata": "site", "shares": "observed"}
+    whole = liftgate.Experiment.from_frame(frame, **ROLES | data)
+    np.testing.assert_allclose(
+        spill(frame, **data).design.probabilities, whole.design.probabilities
+    )
+
+
+def test_a_gain_that_has_fallen_is_seen_on_disk(spill):
+    frame = campaign().assign(wave=np.arange(ROWS) * 4 // ROWS)
+    frame["y"] += (frame.arm == "offer") * np.where(frame.wave < 3, 0.1, -0.04)
+    result = run(spill(frame, strata="wave"), method="best_arm")
+    assert result.finding.look["failed"] == ["recent_waves"]
+
+
+def test_an_overwhelming_row_on_disk_is_left_out(spill):
+    frame = campaign(effect=1.0)
+    frame.loc[frame.index[frame.arm == "offer"][0], "y"] = 1e7
+    spilled = spill(frame)
+    assert spilled.cells.mean.max() < 1e7
+    assert run(spilled).gain_over_control.value == pytest.approx(1, abs=0.03)
 
 
 def test_clusters_span_shards_so_the_sample_judges(spill):

@@ -1,6 +1,6 @@
-"""Keeping a few wild outcomes from steering what is learned. Evidence still counts them in full."""
+"""Keeping a few wild outcomes from steering what is learned, and one from drowning the evidence."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from liftgate.experiment import Experiment
 _MOST_OUTLIERS = 4
 # An outlier lies this many times as far from the median as the farthest of the others.
 _TIMES_AS_FAR = 4.0
+# A row with this share of the outcome's variation would drown all the others.
+_OVERWHELMING = 0.75
+_SMALL_CELL = 0.02
 
 
 def without_outliers(experiment: Experiment) -> Experiment:
@@ -38,3 +41,27 @@ def without_outliers(experiment: Experiment) -> Experiment:
     within[wild] = np.minimum(within[wild], limit)
     calm = replace(cells, mean=mean, squares=within)
     return replace(experiment, cells=calm, rest_belongs_to=calm)
+
+
+@dataclass(frozen=True)
+class HeaviestRow:
+    # Of the outcome's variation.
+    share: float = 0.0
+    cell: int = 0
+    # It would drown the others, in the treatment's favour. Leaving it out only lowers the gain.
+    flatters: bool = False
+
+    @classmethod
+    def of(cls, experiment: Experiment, direction: int) -> "HeaviestRow":
+        """`direction` is -1 where a lower outcome is better."""
+        if experiment.binary:
+            return cls()
+        cells, distance = experiment.cells, experiment.cells.mean - experiment.outcome_mean
+        variation = cells.count * distance**2 + cells.squares
+        # A cell's other people are taken to vary as everybody else does.
+        others = (variation.sum() - variation) / np.maximum(experiment.rows - cells.count, 1)
+        own = (variation - (cells.count - 1) * others) / (variation.sum() or 1.0)
+        share, cell = max(float(own.max()), 0.0), int(own.argmax())
+        drowns = share > _OVERWHELMING and cells.count[cell] <= _SMALL_CELL * experiment.rows
+        favours = (direction * distance[cell] > 0) != (cells.arm[cell] == 0)
+        return cls(share, cell, bool(drowns and favours))

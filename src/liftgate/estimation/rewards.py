@@ -55,8 +55,6 @@ class Rewards:
     squares: Floats
     noise: Noise
     model: Baseline | None = None
-    # Each stratum's mean baseline, where these cells are no fair sample of it.
-    given_centres: Floats | None = None
 
     @classmethod
     def doubly_robust(cls, experiment: Experiment) -> "Rewards":
@@ -94,20 +92,18 @@ class Rewards:
     @property
     def centres(self) -> Floats:
         """Each stratum's mean baseline."""
-        if self.given_centres is not None:
-            return self.given_centres
-        cells, strata = self.experiment.cells, len(self.experiment.strata)
-        totals = sum_by(cells.stratum, cells.count * self.baseline, strata)
-        return totals / np.maximum(sum_by(cells.stratum, cells.count, strata), 1)
+        cells = self.experiment.cells
+        people = np.maximum(sum_by(cells.stratum, cells.count), 1)
+        return sum_by(cells.stratum, cells.count * self.baseline) / people
 
     def without_rows(self) -> "Rewards":
         """What `of_others` needs, which is little enough to send to a worker."""
         nobody = self.where(slice(0))
         bare = replace(nobody.experiment, origin=None, new_rows=None)
-        return replace(nobody, experiment=bare, given_centres=self.centres)
+        return replace(nobody, experiment=bare)
 
     def of_others(self, others: Experiment) -> "Rewards":
-        """For more rows of the same log, which may all have one arm: nothing is fitted on them."""
+        """For more rows of the same log, on which nothing need be fitted."""
         assert self.model is not None
         cells, baseline = others.cells, self.model.predict(others)
         residual = cells.mean - baseline - self.arm_offsets[cells.arm]

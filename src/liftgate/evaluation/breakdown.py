@@ -1,6 +1,5 @@
 """A policy's gain by wave, and by the groups of a column."""
 
-from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import pairwise
 from typing import Any
@@ -22,18 +21,29 @@ _CELLS_FOR_QUARTILES = 100_000
 _FEW_VALUES = 5
 
 
-def wave_runs(experiment: Experiment) -> Iterator[tuple[str, Flags]]:
-    """Each wave's name and cells, in order of time. Very many waves are pooled into runs."""
+def wave_runs(experiment: Experiment) -> list[range]:
+    """The waves that hold anybody, in order of time. Very many are pooled into runs."""
     present = np.flatnonzero(np.bincount(experiment.wave))
-    for run in np.array_split(present, min(len(present), _MOST_GROUPS)):
-        ends = dict.fromkeys(experiment.waves[wave] for wave in run[[0, -1]])
-        yield " to ".join(ends), (experiment.wave >= run[0]) & (experiment.wave <= run[-1])
+    runs = np.array_split(present, min(len(present), _MOST_GROUPS))
+    return [range(run[0], run[-1] + 1) for run in runs]
+
+
+def in_waves(experiment: Experiment, waves: range) -> Flags:
+    return (experiment.wave >= waves.start) & (experiment.wave < waves.stop)
 
 
 def gain_by_wave(valuation: Valuation) -> list[dict[str, Any]]:
     """Empty where there is only one wave."""
-    waves = list(wave_runs(valuation.rewards.experiment))
-    return [{"wave": name, **_gain(valuation.among(cells))} for name, cells in waves if waves[1:]]
+    experiment = valuation.rewards.experiment
+    runs = wave_runs(experiment)
+    return [
+        {
+            "wave": " to ".join(dict.fromkeys(experiment.waves[end] for end in (run[0], run[-1]))),
+            **_gain(valuation.among(in_waves(experiment, run))),
+        }
+        for run in runs
+        if runs[1:]
+    ]
 
 
 def gain_by_group(valuation: Valuation, column: str) -> list[dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,19 +10,16 @@ import numpy as np
 from liftgate.arrays import Flags
 from liftgate.decision import Policy
 from liftgate.estimate import Estimate
+from liftgate.estimation.outliers import HeaviestRow
 from liftgate.estimation.precision import WavePrecision
 from liftgate.estimation.rewards import Rewards
 from liftgate.evaluation.breakdown import gain_by_group, gain_by_wave
 from liftgate.evaluation.evaluation import Evaluation
-from liftgate.evaluation.lots import Lot
+from liftgate.evaluation.lots import Allocator, Lot
 from liftgate.evaluation.steps import Blocks, Steps, is_sampled
 from liftgate.evaluation.value import Gains, Valuation
 from liftgate.experiment import Experiment
 from liftgate.workers import THIS_PROCESS, Result, Workers
-
-# A row with this share of the outcome's variation would drown all the others.
-_OVERWHELMING = 0.75
-_SMALL_CELL = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,36 +51,17 @@ class Evidence:
         return self.all_steps.policies.steps[-1].policy
 
     @cached_property
-    def heaviest_row(self) -> tuple[float, int]:
-        """The largest share of the outcome's variation that one row holds, and its cell."""
-        experiment, cells = self.experiment, self.experiment.cells
-        if experiment.binary:
-            return 0.0, 0
-        variation = cells.count * (cells.mean - experiment.outcome_mean) ** 2 + cells.squares
-        # A cell's other people are taken to vary as everybody else does.
-        others = (variation.sum() - variation) / np.maximum(experiment.rows - cells.count, 1)
-        own = (variation - (cells.count - 1) * others) / (variation.sum() or 1.0)
-        return max(float(own.max()), 0.0), int(own.argmax())
-
-    @property
-    def _flatters_treatment(self) -> bool:
-        """Whether the heaviest row would drown the others, and in the treatment's favour."""
-        experiment, cells, (share, cell) = self.experiment, self.experiment.cells, self.heaviest_row
-        better = self.trained.economics.direction * (cells.mean[cell] - experiment.outcome_mean)
-        drowns = share > _OVERWHELMING and cells.count[cell] <= _SMALL_CELL * experiment.rows
-        return bool(drowns and (better > 0) != (cells.arm[cell] == 0))
+    def heaviest_row(self) -> HeaviestRow:
+        return HeaviestRow.of(self.experiment, self.trained.economics.direction)
 
     @cached_property
     def usable(self) -> Flags:
-        """The cells that are evidence: all, a locked holdout, or the judged ones among millions.
-
-        An overwhelming row that flatters treatment is left out, which can only lower the gain.
-        """
+        """The cells that are evidence: all, a locked holdout, or the judged ones among millions."""
         experiment = self.experiment
         usable = (self.all_steps.of_block >= 0).take(self.blocks.of_cell)
         if experiment.settings.holdout is None and not is_sampled(experiment, ~usable):
             usable[:] = True
-        usable[self.heaviest_row[1]] &= not self._flatters_treatment
+        usable[self.heaviest_row.cell] &= not self.heaviest_row.flatters
         return usable
 
     @cached_property
@@ -132,6 +110,15 @@ class Evidence:
             return Candidate(trained.single_arm(), single, True, True)
         return Candidate(trained, evaluation, False, False)
 
+    def gain_over(self, other: Allocator) -> Estimate:
+        """The candidate's."""
+        valuation = self.candidate.valuation
+        own = valuation.against(other(valuation.rewards.experiment))
+        on_disk = self.on_disk(
+            partial(Lot.against, other=other, single_arm=self.candidate.is_single_arm)
+        )
+        return valuation.with_disk(own, [each for each in on_disk if each]).estimate()
+
     def metrics(self, by: Sequence[str] = ()) -> dict[str, Any]:
         """The content of reports/metrics.json. Gains and sizes are the candidate's. The lead over
         the best single arm and the rankings are the trained policy's."""
@@ -143,8 +130,8 @@ class Evidence:
                 "gain_over_best_arm": asdict(self.gain_over_best_arm),
                 "gain_by_wave": gain_by_wave(valuation),
                 "groups": {name: gain_by_group(valuation, name) for name in by},
-                "heaviest_row": self.heaviest_row[0],
-                "heaviest_row_left_out": self._flatters_treatment,
+                "heaviest_row": self.heaviest_row.share,
+                "heaviest_row_left_out": self.heaviest_row.flatters,
                 "personalised": not candidate.is_single_arm,
             }
         )

@@ -8,6 +8,8 @@ import numpy as np
 
 from liftgate.arrays import Flags, Floats, Integers
 from liftgate.decision import Allocation, Policy
+from liftgate.estimation.contrast import Contrast
+from liftgate.estimation.outliers import HeaviestRow
 from liftgate.estimation.precision import WavePrecision
 from liftgate.estimation.rewards import Rewards
 from liftgate.evaluation.evaluation import Evaluation
@@ -16,6 +18,8 @@ from liftgate.evaluation.value import Gains, Valuation
 from liftgate.experiment import Experiment
 from liftgate.experiment.shards import Shard, map_shards
 from liftgate.workers import Result, Workers
+
+Allocator = Callable[[Experiment], Allocation]
 
 
 def joined(parts: Sequence[tuple[Allocation, Flags]], arms: int) -> Allocation:
@@ -102,14 +106,20 @@ class Lot:
         """Of the steps' policies, if they judge anybody, and of the single arm."""
         return self.evaluation.gains() if self.judged.any() else None, self.single_arm.gains()
 
+    def against(self, other: Allocator, single_arm: bool) -> Contrast | None:
+        if not (single_arm or self.judged.any()):
+            return None
+        valuation = self.single_arm if single_arm else self.evaluation
+        return valuation.contrast_with(other(valuation.rewards.experiment))
+
     def map_shards(
         self,
         function: Callable[["Lot"], Result],
         shards: Sequence[Shard[Experiment]],
         workers: Workers,
     ) -> Iterator[Result]:
-        """Its result for each shard that holds evidence. A shard may have one arm or one wave
-        alone, so the baseline and the weights are this lot's."""
+        """Its result for each shard that holds evidence. Each is a fair sample, so limits
+        hold on it as on a list. The baseline and the weights are this lot's."""
         if shards:
             like = Lot(self.rewards.without_rows(), self.steps, self.blocks, self.wave_precision)
             for results in map_shards(partial(like._of_shard, function), shards, workers):
@@ -118,6 +128,8 @@ class Lot:
     def _of_shard(self, function: Callable[["Lot"], Result], shard: Experiment) -> list[Result]:
         counts = np.append(self.blocks, False).take(block_of(shard), mode="clip")
         counts &= self.wave_precision.of_cells(shard) > 0
+        heaviest = HeaviestRow.of(shard, self.trained.economics.direction)
+        counts[heaviest.cell] &= not heaviest.flatters
         if not counts.any():
             return []
         rewards = self.rewards.of_others(shard.among(counts))

@@ -15,6 +15,7 @@ from liftgate.estimate import Estimate
 from liftgate.estimation.contrast import Z_95, Contrast, contrast, over_control
 from liftgate.estimation.precision import wave_precision
 from liftgate.estimation.rewards import Rewards
+from liftgate.experiment import Experiment
 
 _Z_POWER = NormalDist().inv_cdf(0.8)
 # Below this, a normal interval means nothing.
@@ -45,6 +46,8 @@ class Gains:
     weight: float
     over_control: Contrast
     over_best_arm: Contrast
+    over_control_ipw: Contrast
+    guardrails: Sequence[Contrast]
 
 
 def part_of(allocation: Allocation, keep: Flags) -> Allocation:
@@ -64,6 +67,10 @@ def difference(first: Allocation, second: Allocation) -> tuple[Floats, Floats | 
     return np.round(first.shares - second.shares, 14), first.displacement - second.displacement
 
 
+def _around_mean(experiment: Experiment) -> Rewards:
+    return Rewards.inverse_propensity(experiment, experiment.outcome_mean)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Valuation:
     """Gains are per person, in money, net of costs. Each figure is computed on first use."""
@@ -78,7 +85,7 @@ class Valuation:
     rival: Allocation | None = None
     # How much each cell counts. By default, as its wave's precision.
     given_emphasis: Floats | None = None
-    # More rows, which count in the gains over control and over the best arm.
+    # More rows, which count in the gains and the guardrails.
     on_disk: Sequence[Gains] = ()
 
     def __repr__(self) -> str:
@@ -144,20 +151,23 @@ class Valuation:
     @cached_property
     def against_control(self) -> Contrast:
         own = self.against(self._control)
-        return self._with(own, [gains.over_control for gains in self.on_disk])
+        return self.with_disk(own, [gains.over_control for gains in self.on_disk])
 
     @cached_property
     def against_best_arm(self) -> Contrast:
         own = self.against(self.best_arm_allocation)
-        return self._with(own, [gains.over_best_arm for gains in self.on_disk])
+        return self.with_disk(own, [gains.over_best_arm for gains in self.on_disk])
 
     def against(self, other: Allocation) -> Contrast:
         self._require_support(other.shares)
-        return self._contrast(other)
+        return self.contrast_with(other)
 
     def gains(self) -> Gains:
-        contrasts = map(self._contrast, (self._control, self.best_arm_allocation))
-        return Gains(self.rewards.experiment.rows, self._weight, *contrasts)
+        control, best_arm = map(self.contrast_with, (self._control, self.best_arm_allocation))
+        experiment = self.rewards.experiment
+        others = [experiment.of_outcome(each.outcome) for each in self.economics.guardrails]
+        changes = [self._change(_around_mean(other)) for other in others]
+        return Gains(experiment.rows, self._weight, control, best_arm, self._plain_gain(), changes)
 
     @property
     def judged_rows(self) -> int:
@@ -171,11 +181,13 @@ class Valuation:
     def _weight(self) -> float:
         return float(self.rewards.experiment.cells.count @ self.emphasis)
 
-    def _contrast(self, other: Allocation) -> Contrast:
+    def contrast_with(self, other: Allocation) -> Contrast:
+        """As `against`, however few rows there are."""
         weights, influence = difference(self.allocation, other)
         return contrast(self.rewards, weights, self.prices, influence, self.emphasis)
 
-    def _with(self, own: Contrast, on_disk: list[Contrast]) -> Contrast:
+    def with_disk(self, own: Contrast, on_disk: list[Contrast]) -> Contrast:
+        """A contrast on all rows, from one for these and one for each of `self.on_disk`."""
         if not on_disk:
             return own
         weights = [self._weight, *(gains.weight for gains in self.on_disk)]
@@ -197,10 +209,15 @@ class Valuation:
     @cached_property
     def gain_over_control_ipw(self) -> Estimate:
         """By inverse-propensity weighting alone, with no outcome model but the overall mean."""
-        experiment = self.rewards.experiment
-        rewards = Rewards.inverse_propensity(experiment, experiment.outcome_mean)
+        on_disk = [gains.over_control_ipw for gains in self.on_disk]
+        return self.with_disk(self._plain_gain(), on_disk).estimate()
+
+    def _plain_gain(self) -> Contrast:
+        return self._change(_around_mean(self.rewards.experiment), self.prices)
+
+    def _change(self, rewards: Rewards, prices: Prices | None = None) -> Contrast:
         weights = over_control(self.allocation.shares)
-        return contrast(rewards, weights, self.prices, emphasis=self.emphasis).estimate()
+        return contrast(rewards, weights, prices, emphasis=self.emphasis)
 
     @cached_property
     def mean_outcome(self) -> Estimate:
@@ -230,10 +247,10 @@ class Valuation:
     @cached_property
     def guardrails(self) -> list[GuardrailEffect]:
         effects = []
-        for guardrail in self.economics.guardrails:
+        for place, guardrail in enumerate(self.economics.guardrails):
             rewards = Rewards.doubly_robust(self.rewards.experiment.of_outcome(guardrail.outcome))
-            weights = over_control(self.allocation.shares)
-            change = contrast(rewards, weights, emphasis=self.emphasis).estimate()
+            on_disk = [gains.guardrails[place] for gains in self.on_disk]
+            change = self.with_disk(self._change(rewards), on_disk).estimate()
             harm = change.high if guardrail.direction > 0 else -change.low
             direction = "increase" if guardrail.direction > 0 else "decrease"
             effects.append(

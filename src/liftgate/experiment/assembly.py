@@ -16,6 +16,7 @@ from liftgate.experiment.arms import choose_arms, settle_design
 from liftgate.experiment.audit import Audit
 from liftgate.experiment.cells import Cells
 from liftgate.experiment.contents import Contents
+from liftgate.experiment.design import Design
 from liftgate.experiment.levels import relabel, settle_levels
 from liftgate.experiment.row_sample import RowSample
 from liftgate.experiment.waves import Strata, order_strata, settle_waves
@@ -33,6 +34,8 @@ class Assembly:
     # By these, more rows of the same log can be coded alike.
     strata: Strata
     designs: Hashes
+    # Before any shares were counted.
+    design: Design
 
 
 def assemble(compressed: Compressed) -> Assembly:
@@ -96,7 +99,7 @@ def assemble(compressed: Compressed) -> Assembly:
         new_rows=compressed.new_rows.without_files() if moved else compressed.new_rows,
         row_sample=RowSample.of(compressed, arms, stratum_labels),
     )
-    return Assembly(contents, strata, designs)
+    return Assembly(contents, strata, designs, design)
 
 
 def _require_rows(table: CellTable, audit: Audit, data: DataSettings) -> None:

@@ -1,5 +1,6 @@
 """Groups of interchangeable people, each with the moments of its outcomes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
@@ -53,6 +54,17 @@ class Cells:
             plain[name] = found.astype(kind, copy=False)
         moments = Moments(**{name: columns[name] for name in _MOMENTS if name in columns})
         return cls(**columns | plain | moments.counted().columns())
+
+    @classmethod
+    def join(cls, parts: Sequence["Cells"]) -> "Cells":
+        """A column that only some parts have is NaN, or 0, in the others."""
+        tables, joined = [part.columns() for part in parts], {}
+        for name, kind in {name: c.dtype for table in tables for name, c in table.items()}.items():
+            absent = np.nan if kind.kind == "f" else 0
+            joined[name] = np.concatenate(
+                [t[name] if name in t else np.full(len(t["arm"]), absent, kind) for t in tables]
+            )
+        return cls(**joined)
 
     @classmethod
     def load(cls, path: Path) -> "Cells":

@@ -25,20 +25,23 @@ class Design:
     # Rows that a policy or another system assigned, rather than `data.shares`.
     logged: Flags
 
-    def counted(self, cells: Cells) -> tuple[Floats, Floats]:
-        """The possible arms' shares among `cells` in each row, and its people as a column."""
+    def people(self, cells: Cells) -> Floats:
+        """Rows × arms."""
         rows, arms = self.probabilities.shape
         place = cells.design.astype(np.int64) * arms + cells.arm
-        people = sum_by(place, cells.count, rows * arms).reshape(rows, arms)
-        sizes = people.sum(axis=1, keepdims=True)
-        return self._among_possible(people), sizes
+        return sum_by(place, cells.count, rows * arms).reshape(rows, arms)
 
-    def fitted_to(self, cells: Cells) -> "Design":
-        """This design with its observed shares counted on `cells`. A stratum so small that it
-        lacks an arm by luck takes everybody's shares."""
+    def counted(self, cells: Cells, others: Floats | float = 0.0) -> tuple[Floats, Floats]:
+        """The possible arms' shares among `cells` in each row, and its people as a column."""
+        people = self.people(cells) + others
+        return self._among_possible(people), people.sum(axis=1, keepdims=True)
+
+    def fitted_to(self, cells: Cells, others: Floats | float = 0.0) -> "Design":
+        """This design with its observed shares counted on `cells`, and on the `people` of others.
+        A stratum so small that it lacks an arm by luck takes everybody's shares."""
         if not self.observed.any():
             return self
-        shares, sizes = self.counted(cells)
+        shares, sizes = self.counted(cells, others)
         overall = self._among_possible((shares * sizes).sum(axis=0))
         absent = (shares == 0) & (self.probabilities > 0)
         chance = (1 - overall) ** sizes

@@ -1,6 +1,5 @@
 """An experiment from a file or folder."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +21,6 @@ def read_experiment(
 
     compressed = compress_files(path, data, may_sample=overflow is not None, **options)
     assembly = assemble(compressed)
-    experiment = Experiment(**vars(assembly.contents))
     if overflow is None or compressed.compressor.thinning == 1:
-        return experiment
-    spilled = spill(compressed, assembly, overflow.absolute())
-    audit = replace(
-        experiment.audit,
-        rows_on_disk=sum(spilled.shards.values()),
-        thinning=compressed.compressor.thinning,
-        arms_on_disk=tuple(map(tuple, spilled.arms.tolist())),
-    )
-    return replace(experiment, log_waves=spilled.log_waves, audit=audit).with_shards(spilled.shards)
+        return Experiment(**vars(assembly.contents))
+    return spill(compressed, assembly, overflow.absolute())

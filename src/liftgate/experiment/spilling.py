@@ -1,7 +1,7 @@
 """Writing the rows outside a large log's sample to disk, coded as the sample's cells are."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,45 +12,54 @@ from liftgate.compression.cell_table import BLANK, CONTEXT, FEATURE, CellTable
 from liftgate.compression.collection import Compressed
 from liftgate.experiment.arms import assignment_keys
 from liftgate.experiment.assembly import Assembly, cells_of
-from liftgate.groups import blocks, hash_rows
+from liftgate.experiment.cells import Cells
+from liftgate.experiment.dealing import dealt
+from liftgate.experiment.design import Design
+from liftgate.experiment.experiment import Experiment
+from liftgate.groups import hash_rows
 from liftgate.schema.labels import label_key
 
-_CELLS_PER_SHARD = 1 << 19
 
-
-@dataclass(frozen=True, eq=False)
-class Spilled:
-    # The people in each file written, and in each wave of the whole log.
-    shards: dict[Path, int]
-    log_waves: tuple[int, ...]
-    # As `Audit.arms_on_disk`.
-    arms: Floats
-
-
-def spill(compressed: Compressed, assembly: Assembly, folder: Path) -> Spilled:
-    contents, design = assembly.contents, assembly.contents.design
-    shards: dict[Path, int] = {}
+def spill(compressed: Compressed, assembly: Assembly, folder: Path) -> Experiment:
+    """The sample with its shards, and with the counts and observed shares of all rows."""
+    contents, design = assembly.contents, assembly.design
+    thinning, shards = compressed.compressor.thinning, {}
     by_wave = np.array(contents.log_waves, dtype=np.float64)
-    drawn = np.zeros(design.probabilities.shape)
-    folder.mkdir(parents=True, exist_ok=True)
-    for table in compressed.rest():
+    # By design and arm: all who were given one, and those of them who have an outcome.
+    drawn, kept = np.zeros((2, *design.probabilities.shape))
+
+    def coded(table: CellTable) -> Cells:
         _recode(table, assembly)
         place = table.keys["design"] * len(contents.arms) + table.keys["arm"]
-        drawn += table.people(place, drawn.size).reshape(drawn.shape)
+        drawn[:] += table.people(place, drawn.size).reshape(drawn.shape)
         blanks = [column for name, column in table.keys.items() if name.startswith(BLANK)]
         if blanks and contents.settings.missing_outcome != "zero":
             table.keep(~np.logical_or.reduce(blanks))
-        cells = cells_of(table, contents.schema, contents.context_schema)
+        return cells_of(table, contents.schema, contents.context_schema)
+
+    folder.mkdir(parents=True, exist_ok=True)
+    expected, random = contents.cells.count.sum() * (thinning - 1), np.random.default_rng(0)
+    for number, cells in enumerate(dealt(map(coded, compressed.rest()), expected, folder, random)):
+        cells.save(path := folder / f"{number}.npz")
+        shards[path] = int(cells.count.sum())
         by_wave += sum_by(cells.wave, cells.count, len(by_wave))
-        for block in blocks(len(cells), _CELLS_PER_SHARD):
-            path = folder / f"{len(shards)}.npz"
-            cells.take(block).save(path)
-            shards[path] = int(cells.count[block].sum())
+        kept += design.people(cells)
+    audit = replace(
+        contents.audit,
+        rows_on_disk=sum(shards.values()),
+        thinning=thinning,
+        arms_on_disk=_against_design(drawn, design),
+    )
+    fitted, waves = design.fitted_to(contents.cells, kept), tuple(map(int, by_wave))
+    whole = replace(contents, design=fitted, log_waves=waves, audit=audit)
+    return Experiment(**vars(whole)).with_shards(shards)
+
+
+def _against_design(drawn: Floats, design: Design) -> tuple[tuple[float, ...], ...]:
     declared = ~design.observed & ~np.isnan(design.probabilities).any(axis=1)
-    drawn, shares = drawn[declared], design.probabilities[declared]
-    people = drawn.sum(axis=1)
-    arms = np.array([drawn.sum(axis=0), people @ shares, people @ (shares * (1 - shares))])
-    return Spilled(shards, tuple(map(int, by_wave)), arms)
+    people, shares = drawn[declared].sum(axis=1), design.probabilities[declared]
+    sums = drawn[declared].sum(axis=0), people @ shares, people @ (shares * (1 - shares))
+    return tuple(tuple(each.tolist()) for each in sums)
 
 
 def _recode(table: CellTable, assembly: Assembly) -> None:

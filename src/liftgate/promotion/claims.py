@@ -9,7 +9,6 @@ import numpy as np
 from liftgate.arrays import sum_by
 from liftgate.estimation.carry_over import carry_over, undoes
 from liftgate.estimation.contrast import Contrast
-from liftgate.evaluation.breakdown import wave_runs
 from liftgate.promotion.pairing import Pairing
 from liftgate.promotion.sequence import Term, errors_needed, look_variances, splits
 from liftgate.report.wording import amount
@@ -95,9 +94,7 @@ class Claim:
         """The gain in the latest waves, if it is below the earlier ones' and is not proven."""
         terms = list(self.earlier)
         if self.today is not None:
-            waves = [cells for _, cells in wave_runs(self.today.rewards.experiment)]
-            parts = map(self.today.among, waves) if waves[1:] else [self.today]
-            terms += [part.term for part in parts]
+            terms += self.today.terms_by_wave()
         for before, recent, error in splits(terms):
             # Policies that have come to agree in the latest waves show nothing there.
             fell = recent.cautious_error > 0 and before.value - recent.value > _Z_CHANGE * error

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from liftgate.decision import Allocation, Economics
 from liftgate.estimate import Estimate
 from liftgate.estimation.contrast import contrast
 from liftgate.estimation.rewards import Rewards
+from liftgate.evaluation.breakdown import in_waves, wave_runs
 from liftgate.evaluation.evidence import Evidence
 from liftgate.evaluation.lots import Lot
 from liftgate.evaluation.value import difference, part_of
@@ -27,7 +28,8 @@ class Pairing:
     contender: Allocation
     rival: Allocation
     emphasis: Floats
-    on_disk: Sequence[Term] = ()
+    # For each further lot, its `terms` for these cells' waves.
+    on_disk: Sequence[Sequence[Term | None]] = ()
 
     def among(self, keep: Flags) -> "Pairing":
         return Pairing(
@@ -40,6 +42,25 @@ class Pairing:
 
     @cached_property
     def term(self) -> Term:
+        return _total([self._own_term, *(terms[0] for terms in self.on_disk)])
+
+    @cached_property
+    def waves(self) -> list[range]:
+        """None at all where there is only one."""
+        runs = wave_runs(self.rewards.experiment)
+        return runs if runs[1:] else []
+
+    def terms_by_wave(self) -> list[Term]:
+        _, *by_wave = zip(self.terms(self.waves), *self.on_disk, strict=True)
+        return list(map(_total, by_wave)) or [self.term]
+
+    def terms(self, waves: Sequence[range]) -> list[Term | None]:
+        """Of these cells, and then of those in each run of waves."""
+        parts = (in_waves(self.rewards.experiment, run) for run in waves)
+        return [self._own_term, *(self.among(p)._own_term if p.any() else None for p in parts)]
+
+    @cached_property
+    def _own_term(self) -> Term:
         experiment = self.rewards.experiment
         weights, influence = difference(self.contender, self.rival)
         prices = self.economics.prices(experiment)
@@ -51,8 +72,7 @@ class Pairing:
             standard_error=float(np.hypot(gain.standard_error, shift.standard_error)),
             pooled_error=float(np.hypot(gain.pooled_error, shift.standard_error)),
         )
-        own = Term(float(experiment.cells.count @ self.emphasis), gain, plain)
-        return Term.total([own, *self.on_disk]) if self.on_disk else own
+        return Term(float(experiment.cells.count @ self.emphasis), gain, plain)
 
     def _baseline_shift(self) -> Estimate:
         """What the arms' mean baselines differ by, in the mix of arms that is compared. Adjusting
@@ -73,6 +93,11 @@ class Pairing:
         return np.broadcast_to(worth, (len(experiment.cells), len(experiment.arms)))
 
 
+def _total(terms: Sequence[Term | None]) -> Term:
+    found = [term for term in terms if term]
+    return Term.total(found) if found[1:] else found[0]
+
+
 @dataclass(frozen=True, eq=False)
 class Contest:
     """The steps' policies, and then each of `arms`, against the rival on some blocks."""
@@ -84,14 +109,17 @@ class Contest:
 
     def pairings(self, evidence: Evidence) -> list[Pairing | None]:
         """None for a contender without rows."""
-        on_disk = evidence.on_disk(self._terms)
+        pairings = self._pairings(evidence.lot)
+        waves = [pairing.waves if pairing else [] for pairing in pairings]
+        on_disk = evidence.on_disk(partial(self._terms, waves))
         return [
-            pairing and replace(pairing, on_disk=[t for terms in on_disk if (t := terms[place])])
-            for place, pairing in enumerate(self._pairings(evidence.lot))
+            pairing and replace(pairing, on_disk=[lot[place] for lot in on_disk if lot[place]])
+            for place, pairing in enumerate(pairings)
         ]
 
-    def _terms(self, lot: Lot) -> list[Term | None]:
-        return [pairing.term if pairing else None for pairing in self._pairings(lot)]
+    def _terms(self, waves: list[list[range]], lot: Lot) -> list[list[Term | None]]:
+        pairs = zip(self._pairings(lot), waves, strict=True)
+        return [pairing.terms(runs) if pairing else [] for pairing, runs in pairs]
 
     def _pairings(self, lot: Lot) -> list[Pairing | None]:
         return [self.of_policy(lot), *self.of_arms(lot)]

@@ -80,10 +80,8 @@ class Recipe:
         """What a version and its report say of the candidate."""
         candidate, metrics = evidence.candidate, evidence.metrics(self.report.by)
         if (incumbent := self.promote.incumbent) is not None:
-            valuation = candidate.valuation
-            today = incumbent_allocator(valuation.economics, incumbent)
-            gain = valuation.against(today(valuation.rewards.experiment))
-            metrics["gain_over_incumbent"] = asdict(gain.estimate())
+            today = incumbent_allocator(candidate.valuation.economics, incumbent)
+            metrics["gain_over_incumbent"] = asdict(evidence.gain_over(today))
         return {
             "method": candidate.policy.method,
             "personalised": not candidate.is_single_arm,

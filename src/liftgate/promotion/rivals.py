@@ -1,6 +1,6 @@
 """What a candidate has to beat, and on which rows that is fair."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,15 +11,13 @@ from liftgate.decision import Allocation, Economics, Policy
 from liftgate.errors import SettingsError
 from liftgate.estimation.rewards import Rewards
 from liftgate.evaluation.evidence import Evidence
-from liftgate.evaluation.lots import joined
+from liftgate.evaluation.lots import Allocator, joined
 from liftgate.evaluation.steps import StepPolicies, Steps, fair_steps
 from liftgate.experiment import Experiment
 from liftgate.promotion.settings import Incumbent
 from liftgate.schema.labels import find_label, match_label
 from liftgate.schema.rows import find_column, require_column
 from liftgate.schema.settings import DataSettings
-
-Allocator = Callable[[Experiment], Allocation]
 
 
 @dataclass(frozen=True, eq=False)

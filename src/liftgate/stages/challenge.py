@@ -3,6 +3,8 @@
 from dataclasses import asdict
 from functools import partial
 from math import inf
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from liftgate.config import Config
 from liftgate.decision import Policy
@@ -51,7 +53,10 @@ def find(
     except StorageError as error:
         finding = Finding("unresolved", f"The champion cannot be read. {error}")
     else:
-        finding = challenge(evidence, recipe, standing, partial(_reread, project, config, reading))
+        with TemporaryDirectory(prefix="reread-", dir=project.local) as overflow:
+            thinning = evidence.experiment.audit.thinning
+            read = partial(_reread, project, config, reading, thinning, Path(overflow))
+            finding = challenge(evidence, recipe, standing, read)
     write_json(path, {"of": hash_content(state), **asdict(finding)})
     return finding, history.champion
 
@@ -95,7 +100,15 @@ def _only_step(version: Version, policy: Policy, records: Index) -> StepPolicies
     return None
 
 
-def _reread(project: Project, config: Config, reading: Reading, data: DataSettings) -> Experiment:
+def _reread(
+    project: Project,
+    config: Config,
+    reading: Reading,
+    thinning: int,
+    overflow: Path,
+    data: DataSettings,
+) -> Experiment:
+    """With the same people in memory, so that today's steps are found again."""
     held = index(open_registry(project).versions())
     seen = [
         SeenRows.load(
@@ -105,4 +118,11 @@ def _reread(project: Project, config: Config, reading: Reading, data: DataSettin
         )
         for digest in reading.digests
     ]
-    return read_snapshot(Snapshot.open(project.snapshot), data, carried=config.carried, seen=seen)
+    return read_snapshot(
+        Snapshot.open(project.snapshot),
+        data,
+        carried=config.carried,
+        seen=seen,
+        overflow=overflow,
+        thinning=thinning,
+    )
