@@ -13,6 +13,7 @@ from liftgate.learners.bases.task import (
     Task,
     cross_predict,
     fit_without_folds,
+    predict_held_out,
     predict_patterns,
     regroup,
 )
@@ -81,16 +82,10 @@ def dr_learner(trial: Trial, base: Base, recipe: Recipe) -> Scored:
         for arm in track(range(len(trial.arms)), "Cross-fitting arms", len(trial.arms))
     ]
 
-    def predicted(arm: int, task: Task) -> Floats:
-        values = np.zeros(len(task.fold))
-        for fold, model in enumerate(models[arm]):
-            held_out = task.fold == fold
-            values[held_out] = predict_patterns(model, task.features, task.pattern[held_out])
-        return values
-
     def task(arm: int) -> Task:
         pair, treated = trial.pair(arm)
-        return doubly_robust(pair, treated, predicted(arm, pair), predicted(0, pair))
+        if_treated, if_not = (predict_held_out(models[each], pair) for each in (arm, 0))
+        return doubly_robust(pair, treated, if_treated, if_not)
 
     return _effects(trial, fit_pairs(trial, base, recipe, map(task, trial.others)))
 
@@ -114,13 +109,13 @@ def doubly_robust(
 
 def residual_on_residual(pair: Task, treated: Flags) -> Task:
     """Nie and Wager's loss as a weighted regression, for an outcome that is a residual already."""
-    surprise = treated - np.average(treated, weights=pair.weight)
+    arm_residual = treated - np.average(treated, weights=pair.weight)
     centred = pair.target - np.average(pair.target, weights=pair.weight)
     return replace(
         pair,
-        target=centred / surprise,
-        variance=pair.variance / surprise**2,
-        weight=pair.weight * surprise**2,
+        target=centred / arm_residual,
+        variance=pair.variance / arm_residual**2,
+        weight=pair.weight * arm_residual**2,
         probability=False,
     )
 

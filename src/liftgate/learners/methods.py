@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     from liftgate.learners.recipe import Learner
 
-Family = Literal["baseline", "outcome", "effect", "assignment", "ensemble"]
+MethodFamily = Literal["baseline", "outcome", "effect", "assignment", "ensemble"]
 
 
 @dataclass(frozen=True)
 class Method:
-    family: Family
+    family: MethodFamily
     # As `module:name`, below this package.
     source: str
     has_params: bool = True

@@ -50,11 +50,6 @@ class TuneSettings(Settings):
             for name, entry in space.items()
         }
 
-    @field_validator("metric", mode="before")
-    @classmethod
-    def _accept_short_name(cls, metric: object) -> object:
-        return "policy_value" if metric == "value" else metric
-
 
 class TrainSettings(Settings):
     method: str = "auto"

@@ -17,7 +17,7 @@ from liftgate.estimation.ranking import Ranking
 from liftgate.estimation.rewards import Rewards
 from liftgate.experiment import Experiment
 from liftgate.learners.cross_fitting import held_out_folds, reward_effects
-from liftgate.learners.methods import Family
+from liftgate.learners.methods import MethodFamily
 from liftgate.learners.recipe import Fitted, Recipe
 from liftgate.learners.settings import Span, TuneSettings
 from liftgate.learners.support import comparable
@@ -32,7 +32,11 @@ _LARGEST_GRID = 1000
 
 
 def tune(
-    train: Train, family: Family, experiment: Experiment, recipe: Recipe, settings: TuneSettings
+    train: Train,
+    family: MethodFamily,
+    experiment: Experiment,
+    recipe: Recipe,
+    settings: TuneSettings,
 ) -> dict[str, Any]:
     """The best `params`, with the metric and every trial's value. Only a loss is better lower."""
     folds = held_out_folds(experiment)

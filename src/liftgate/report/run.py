@@ -45,7 +45,7 @@ class ArmPeople:
 
 
 @dataclass(frozen=True)
-class Standing:
+class VersionView:
     """A version's record, with the terms that it was judged on."""
 
     record: Json
@@ -151,14 +151,14 @@ class Run:
     in_project: bool = True
 
     @cached_property
-    def judged(self) -> Standing | None:
+    def judged(self) -> VersionView | None:
         """This run's version."""
         if self.candidate and self.figures:
-            return Standing(self.candidate, Terms.of_figures(self.figures))
+            return VersionView(self.candidate, Terms.of_figures(self.figures))
         return None
 
     @cached_property
-    def in_use(self) -> Standing | None:
+    def in_use(self) -> VersionView | None:
         decision = self.decision
         is_champion = decision["champion"] is not None and (
             decision["champion"] == decision.get("candidate")
@@ -168,11 +168,13 @@ class Run:
         if not self.champion:
             return None
         if "lineage" in self.champion:
-            return Standing(self.champion, Terms.of_settings(self.champion["lineage"]["settings"]))
-        return Standing(self.champion, self.judged.terms) if self.judged else None
+            return VersionView(
+                self.champion, Terms.of_settings(self.champion["lineage"]["settings"])
+            )
+        return VersionView(self.champion, self.judged.terms) if self.judged else None
 
     @property
-    def challenger(self) -> Standing | None:
+    def challenger(self) -> VersionView | None:
         return None if self.judged is self.in_use else self.judged
 
     @property

@@ -14,7 +14,7 @@ from liftgate.schema.rows import Rows, find_column
 from liftgate.schema.settings import ASSIGNED_ARM
 from liftgate.schema.spelling import Spelling
 from liftgate.simulate.retention import RETENTION
-from liftgate.simulate.scenario import Column, People, Scenario, choose
+from liftgate.simulate.scenario import People, Scenario, Values, choose
 from liftgate.simulate.showcase import CAMPAIGN, CRITEO, PLAYLISTS
 from liftgate.simulate.trials import TRIALS
 from liftgate.sources.table import Table
@@ -60,7 +60,7 @@ def respond(name: str, scored: Table, seed: int = 0, truth: bool = False) -> Ite
         if find_column(outcome, scored.columns) is not None:
             raise DataError(f"The list already has the outcome {outcome!r}.")
 
-    def read(rows: Rows, column: str, levels: tuple[str, ...] | None) -> Column:
+    def read(rows: Rows, column: str, levels: tuple[str, ...] | None) -> Values:
         found = rows.column(column, f"of the scenario {name}", Spelling())
         if levels is None:
             return found.numbers()
@@ -112,7 +112,7 @@ def _batch(
     )
 
 
-def _arms(scenario: Scenario, random: Generator, people: People, rows: int) -> Column:
+def _arms(scenario: Scenario, random: Generator, people: People, rows: int) -> Values:
     arm = choose(random, rows, scenario.shares)
     while True:
         barred = np.zeros(rows, dtype=bool)
@@ -124,11 +124,11 @@ def _arms(scenario: Scenario, random: Generator, people: People, rows: int) -> C
 
 
 def _outcomes(
-    scenario: Scenario, random: Generator, people: People, arm: Column
-) -> tuple[dict[str, Column], dict[str, Column]]:
+    scenario: Scenario, random: Generator, people: People, arm: Values
+) -> tuple[dict[str, Values], dict[str, Values]]:
     """Each outcome under `arm`, and the true mean of each under every arm."""
-    outcomes: dict[str, Column] = {}
-    truths: dict[str, Column] = {}
+    outcomes: dict[str, Values] = {}
+    truths: dict[str, Values] = {}
     for name, response in scenario.outcomes.items():
         means, prefix = np.array(response.means(people)), "mean" if name == "y" else f"mean_{name}"
         outcomes[name] = response.outcome(random, means[arm, np.arange(len(arm))], people)

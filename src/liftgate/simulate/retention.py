@@ -5,7 +5,7 @@ from numpy.random import Generator
 
 from liftgate.arrays import Floats
 from liftgate.models.linear import logistic
-from liftgate.simulate.scenario import Column, People, Response, Scenario, binary, equal
+from liftgate.simulate.scenario import People, Response, Scenario, Values, binary, equal
 from liftgate.simulate.showcase import customers
 
 _BASKET_SPREAD = 0.3
@@ -32,7 +32,7 @@ def _revenue(people: People) -> list[Floats]:
     return [people["average_basket"] * logistic(unprompted + e) for e in (0, small, large, call)]
 
 
-def _order(random: Generator, mean: Floats, people: People) -> Column:
+def _order(random: Generator, mean: Floats, people: People) -> Values:
     usual = people["average_basket"]
     size = usual * random.lognormal(-(_BASKET_SPREAD**2) / 2, _BASKET_SPREAD, len(mean))
     return np.where(random.random(len(mean)) < mean / usual, size.round(2), 0.0)

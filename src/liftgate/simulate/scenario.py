@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from liftgate.arrays import Floats
 
-Column = NDArray[Any]
+Values = NDArray[Any]
 # One column per feature. A category is its level's number.
-People = Mapping[str, Column]
+People = Mapping[str, Values]
 # Draws outcomes with the given means.
-Outcome = Callable[[Generator, Floats, People], Column]
+Outcome = Callable[[Generator, Floats, People], Values]
 
 _SHARE_STEPS = 10_000
 
@@ -69,7 +69,7 @@ def choose(random: Generator, rows: int, shares: Sequence[float]) -> NDArray[np.
     return table.take(random.integers(_SHARE_STEPS, size=rows))
 
 
-def binary(random: Generator, mean: Floats, _: People) -> Column:
+def binary(random: Generator, mean: Floats, _: People) -> Values:
     return (random.random(len(mean)) < mean).astype(np.int8)
 
 
@@ -77,7 +77,7 @@ def normal(spread: float) -> Outcome:
     return lambda random, mean, _: mean + spread * random.standard_normal(len(mean))
 
 
-def geometric(random: Generator, mean: Floats, _: People) -> Column:
+def geometric(random: Generator, mean: Floats, _: People) -> Values:
     """A skewed count."""
     return (random.standard_exponential(len(mean)) / np.log1p(1 / mean)).astype(np.int16)
 
@@ -85,7 +85,7 @@ def geometric(random: Generator, mean: Floats, _: People) -> Column:
 def spending(basket: float) -> Outcome:
     """Mostly zero. Those who buy spend a log-normal amount, `basket` on average."""
 
-    def draw(random: Generator, mean: Floats, _: People) -> Column:
+    def draw(random: Generator, mean: Floats, _: People) -> Values:
         amount = basket * random.lognormal(-0.5, 1.0, len(mean))
         return np.where(random.random(len(mean)) < mean / basket, amount, 0.0)
 

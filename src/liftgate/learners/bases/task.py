@@ -1,6 +1,6 @@
 """What a base model is asked to predict."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -113,8 +113,13 @@ def _fit_without(base: Base, task: Task, fold: int) -> Predictor:
 def cross_predict(base: Base, task: Task, folds: int, workers: Workers = THIS_PROCESS) -> Floats:
     """Each group's target, as predicted by a model that did not see its fold."""
     task = replace(task, fold=regroup(task.fold, folds))
+    return predict_held_out(fit_without_folds(base, task, task.fold.max() + 1, workers), task)
+
+
+def predict_held_out(models: Iterable[Predictor], task: Task) -> Floats:
+    """Each group's target, from the model that has its fold's number."""
     predicted = np.zeros(len(task.fold))
-    for fold, model in enumerate(fit_without_folds(base, task, task.fold.max() + 1, workers)):
+    for fold, model in enumerate(models):
         held_out = task.fold == fold
         predicted[held_out] = predict_patterns(model, task.features, task.pattern[held_out])
     return predicted
