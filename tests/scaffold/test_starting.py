@@ -205,3 +205,22 @@ def test_inspect_tells_codes_and_dates_from_numbers(name):
     assert "randomized): padded, long, serial" in shown
     # 0 is a real outcome, and the setting holds for every column.
     assert shown.rstrip().endswith("--missing 99991231")
+
+
+def test_equal_shares_alone_make_no_column_the_treatment():
+    rows = np.arange(600)
+    frame = pd.DataFrame(
+        {"day": np.resize(["2024-01-31", "2024-02-29"], 600), "pick": rows % 7 < 1}
+    )
+    frame.assign(sex=np.resize(["f", "f", "m", "m"], 600)).to_csv("log.csv", index=False)
+    shown = command("inspect", "log.csv")
+    assert "Likely arms:\n  sex: " in shown
+    assert "--treatment TREATMENT" in shown
+
+
+@pytest.mark.parametrize(
+    ("outcome", "warns"), [("Churned?", True), ("not_churned", False), ("bought", False)]
+)
+def test_init_points_out_an_outcome_that_nobody_wants_more_of(outcome, warns):
+    customers().rename(columns={"y": outcome}).to_csv("log.csv", index=False)
+    assert ("policy.outcome_value negative" in init("--outcome", outcome)) == warns

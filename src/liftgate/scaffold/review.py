@@ -14,7 +14,7 @@ from liftgate.config import Config
 from liftgate.errors import DataError, LiftgateError, SettingsError
 from liftgate.experiment import Experiment
 from liftgate.monitoring.scored_rows import is_scored
-from liftgate.scaffold.suggestions import are_equal_shares, share_list
+from liftgate.scaffold.suggestions import are_equal_shares, is_unwanted, share_list
 from liftgate.schema.features import Feature
 from liftgate.schema.inference import Expected, infer_columns
 from liftgate.schema.labels import find_label, label_key
@@ -225,6 +225,11 @@ class _Review:
 
     def _advice(self) -> Iterator[str]:
         data, checked = self.data, min(self.rows, CHECKED_ROWS)
+        if is_unwanted(data.outcome):
+            yield (
+                f"The policy will work to raise {data.outcome!r}. If less of it is better, make "
+                "policy.outcome_value negative."
+            )
         if data.missing_outcome is None and self.blank_outcomes > few_blanks(checked):
             yield (
                 f"{data.outcome!r} is blank in {self.blank_outcomes / checked:.0%} of rows. Set "

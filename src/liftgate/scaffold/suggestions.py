@@ -27,6 +27,10 @@ _CONTROL = re.compile(
 # These may be the control of a column of arms, but are no sign of one.
 _NOTHING = ("none", "nothing", "0", "false", "no", "off", "a")
 _ID_WORDS = r"id|uuid|guid|key|pid\w*|(user|customer|client|member|person|subject)(id)?|e?mail"
+_UNWANTED_WORDS = (
+    r"(churn|cancel|unsub|complain|default|readmi|relaps|refund|fraud)\w*|lapsed|deaths?|died"
+)
+_NEGATIONS = r"no|not|non|without|free|saved|avoided|prevented|until|to"
 _ID_KINDS = ("number", "code", "category")
 _FEWEST_ROWS_PER_ARM = 5
 _SHOWN_ARMS = 6
@@ -53,16 +57,23 @@ def share_list(people: Mapping[str, int]) -> str:
     return ", ".join(shown) + f", and {more} more" * bool(more)
 
 
-def _likeness_to_arms(column: ColumnProfile) -> float:
-    """Points for its name, for a label such as "holdout", and for few arms of equal size."""
-    people = list(column.counts.values())
+def is_unwanted(outcome: str) -> bool:
+    """Whether its name says that less of it is better."""
+    return _has_word(outcome, _UNWANTED_WORDS) and not _has_word(outcome, _NEGATIONS)
+
+
+def _wording_of_arms(column: ColumnProfile) -> float:
+    """Points for its name, and for a label such as "holdout"."""
     by_name = max(worth * _has_word(column.name, words) for words, worth in _ARM_WORDS.items())
-    named_control = any(_CONTROL.fullmatch(label_key(label)) for label in column.counts)
+    return by_name + 3 * any(_CONTROL.fullmatch(label_key(label)) for label in column.counts)
+
+
+def _likeness_to_arms(column: ColumnProfile) -> float:
+    """Points for its wording, and for few arms of equal size."""
+    people = list(column.counts.values())
     evenness = min(people) / max(people) + 1.5 * are_equal_shares(people)
-    unlike = (
-        math.log10(len(people)) + 2 * column.fractional + 2 * (max(people) > 0.95 * sum(people))
-    )
-    return by_name + 3 * named_control + evenness - unlike
+    oddities = (column.fractional, column.kind == "date", max(people) > 0.95 * sum(people))
+    return _wording_of_arms(column) + evenness - math.log10(len(people)) - 2 * sum(oddities)
 
 
 def likely_arms(profile: Profile) -> list[ColumnProfile]:
@@ -76,10 +87,12 @@ def likely_arms(profile: Profile) -> list[ColumnProfile]:
 
 
 def evident_arms(profile: Profile) -> ColumnProfile | None:
-    """The likeliest column of arms, if no other comes close."""
+    """The likeliest column of arms, if no other comes close. Equal shares alone are no evidence:
+    a column of sexes has them too."""
     arms = likely_arms(profile)
     points = [*map(_likeness_to_arms, arms[:2]), 0.0]
-    return arms[0] if arms and points[0] >= max(points[1] + 1, 2) else None
+    leads = bool(arms) and points[0] >= max(points[1] + 1, 2)
+    return arms[0] if leads and _wording_of_arms(arms[0]) else None
 
 
 def likely_control(arms: ColumnProfile) -> str | None:
