@@ -63,3 +63,13 @@ def test_a_group_of_which_a_limit_leaves_out_most_is_still_named():
     (group,) = described(np.resize([1, -1], 2_000), max_share=0.1)["groups"]
     assert group["conditions"] == ["arm1 is 1"]
     assert group["given"] == pytest.approx(0.2)
+
+
+def test_a_column_of_yes_and_no_is_described_in_its_words():
+    frame = pd.DataFrame({"autopay": np.resize(["Yes", "No"], 4000)})
+    frame["arm"] = np.resize(["none", "none", "mail", "mail"], 4000)
+    frame["y"] = (frame.arm == "mail") * np.where(frame.autopay == "Yes", 1, -1)
+    experiment = experiment_of(frame, ["autopay"])
+    found = portraits(liftgate.fit(experiment, method="two_model", base="linear"), experiment)
+    assert found["mail"]["groups"][0]["conditions"] == ["autopay is 1 (yes)"]
+    assert found["none"]["groups"][0]["conditions"] == ["autopay is 0 (no)"]

@@ -119,7 +119,9 @@ class _Binned:
         if low > top or (low, high) == (0, top):
             return f"{name} is {'missing' if low > top else 'known'}"
         if self.exact and low == high:
-            return f"{name} is {self._cut(low)}"
+            # A file's yes and no are read as 1 and 0, which its owner may never have seen.
+            meaning = (" (no)", " (yes)")[low] if self.cuts.tolist() == [0, 1] else ""
+            return f"{name} is {self._cut(low)}{meaning}"
         over, up_to = ("after", "up to") if self.feature.kind == "date" else ("over", "at most")
         start = f"at least {self._cut(low)}" if self.exact else f"{over} {self._cut(low - 1)}"
         ends = [start] * bool(low) + ([f"{up_to} {self._cut(high)}"] if high < top else [])
