@@ -140,9 +140,20 @@ def test_goals_that_cannot_be_planned_are_refused():
         (0.1, {"power": 80}, "power"),
         (0.1, {"arm": "neww"}, "Did you mean 'new'"),
         (0.1, {"after": 1}, "result of learn"),
+        (0.1, {"arm": "new", "costs": {"new": {"per_outcome": 1}}}, "worth nothing"),
     ]:
         with pytest.raises(SettingsError, match=words):
             plan(THREE, gain, **keys)
+    with pytest.raises(NotEstimableError, match="same in every row"):
+        plan({"none": 0, "new": 0}, 0.02)
+
+
+def test_an_amount_cannot_be_planned_to_fall_below_zero():
+    frame = log({"none": 0.1, "new": 0.1})
+    refunds = experiment_of(frame.assign(y=40 * frame.y), ())
+    assert liftgate.plan(refunds, 3, outcome_value=-1).people > 100
+    with pytest.raises(SettingsError, match=r"outcome of -1 on average.*not per 1,000"):
+        liftgate.plan(refunds, 5, outcome_value=-1)
 
 
 @pytest.mark.slow

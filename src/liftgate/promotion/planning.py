@@ -118,6 +118,11 @@ def plan_test(
             f"{goal.gain:g} is not. It is per person, in money, net of costs."
         )
     experiment = read((champion and champion.reading(recipe.data)) or recipe.data)
+    if not (experiment.cells.squares.any() or np.ptp(experiment.cells.mean)):
+        raise NotEstimableError(
+            f"{recipe.data.outcome!r} is the same in every row, so the log does not show how noisy "
+            "it is. Plan from a log in which some people responded."
+        )
     # Only fixed arms are planned for, and this method fits them at next to no cost.
     fixed = replace(recipe, train=TrainSettings(method="best_arm"))
     evidence, arms = fixed.evidence(experiment, fixed.fit(experiment)), experiment.arms

@@ -139,10 +139,15 @@ class Outlook:
         weights = np.broadcast_to(self._allocation(arm).shares - self.rival.shares, shape)
         worth, cost = weights * prices.worth, (weights * prices.cost).sum(axis=1)
         newly = weights[:, arm] > _ROUNDING
-        if not (slope := self._mean(worth[:, arm] * newly)):
+        if not newly.any():
             raise SettingsError(
                 f"Within the limits, {experiment.arms[arm]!r} would go to nobody who does not get "
                 "it already, so it cannot gain. Name another arm, or loosen the limits."
+            )
+        if not (slope := self._mean(worth[:, arm] * newly)):
+            raise SettingsError(
+                f"Under {experiment.arms[arm]!r} a unit of the outcome is worth nothing after its "
+                "costs, so that arm cannot gain. Name another arm, or check policy.costs."
             )
         shift = float((gain - self._mean((worth * self._outcomes).sum(axis=1) - cost)) / slope)
         growth, skew = self._noise_after(shift, arm, cells.count * weights[:, arm] * newly)
@@ -181,15 +186,16 @@ class Outlook:
     def _noise_after(self, shift: float, arm: int, people: Floats) -> tuple[float, Floats]:
         """If these people's outcome under `arm` moves by `shift`: how much their variance grows,
         and each arm's skew."""
-        skew = self.rewards.noise.skew.copy()
-        if not self.experiment.binary:
+        experiment, skew = self.experiment, self.rewards.noise.skew.copy()
+        mean = shift + float(np.average(self._outcomes[:, arm], weights=people))
+        if mean < 0 <= experiment.cells.mean.min() or (experiment.binary and mean > 1):
+            needed = f"rate of {mean:.0%}" if experiment.binary else f"of {mean:.3g} on average"
+            raise SettingsError(
+                f"That gain would take an outcome {needed} under {experiment.arms[arm]!r}. Plan "
+                "for less: the gain is per person on the whole list, not per 1,000."
+            )
+        if not experiment.binary:
             # More buyers also mean more variance. An arm without any takes the others' amounts.
             return shift * (skew[arm] or skew.max()), skew
-        rate = shift + float(np.average(self._outcomes[:, arm], weights=people))
-        if not 0 <= rate <= 1:
-            raise SettingsError(
-                f"That gain would take an outcome rate of {rate:.0%} under "
-                f"{self.experiment.arms[arm]!r}. Give the gain per person, not per 1,000."
-            )
-        skew[arm] = 1 - 2 * rate
+        skew[arm] = 1 - 2 * mean
         return shift * (skew[arm] + shift), skew
