@@ -132,3 +132,11 @@ def test_a_frame_of_one_says_what_it_cannot_show():
     assert "among=" in alone
     assert "among=" not in policy.explain(frame[3:], row=0, among=frame).reason
     assert "list" not in policy.explain(frame, row=3).reason
+
+
+def test_a_level_that_training_never_saw_is_pointed_out():
+    log = trial(2000).assign(town=np.resize(["Ayr", "Bath"], 2000))
+    policy = liftgate.fit(experiment_of(log, ["x", "town"]), method="two_model", base="linear")
+    people = log.head(3).assign(town=["Cork", "bath", None])
+    said = ["never saw" in policy.explain(people, row=row).reason for row in range(3)]
+    assert said == [True, False, False]

@@ -133,7 +133,6 @@ def explain(policy: "Policy", person: Rows, given: Assignment, others: Features)
     lead = (gains - charge)[ranked[0]] - (gains - charge)[arm] if ranked else 0.0
     if given.repeats and policy.personalised and lead > _TIED * np.abs(gains[allowed]).max():
         limit, why = None, "Their id has several rows, which get one arm together."
-    reason = f"Gets {policy.arms[arm]!r}. {why}"
     arms = pd.DataFrame(
         {
             "allowed": allowed,
@@ -145,17 +144,22 @@ def explain(policy: "Policy", person: Rows, given: Assignment, others: Features)
         },
         index=list(policy.arms),
     )
-    texts = (policy.schema.column(person, name, "").values for name in policy.schema.names)
+    columns = {name: policy.schema.column(person, name, "") for name in policy.schema.names}
+    remarks = [f"The runner-up is {runner_up!r}."] * (runner_up is not None) + [
+        f"Their {feature.name} is a level that training never saw, and counts as missing."
+        for feature in policy.schema.features
+        if feature.encode(columns[feature.name])[1]
+    ]
     return Explanation(
         policy.arms[arm],
         runner_up,
         limit,
-        reason if runner_up is None else f"{reason} The runner-up is {runner_up!r}.",
+        " ".join([f"Gets {policy.arms[arm]!r}.", why, *remarks]),
         arms,
         _parts(policy, features, others),
         {
-            name: (as_text(text)[0].as_py() or "missing")[:40]
-            for name, text in zip(policy.schema.names, texts, strict=True)
+            name: (as_text(column.values)[0].as_py() or "missing")[:40]
+            for name, column in columns.items()
         },
     )
 
