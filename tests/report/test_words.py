@@ -1,5 +1,7 @@
 """The words of a run, for results given as JSON."""
 
+from dataclasses import replace
+
 import pytest
 
 from liftgate.report.run import Run
@@ -100,3 +102,22 @@ def test_a_column_of_negative_values_makes_lower_better():
     policy = {"outcome_value": {"column": "loss"}}
     assert Terms("churn", policy).outcome_unit == "increase in churn"
     assert Terms("churn", policy, value_sign=-1).outcome_unit == "reduction in churn"
+
+
+@pytest.mark.parametrize(
+    ("value", "p_value", "command"),
+    [(1, 0.4, "liftgate run"), (-1, 0.4, "liftgate plan"), (1, 0.01, "liftgate plan")],
+)
+def test_no_larger_test_is_advised_of_an_arm_that_is_proven_to_harm(value, p_value, command):
+    arms = {"none": {"effect": None}, "mail": {"effect": gain(-0.37, -0.2)}}
+    result = replace(run(), validation={"arms": arms})
+    result.candidate["metrics"]["heterogeneity_p_value"] = p_value
+    result.figures["terms"]["policy"]["outcome_value"] = value
+    assert result.next_step.command.startswith(command)
+
+
+def test_an_arm_that_nearly_all_get_is_described_by_the_rest():
+    result = run()
+    result.candidate["assigned"] = {"none": 0.96, "mail": 0.04}
+    result.candidate["who_gets_what"] = {"none": {"groups": []}}
+    assert result.judged.people[0].who == ["Everybody but the people below."]

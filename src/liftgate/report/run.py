@@ -18,6 +18,8 @@ from liftgate.report.wording import (
 _SCORE = "liftgate score people.csv --output data/scored/next.csv --explore 0.1"
 _RUN = "liftgate run"
 _MOST_CHARTED_ARMS = 10
+# An arm with this share is best described by the few who get another.
+_NEARLY_EVERYBODY = 0.8
 # From this share of the outcome's variation, one row is worth a warning.
 _HEAVY_ROW = 0.1
 # By the check of the gate that failed.
@@ -109,6 +111,8 @@ class VersionView:
             return []
         if portrait.get("too_few"):
             return ["Too few people to describe."]
+        if not portrait["groups"] and self.record["assigned"][arm] > _NEARLY_EVERYBODY:
+            return ["Everybody but the people below."]
         if wider := portrait.get("among"):
             return [
                 f"{_holding(wider, 'among the')}. Which of those get it depends on finer detail."
@@ -262,6 +266,12 @@ class Run:
             return Step(f"{_REMEDIES[obstacle]}, then run again.", again)
         if self.decision["champion"] is not None:
             return None
+        if self._every_arm_harms:
+            return Step(
+                "Every arm does worse than control, and no group is shown to differ. Check the "
+                "sign of policy.outcome_value, or test another offer, then run again.",
+                again,
+            )
         margin = self.terms.promote.get("margin", 0) if self.terms else 0
         # A policy that changes nothing has no interval, and says nothing of what more rows would.
         reach = (
@@ -284,6 +294,17 @@ class Run:
             f"{amount(PER * hoped, signed=False)} per 1,000. Add its rows, and run again.",
             f"liftgate plan --gain {hoped:.3g}",
         )
+
+    @property
+    def _every_arm_harms(self) -> bool:
+        """Proven on average, with no sign that it helps anybody. The policy then treats next to
+        nobody, so its own interval stays around zero however many rows there are."""
+        if not (self.validation and self.terms):
+            return False
+        _, *effects = (arm["effect"] for arm in self.validation["arms"].values())
+        sign = self.terms.direction
+        harms = (each and max(sign * each["low"], sign * each["high"]) < 0 for each in effects)
+        return all(harms) and self._metrics["heterogeneity_p_value"] >= 0.05
 
     def summary(self) -> list[str]:
         """The lines that end a run on the terminal."""
