@@ -13,6 +13,7 @@ from liftgate.errors import DataError, LiftgateError, SettingsError
 from liftgate.experiment import read_experiment
 from liftgate.sources import data_files, open_table
 from tests.experiment.helpers import assert_same, by_arm, customers, from_frame, settings
+from tests.sources.helpers import batches
 
 FRAME = customers()
 
@@ -63,7 +64,7 @@ def test_text(tmp_path, form, name):
     assert_same(read_experiment(tmp_path / name, settings()), from_frame(FRAME))
     table = open_table(tmp_path / name)
     assert "age" in [column.strip().lower() for column in table.columns]
-    assert sum(map(len, table.batches())) == len(FRAME)
+    assert sum(map(len, batches(table))) == len(FRAME)
 
 
 WRITERS = {
@@ -88,7 +89,7 @@ def test_a_folder_of_mixed_formats_and_column_orders(tmp_path):
         write(FRAME[number::4].sample(frac=1, axis=1, random_state=number), tmp_path / name)
     assert_same(read_experiment(tmp_path, settings(id="id")), from_frame(FRAME, id="id"))
     table = open_table(tmp_path)
-    assert {batch.schema for batch in table.batches()} == {table.schema}
+    assert {batch.schema for batch in batches(table)} == {table.schema}
 
 
 def test_columns_kept_in_folder_names(tmp_path):
@@ -162,7 +163,7 @@ def test_blocks_end_between_rows_whatever_the_quotes(tmp_path, monkeypatch, size
     content = "a,b,c\r\n" + "".join(",".join(row) + "\r\n" for row in rows)
     (tmp_path / "log.csv").write_bytes(content.encode())
     found = [
-        row for batch in open_table(tmp_path / "log.csv").batches() for row in batch.to_pylist()
+        row for batch in batches(open_table(tmp_path / "log.csv")) for row in batch.to_pylist()
     ]
     assert found == list(csv.DictReader(content.splitlines(keepends=True)))
 
@@ -170,7 +171,7 @@ def test_blocks_end_between_rows_whatever_the_quotes(tmp_path, monkeypatch, size
 def records(tmp_path, content):
     (tmp_path / "log.csv").write_text(content)
     table = open_table(tmp_path / "log.csv")
-    return [tuple(row.values()) for batch in table.batches() for row in batch.to_pylist()]
+    return [tuple(row.values()) for batch in batches(table) for row in batch.to_pylist()]
 
 
 def test_quoted_fields_leave_the_others_as_they_are(tmp_path):
@@ -210,8 +211,8 @@ def test_a_process_can_exit_in_the_middle_of_a_file(tmp_path):
     (tmp_path / "log.csv").write_text("a,b\n" + ("x" * 98 + ",1\n") * 800_000)
     code = (
         "import sys, liftgate.sources as r, liftgate.schema.settings as s;"
-        "batches = r.open_table(sys.argv[1], s.ReadOptions(encoding='cp932')).batches();"
-        "next(batches)"
+        "chunks = r.open_table(sys.argv[1], s.ReadOptions(encoding='cp932')).chunks();"
+        "next(chunks)"
     )
     command = [sys.executable, "-c", code, tmp_path / "log.csv"]
     assert subprocess.run(command, timeout=120, check=False).returncode == 0

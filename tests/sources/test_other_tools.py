@@ -21,6 +21,7 @@ from liftgate.errors import DataError
 from liftgate.experiment import read_experiment
 from liftgate.sources import open_table, write_table
 from tests.experiment.helpers import assert_same, customers, from_frame, settings
+from tests.sources.helpers import batches
 
 FRAME = customers().replace("東京", "Tokyo").astype({"member": int})
 CSV = FRAME.to_csv(index=False).encode()
@@ -57,7 +58,7 @@ WRITERS = {
 def test_formats(tmp_path, name):
     WRITERS[name](tmp_path / name)
     assert_same(read_experiment(tmp_path / name, settings(id="id")), from_frame(FRAME, id="id"))
-    write_table(tmp_path / "out.csv", open_table(tmp_path / name).batches())
+    write_table(tmp_path / "out.csv", batches(open_table(tmp_path / name)))
     assert pd.read_csv(tmp_path / "out.csv").arm.tolist() == FRAME.arm.tolist()
 
 
@@ -119,7 +120,7 @@ def test_parquet_values_are_read_as_stored(tmp_path):
     assert set(found.cells.features[:, 0]) == {1, 2_932_896}
     assert len(found.schema.features[1].levels) == rows
     for name in ("out.csv", "out.parquet"):
-        write_table(tmp_path / name, open_table(path).batches())
+        write_table(tmp_path / name, batches(open_table(path)))
     written = pd.read_csv(tmp_path / "out.csv", dtype=str)
     assert (written.arm[0], written.key[1]) == ("0.0000000000", str(uuid.UUID(int=1)))
     assert written.shop.tolist() == pd.read_parquet(tmp_path / "out.parquet").shop.tolist()

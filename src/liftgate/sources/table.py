@@ -50,9 +50,6 @@ class Table:
         for file in self.files:
             yield from file.chunks(size, self.wanted)
 
-    def batches(self) -> Iterator[pa.Table]:
-        return map(self.aligned, self.chunks())
-
     def aligned(self, rows: Rows) -> pa.Table:
         """A chunk with the columns of `schema`; null where its file lacks one."""
         columns = rows.table.columns
