@@ -69,7 +69,12 @@ class Adjustment:
 
     @classmethod
     def fit(
-        cls, sample: Experiment, groups: Groups, terms: Terms, eligibility: dict[int, Predictor]
+        cls,
+        sample: Experiment,
+        groups: Groups,
+        terms: Terms,
+        eligibility: dict[int, Predictor],
+        is_whole: bool,
     ) -> tuple["Adjustment", Problem]:
         """Also the sample's problem, whose groups have the baseline as their last feature."""
         origin, scale = sample.outcome_mean, sample.outcome_spread
@@ -80,7 +85,9 @@ class Adjustment:
         levels = Levels.of(sample, left)
         residuals = levels.residuals(sample, left, scale)
         propensity = propensities(sample, eligibility, groups.codes, groups.of_cell)
-        groups, edges = groups.with_index(predicted)
+        # The sample stands for any other rows, which get the refitted baseline and not a fold's.
+        index = predicted if is_whole else predict_rows(baseline, groups.codes)[:, 0]
+        groups, edges = groups.with_index(index)
         variances = relative_variance(groups, residuals, sample.cells.count)
         contrasts = Contrasts.of(sample, propensity)
         limit = residuals.limit(sample.cells.count)

@@ -81,7 +81,7 @@ def _fit_part(
     workers: Workers,
 ) -> _Effects:
     sample = part.of(sampled.sample)
-    adjustment, problem = Adjustment.fit(sample, groups, terms, eligibility)
+    adjustment, problem = Adjustment.fit(sample, groups, terms, eligibility, sampled.is_whole)
     groups, layout = problem.groups, problem.layout
     corrections, other_sums = Corrections.of(sample, 0.0), None
     blocks = sampled.map(partial(adjustment.add_up, part, bins, layout), workers)

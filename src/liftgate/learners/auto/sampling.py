@@ -53,6 +53,10 @@ class Sampled:
         parts = [others[block] for block in blocks(len(others), budgets.BLOCK_CELLS)]
         return cls(whole, whole.among(drawn), on_disk / chance(drawn), parts)
 
+    @property
+    def is_whole(self) -> bool:
+        return not (self.blocks or self.whole.rest)
+
     def map(self, function: Callable[[Experiment], Result], workers: Workers) -> Iterator[Result]:
         """Its result for each block outside the sample. Workers read those on disk themselves."""
         held = BLOCK_THREADS.map(lambda places: function(self.whole.among(places)), self.blocks)
