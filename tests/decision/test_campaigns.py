@@ -128,7 +128,7 @@ def test_the_cost_of_each_limit_covers_the_truth(log):
 
     lifted = costs["capacity.call"].gain_if_lifted
     assert 0 < lifted.low < earned(capacity={}) - earned() < lifted.high
-    curve = spend_curve(rewards, policy, scores)
+    curve = spend_curve(rewards, policy, scores, None, np.ones(len(scores)))
     assert curve[0].spend == pytest.approx(0, abs=1e-9)
     assert curve[-1].gain.value > curve[3].gain.value > curve[3].untargeted.value
     assert spend_marks(policy)["spend_limit"] == 500 / 4000

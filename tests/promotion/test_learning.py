@@ -11,6 +11,7 @@ from benchmarks.gate import CHEAP, OVERFITTING
 from liftgate.errors import LiftgateError
 from liftgate.evaluation import steps
 from liftgate.promotion import recipe
+from liftgate.simulate import SCENARIOS, simulate
 from tests.helpers import experiment_of, trial
 
 
@@ -344,3 +345,17 @@ def test_big_spenders_who_were_almost_surely_treated_prove_nothing():
     frame["y"] += 50.0 * big
     result = learn(frame, data={"propensity": "p"}, method="best_arm", waive=["sample_ratio"])
     assert not result.promoted
+
+
+def test_the_spend_curve_ends_at_the_gain_where_a_cap_stops_it():
+    frame = simulate("campaign", 6_000)
+    experiment = liftgate.Experiment.from_frame(
+        frame, treatment="arm", control="none", outcome="y", features=SCENARIOS["campaign"].features
+    )
+    costs = dict.fromkeys(experiment.arms[1:], 1e-4)
+    result = liftgate.learn(
+        experiment, method="two_model", base="linear", costs=costs, max_share=0.2
+    )
+    assert result.spend_curve[-1].spend == pytest.approx(0.2 * 1e-4)
+    wanted = result.evidence.evaluation.gain_over_control.value
+    assert result.spend_curve[-1].gain.value == pytest.approx(wanted, rel=0.01)

@@ -6,7 +6,7 @@ import pytest
 
 from liftgate.report.run import Run
 from liftgate.report.tables import guardrails
-from liftgate.report.terms import Terms
+from liftgate.report.terms import DecisionTerms
 from liftgate.report.wording import percent
 
 
@@ -70,7 +70,7 @@ def test_every_term_of_a_campaign_is_in_words():
         "guardrails": {"left": {"max_increase": 0.0005, "max_decrease": None}},
     }
     promote = {"confidence": 0.95, "margin": 0, "incumbent": {"column": "rfm_arm", "arm": None}}
-    terms = dict(Terms("sales", policy, promote).sections())
+    terms = dict(DecisionTerms("sales", policy, promote).sections())
     assert terms["Value"] == ["Each unit of sales is worth the amount in margin."]
     assert terms["Costs"][1] == "off costs 0.05 per person, plus 0.1 per unit of sales."
     assert terms["Limits"] == [
@@ -100,8 +100,8 @@ def test_only_nobody_is_no_percent():
 
 def test_a_column_of_negative_values_makes_lower_better():
     policy = {"outcome_value": {"column": "loss"}}
-    assert Terms("churn", policy).outcome_unit == "increase in churn"
-    assert Terms("churn", policy, value_sign=-1).outcome_unit == "reduction in churn"
+    assert DecisionTerms("churn", policy).outcome_unit == "increase in churn"
+    assert DecisionTerms("churn", policy, value_sign=-1).outcome_unit == "reduction in churn"
 
 
 @pytest.mark.parametrize(

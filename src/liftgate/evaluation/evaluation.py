@@ -162,7 +162,7 @@ class Evaluation(Valuation):
 
     @cached_property
     def spend_curve(self) -> list[SpendPoint]:
-        return spend_curve(self.rewards, self.policy, self.scores)
+        return spend_curve(self.rewards, self.policy, self.scores, self.step, self.emphasis)
 
     @cached_property
     def limit_costs(self) -> list[LimitCost]:

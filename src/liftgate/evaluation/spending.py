@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from liftgate.arrays import Floats, Integers
+from liftgate.arrays import Floats, Integers, sum_by
 from liftgate.decision import Economics, Policy
 from liftgate.decision.offers import Offers
 from liftgate.decision.problem import SPEND, TREATED, Limit, Problem, treated_use
@@ -13,7 +13,7 @@ from liftgate.decision.sample import sampled_cells
 from liftgate.decision.solver import solve
 from liftgate.decision.threshold import Threshold
 from liftgate.estimate import Estimate
-from liftgate.estimation.contrast import contrast, over_control, pooled
+from liftgate.estimation.contrast import Contrast, contrast, over_control, pooled
 from liftgate.estimation.rewards import Rewards
 from liftgate.groups import distinct, hash_rows
 
@@ -51,9 +51,27 @@ def has_costs(economics: Economics) -> bool:
     return any(dearer) or any(economics.per_outcome[1:])
 
 
-def spend_curve(rewards: Rewards, policy: Policy, scores: Floats) -> list[SpendPoint]:
+def spend_curve(
+    rewards: Rewards, policy: Policy, scores: Floats, step: Integers | None, emphasis: Floats
+) -> list[SpendPoint]:
     """The best allocation at each spend, up to where more stops paying or another limit stops it,
-    beside the best single arm at that spend."""
+    beside the best single arm at that spend. Each step is a list of its own, as for the gain."""
+    step = np.zeros(len(scores), dtype=np.int8) if step is None else step
+    weights = sum_by(step, rewards.experiment.cells.count * emphasis)
+    steps = [step == number for number in np.flatnonzero(weights)]
+    curves = [_points(rewards.where(cells), policy, scores[cells]) for cells in steps]
+    shares, points = weights[weights > 0].tolist(), {}
+    for alike in zip(*curves, strict=True):
+        spends, *gains = zip(*alike, strict=True)
+        spend = float(np.average(spends, weights=shares))
+        points[spend] = SpendPoint(spend, *(Contrast.average(g, shares).estimate() for g in gains))
+    return [points[spend] for spend in sorted(points)]
+
+
+def _points(
+    rewards: Rewards, policy: Policy, scores: Floats
+) -> list[tuple[float, Contrast, Contrast, Contrast]]:
+    """The fields of `SpendPoint`, from no spend to the most."""
     policy = policy.for_list_of(rewards.experiment)
     experiment, economics = rewards.experiment, policy.economics
     forecast, context = policy.cell_forecast(experiment, scores), economics.context_of(experiment)
@@ -62,13 +80,15 @@ def spend_curve(rewards: Rewards, policy: Policy, scores: Floats) -> list[SpendP
     flat = _by_spend(policy, economics.offers(averages, context), experiment.cells.count)
     few, flat = _sampled(problem), _sampled(flat)
     most = max(float(solve(few).usage(few)[0]), 0.0)
-    steps = np.unique(np.linspace(0, most, _POINTS))
-    thresholds = [solve(_with_spend(few, step)) for step in steps]
+    spends = np.linspace(0, most, _POINTS)
+    thresholds = [solve(_with_spend(few, spend)) for spend in spends[:-1]]
+    # A sample's prices would let the end stray past a limit.
+    thresholds.append(solve(problem if economics.is_limited else few))
     prices = economics.prices(experiment)
     if economics.is_plain:
         rewards, cells = _pooled(rewards, problem, thresholds)
         problem = replace(problem.take(cells), count=rewards.experiment.cells.count)
-    allowed, points = problem.gains > -np.inf, {}
+    allowed, points = problem.gains > -np.inf, []
     for threshold in thresholds:
         shares = threshold.shares(problem)
         spend = float(problem.usage_of_shares(shares)[0])
@@ -79,13 +99,12 @@ def spend_curve(rewards: Rewards, policy: Policy, scores: Floats) -> list[SpendP
         untargeted[:, arm] = reach[arm] * allowed[:, arm]
         untargeted[:, 0] = 1 - untargeted[:, arm]
         displaced = threshold.displacement(problem, shares)
-        points[spend] = SpendPoint(
-            spend,
-            contrast(rewards, over_control(shares), prices, displaced).estimate(),
-            contrast(rewards, over_control(untargeted), prices).estimate(),
-            contrast(rewards, shares - untargeted, prices, displaced).estimate(),
+        gain = contrast(rewards, over_control(shares), prices, displaced)
+        plain = contrast(rewards, over_control(untargeted), prices)
+        points.append(
+            (spend, gain, plain, contrast(rewards, shares - untargeted, prices, displaced))
         )
-    return [points[spend] for spend in sorted(points)]
+    return points
 
 
 def spend_marks(policy: Policy) -> dict[str, Any]:

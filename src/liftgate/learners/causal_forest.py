@@ -12,7 +12,7 @@ from liftgate.learners.bases.task import Examples, Task, regroup
 from liftgate.learners.bases.trees import ForestParams, grow
 from liftgate.learners.effect import residual_on_residual
 from liftgate.learners.meta import Scored, assemble
-from liftgate.learners.recipe import Fitted, Recipe
+from liftgate.learners.recipe import Fitted, LearnerRecipe
 from liftgate.learners.trial import Trial, trials
 from liftgate.models import Booster, Constant, Predictor, Sum
 from liftgate.progress import track
@@ -22,7 +22,7 @@ _MOST_GROVES = 5
 _PRIOR_PEOPLE = 5.0
 
 
-def fit_causal_forest(experiment: Experiment, recipe: Recipe) -> Fitted:
+def fit_causal_forest(experiment: Experiment, recipe: LearnerRecipe) -> Fitted:
     params = ForestParams.from_params(recipe.params)
     found = trials(experiment, adjusted=True)
     scored = []
@@ -32,7 +32,7 @@ def fit_causal_forest(experiment: Experiment, recipe: Recipe) -> Fitted:
     return assemble(found, scored)
 
 
-def _forest(trial: Trial, arm: int, params: ForestParams, recipe: Recipe) -> Predictor:
+def _forest(trial: Trial, arm: int, params: ForestParams, recipe: LearnerRecipe) -> Predictor:
     """Groves of trees. Each splits on half of the folds, and every fold serves in both roles."""
     task = residual_on_residual(*trial.pair(arm))
     average = float(np.average(task.target, weights=task.weight))

@@ -11,7 +11,7 @@ from liftgate.errors import NotEstimableError
 from liftgate.estimation.rewards import Rewards
 from liftgate.experiment import Experiment
 from liftgate.learners.bases.task import regroup
-from liftgate.learners.recipe import Learner, Recipe
+from liftgate.learners.recipe import Learner, LearnerRecipe
 from liftgate.learners.rising import rising_curve
 from liftgate.learners.support import comparable
 from liftgate.progress import track
@@ -44,7 +44,7 @@ def reward_effects(rewards: Rewards, arm: int) -> Floats:
 
 
 def calibrations(
-    learner: Learner, experiment: Experiment, recipe: Recipe
+    learner: Learner, experiment: Experiment, recipe: LearnerRecipe
 ) -> tuple[Calibration, ...]:
     """For each arm but control, the curve from out-of-fold scores to effects."""
     folds = held_out_folds(experiment)
@@ -63,7 +63,7 @@ def calibrations(
 
 
 def _held_out_scores(
-    learner: Learner, experiment: Experiment, recipe: Recipe, held_out: Flags
+    learner: Learner, experiment: Experiment, recipe: LearnerRecipe, held_out: Flags
 ) -> Floats:
     model, patterns = learner(experiment.where(~held_out), recipe).model, experiment.patterns
     present, of_cell = np.unique(patterns.of_cell[held_out], return_inverse=True)

@@ -19,7 +19,7 @@ from liftgate.learners.bases.task import (
 )
 from liftgate.learners.meta import Scored, fit_meta
 from liftgate.learners.outcome import arm_models
-from liftgate.learners.recipe import Recipe
+from liftgate.learners.recipe import LearnerRecipe
 from liftgate.learners.trial import Trial
 from liftgate.models import Columns, Predictor, Sum
 from liftgate.progress import track
@@ -28,7 +28,7 @@ _R_FOLDS = 3
 _DR_FOLDS = 2
 
 
-def class_transform(trial: Trial, base: Base, recipe: Recipe) -> Scored:
+def class_transform(trial: Trial, base: Base, recipe: LearnerRecipe) -> Scored:
     if not trial.outcome.probability:
         raise SettingsError(
             "class_transform needs a binary outcome, which takes exactly two values. "
@@ -39,12 +39,12 @@ def class_transform(trial: Trial, base: Base, recipe: Recipe) -> Scored:
     return replace(Scored.by_arm(trial, models), scores=effects)
 
 
-def transformed_outcome(trial: Trial, base: Base, recipe: Recipe) -> Scored:
+def transformed_outcome(trial: Trial, base: Base, recipe: LearnerRecipe) -> Scored:
     tasks = (doubly_robust(*trial.pair(arm)) for arm in trial.others)
     return _effects(trial, fit_pairs(trial, base, recipe, tasks))
 
 
-def x_learner(trial: Trial, base: Base, recipe: Recipe) -> Scored:
+def x_learner(trial: Trial, base: Base, recipe: LearnerRecipe) -> Scored:
     outcomes, control = arm_models(trial, base, recipe), trial.of_arm(0)
 
     def imputed(task: Task, other_arm: int, sign: int) -> Task:
@@ -62,7 +62,7 @@ def x_learner(trial: Trial, base: Base, recipe: Recipe) -> Scored:
     return _effects(trial, [Sum((one, other), (1 - share, share)) for one, other, share in sides])
 
 
-def r_learner(trial: Trial, base: Base, recipe: Recipe) -> Scored:
+def r_learner(trial: Trial, base: Base, recipe: LearnerRecipe) -> Scored:
     def task(arm: int) -> Task:
         pair, treated = trial.pair(arm)
         expected = cross_predict(base, pair, _R_FOLDS, recipe.workers)
@@ -73,7 +73,7 @@ def r_learner(trial: Trial, base: Base, recipe: Recipe) -> Scored:
     return _effects(trial, fit_pairs(trial, base, recipe, tasks))
 
 
-def dr_learner(trial: Trial, base: Base, recipe: Recipe) -> Scored:
+def dr_learner(trial: Trial, base: Base, recipe: LearnerRecipe) -> Scored:
     trial = replace(
         trial, outcome=replace(trial.outcome, fold=regroup(trial.outcome.fold, _DR_FOLDS))
     )
@@ -127,7 +127,9 @@ def balanced(pair: Task, treated: Flags) -> Floats:
     return weight
 
 
-def fit_pairs(trial: Trial, base: Base, recipe: Recipe, tasks: Iterable[Task]) -> list[Predictor]:
+def fit_pairs(
+    trial: Trial, base: Base, recipe: LearnerRecipe, tasks: Iterable[Task]
+) -> list[Predictor]:
     models = recipe.workers.map(base, (replace(task, is_effect=True) for task in tasks))
     return list(track(models, "Fitting effects", len(trial.others)))
 

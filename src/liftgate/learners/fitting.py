@@ -12,7 +12,7 @@ from liftgate.experiment import Experiment
 from liftgate.experiment.experiment import require_experiment
 from liftgate.learners.cross_fitting import calibrations
 from liftgate.learners.methods import METHODS
-from liftgate.learners.recipe import Fitted, Recipe
+from liftgate.learners.recipe import Fitted, LearnerRecipe
 from liftgate.learners.settings import TrainSettings
 from liftgate.learners.side_models import fit_side_models
 from liftgate.learners.support import average_effects
@@ -48,7 +48,7 @@ def fit_policy(
     if policy.carried:
         train = train.carrying(policy.carried)
     economics, calm = Economics.for_experiment(policy, train), without_outliers(train)
-    recipe = Recipe(economics, settings.base, settings.params, workers, settings.calibration)
+    recipe = LearnerRecipe(economics, settings.base, settings.params, workers, settings.calibration)
     # With no features, all that any method can learn is which arm is best.
     method = settings.method if train.schema.features else "best_arm"
     tuned = None
@@ -60,7 +60,7 @@ def fit_policy(
     return replace(trained, details=details, training=rows_fingerprint(train))
 
 
-def _train(method: str, train: Experiment, recipe: Recipe) -> tuple[Policy, Fitted]:
+def _train(method: str, train: Experiment, recipe: LearnerRecipe) -> tuple[Policy, Fitted]:
     # First, because it refuses rows that lack an arm.
     effects = average_effects(train)
     learner = METHODS[method].learner

@@ -9,7 +9,7 @@ from liftgate.experiment import Experiment
 from liftgate.learners.bases.choice import BaseModel
 from liftgate.learners.bases.linear import coefficients
 from liftgate.learners.bases.task import Base
-from liftgate.learners.recipe import Fitted, Recipe
+from liftgate.learners.recipe import Fitted, LearnerRecipe
 from liftgate.learners.trial import Trial, trials
 from liftgate.models import Columns, Predictor, Scores
 from liftgate.schema.features import Schema
@@ -34,9 +34,9 @@ class Scored:
 
 
 def fit_meta(
-    score: Callable[[Trial, Base, Recipe], Scored],
+    score: Callable[[Trial, Base, LearnerRecipe], Scored],
     experiment: Experiment,
-    recipe: Recipe,
+    recipe: LearnerRecipe,
     *,
     ranks_only: bool = False,
     adjusted: bool = False,

@@ -8,9 +8,9 @@ import numpy as np
 from liftgate.errors import SettingsError
 from liftgate.learners.bases.task import Base
 from liftgate.learners.meta import Scored, fit_meta
-from liftgate.learners.recipe import Recipe
+from liftgate.learners.recipe import LearnerRecipe
 from liftgate.learners.trial import Trial
-from liftgate.models import Columns, Contrast, EachArm, Predictor, Sum
+from liftgate.models import AgainstFirst, Columns, EachArm, Predictor, Sum
 from liftgate.progress import track
 from liftgate.schema.features import Feature, Schema
 
@@ -18,14 +18,14 @@ from liftgate.schema.features import Feature, Schema
 _RATIO_FLOOR = 0.01
 
 
-def arm_models(trial: Trial, base: Base, recipe: Recipe) -> list[Predictor]:
+def arm_models(trial: Trial, base: Base, recipe: LearnerRecipe) -> list[Predictor]:
     """A model of the standardised outcome in each arm."""
     arms = len(trial.arms)
     models = recipe.workers.map(base, map(trial.of_arm, range(arms)))
     return list(track(models, "Fitting arms", arms))
 
 
-def two_model(trial: Trial, base: Base, recipe: Recipe) -> Scored:
+def two_model(trial: Trial, base: Base, recipe: LearnerRecipe) -> Scored:
     models = arm_models(trial, base, recipe)
     # A logistic model's coefficients stay in log odds.
     units = 1.0 if trial.outcome.probability else trial.scale
@@ -35,7 +35,7 @@ def two_model(trial: Trial, base: Base, recipe: Recipe) -> Scored:
     return _contrasted(trial, Columns(tuple(models)), shown)
 
 
-def two_model_ratio(trial: Trial, base: Base, recipe: Recipe) -> Scored:
+def two_model_ratio(trial: Trial, base: Base, recipe: LearnerRecipe) -> Scored:
     task = trial.outcome
     mean = trial.origin + trial.scale * np.average(task.target, weights=task.weight)
     if mean <= 0 or trial.origin + trial.scale * task.target.min() < -1e-6 * mean:
@@ -45,10 +45,10 @@ def two_model_ratio(trial: Trial, base: Base, recipe: Recipe) -> Scored:
         )
     scored = two_model(trial, base, recipe)
     assert scored.outcomes is not None
-    return replace(scored, scores=Contrast(scored.outcomes, _RATIO_FLOOR * float(mean)))
+    return replace(scored, scores=AgainstFirst(scored.outcomes, _RATIO_FLOOR * float(mean)))
 
 
-def response(trial: Trial, base: Base, recipe: Recipe) -> Scored:
+def response(trial: Trial, base: Base, recipe: LearnerRecipe) -> Scored:
     """Ranks by the outcome under each arm, relative to the experiment's mean or lowest value."""
     scored = two_model(trial, base, recipe)
     assert isinstance(scored.outcomes, Sum)
@@ -57,7 +57,7 @@ def response(trial: Trial, base: Base, recipe: Recipe) -> Scored:
     return replace(scored, scores=Columns((outcomes,), tuple(trial.others)))
 
 
-def s_learner(trial: Trial, base: Base, recipe: Recipe) -> Scored:
+def s_learner(trial: Trial, base: Base, recipe: LearnerRecipe) -> Scored:
     task, arms = trial.outcome, len(trial.arms)
     keys, pattern = np.unique(task.pattern * arms + trial.arm, return_inverse=True)
     features = np.empty((len(keys), task.features.shape[1] + 1), dtype=np.float32)
@@ -70,7 +70,7 @@ def s_learner(trial: Trial, base: Base, recipe: Recipe) -> Scored:
 
 def _contrasted(trial: Trial, standardised: Predictor, shown: dict[str, Predictor]) -> Scored:
     outcomes = Sum((standardised,), (trial.scale,), trial.origin)
-    return Scored(trial.as_effect(Contrast(standardised)), shown, outcomes)
+    return Scored(trial.as_effect(AgainstFirst(standardised)), shown, outcomes)
 
 
 fit_two_model = partial(fit_meta, two_model)

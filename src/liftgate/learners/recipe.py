@@ -12,7 +12,7 @@ from liftgate.workers import THIS_PROCESS, Workers
 
 
 @dataclass(frozen=True)
-class Recipe:
+class LearnerRecipe:
     economics: Economics
     # A built-in model's name, an import path, or an estimator.
     base: Any = "lightgbm"
@@ -32,4 +32,4 @@ class Fitted:
     outcomes: Predictor | None = None
 
 
-Learner = Callable[[Experiment, Recipe], Fitted]
+Learner = Callable[[Experiment, LearnerRecipe], Fitted]

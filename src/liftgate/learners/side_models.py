@@ -22,7 +22,7 @@ from liftgate.experiment import Experiment
 from liftgate.learners.bases.task import regroup
 from liftgate.learners.cross_fitting import calibrations
 from liftgate.learners.methods import METHODS
-from liftgate.learners.recipe import Recipe
+from liftgate.learners.recipe import LearnerRecipe
 from liftgate.learners.support import comparable
 from liftgate.models import Booster, Constant, Model, Predictor, Sum
 
@@ -39,7 +39,7 @@ _SLOPE_SPREAD = 0.2
 def fit_side_models(
     method: str,
     experiment: Experiment,
-    recipe: Recipe,
+    recipe: LearnerRecipe,
     model: Model,
     curves: tuple[Calibration, ...],
 ) -> SideModels:
@@ -53,13 +53,13 @@ def fit_side_models(
     )
 
 
-def _curves(method: str, experiment: Experiment, recipe: Recipe) -> tuple[Calibration, ...]:
+def _curves(method: str, experiment: Experiment, recipe: LearnerRecipe) -> tuple[Calibration, ...]:
     if method in _SELF_CALIBRATED:
         return ()
     return calibrations(METHODS[method].learner, experiment, recipe)
 
 
-def _guardrail(method: str, experiment: Experiment, recipe: Recipe) -> GuardrailModel:
+def _guardrail(method: str, experiment: Experiment, recipe: LearnerRecipe) -> GuardrailModel:
     cells = experiment.cells
     if METHODS[method].family == "assignment":
         # These learn who is worth an arm's cost, which says nothing of another outcome.

@@ -18,13 +18,13 @@ from liftgate.estimation.rewards import Rewards
 from liftgate.experiment import Experiment
 from liftgate.learners.cross_fitting import held_out_folds, reward_effects
 from liftgate.learners.methods import MethodFamily
-from liftgate.learners.recipe import Fitted, Recipe
+from liftgate.learners.recipe import Fitted, LearnerRecipe
 from liftgate.learners.settings import Span, TuneSettings
 from liftgate.learners.support import comparable
 from liftgate.progress import track
 from liftgate.workers import THIS_PROCESS
 
-Train = Callable[[Experiment, Recipe], tuple[Policy, Fitted]]
+Train = Callable[[Experiment, LearnerRecipe], tuple[Policy, Fitted]]
 Params = dict[str, Any]
 
 _DEFAULT_TRIALS = 20
@@ -35,7 +35,7 @@ def tune(
     train: Train,
     family: MethodFamily,
     experiment: Experiment,
-    recipe: Recipe,
+    recipe: LearnerRecipe,
     settings: TuneSettings,
 ) -> dict[str, Any]:
     """The best `params`, with the metric and every trial's value. Only a loss is better lower."""
@@ -114,7 +114,7 @@ class _Judge:
 
     train: Train
     rewards: Rewards
-    recipe: Recipe
+    recipe: LearnerRecipe
     measure: str
 
     def __call__(self, job: tuple[Params, Flags]) -> float:

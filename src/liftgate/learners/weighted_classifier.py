@@ -10,12 +10,12 @@ from liftgate.experiment import Experiment
 from liftgate.learners.bases.task import Base, Task
 from liftgate.learners.effect import balanced, fit_pairs
 from liftgate.learners.meta import Scored, fit_meta
-from liftgate.learners.recipe import Fitted, Recipe
+from liftgate.learners.recipe import Fitted, LearnerRecipe
 from liftgate.learners.trial import Trial
 from liftgate.models import Sum
 
 
-def weighted_classifier(trial: Trial, base: Base, recipe: Recipe) -> Scored:
+def weighted_classifier(trial: Trial, base: Base, recipe: LearnerRecipe) -> Scored:
     tasks = (_votes(trial, arm, recipe.economics) for arm in trial.others)
     scored = Scored.by_arm(trial, fit_pairs(trial, base, recipe, tasks))
     # Scores rise with the outcome, also where a lower one is better.
@@ -43,6 +43,6 @@ def _votes(trial: Trial, arm: int, economics: Economics) -> Task:
     )
 
 
-def fit_weighted_classifier(experiment: Experiment, recipe: Recipe) -> Fitted:
+def fit_weighted_classifier(experiment: Experiment, recipe: LearnerRecipe) -> Fitted:
     recipe = replace(recipe, economics=recipe.economics.averaged(experiment))
     return fit_meta(weighted_classifier, experiment, recipe, ranks_only=True, adjusted=True)

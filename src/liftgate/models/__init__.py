@@ -1,7 +1,7 @@
 """Fitted models as a policy stores and applies them. Nothing here trains."""
 
 from liftgate.models.booster import Booster
-from liftgate.models.combine import Columns, Contrast, Curve, EachArm, Scores, Sum
+from liftgate.models.combine import AgainstFirst, Columns, Curve, EachArm, Scores, Sum
 from liftgate.models.estimator import Estimator
 from liftgate.models.linear import Encoding, Linear, Similarities
 from liftgate.models.loading import load_model
@@ -9,11 +9,11 @@ from liftgate.models.model import Constant, Model, Predictor
 from liftgate.models.tree import Branch, Question
 
 __all__ = [
+    "AgainstFirst",
     "Booster",
     "Branch",
     "Columns",
     "Constant",
-    "Contrast",
     "Curve",
     "EachArm",
     "Encoding",

@@ -55,7 +55,7 @@ class EachArm(Predictor):
 
 
 @dataclass(frozen=True, eq=False)
-class Contrast(Predictor):
+class AgainstFirst(Predictor):
     """Each output but the first, minus the first; or over it, if there is a `ratio_floor`."""
 
     kind = "contrast"

@@ -8,7 +8,7 @@ import numpy as np
 from liftgate.errors import StorageError
 from liftgate.models.binned import Binned, Bins, Lookup, Mixed, Scaled, Tables, WithIndex
 from liftgate.models.booster import Booster
-from liftgate.models.combine import Columns, Contrast, Curve, EachArm, Scores, Sum
+from liftgate.models.combine import AgainstFirst, Columns, Curve, EachArm, Scores, Sum
 from liftgate.models.estimator import Estimator
 from liftgate.models.linear import Encoding, Linear, Similarities
 from liftgate.models.model import Constant, Model, Predictor
@@ -21,7 +21,7 @@ _PREDICTORS: tuple[type[Predictor], ...] = (
     Branch,
     Columns,
     Constant,
-    Contrast,
+    AgainstFirst,
     Curve,
     EachArm,
     Encoding,

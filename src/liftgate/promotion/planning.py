@@ -147,7 +147,7 @@ def plan_test(
         # The test is taken to join this log, whose rows count too if no look has counted them.
         series = Series.resumed(ARMS, recipe.series_key(arms, trained=False), standing.looks)
         uncounted = rival.fair & (first_read > series.counted_through)
-        (pairing,) = Contest(rival, uncounted, [arms[arm]], uncounted).of_arms(evidence.lot)
+        _, pairing = Contest(rival, uncounted & False, [arms[arm]], uncounted).pairings(evidence)
         people = replace(
             first,
             error=arm_error(settings.confidence, len(arms), series.number, alone),

@@ -17,7 +17,7 @@ from liftgate.report.drawing import (
     whiskered,
 )
 from liftgate.report.ranking import lead_of
-from liftgate.report.terms import Terms
+from liftgate.report.terms import DecisionTerms
 from liftgate.report.wording import PER, Json, capital
 
 _PERCENT_AXIS = {"tickformat": ".0%"}
@@ -31,16 +31,16 @@ def _fitting(words: str, outcome: str) -> str:
     return text(words if len(words) <= _LONGEST_TITLE else words.replace(outcome, "the outcome"))
 
 
-def _per_thousand(unit: str, terms: Terms) -> str:
+def _per_thousand(unit: str, terms: DecisionTerms) -> str:
     return f"{capital(_fitting(unit, terms.outcome))}<br>per 1,000 people on the list"
 
 
 def arm_charts(figures: Json, arm: str) -> list[Chart]:
-    terms = Terms.of_figures(figures)
+    terms = DecisionTerms.of_figures(figures)
     return [chart(figures, arm, terms) for chart in (_by_rank, _by_score, _deciles, _calibration)]
 
 
-def _by_rank(figures: Json, arm: str, terms: Terms) -> Chart:
+def _by_rank(figures: Json, arm: str, terms: DecisionTerms) -> Chart:
     curve, cutoff = figures["curves"][arm], figures["cutoffs"][arm]
     gains = [point["gain"] for point in curve]
     return Chart(
@@ -60,7 +60,7 @@ def _by_rank(figures: Json, arm: str, terms: Terms) -> Chart:
     )
 
 
-def _by_score(figures: Json, arm: str, terms: Terms) -> Chart:
+def _by_score(figures: Json, arm: str, terms: DecisionTerms) -> Chart:
     # Of the points that share a score, the last has treated everybody with that score.
     curve = {point["score"]: point["gain"] for point in figures["curves"][arm][1:]}
     sign, gains, cutoff = terms.direction, list(curve.values()), figures["cutoffs"][arm]["score"]
@@ -79,7 +79,7 @@ def _by_score(figures: Json, arm: str, terms: Terms) -> Chart:
     )
 
 
-def _deciles(figures: Json, arm: str, terms: Terms) -> Chart:
+def _deciles(figures: Json, arm: str, terms: DecisionTerms) -> Chart:
     rows = [row for row in figures["deciles"][arm] if row["difference"]]
     deciles = [row["decile"] for row in rows]
     measure = f"{'Rate of' if figures['binary'] else 'Mean'} {terms.outcome}"
@@ -103,7 +103,7 @@ def _deciles(figures: Json, arm: str, terms: Terms) -> Chart:
     )
 
 
-def _calibration(figures: Json, arm: str, terms: Terms) -> Chart:
+def _calibration(figures: Json, arm: str, terms: DecisionTerms) -> Chart:
     rows = [row for row in figures["deciles"][arm] if row["difference"]]
     predicted = [row["predicted"] for row in rows]
     span = [min([0, *predicted]), max([0, *predicted])]
@@ -120,7 +120,7 @@ def _calibration(figures: Json, arm: str, terms: Terms) -> Chart:
 
 
 def spend_charts(figures: Json) -> list[Chart]:
-    curve, terms = figures["spend_curve"], Terms.of_figures(figures)
+    curve, terms = figures["spend_curve"], DecisionTerms.of_figures(figures)
     if not curve:
         return []
     scale, gain = PER if figures["has_costs"] else 1, _per_thousand(terms.gain_unit, terms)
@@ -164,7 +164,7 @@ def spend_charts(figures: Json) -> list[Chart]:
     ]
 
 
-def wave_chart(by_wave: Sequence[Json], terms: Terms) -> Chart:
+def wave_chart(by_wave: Sequence[Json], terms: DecisionTerms) -> Chart:
     measured = {number: w["gain"] for number, w in enumerate(by_wave, start=1) if w["gain"]}
     ticks = range(1, len(by_wave) + 1, -(-len(by_wave) // _MOST_TICKS))
     names = [by_wave[tick - 1]["wave"] for tick in ticks]
@@ -187,7 +187,9 @@ def wave_chart(by_wave: Sequence[Json], terms: Terms) -> Chart:
     )
 
 
-def learning_charts(rows: Sequence[Json], methods: Sequence[str], terms: Terms) -> list[Chart]:
+def learning_charts(
+    rows: Sequence[Json], methods: Sequence[str], terms: DecisionTerms
+) -> list[Chart]:
     """`rows` are those of comparison.csv. Each gain's own interval is left out: the methods share
     most of it, so it would hide their leads."""
     ticks = sorted({row["train_rows"] for row in rows}, reverse=True)
@@ -209,7 +211,7 @@ def learning_charts(rows: Sequence[Json], methods: Sequence[str], terms: Terms) 
     ]
 
 
-def lead_chart(ranked: Sequence[Json], terms: Terms) -> Chart:
+def lead_chart(ranked: Sequence[Json], terms: DecisionTerms) -> Chart:
     behind = [row for row in ranked if row["lead"] is not None]
     leads = list(map(lead_of, behind))
     ranks = [row["rank"] for row in behind]

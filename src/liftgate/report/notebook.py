@@ -8,7 +8,7 @@ from liftgate.report import charts
 from liftgate.report.drawing import Chart, text
 from liftgate.report.page import render
 from liftgate.report.run import Run
-from liftgate.report.terms import Terms
+from liftgate.report.terms import DecisionTerms
 from liftgate.report.wording import Json
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def result_html(run: Run) -> str:
     return render("fragments/result.html", run=run)
 
 
-def evaluation_html(metrics: Json, terms: Terms | None = None) -> str:
+def evaluation_html(metrics: Json, terms: DecisionTerms | None = None) -> str:
     unit = terms.gain_unit if terms else "net value"
     return render("fragments/evaluation.html", metrics=metrics, unit=unit)
 
@@ -33,7 +33,7 @@ def validation_html(validation: Json) -> str:
 def policy_html(policy: Json) -> str:
     """`policy` has its `method`, `arms`, `outcome`, `features`, `personalised`, `best_arm`,
     `rules` and, as `terms`, its `policy:` section."""
-    terms = Terms(policy["outcome"], policy["terms"])
+    terms = DecisionTerms(policy["outcome"], policy["terms"])
     return render("fragments/policy.html", policy=policy, terms=terms)
 
 

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from liftgate.report import charts, ranking, tables, wording
 from liftgate.report.run import Run
-from liftgate.report.terms import Terms
+from liftgate.report.terms import DecisionTerms
 from liftgate.report.wording import Json
 from liftgate.storage import write_text
 
@@ -20,7 +20,7 @@ def write_report(path: str | Path, run: Run) -> None:
     write_text(Path(path), render("report.html", run=run, plotly=library))
 
 
-def write_comparison(path: Path, rows: Sequence[Json], terms: Terms, **facts: Any) -> None:
+def write_comparison(path: Path, rows: Sequence[Json], terms: DecisionTerms, **facts: Any) -> None:
     """`rows` are those of comparison.csv. `facts` are its `time`, `folds` and `holdout`."""
     content = {"rows": rows, "terms": terms, "plotly": _plotly(), **facts}
     write_text(path, render("comparison.html", **content))

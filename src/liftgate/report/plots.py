@@ -4,14 +4,14 @@ import re
 import shutil
 from pathlib import Path
 
-from liftgate.report.terms import Terms
+from liftgate.report.terms import DecisionTerms
 from liftgate.report.wording import Json
 from liftgate.storage import write_json
 
 
 def write_plots(folder: Path, figures: Json) -> None:
     shutil.rmtree(folder, ignore_errors=True)
-    direction = Terms.of_figures(figures).direction
+    direction = DecisionTerms.of_figures(figures).direction
     for number, (arm, curve) in enumerate(figures["curves"].items(), start=1):
         # DVC puts file names in its page unescaped, so they keep only letters and digits.
         name = "-".join([str(number), *re.findall(r"[^\W_]+", arm)])[:40] + ".json"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from liftgate.report.terms import Terms
+from liftgate.report.terms import DecisionTerms
 from liftgate.report.wording import (
     NOBODY,
     PER,
@@ -51,7 +51,7 @@ class VersionView:
     """A version's record, with the terms that it was judged on."""
 
     record: Json
-    terms: Terms
+    terms: DecisionTerms
 
     @property
     def gain(self) -> Json:
@@ -158,7 +158,7 @@ class Run:
     def judged(self) -> VersionView | None:
         """This run's version."""
         if self.candidate and self.figures:
-            return VersionView(self.candidate, Terms.of_figures(self.figures))
+            return VersionView(self.candidate, DecisionTerms.of_figures(self.figures))
         return None
 
     @cached_property
@@ -173,7 +173,7 @@ class Run:
             return None
         if "lineage" in self.champion:
             return VersionView(
-                self.champion, Terms.of_settings(self.champion["lineage"]["settings"])
+                self.champion, DecisionTerms.of_settings(self.champion["lineage"]["settings"])
             )
         return VersionView(self.champion, self.judged.terms) if self.judged else None
 
@@ -182,7 +182,7 @@ class Run:
         return None if self.judged is self.in_use else self.judged
 
     @property
-    def terms(self) -> Terms | None:
+    def terms(self) -> DecisionTerms | None:
         standing = self.judged or self.in_use
         return standing.terms if standing else None
 

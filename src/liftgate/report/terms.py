@@ -8,7 +8,7 @@ from liftgate.report.wording import PER, Json, exactly, percent
 
 
 @dataclass(frozen=True)
-class Terms:
+class DecisionTerms:
     outcome: str
     # The `policy:` and `promote:` sections, as JSON. A key that is absent has its default.
     policy: Json
@@ -19,11 +19,11 @@ class Terms:
     value_sign: int = 1
 
     @classmethod
-    def of_figures(cls, figures: Json) -> "Terms":
+    def of_figures(cls, figures: Json) -> "DecisionTerms":
         return cls(figures["outcome"], **figures["terms"])
 
     @classmethod
-    def of_settings(cls, settings: Json) -> "Terms":
+    def of_settings(cls, settings: Json) -> "DecisionTerms":
         """From the sections of params.yaml. A version's lineage has no `promote:`."""
         data = settings["data"]
         eligible = data.get("eligible") or {}

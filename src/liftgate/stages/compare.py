@@ -14,7 +14,7 @@ from liftgate.learners.methods import METHODS
 from liftgate.project import Project
 from liftgate.registry.history import now
 from liftgate.report.page import write_comparison
-from liftgate.report.terms import Terms
+from liftgate.report.terms import DecisionTerms
 from liftgate.sources import write_table
 from liftgate.stages.inputs import todays_log
 
@@ -64,7 +64,7 @@ def compare(project: Project) -> list[dict[str, Any]]:
     write_comparison(
         project.reports / "comparison.html",
         rows,
-        Terms.of_settings(config.to_json()),
+        DecisionTerms.of_settings(config.to_json()),
         time=now(),
         folds=config.compare.folds,
         holdout=data.holdout,

@@ -12,7 +12,7 @@ from liftgate.monitoring.scored_rows import gathered, is_scored
 from liftgate.monitoring.sent_lists import LIST, Period, Selection, SentList
 from liftgate.monitoring.wave import read_wave
 from liftgate.project import Project
-from liftgate.report.terms import Terms
+from liftgate.report.terms import DecisionTerms
 from liftgate.schema.labels import match_label, natural_order
 from liftgate.schema.roles import Carried
 from liftgate.schema.rows import find_column
@@ -56,7 +56,7 @@ def earnings(project: Project, period: Period) -> Earnings:
             + " Score with --explore, and put each scored file with its outcomes in data.path or "
             "monitor.folder, or set data.events."
         )
-    unit = Terms.of_settings(config.to_json()).gain_unit
+    unit = DecisionTerms.of_settings(config.to_json()).gain_unit
     result = Earnings(unit, tuple(measured), dict(+found.not_counted))
     write_json(project.reports / "earnings.json", result.to_json())
     return result

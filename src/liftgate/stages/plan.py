@@ -1,6 +1,8 @@
 """`liftgate plan` on a project."""
 
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from liftgate.config import load_config
 from liftgate.experiment import read_experiment
@@ -19,7 +21,13 @@ def plan(project: Project, gain: float, power: float = 0.8, arm: str | None = No
     recipe = Recipe(config.data, config.train, config.policy, config.promote, config.report)
     records = index(registry.versions())
     standing = standing_of(registry, registry.history(), Reading(list(records)))
-    with todays_log(project, config) as log:
+    project.local.mkdir(exist_ok=True)
+    with (
+        todays_log(project, config) as log,
+        TemporaryDirectory(prefix="plan-", dir=project.local) as overflow,
+    ):
         seen = load_records(records, records)
-        read = partial(read_experiment, log, carried=config.carried, seen=seen)
+        read = partial(
+            read_experiment, log, carried=config.carried, seen=seen, overflow=Path(overflow)
+        )
         return plan_test(goal, recipe, standing, read)

@@ -15,7 +15,7 @@ from liftgate.learners.auto.hurdle import Part, outcome_parts
 from liftgate.learners.auto.members import fit_members
 from liftgate.learners.auto.sampling import Sampled
 from liftgate.learners.auto.terms import Terms, build_terms
-from liftgate.learners.recipe import Fitted, Recipe
+from liftgate.learners.recipe import Fitted, LearnerRecipe
 from liftgate.learners.support import average_effects, comparable
 from liftgate.models import Constant, Predictor, Scores, Sum
 from liftgate.models.binned import Binned, Bins, Mixed, Scaled, WithIndex
@@ -24,7 +24,7 @@ from liftgate.workers import Workers
 _FEWEST_PEOPLE = 40
 
 
-def fit_auto(experiment: Experiment, recipe: Recipe) -> Fitted:
+def fit_auto(experiment: Experiment, recipe: LearnerRecipe) -> Fitted:
     if experiment.rows < _FEWEST_PEOPLE or not experiment.schema.features:
         return _single_arm(average_effects(experiment))
     # BLAS sums in an order that depends on its number of threads.

@@ -15,7 +15,7 @@ from liftgate.experiment import Experiment
 from liftgate.learners.policy_tree.axes import Axis, make_axis
 from liftgate.learners.policy_tree.rules import describe
 from liftgate.learners.policy_tree.search import Node, Search
-from liftgate.learners.recipe import Fitted, Recipe
+from liftgate.learners.recipe import Fitted, LearnerRecipe
 from liftgate.learners.support import comparable
 from liftgate.models import Columns, Predictor, Scores
 from liftgate.settings import Settings
@@ -34,7 +34,7 @@ class PolicyTreeParams(Settings):
     max_bin: int | None = Field(default=None, ge=2, le=_MOST_BINS)
 
 
-def fit_policy_tree(experiment: Experiment, recipe: Recipe) -> Fitted:
+def fit_policy_tree(experiment: Experiment, recipe: LearnerRecipe) -> Fitted:
     params = PolicyTreeParams.parse(recipe.params, "train.params")
     economics = recipe.economics.averaged(experiment)
     value, costs = float(economics.outcome_value), np.array(economics.costs, dtype=np.float64)
