@@ -1,6 +1,6 @@
 """The regret of what ends up in use, on random campaigns with faint effects.
 
-python -m benchmarks.deployed [--worlds 60] [--first-seed 2000]
+python -m benchmarks.deployed [--worlds 150] [--first-seed 2000]
 """
 
 import argparse
@@ -41,7 +41,7 @@ def regrets(world):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--worlds", type=int, default=60)
+    parser.add_argument("--worlds", type=int, default=150)
     parser.add_argument("--first-seed", type=int, default=2_000)
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.worlds)

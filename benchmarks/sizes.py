@@ -50,7 +50,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES)
     parser.add_argument("--kinds", nargs="+", choices=list(EFFECTS), default=list(EFFECTS))
-    parser.add_argument("--seed", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=1001)
     options = parser.parse_args()
     print(
         f"| Rows | {' | '.join(options.kinds)} | CPU s |\n"
