@@ -1,6 +1,6 @@
 """Whole commands against the least that their job could cost, with peak memory.
 
-python -m benchmarks.pipeline FOLDER playlists [--rows 770000000]
+python -m benchmarks.pipeline FOLDER playlists [--rows 770000000] [--compare]
 python -m benchmarks.pipeline FOLDER criteo [--rows 14000000] [--larger 100000000]
 
 FOLDER is scratch space, and keeps the simulated files for the next run. Times are wall-clock.
@@ -123,7 +123,7 @@ def criteo_regret(root):
     return regret(np.column_stack([np.zeros(len(scores)), scores]), true_means(task))
 
 
-def playlists(folder, rows):
+def playlists(folder, rows, compares):
     def reproduce(size, *id_role):
         data = simulated(folder, "playlists", size, bool(id_role))
         root = project(folder, data, *roles_of("playlists"), *id_role)
@@ -138,6 +138,8 @@ def playlists(folder, rows):
     more = root / "data" / "raw" / "week-2.parquet"
     write_table(more, map(pa.table, stream("playlists", rows // 100, seed=FILES)))
     show("`dvc repro`, 1% more as a new file", measure(root, "dvc", "repro"), "the first", first)
+    if not compares:
+        return
     more.unlink()
     yaml = YAML()
     params = yaml.load(root / "params.yaml")
@@ -169,12 +171,13 @@ def main():
     parser.add_argument("part", choices=["playlists", "criteo"])
     parser.add_argument("--rows", type=int)
     parser.add_argument("--larger", type=int, help="also run criteo on so many rows")
+    parser.add_argument("--compare", action="store_true", help="also compare methods on playlists")
     arguments = parser.parse_args()
     folder = arguments.folder.resolve()
     folder.mkdir(parents=True, exist_ok=True)
     print("| Job | Seconds | Against | Seconds | Ratio | Peak GB |\n|---|---|---|---|---|---|")
     if arguments.part == "playlists":
-        playlists(folder, arguments.rows or 770_000_000)
+        playlists(folder, arguments.rows or 770_000_000, arguments.compare)
     else:
         criteo(folder, arguments.rows or 14_000_000, arguments.larger)
 
