@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 # Rounds without a better held-out loss, after which boosting stops.
 _PATIENCE = 5
-_FEWEST_THREADED_ROWS = 20_000
 _SAMPLING = ("bagging_fraction", "feature_fraction", "feature_fraction_bynode")
 # Some rows' places, and those rows as LightGBM holds them.
 _Subset = tuple[Integers, "lightgbm.Dataset"]
@@ -27,7 +26,7 @@ _Subset = tuple[Integers, "lightgbm.Dataset"]
 def threads_for(rows: int) -> int:
     """LightGBM's `num_threads`. On few rows, waking other threads costs more than it saves, and
     its default of 0 counts the machine's cores, whatever a container allows."""
-    if rows < _FEWEST_THREADED_ROWS:
+    if rows < 20_000:
         return 1
     return 0 if usable_cores() == os.cpu_count() else usable_cores()
 
@@ -87,7 +86,7 @@ class TreeGrower:
             return True
 
         # LightGBM's own threads meet at every leaf, so that any other load stalls them all.
-        threads = Threads(len(boosters) if len(label) >= _FEWEST_THREADED_ROWS else 1)
+        threads = Threads(1 if self._settings["num_threads"] == 1 else len(boosters))
         for done in range(1, most_rounds + 1):
             growing = list(compress(growing, list(threads.map(goes_on, growing))))
             for number, of_others in enumerate(losses.sum() - losses):

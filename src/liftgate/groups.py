@@ -17,7 +17,7 @@ _BLOCK = 1 << 15
 _MOST_SLOTS = 1 << 23
 _PROBED_ROWS = 1 << 15
 # Below this many blocks, threads cost more than they save. More threads only wait for each other.
-_FEWEST_THREADED_BLOCKS, _MOST_THREADS = 4, 8
+_FEWEST_THREADED_BLOCKS, _MOST_THREADS = 16, 8
 
 
 def blocks(rows: int | slice, size: int = _BLOCK) -> Iterator[slice]:
