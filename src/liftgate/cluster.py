@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _SECONDS_TO_CONNECT = 10
 _SECONDS_FOR_A_WORKER = 120
+_SECONDS_BETWEEN_LOOKS = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,16 +48,20 @@ class DaskWorkers:
         from distributed import KilledWorker
         from distributed.comm.core import CommClosedError
 
-        last_seen = time.monotonic()
+        last_seen = asked = time.monotonic()
         try:
+            # Not `result` with a short time-out, which can fail if the task ends just then.
             while time.monotonic() - last_seen < self.seconds_for_a_worker:
-                with suppress(TimeoutError):
-                    return future.result(timeout=1)
-                # The time-out may have been the task's own.
                 if future.done():
-                    return future.result()
-                if self._threads():
-                    last_seen = time.monotonic()
+                    with suppress(TimeoutError):
+                        return future.result(timeout=self.seconds_for_a_worker)
+                    # The time-out may have been the task's own.
+                    if future.done():
+                        return future.result()
+                time.sleep(_SECONDS_BETWEEN_LOOKS)
+                if time.monotonic() - asked > min(1, self.seconds_for_a_worker / 2):
+                    asked = time.monotonic()
+                    last_seen = asked if self._threads() else last_seen
         except KilledWorker:
             raise LiftgateError(
                 "One piece of work ended several Dask workers in turn, most likely by filling "
