@@ -48,7 +48,7 @@ class Evidence:
 
     @property
     def trained(self) -> Policy:
-        return self.all_steps.policies.steps[-1].policy
+        return self.all_steps.trained
 
     @cached_property
     def heaviest_row(self) -> HeaviestRow:
@@ -58,7 +58,7 @@ class Evidence:
     def usable(self) -> Flags:
         """The cells that are evidence: all, a locked holdout, or the judged ones among millions."""
         experiment = self.experiment
-        usable = (self.all_steps.of_block >= 0).take(self.blocks.of_cell)
+        usable = self.all_steps.judged.take(self.blocks.of_cell)
         if experiment.settings.holdout is None and not is_sampled(experiment, ~usable):
             usable[:] = True
         usable[self.heaviest_row.cell] &= not self.heaviest_row.flatters

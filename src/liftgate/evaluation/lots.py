@@ -44,7 +44,7 @@ class Lot:
 
     @property
     def trained(self) -> Policy:
-        return self.steps.policies.steps[-1].policy
+        return self.steps.trained
 
     @cached_property
     def block(self) -> Integers:
@@ -56,8 +56,7 @@ class Lot:
 
     @cached_property
     def judged(self) -> Flags:
-        """The cells that some step's policy never saw."""
-        return (self.steps.of_block >= 0).take(self.block)
+        return self.steps.judged.take(self.block)
 
     @cached_property
     def evaluation(self) -> Evaluation:

@@ -159,9 +159,18 @@ class Steps:
     of_block: Integers
 
     @property
+    def trained(self) -> Policy:
+        return self.policies.steps[-1].policy
+
+    @property
+    def judged(self) -> Flags:
+        """The blocks that some step's policy never saw."""
+        return self.of_block >= 0
+
+    @property
     def judges(self) -> list[tuple[Policy, Flags]]:
         """Each policy that judges anybody, with its blocks."""
-        places = np.unique(self.of_block[self.of_block >= 0])
+        places = np.unique(self.of_block[self.judged])
         return [(self.policies.steps[place].policy, self.of_block == place) for place in places]
 
 

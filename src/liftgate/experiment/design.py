@@ -71,3 +71,9 @@ class Design:
 
     def _with(self, rows: Flags, shares: Floats) -> "Design":
         return replace(self, probabilities=np.where(rows[:, None], shares, self.probabilities))
+
+
+def against_shares(people: Floats, shares: Floats) -> Floats:
+    """From two tables of blocks × arms: each arm's people, their expected number, its variance."""
+    sizes = people.sum(axis=1)
+    return np.array([people.sum(axis=0), sizes @ shares, sizes @ (shares * (1 - shares))])

@@ -14,7 +14,7 @@ from liftgate.experiment.arms import assignment_keys
 from liftgate.experiment.assembly import Assembly, cells_of
 from liftgate.experiment.cells import Cells
 from liftgate.experiment.dealing import dealt
-from liftgate.experiment.design import Design
+from liftgate.experiment.design import Design, against_shares
 from liftgate.experiment.experiment import Experiment
 from liftgate.groups import hash_rows
 from liftgate.schema.labels import label_key
@@ -57,9 +57,8 @@ def spill(compressed: Compressed, assembly: Assembly, folder: Path) -> Experimen
 
 def _against_design(drawn: Floats, design: Design) -> tuple[tuple[float, ...], ...]:
     declared = ~design.observed & ~np.isnan(design.probabilities).any(axis=1)
-    people, shares = drawn[declared].sum(axis=1), design.probabilities[declared]
-    sums = drawn[declared].sum(axis=0), people @ shares, people @ (shares * (1 - shares))
-    return tuple(tuple(each.tolist()) for each in sums)
+    sums = against_shares(drawn[declared], design.probabilities[declared])
+    return tuple(map(tuple, sums.tolist()))
 
 
 def _recode(table: CellTable, assembly: Assembly) -> None:

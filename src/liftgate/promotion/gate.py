@@ -61,6 +61,11 @@ class Standing:
     # For each value of `Experiment.arrival`, the run that first read those rows; infinity for none.
     first_read: Sequence[float]
 
+    def first_read_of(self, blocks: Blocks) -> Floats:
+        arrivals, slices = blocks.shape
+        # An experiment may know of more runs than this standing does. Their rows are new to it.
+        return np.take(self.first_read, np.arange(arrivals), mode="clip").repeat(slices)
+
 
 def arm_error(confidence: float, arms: int, series: int, against_control: bool) -> float:
     """The error that the claim of one fixed arm may spend in the series with this number."""
@@ -105,9 +110,7 @@ class _Look:
 
     @cached_property
     def first_read(self) -> Floats:
-        """For each block."""
-        arrivals, slices = self.evidence.blocks.shape
-        return np.repeat(self.standing.first_read[:arrivals], slices)
+        return self.standing.first_read_of(self.evidence.blocks)
 
     @cached_property
     def rival(self) -> Rival:
@@ -144,7 +147,7 @@ class _Look:
     def finding(self) -> Finding:
         evidence, settings, rival = self.evidence, self.recipe.promote, self.rival
         trained, margin = evidence.trained, settings.margin
-        fair_to_policy = (evidence.all_steps.of_block >= 0) & rival.fair_by_steps
+        fair_to_policy = evidence.all_steps.judged & rival.fair_by_steps
         policy_series, policy_blocks = self._series(_POLICY, fair_to_policy)
         arm_series, arm_blocks = self._series(ARMS, rival.fair)
         alone = self.standing.champion is None and settings.incumbent is None

@@ -97,14 +97,13 @@ def plan(
     recipe = recipe_from(experiment.settings, keys, after)
     memory = after.memory if after else Memory()
     experiment = experiment.carrying(recipe.carried, seen=[rows for _, rows in memory.seen])
-    standing = memory.standing
 
     def read(data: DataSettings) -> Experiment:
         if data == experiment.settings or experiment.origin is None:
             return experiment
         return experiment.origin.read(data, experiment.carried, experiment.buckets)
 
-    return plan_test(goal, recipe, standing, read)
+    return plan_test(goal, recipe, memory.standing, read)
 
 
 def plan_test(
@@ -126,8 +125,7 @@ def plan_test(
     # Only fixed arms are planned for, and this method fits them at next to no cost.
     fixed = replace(recipe, train=TrainSettings(method="best_arm"))
     evidence, arms = fixed.evidence(experiment, fixed.fit(experiment)), experiment.arms
-    arrivals, slices = evidence.blocks.shape
-    first_read = np.take(standing.first_read, np.arange(arrivals), mode="clip").repeat(slices)
+    first_read = standing.first_read_of(evidence.blocks)
     rival = choose_rival(evidence, champion, settings.incumbent, first_read)
     outlook = Outlook.of(evidence.lot, rival)
     arm = outlook.likeliest_arm() if goal.arm is None else find_label(goal.arm, arms, "arm")

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import bdtr, bdtrc, chdtrc
 
 from liftgate.arrays import Flags, Floats
+from liftgate.experiment.design import against_shares
 from liftgate.validation.balance_test import FEWEST_IN_BLOCK, BalanceTest, tail
 from liftgate.validation.criteria import Criterion, Figure, PValues, smallest
 from liftgate.validation.units import Covariate, Units
@@ -67,9 +68,7 @@ def _each_block(units: Units, declared: Flags) -> list[Figure]:
 def _all_blocks(units: Units, declared: Flags) -> list[Figure]:
     """A small loss in every stratum shows only in their sum, which counts the rows on disk too."""
     shares = units.probabilities[declared]
-    by_block = units.sizes[declared] * (shares > 0)
-    people, sizes = by_block.sum(axis=1), by_block.sum(axis=0)
-    sums = np.array([sizes, people @ shares, people @ (shares * (1 - shares))])
+    sums = against_shares(units.sizes[declared] * (shares > 0), shares)
     if units.unit is None and (on_disk := units.experiment.audit.arms_on_disk):
         sums += on_disk
     sizes, expected, variance = sums

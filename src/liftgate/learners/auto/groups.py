@@ -33,6 +33,11 @@ class Target:
         mean: Floats = self.total.sum(axis=0) / self.weight.sum()
         return mean
 
+    @property
+    def noise(self) -> float:
+        """The variance of an observation of weight 1."""
+        return max(float(self.squares.sum() / self.weight.sum()), 1e-12)
+
     def over(self, factor: Floats) -> "Target":
         """The target for f, where values are `factor` × f."""
         return Target(

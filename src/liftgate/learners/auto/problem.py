@@ -90,6 +90,5 @@ class Problem:
         target = self.target.minus(self.target.mean)
         varying = self.fitted - np.average(self.fitted, axis=0, weights=target.weight)
         explained = (varying * (target.total + target.minus(varying).total)).sum()
-        noise = max(target.squares.sum() / target.weight.sum(), 1e-12)
-        share = explained / noise / self.groups.people.sum()
+        share = explained / target.noise / self.groups.people.sum()
         return float(np.clip(1 - share, _LEAST_NOISE, 1))

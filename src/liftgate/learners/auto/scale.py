@@ -28,14 +28,11 @@ def choose_power(problem: Problem, variance: Floats) -> float:
         return USUAL_POWER
     # Only the rules need the pairs' tables, which take most of the time.
     problem = replace(problem, layout=replace(problem.layout, pairs=problem.layout.pairs[:0]))
-    gains, noise = (
-        np.zeros(len(_POWERS)),
-        problem.target.squares.sum() / problem.target.weight.sum(),
-    )
+    gains = np.zeros(len(_POWERS))
     for place, power in enumerate(_POWERS):
         target = problem.target.over(variance ** (power - USUAL_POWER))
         if fit := fit_smooth(replace(problem, target=target), sceptical=False):
             predicted = predict_rows(fit.model, problem.groups.codes)
             gains[place] = (predicted * (target.total + target.minus(predicted).total)).sum()
-    weights = np.exp(_TEMPERING * (gains - gains.max()) / max(2 * noise, 1e-12))
+    weights = np.exp(_TEMPERING * (gains - gains.max()) / (2 * problem.target.noise))
     return float(weights @ _POWERS / weights.sum())

@@ -67,7 +67,7 @@ def _crosses(features: list[int], room: int) -> list[tuple[int, ...]]:
 def _backfit(target: Target, segments: Sequence[Integers], least: float) -> list[Floats]:
     """For each cross, segments × outputs."""
     weight, left = target.weight, target.minus(target.mean).total.T.copy()
-    noise = max(target.squares.sum() / target.weight.sum(), 1e-12)
+    noise = target.noise
     sizes = [sum_by(segment, weight) for segment in segments]
     tables = [np.zeros((len(left), len(size))) for size in sizes]
     for _ in range(_SWEEPS):
