@@ -19,7 +19,7 @@ from distributed import Client
 from ruamel.yaml import YAML
 
 from benchmarks.pipeline import criteo_regret, measure, project, roles_of, simulated
-from liftgate import cluster
+from liftgate.core import cluster
 from liftgate.experiment.store import load_experiment
 
 

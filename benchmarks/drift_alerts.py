@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from liftgate import Estimate, Experiment, Policy, evaluate, fit
+from liftgate.core.progress import track
 from liftgate.decision import Deployment
 from liftgate.monitoring import Reference, build_reference
 from liftgate.monitoring.batch import Promise, monitor_batch
-from liftgate.progress import track
 from liftgate.schema.settings import DataSettings
 from liftgate.scoring import score_file
 

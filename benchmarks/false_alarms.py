@@ -10,8 +10,8 @@ import liftgate
 from benchmarks.sound_designs import DESIGNS, DRAWS, sound_experiment
 from benchmarks.spoiled_designs import SPOILED, no_effect
 from liftgate import Experiment, validate
-from liftgate.errors import LiftgateError
-from liftgate.progress import track
+from liftgate.core.errors import LiftgateError
+from liftgate.core.progress import track
 
 # A fault that any design can have, and the check that must name it.
 FAULTS = {

@@ -9,7 +9,7 @@ import pandas as pd
 
 import liftgate
 from benchmarks.peers import PEERS, STRONGEST, Task, add_cache_option, run_liftgate, run_peers
-from liftgate.progress import track
+from liftgate.core.progress import track
 
 # Each is (control, treated).
 CONTRASTS = {

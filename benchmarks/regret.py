@@ -11,8 +11,8 @@ import pandas as pd
 
 from benchmarks import sizes, tasks
 from benchmarks.peers import PEERS, STRONGEST, Task, add_cache_option, run_liftgate, run_peers
+from liftgate.core.progress import track
 from liftgate.learners.auto.members import MEMBERS
-from liftgate.progress import track
 
 FIRST_SEED = 1_000
 # Each family's tasks for a seed, and its usual number of seeds.

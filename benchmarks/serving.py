@@ -19,10 +19,10 @@ import numpy as np
 import psutil
 from fastapi import FastAPI
 
-from liftgate.project import Project
+from liftgate.project.folder import Project
+from liftgate.project.registry import open_registry
 from liftgate.scaffold import create_project
 from liftgate.simulate import simulate
-from liftgate.stages.registry import open_registry
 from liftgate.stages.running import STAGES, run_stage
 from tests.warehouse.servers import free_port
 

@@ -14,8 +14,8 @@ from tempfile import TemporaryDirectory
 
 from adbc_driver_postgresql import dbapi
 
+from liftgate.core.storage import hash_file
 from liftgate.sources.extract import extract
-from liftgate.storage import hash_file
 from tests.warehouse.servers import postgresql, sql
 
 TABLES = {

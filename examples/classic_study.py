@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 
 import liftgate
-from liftgate.progress import track
+from liftgate.core.progress import track
 
 MENS, WOMENS = "Mens E-Mail", "Womens E-Mail"
 FEATURES = ["recency", "history", "mens", "womens", "zip_code", "newbie", "channel"]

@@ -16,12 +16,12 @@ import numpy as np
 import pandas as pd
 from ruamel.yaml import YAML
 
-from liftgate.project import Project
+from liftgate.jobs.monitor import monitor
+from liftgate.jobs.score import score
+from liftgate.project.folder import Project
+from liftgate.project.registry import open_registry
 from liftgate.scaffold import create_project
 from liftgate.stages.decision import read_decision
-from liftgate.stages.monitor import monitor
-from liftgate.stages.registry import open_registry
-from liftgate.stages.score import score
 
 WAVES, REVERSAL = 12, 6
 CUSTOMERS, PER_WAVE = 60_000, 20_000

@@ -7,8 +7,8 @@ from typing import Any
 
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
-from liftgate.project import Project
-from liftgate.storage import read_json
+from liftgate.core.storage import read_json
+from liftgate.project.folder import Project
 
 
 def as_text(content: str) -> str:

@@ -4,8 +4,8 @@ from typing import Any
 
 from prefect import flow
 
-from liftgate.project import Project
-from liftgate.stages.compare import compare
+from liftgate.jobs.compare import compare
+from liftgate.project.folder import Project
 
 from .artifacts import publish_table
 from .failures import kept_private

@@ -8,7 +8,7 @@ from typing import Any
 from prefect import State, task
 from prefect.cache_policies import NO_CACHE
 
-from liftgate.errors import (
+from liftgate.core.errors import (
     ShownError,
     ShownTransientError,
     is_transient,

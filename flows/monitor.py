@@ -2,15 +2,15 @@
 
 from prefect import flow
 
-from liftgate.config import Config, load_config
-from liftgate.errors import DataError, SettingsError, public_message
+from liftgate.core.errors import DataError, SettingsError, public_message
+from liftgate.core.storage import locked
+from liftgate.jobs.batches import Batch, Inbox, watched_folders
+from liftgate.jobs.monitor import monitor
 from liftgate.monitoring.health import Health
-from liftgate.project import Project
+from liftgate.project.config import Config, load_config
+from liftgate.project.folder import Project
+from liftgate.project.registry import open_registry
 from liftgate.sources.places import Source
-from liftgate.stages.batches import Batch, Inbox, watched_folders
-from liftgate.stages.monitor import monitor
-from liftgate.stages.registry import open_registry
-from liftgate.storage import locked
 
 from .failures import kept_private, retried_task
 from .notices import deliver, notify

@@ -6,8 +6,8 @@ from prefect.context import FlowRunContext
 from prefect.events import emit_event
 from prefect.settings import get_current_settings
 
-from liftgate.project import Project
-from liftgate.stages.outbox import Outbox
+from liftgate.project.folder import Project
+from liftgate.project.outbox import Outbox
 
 
 def notify(project: Project, what: str, message: str, **details: Any) -> None:

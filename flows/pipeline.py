@@ -5,10 +5,10 @@ from typing import Any
 from prefect import State, flow
 from prefect.states import Completed
 
-from liftgate.errors import ShownError
-from liftgate.project import Project
+from liftgate.core.errors import ShownError
+from liftgate.core.storage import read_json
+from liftgate.project.folder import Project
 from liftgate.stages.reproduction import Reproduction, reproducing
-from liftgate.storage import read_json
 
 from .artifacts import publish_evaluation, publish_summary
 from .failures import kept_private, retried_task
@@ -29,7 +29,7 @@ def reproduce(run: Reproduction, stage: str) -> None:
 
 @retried_task
 def push_to_remote(project: Project) -> None:
-    from liftgate.stages import dvc, remote
+    from liftgate.project import dvc, remote
 
     with kept_private():
         if dvc.default_remote(project) is not None:

@@ -7,9 +7,9 @@ from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLi
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.types.entrypoint import EntrypointType
 
-from liftgate.errors import SettingsError
-from liftgate.project import Project
-from liftgate.storage import hash_content
+from liftgate.core.errors import SettingsError
+from liftgate.core.storage import hash_content
+from liftgate.project.folder import Project
 
 from .monitor import monitor_new_batches
 from .pipeline import retrain

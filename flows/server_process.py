@@ -5,8 +5,8 @@ import socket
 import sys
 import threading
 
-from liftgate.storage import locked
-from liftgate.tether import follow_parent
+from liftgate.core.storage import locked
+from liftgate.core.tether import follow_parent
 
 
 def main(descriptor: int, *, for_one_run: bool) -> None:

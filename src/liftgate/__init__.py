@@ -3,12 +3,12 @@
 import os
 from typing import TYPE_CHECKING
 
-from liftgate.lazy import on_first_use
+from liftgate.core.lazy import on_first_use
 
 if TYPE_CHECKING:
+    from liftgate.core.errors import LiftgateError
+    from liftgate.core.estimate import Estimate
     from liftgate.decision import Policy
-    from liftgate.errors import LiftgateError
-    from liftgate.estimate import Estimate
     from liftgate.evaluation import autoc, auuc, evaluate, scikit_uplift_auuc, scikit_uplift_qini
     from liftgate.experiment import Experiment
     from liftgate.learners import fit
@@ -40,8 +40,7 @@ os.environ.setdefault("DVC_NO_ANALYTICS", "1")
 
 __getattr__ = on_first_use(
     __name__,
-    errors=("LiftgateError",),
-    estimate=("Estimate",),
+    core=("Estimate", "LiftgateError"),
     evaluation=("autoc", "auuc", "evaluate", "scikit_uplift_auuc", "scikit_uplift_qini"),
     experiment=("Experiment",),
     learners=("fit",),

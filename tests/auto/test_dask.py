@@ -6,7 +6,7 @@ import pytest
 from distributed import Client
 
 import liftgate
-from liftgate import cluster
+from liftgate.core import cluster
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ import pytest
 from distributed import Client, get_task_stream
 
 import liftgate
-from liftgate import cluster
+from liftgate.core import cluster
 from liftgate.estimation.effects import AverageEffects
 from liftgate.experiment import read_experiment
 from liftgate.learners.auto import budgets

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
+from liftgate.core.errors import DataError, SettingsError
 from liftgate.decision.batch import assign_batch
-from liftgate.errors import DataError, SettingsError
 from tests.helpers import policy_for
 
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import liftgate
+from liftgate.core.errors import SettingsError
 from liftgate.decision import Deployment, PolicySettings
-from liftgate.errors import SettingsError
 from liftgate.scoring import score_file
 from tests.helpers import experiment_of, trial
 

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 import liftgate
-from liftgate.errors import DataError, SettingsError
+from liftgate.core.errors import DataError, SettingsError
 from tests.helpers import experiment_of, policy_for, trial
 
 PEOPLE = trial(300, seed=1)[["x", "z"]].assign(id=np.arange(300) + 1000)

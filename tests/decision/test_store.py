@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import liftgate
-from liftgate.errors import StorageError
+from liftgate.core.errors import StorageError
 from tests.helpers import experiment_of, trial
 
 

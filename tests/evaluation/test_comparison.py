@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from liftgate.core.errors import SettingsError
 from liftgate.decision import PolicySettings
-from liftgate.errors import SettingsError
 from liftgate.evaluation.comparison import CompareSettings, compare
 from liftgate.learners.settings import TrainSettings
 from tests.helpers import experiment_of, trial

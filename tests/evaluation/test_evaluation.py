@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import ttest_ind
 
 import liftgate
-from liftgate.errors import DataError, NotEstimableError
+from liftgate.core.errors import DataError, NotEstimableError
 from liftgate.estimation.contrast import Contrast
 from tests.helpers import experiment_of, trial
 

@@ -4,7 +4,7 @@ import pytest
 from sklift.metrics import qini_auc_score, uplift_auc_score
 
 import liftgate
-from liftgate.errors import DataError, NotEstimableError
+from liftgate.core.errors import DataError, NotEstimableError
 
 
 def sample(seed=0, rows=3_000, treated_share=0.5):

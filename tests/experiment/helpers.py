@@ -86,7 +86,7 @@ def by_arm(experiment):
 
 def use_small_memory(monkeypatch, cells_per_shard, most_bytes):
     """Make cells that need over `most_bytes` go to disk, however few they are."""
-    monkeypatch.setattr("liftgate.groups._PROBED_ROWS", 50)
+    monkeypatch.setattr("liftgate.core.groups._PROBED_ROWS", 50)
     monkeypatch.setattr("liftgate.experiment.dealing._CELLS_PER_SHARD", cells_per_shard)
     monkeypatch.setattr("liftgate.compression.collection._FEW_CELLS", 10)
     monkeypatch.setattr("liftgate.compression.collection._SMALLEST_ROOM", 10)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from liftgate.errors import DataError, StorageError
+from liftgate.core.errors import DataError, StorageError
 from liftgate.experiment import SeenRows, read_experiment
 from tests.experiment.helpers import from_frame, settings, use_small_chunks
 
@@ -196,7 +196,7 @@ def test_young_rows_are_new_once_they_count(tmp_path, kind):
 def test_a_log_too_large_to_list_every_row(tmp_path, monkeypatch, kind):
     use_small_chunks(monkeypatch)
     monkeypatch.setattr("liftgate.compression.sample._MOST_ROWS", 100)
-    monkeypatch.setattr("liftgate.groups._PROBED_ROWS", 100)
+    monkeypatch.setattr("liftgate.core.groups._PROBED_ROWS", 100)
     run = Runs(tmp_path, **KINDS[kind])
     assert run({"a.csv": OLD}).new_rows.rosters[0].marks["unit"].size < 400
     grown = run({"a.csv": BOTH})

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from liftgate.arrays import mix, uniform
 from liftgate.compression import memory
 from liftgate.compression.buckets import Buckets
 from liftgate.compression.ledger import Ledger
 from liftgate.compression.moments import Moments
-from liftgate.errors import DataError, SettingsError, StorageError
+from liftgate.core.arrays import mix, uniform
+from liftgate.core.errors import DataError, SettingsError, StorageError
+from liftgate.core.groups import Grid, distinct, group_rows
 from liftgate.experiment.store import load_experiment, save_experiment
-from liftgate.groups import Grid, distinct, group_rows
 from tests.experiment.helpers import (
     assert_same,
     by_arm,

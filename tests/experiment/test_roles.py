@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from liftgate.compression import memory
-from liftgate.errors import DataError, SettingsError
+from liftgate.core.errors import DataError, SettingsError
+from liftgate.core.groups import hash_rows
 from liftgate.experiment import Experiment, read_experiment
 from liftgate.experiment.store import load_experiment, save_experiment
-from liftgate.groups import hash_rows
 from liftgate.schema.labels import hash_labels
 from liftgate.schema.roles import Carried
 from tests.experiment.helpers import (

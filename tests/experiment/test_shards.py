@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from liftgate.compression import collection
-from liftgate.errors import DataError
+from liftgate.core.errors import DataError
 from liftgate.experiment import Experiment, dealing, read_experiment
 from liftgate.experiment.store import load_experiment, save_experiment
 from liftgate.schema.roles import Carried

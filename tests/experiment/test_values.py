@@ -7,7 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from liftgate.errors import DataError, SettingsError
+from liftgate.core.errors import DataError, SettingsError
 from liftgate.schema.features import Feature, Schema
 from liftgate.schema.labels import find_label, hash_labels, natural_order
 from liftgate.schema.rows import require_frame

@@ -13,7 +13,7 @@ from sklearn.tree import DecisionTreeRegressor
 from threadpoolctl import threadpool_limits
 
 import liftgate
-from liftgate.errors import SettingsError, StorageError
+from liftgate.core.errors import SettingsError, StorageError
 from liftgate.learners.bases.choice import BUILT_IN
 from liftgate.learners.settings import BASES
 from liftgate.models import Estimator, load_model

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from liftgate.binning import bin_numbers, edges_below, even_quantiles, quantile_edges
+from liftgate.core.binning import bin_numbers, edges_below, even_quantiles, quantile_edges
 
 
 @pytest.mark.parametrize("bins", [2, 10, 100])

@@ -8,7 +8,7 @@ import pytest
 
 import liftgate
 from examples import classic_study
-from liftgate.errors import NotEstimableError, SettingsError
+from liftgate.core.errors import NotEstimableError, SettingsError
 from liftgate.learners.bases.task import Examples
 from liftgate.learners.bases.trees import ForestParams
 from liftgate.learners.causal_forest import honest_trees

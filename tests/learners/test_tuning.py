@@ -4,7 +4,7 @@ import pickle
 import pytest
 
 import liftgate
-from liftgate.errors import SettingsError
+from liftgate.core.errors import SettingsError
 from tests.learners.planted import SHARES, experiment_of, planted, stored
 
 # The first leaves no room for a split.

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from liftgate.stages.score import score
+from liftgate.jobs.score import score
 from tests.pipeline.projects import Folder
 
 COST = 0.1

@@ -20,7 +20,7 @@ from benchmarks.drift_alerts import (
     train,
 )
 from liftgate import Estimate
-from liftgate.errors import DataError
+from liftgate.core.errors import DataError
 from liftgate.monitoring.gain import falls_short
 
 

@@ -16,8 +16,8 @@ import pytest
 from evidently.ui.workspace import Workspace
 from playwright.sync_api import expect
 
-from liftgate.errors import SettingsError, StorageError
-from liftgate.estimate import Estimate
+from liftgate.core.errors import SettingsError, StorageError
+from liftgate.core.estimate import Estimate
 from liftgate.monitoring.health import Alert, GuardrailChange, Health, Shift
 from liftgate.monitoring.panels import dashboard
 from liftgate.monitoring.workspace import PROJECT_ID, record, serve

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from benchmarks.earnings import coverage
-from liftgate.errors import NotEstimableError
+from liftgate.core.errors import NotEstimableError
+from liftgate.jobs.earnings import earnings
+from liftgate.jobs.monitor import monitor
 from liftgate.monitoring.sent_lists import Period
-from liftgate.stages.earnings import earnings
-from liftgate.stages.monitor import monitor
 from tests.monitoring.campaign import COST, effect, people, send, with_outcomes
 from tests.pipeline.projects import Folder
 

@@ -9,11 +9,11 @@ import fsspec
 import pandas as pd
 import pytest
 
-from liftgate.errors import DataError
+from liftgate.core.errors import DataError
+from liftgate.core.storage import hash_file
+from liftgate.jobs.batches import Inbox
+from liftgate.jobs.monitor import monitor
 from liftgate.sources.places import source_of
-from liftgate.stages.batches import Inbox
-from liftgate.stages.monitor import monitor
-from liftgate.storage import hash_file
 from tests.monitoring.campaign import COST, effect, people, send
 
 pytestmark = pytest.mark.slow

@@ -9,8 +9,8 @@ import pytest
 from scipy.stats import fisher_exact
 
 from liftgate import Experiment, fit
+from liftgate.core.errors import StorageError
 from liftgate.decision import Deployment
-from liftgate.errors import StorageError
 from liftgate.monitoring import Reference, build_reference, monitor_batch
 from liftgate.monitoring.methods import compare_numbers, compare_shares
 from liftgate.monitoring.sample import Sample

@@ -11,10 +11,10 @@ from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from liftgate.cli import app
-from liftgate.errors import LiftgateError
-from liftgate.project import Project
+from liftgate.core.errors import LiftgateError
+from liftgate.project.folder import Project
+from liftgate.project.registry import open_registry
 from liftgate.scaffold import create_project
-from liftgate.stages.registry import open_registry
 from liftgate.stages.running import STAGES, run_stage
 from tests.helpers import trial
 

@@ -8,10 +8,10 @@ import pytest
 from dvc.repo import Repo
 from ruamel.yaml import YAML
 
-from liftgate.errors import StorageError
+from liftgate.core.errors import StorageError
+from liftgate.project import remote
+from liftgate.project.registry import open_records
 from liftgate.registry import Registry
-from liftgate.stages import remote
-from liftgate.stages.registry import open_records
 from tests.helpers import trial
 from tests.pipeline.projects import Folder, command
 from tests.warehouse.conftest import bucket, s3_server  # noqa: F401

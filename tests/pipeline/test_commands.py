@@ -12,8 +12,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
-from liftgate.config import load_config
-from liftgate.errors import LiftgateError, SettingsError
+from liftgate.core.errors import LiftgateError, SettingsError
+from liftgate.project.config import load_config
 from liftgate.registry import Registry
 from liftgate.stages.running import STAGES
 from tests.helpers import trial

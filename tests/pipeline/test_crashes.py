@@ -9,8 +9,8 @@ import time
 import psutil
 import pytest
 
+from liftgate.jobs.score import score
 from liftgate.stages.running import STAGES
-from liftgate.stages.score import score
 from tests.helpers import trial
 from tests.pipeline.projects import Folder
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import liftgate
-from liftgate.errors import LiftgateError
-from liftgate.stages.plan import plan
+from liftgate.core.errors import LiftgateError
+from liftgate.jobs.plan import plan
 from liftgate.stages.running import STAGES, run_stage
 from tests.helpers import experiment_of, trial
 from tests.pipeline.projects import Folder

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import pytest
 
-from liftgate.stages import outbox
-from liftgate.stages.outbox import Outbox
+from liftgate.project import outbox
+from liftgate.project.outbox import Outbox
 from tests.pipeline.projects import Folder, command
 from tests.pipeline.webhooks import listening
 

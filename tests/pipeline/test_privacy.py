@@ -11,8 +11,8 @@ import httpx
 import numpy as np
 import pytest
 
-from liftgate.errors import LiftgateError, public_message, terminal_message
-from liftgate.stages.monitor import monitor
+from liftgate.core.errors import LiftgateError, public_message, terminal_message
+from liftgate.jobs.monitor import monitor
 from tests.helpers import trial
 from tests.pipeline.projects import Folder
 from tests.pipeline.test_unattended import wait_until

@@ -4,9 +4,9 @@ import pytest
 from evidently.ui.workspace import Workspace
 
 from examples.twelve_waves import REVERSAL, WAVES, play
-from liftgate.errors import LiftgateError
+from liftgate.core.errors import LiftgateError
+from liftgate.jobs.score import score
 from liftgate.monitoring.workspace import PROJECT_ID
-from liftgate.stages.score import score
 from tests.pipeline.projects import Folder
 
 

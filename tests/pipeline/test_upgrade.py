@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from liftgate.stages.upgrade import upgrade
+from liftgate.project.upgrade import upgrade
 from tests.helpers import trial
 from tests.pipeline.projects import Folder
 

@@ -7,7 +7,7 @@ import boto3
 import httpx
 import pytest
 
-from liftgate.stages.dvc import last_outputs
+from liftgate.project.dvc import last_outputs
 from tests.helpers import trial
 from tests.pipeline.projects import Folder, command
 from tests.warehouse.conftest import bucket, s3_server  # noqa: F401

@@ -8,7 +8,7 @@ import pytest
 
 import liftgate
 from benchmarks.gate import CHEAP, OVERFITTING
-from liftgate.errors import LiftgateError
+from liftgate.core.errors import LiftgateError
 from liftgate.evaluation import steps
 from liftgate.promotion import recipe
 from liftgate.simulate import SCENARIOS, simulate

@@ -6,11 +6,11 @@ import pytest
 from distributed import Client, get_task_stream
 
 import liftgate
-from liftgate import cluster
+from liftgate.core import cluster
+from liftgate.core.workers import THIS_PROCESS
 from liftgate.experiment import read_experiment
 from liftgate.promotion.learning import decide, recipe_from
 from liftgate.validation import validate
-from liftgate.workers import THIS_PROCESS
 from tests.experiment.helpers import use_small_chunks, use_small_memory
 
 ROWS = 80_000

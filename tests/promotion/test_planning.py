@@ -7,7 +7,7 @@ from scipy.optimize import brentq
 
 import liftgate
 from benchmarks import gate, planning
-from liftgate.errors import NotEstimableError, SettingsError
+from liftgate.core.errors import NotEstimableError, SettingsError
 from liftgate.estimation.contrast import Contrast
 from liftgate.promotion.gate import arm_error
 from liftgate.promotion.sequence import Term, errors_needed

@@ -4,7 +4,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from liftgate.errors import SettingsError, TransientError
+from liftgate.core.errors import SettingsError, TransientError
 from liftgate.registry import Registry
 from liftgate.registry.stores import open_store
 

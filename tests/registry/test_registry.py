@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from liftgate.errors import SettingsError, StorageError, TransientError
+from liftgate.core.errors import SettingsError, StorageError, TransientError
 from liftgate.registry import Check, PartedError, Registry, Verdict
 from liftgate.registry.settings import RegistrySettings
 from liftgate.registry.stores import FolderStore, copy_new, open_store

@@ -7,7 +7,7 @@ import pytest
 from nbclient import NotebookClient
 
 import liftgate
-from liftgate.errors import SettingsError
+from liftgate.core.errors import SettingsError
 from tests.helpers import experiment_of, trial
 
 NOTEBOOK = Path(__file__).parents[2] / "examples" / "first_policy.ipynb"

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pytest
 
-from liftgate.errors import LiftgateError
-from liftgate.stages.compare import compare
+from liftgate.core.errors import LiftgateError
+from liftgate.jobs.compare import compare
 from liftgate.stages.decision import refresh
 from tests.helpers import trial
 from tests.pipeline.projects import Folder

@@ -12,9 +12,9 @@ from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from liftgate.cli import app
-from liftgate.config import load_config
-from liftgate.errors import LiftgateError
+from liftgate.core.errors import LiftgateError
 from liftgate.experiment import read_experiment
+from liftgate.project.config import load_config
 from tests.experiment.helpers import customers, use_small_chunks
 
 ROLES = ["--treatment", "arm", "--control", "No Mail", "--outcome", "y"]

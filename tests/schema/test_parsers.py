@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from liftgate.errors import DataError
+from liftgate.core.errors import DataError
 from liftgate.schema.features import Schema
 from liftgate.schema.inference import dates_of_labels, infer_columns
 from liftgate.schema.rows import Rows

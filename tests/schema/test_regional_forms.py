@@ -6,7 +6,7 @@ import pyreadstat
 import pytest
 
 from liftgate import Experiment
-from liftgate.errors import DataError
+from liftgate.core.errors import DataError
 from liftgate.experiment.reading import read_experiment
 from liftgate.schema.settings import DataSettings
 

@@ -9,11 +9,11 @@ from functools import partial
 import psutil
 import pytest
 
-from liftgate import cluster
-from liftgate.errors import DataError, SettingsError
+from liftgate.core import cluster
+from liftgate.core.errors import DataError, SettingsError
+from liftgate.core.workers import THIS_PROCESS, Threads
 from liftgate.experiment import read_experiment
 from liftgate.scoring import score_file
-from liftgate.workers import THIS_PROCESS, Threads
 from tests.experiment.helpers import assert_same, customers, segments, settings, use_small_chunks
 from tests.scoring.helpers import train
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from liftgate.errors import DataError, SettingsError
+from liftgate.core.errors import DataError, SettingsError
 from liftgate.experiment import read_experiment
 from liftgate.scoring import score_file
 from tests.experiment.helpers import customers, from_frame, settings, use_small_chunks

@@ -9,14 +9,14 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from liftgate.errors import DataError
+from liftgate.core.errors import DataError
+from liftgate.jobs.serve import Champion
 from liftgate.registry.stores import FolderStore
 from liftgate.serving import log as logs
 from liftgate.serving.decider import Decider
 from liftgate.serving.log import DecisionLog, ship
 from liftgate.serving.requests import RefusedError
 from liftgate.serving.settings import Period
-from liftgate.stages.serve import Champion
 from tests.helpers import trial
 from tests.pipeline.projects import Folder
 from tests.serving.helpers import deployed, people, records

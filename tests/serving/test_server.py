@@ -15,12 +15,12 @@ import httpx
 import pandas as pd
 import pytest
 
-from liftgate.config import load_config
-from liftgate.errors import SettingsError
+from liftgate.core.errors import SettingsError
 from liftgate.experiment import read_experiment
+from liftgate.jobs.score import score
+from liftgate.project.config import load_config
+from liftgate.project.inputs import todays_log
 from liftgate.serving.app import listen
-from liftgate.stages.inputs import todays_log
-from liftgate.stages.score import score
 from tests.helpers import trial
 from tests.pipeline.projects import Folder
 

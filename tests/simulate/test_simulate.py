@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 from scipy import stats
 
-from liftgate.errors import DataError, SettingsError
+from liftgate.core.errors import DataError, SettingsError
 from liftgate.simulate import SCENARIOS, respond, simulate, stream
 from liftgate.sources import open_table
 

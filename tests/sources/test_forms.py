@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from liftgate.errors import DataError, LiftgateError, SettingsError
+from liftgate.core.errors import DataError, LiftgateError, SettingsError
 from liftgate.experiment import read_experiment
 from liftgate.sources import data_files, open_table
 from tests.experiment.helpers import assert_same, by_arm, customers, from_frame, settings

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 import pyreadstat
 import pytest
 
-from liftgate.errors import DataError
+from liftgate.core.errors import DataError
 from liftgate.experiment import read_experiment
 from liftgate.sources import open_table, write_table
 from tests.experiment.helpers import assert_same, customers, from_frame, settings

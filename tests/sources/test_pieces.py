@@ -7,7 +7,7 @@ import pytest
 
 from liftgate.compression import files as log
 from liftgate.compression.buckets import Buckets
-from liftgate.errors import DataError
+from liftgate.core.errors import DataError
 from liftgate.experiment import read_experiment
 from tests.experiment.helpers import assert_same, from_frame, segments, settings, use_small_chunks
 

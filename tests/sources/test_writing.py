@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from liftgate.errors import DataError
+from liftgate.core.errors import DataError
 from liftgate.sources import write_table
 
 CALLS = ["=1+1", "+SUM(A1)", "-2+3+cmd|' /C calc'!A0", '@HYPERLINK("x")', " =A1", "\t-f (1)"]

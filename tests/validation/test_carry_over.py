@@ -5,7 +5,7 @@ import pytest
 
 import liftgate
 from benchmarks.spoiled_designs import WAVES, Log, brought_forward, kept_arms, no_effect
-from liftgate.estimate import Estimate
+from liftgate.core.estimate import Estimate
 from liftgate.estimation.carry_over import carry_over, undoes
 
 MAIL_FOR_ALL = np.array([-1.0, 1.0])

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from liftgate import Experiment, validate
-from liftgate.errors import SettingsError
+from liftgate.core.errors import SettingsError
 from liftgate.schema.roles import Carried
 from tests.validation.helpers import check, failed, trial, validated
 

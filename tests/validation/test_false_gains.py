@@ -7,7 +7,7 @@ import pytest
 from benchmarks import spoiled_designs as spoiled
 from benchmarks.spoiled_designs import SPOILED, WAVES, Log, no_effect
 from liftgate import learn, validate
-from liftgate.errors import DataError, NotEstimableError
+from liftgate.core.errors import DataError, NotEstimableError
 from liftgate.validation import require_overlap
 from tests.validation.helpers import check, failed
 

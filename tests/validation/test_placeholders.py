@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from liftgate import Experiment
-from liftgate.errors import DataError
+from liftgate.core.errors import DataError
 from tests.validation.helpers import failed, trial, validated
 
 ROLES = {"treatment": "arm", "control": "a", "outcome": "y"}

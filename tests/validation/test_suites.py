@@ -10,7 +10,7 @@ import pytest
 from great_expectations.core import expectationSuiteValidationResultSchema
 
 from liftgate import Experiment, validate
-from liftgate.errors import DataError, SettingsError
+from liftgate.core.errors import DataError, SettingsError
 from liftgate.sources import open_table
 from tests.validation.helpers import check, failed, trial, validated
 

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from scipy import stats
 
-from liftgate.errors import DataError, LiftgateError, SettingsError, TransientError
+from liftgate.core.errors import DataError, LiftgateError, SettingsError, TransientError
 from liftgate.sources import loading, shuffling
 from liftgate.sources.extract import extract
 from liftgate.sources.places import DatabaseTable, Query, delivered, fetched

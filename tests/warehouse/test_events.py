@@ -4,15 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from liftgate.config import load_config
-from liftgate.errors import DataError, SettingsError, StorageError
+from liftgate.core.errors import DataError, SettingsError, StorageError
+from liftgate.project.config import load_config
+from liftgate.project.inputs import todays_log
+from liftgate.project.outcomes import matured_lists, with_outcomes
+from liftgate.project.sent import sending, sent_store
 from liftgate.schema.labels import hash_labels
 from liftgate.schema.settings import DataSettings
 from liftgate.sources.events import Events
 from liftgate.sources.places import target_of
-from liftgate.stages.inputs import todays_log
-from liftgate.stages.outcomes import matured_lists, with_outcomes
-from liftgate.stages.sent import sending, sent_store
 from tests.pipeline.projects import Folder
 
 ROLES = {"treatment": "arm", "control": "none", "outcome": "y", "features": ["x", "z"]}

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from liftgate.errors import SettingsError
+from liftgate.core.errors import SettingsError
 from liftgate.serving.sql import _edge, case_expression
 from tests.serving.helpers import FEATURES, deployed, people, records, trained
 from tests.warehouse.servers import insert, select

@@ -10,12 +10,12 @@ import pandas as pd
 import pytest
 from ruamel.yaml import YAML
 
-from liftgate.errors import DataError, SettingsError, StorageError
+from liftgate.core.errors import DataError, SettingsError, StorageError
+from liftgate.core.storage import hash_file
+from liftgate.project import copies
+from liftgate.project.snapshot import Snapshot
 from liftgate.sources.places import delivered, fetched, shown
-from liftgate.stages import copies
 from liftgate.stages.running import run_stage
-from liftgate.stages.snapshot import Snapshot
-from liftgate.storage import hash_file
 from tests.helpers import trial
 from tests.pipeline.projects import Folder
 from tests.warehouse.servers import PASSWORD, insert

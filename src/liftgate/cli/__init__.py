@@ -18,7 +18,7 @@ from liftgate.cli import (
     simulating,
     starting,
 )
-from liftgate.errors import LiftgateError, ShownError, terminal_message
+from liftgate.core.errors import LiftgateError, ShownError, terminal_message
 
 app = typer.Typer(
     help="Turn an A/B test log into a targeting policy: who gets what, and what that earns.",

@@ -1,7 +1,7 @@
 """The command that compares methods."""
 
 from liftgate.cli.pipeline import ending_at_interrupt, quiet_prefect
-from liftgate.project import Project
+from liftgate.project.folder import Project
 
 
 def compare() -> None:
@@ -9,11 +9,11 @@ def compare() -> None:
     project = Project.at()
     quiet_prefect()
     from liftgate.cli.tables import print_table
-    from liftgate.config import load_config
     from liftgate.flows.compare import compare_methods
     from liftgate.flows.server import any_server
+    from liftgate.jobs.compare import withdraw_comparison
+    from liftgate.project.config import load_config
     from liftgate.report import ranking, tables
-    from liftgate.stages.compare import withdraw_comparison
 
     withdraw_comparison(project)
     load_config(project.params)

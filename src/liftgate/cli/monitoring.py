@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from liftgate.cli.scoring import VersionOption
-from liftgate.project import Project
+from liftgate.project.folder import Project
 
 _DAY = ["%Y-%m-%d"]
 
@@ -34,8 +34,8 @@ def earnings(
 ) -> None:
     """What the lists that were really sent earned, in total."""
     project = Project.at()
+    from liftgate.jobs import earnings
     from liftgate.monitoring.sent_lists import Period
-    from liftgate.stages import earnings
 
     period = Period(first and first.date(), last and last.date())
     print(earnings.earnings(project, period), "Details: reports/earnings.json", sep="\n")
@@ -47,7 +47,7 @@ def dashboard(
 ) -> None:
     """Show the policy's health over time, until stopped."""
     project = Project.at()
-    from liftgate.stages.monitor import show_dashboard
+    from liftgate.jobs.monitor import show_dashboard
 
     show_dashboard(project, host, port)
 

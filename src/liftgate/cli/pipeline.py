@@ -10,8 +10,8 @@ from typing import Annotated
 
 from typer import Option
 
-from liftgate.errors import SettingsError, ShownError, suggest
-from liftgate.project import Project
+from liftgate.core.errors import SettingsError, ShownError, suggest
+from liftgate.project.folder import Project
 
 _INTERRUPTED = 128 + signal.SIGINT
 _SECONDS_TO_RECORD = 1.5
@@ -46,8 +46,8 @@ def schedule(
 ) -> None:
     """Retrain and monitor on a schedule, until stopped."""
     project = Project.at()
-    from liftgate.config import load_config
     from liftgate.flows.schedule import serve_schedules
+    from liftgate.project.config import load_config
 
     load_config(project.params)
     # Leave by the usual way, which also stops the local server.
@@ -69,8 +69,8 @@ def stage(name: str) -> None:
 
 def notices() -> None:
     """Send the notices that could not be delivered."""
-    from liftgate.stages.channels import channels
-    from liftgate.stages.outbox import Outbox
+    from liftgate.project.channels import channels
+    from liftgate.project.outbox import Outbox
 
     project = Project.at()
     if not channels():

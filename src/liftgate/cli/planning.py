@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from liftgate.project import Project
+from liftgate.project.folder import Project
 
 
 def plan(
@@ -15,7 +15,7 @@ def plan(
     ] = None,
 ) -> None:
     """Say how many people the next test needs, and in which shares."""
-    from liftgate.stages.plan import plan
+    from liftgate.jobs.plan import plan
 
     print(plan(Project.at(), gain, power, arm))
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from liftgate.errors import SettingsError, StorageError
-from liftgate.project import Project
+from liftgate.core.errors import SettingsError, StorageError
+from liftgate.project.folder import Project
 
 if TYPE_CHECKING:
     from liftgate.registry import Registry
@@ -24,15 +24,16 @@ _Author = Annotated[str | None, Option(help="By default, whoever git would name.
 
 
 def _registry() -> "Registry":
-    from liftgate.stages.registry import open_registry
+    from liftgate.project.registry import open_registry
 
     return open_registry(Project.at())
 
 
 @contextmanager
 def _change_by_hand(author: str | None) -> Iterator[tuple["Registry", str]]:
-    from liftgate.stages import decision, git
-    from liftgate.stages.registry import open_latest, remember
+    from liftgate.project import git
+    from liftgate.project.registry import open_latest, remember
+    from liftgate.stages import decision
 
     project = Project.at()
     yield open_latest(project), author or git.author(project)
@@ -117,7 +118,7 @@ def push(
     ] = False,
 ) -> None:
     """As `dvc push`, and also the registry, the monitoring history and every version's data."""
-    from liftgate.stages import remote
+    from liftgate.project import remote
 
     remote.push(Project.at(), allow_missing=allow_missing)
     print("Pushed. Commit dvc.lock and registry.lock.json, so that a clone finds all of it.")
@@ -126,7 +127,7 @@ def push(
 @app.command()
 def pull() -> None:
     """Get what other clones have pushed of the registry and the monitoring history."""
-    from liftgate.stages import registry
+    from liftgate.project import registry
 
     project = Project.at()
     if url := registry.registry_url(project):
@@ -144,7 +145,7 @@ def move(
     ] = None,
 ) -> None:
     """Move the registry and the monitoring history, and name the new place in params.yaml."""
-    from liftgate.stages import remote
+    from liftgate.project import remote
 
     url = remote.move(Project.at(), url)
     print(f"The registry is at {url}. Commit params.yaml and registry.lock.json.")
@@ -153,7 +154,7 @@ def move(
 @app.command()
 def adopt() -> None:
     """Take the registry that is there, even an empty one, as this project's own."""
-    from liftgate.stages.registry import open_registry, remember
+    from liftgate.project.registry import open_registry, remember
 
     project = Project.at()
     remember(project, afresh=True)
@@ -172,7 +173,7 @@ def rebuild(
     version: _OptionalVersion = None,
 ) -> None:
     """Train a version again from its recorded data and settings, and check that it is the same."""
-    from liftgate.stages import rebuild
+    from liftgate.jobs import rebuild
 
     if output.exists():
         raise SettingsError(f"{output} already exists. Choose a new folder.")

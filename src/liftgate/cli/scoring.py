@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from liftgate.project import Project
+from liftgate.project.folder import Project
 
 VersionOption = Annotated[int | None, Option(help="By default, the champion.")]
 People = Annotated[str | None, Argument(help="The people: a file, a folder or an address.")]
@@ -26,8 +26,8 @@ def score(
     ] = False,
 ) -> None:
     """Assign an arm to every row."""
+    from liftgate.jobs.score import score
     from liftgate.sources.places import source_of, target_of
-    from liftgate.stages.score import score
 
     people, target = source_of(source, query), target_of(output, table)
     print(score(Project.at(), people, target, version, explore, seed, trial))
@@ -41,8 +41,8 @@ def explain(
     query: Query = None,
 ) -> None:
     """Say why one person of a list gets their arm."""
+    from liftgate.jobs.explain import explain
     from liftgate.sources.places import source_of
-    from liftgate.stages.explain import explain
 
     print(explain(Project.at(), source_of(source, query), id, row, version))
 

@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Option
 
 from liftgate.cli.scoring import VersionOption
-from liftgate.errors import SettingsError
-from liftgate.project import Project
+from liftgate.core.errors import SettingsError
+from liftgate.project.folder import Project
 from liftgate.serving.settings import TOKEN_VARIABLE, Period
 
 
@@ -23,7 +23,7 @@ def serve(
 ) -> None:
     """Answer POST /assign with the champion's decisions, until stopped."""
     project = Project.at()
-    from liftgate.stages.serve import serve
+    from liftgate.jobs.serve import serve
 
     serve(project, host, port, explore, period)
 
@@ -36,10 +36,10 @@ def export(
     if not sql:
         raise SettingsError("Name the form to export: --sql.")
     project = Project.at()
-    from liftgate.config import load_config
+    from liftgate.jobs.score import deployment
+    from liftgate.project.config import load_config
+    from liftgate.project.registry import open_registry
     from liftgate.serving.sql import case_expression
-    from liftgate.stages.registry import open_registry
-    from liftgate.stages.score import deployment
 
     config = load_config(project.params)
     policy = deployment(open_registry(project).version(version), config).policy

@@ -22,8 +22,8 @@ def simulate(
     """Write a simulated experiment: features, arm and y."""
     import pyarrow as pa
 
-    from liftgate.errors import SettingsError
-    from liftgate.progress import track
+    from liftgate.core.errors import SettingsError
+    from liftgate.core.progress import track
     from liftgate.simulate import find_scenario, respond, stream
     from liftgate.sources.table import open_table
     from liftgate.sources.writing import write_table

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from liftgate.errors import SettingsError
+from liftgate.core.errors import SettingsError
 
 _Encoding = Annotated[str, Option(help="Of text files, such as cp932.")]
 _Sheet = Annotated[str | None, Option(help="Of xlsx files.")]

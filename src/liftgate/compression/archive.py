@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from liftgate.compression.cell_table import Columns
-from liftgate.errors import StorageError
+from liftgate.core.errors import StorageError
 
 
 def save_arrays(path: Path, arrays: Columns) -> None:

@@ -6,7 +6,6 @@ from itertools import groupby
 
 import numpy as np
 
-from liftgate.arrays import Integers
 from liftgate.compression import memory
 from liftgate.compression.cell_table import CellTable, Columns, join_columns, take_columns
 from liftgate.compression.marks import marks_of_rows
@@ -14,7 +13,8 @@ from liftgate.compression.parsing import RowParser, Wanted
 from liftgate.compression.recognition import Search, holds_all
 from liftgate.compression.seen import Identity, SeenRows
 from liftgate.compression.source import RowSource, first_rows
-from liftgate.errors import DataError
+from liftgate.core.arrays import Integers
+from liftgate.core.errors import DataError
 from liftgate.schema.rows import column_key
 
 # The marks of a row, and the copies that a search makes.

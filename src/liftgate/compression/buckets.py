@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.arrays import Flags, Hashes, Integers, mix, uniform
+from liftgate.core.arrays import Flags, Hashes, Integers, mix, uniform
 from liftgate.schema.settings import DataSettings
 
 # The holdout of `Experiment.split` where `data.holdout` is unset.

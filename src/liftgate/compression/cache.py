@@ -16,12 +16,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.lib.format import read_array
 
-from liftgate.arrays import Integers
 from liftgate.compression.cell_table import CellTable, Notes, Part, SideTable
 from liftgate.compression.compressor import Compressor
 from liftgate.compression.moments import Moments
+from liftgate.core.arrays import Integers
+from liftgate.core.storage import hash_content, hash_file, replacing
 from liftgate.sources.file import DataFile
-from liftgate.storage import hash_content, hash_file, replacing
 
 # A run and a comparison, each with and without repeated ids.
 _ENTRIES_PER_FILE = 4
@@ -43,7 +43,7 @@ def _code() -> list[str]:
     ]
     return [
         pa.__version__,
-        *map(hash_file, sorted([*sources, package / "arrays.py", package / "groups.py"])),
+        *map(hash_file, sorted([*sources, package / "core/arrays.py", package / "core/groups.py"])),
     ]
 
 

@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from liftgate.arrays import Flags, Floats, Integers
 from liftgate.compression.moments import Moments
-from liftgate.errors import DataError
-from liftgate.groups import Grid, members
+from liftgate.core.arrays import Flags, Floats, Integers
+from liftgate.core.errors import DataError
+from liftgate.core.groups import Grid, members
 from liftgate.schema.limits import MOST_LEVELS
 
 _FEWEST_CELLS_TO_MERGE = 1 << 21

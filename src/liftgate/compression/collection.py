@@ -9,7 +9,6 @@ from tempfile import SpooledTemporaryFile
 
 import numpy as np
 
-from liftgate.arrays import Hashes, is_among
 from liftgate.compression import memory
 from liftgate.compression.arrival import Arrivals, find_arrivals, identity_of
 from liftgate.compression.buckets import Buckets
@@ -28,7 +27,8 @@ from liftgate.compression.parsing import RowParser, Wanted
 from liftgate.compression.sample import stride_for
 from liftgate.compression.seen import Roster, SeenRows
 from liftgate.compression.source import RowSource, first_rows
-from liftgate.errors import DataError
+from liftgate.core.arrays import Hashes, is_among
+from liftgate.core.errors import DataError
 from liftgate.schema.features import Schema
 from liftgate.schema.roles import NOTHING_CARRIED, Carried
 from liftgate.schema.rows import column_key, require_column

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.arrays import Hashes, Integers, mix
 from liftgate.compression.buckets import Buckets
 from liftgate.compression.cell_table import Part, SideTable, take_columns
 from liftgate.compression.marks import EVERY_HASH, feature_hashes, marks_of_rows
 from liftgate.compression.parsing import ParsedRows, RowParser
 from liftgate.compression.sample import sample_of
-from liftgate.groups import by_blocks
+from liftgate.core.arrays import Hashes, Integers, mix
+from liftgate.core.groups import by_blocks
 from liftgate.schema.rows import Rows
 
 # A record of seen rows holds the marks of this many times as many rows as the sample has.

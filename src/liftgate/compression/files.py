@@ -9,16 +9,18 @@ from typing import Any
 
 import pyarrow as pa
 
-from liftgate.arrays import Integers
-from liftgate.cluster import DaskWorkers
 from liftgate.compression import cache as caching
 from liftgate.compression.cell_table import CellTable, Part, pooled
 from liftgate.compression.collection import Compressed, compress
 from liftgate.compression.compressor import Compressor
 from liftgate.compression.memory import usable_memory
 from liftgate.compression.parsing import RowParser, Wanted
-from liftgate.errors import DataError, suggest
-from liftgate.progress import track
+from liftgate.core.arrays import Integers
+from liftgate.core.cluster import DaskWorkers
+from liftgate.core.errors import DataError, suggest
+from liftgate.core.progress import track
+from liftgate.core.storage import hash_file
+from liftgate.core.workers import THIS_PROCESS, Threads, Workers
 from liftgate.schema.roles import NOTHING_CARRIED, Carried
 from liftgate.schema.rows import Rows
 from liftgate.schema.settings import DataSettings
@@ -26,8 +28,6 @@ from liftgate.sources.file import DataFile
 from liftgate.sources.formats import is_compressed
 from liftgate.sources.parquet import ParquetFile
 from liftgate.sources.table import open_table
-from liftgate.storage import hash_file
-from liftgate.workers import THIS_PROCESS, Threads, Workers
 
 # A cluster is asked for so that no one process holds all rows, its client included.
 _MOST_BYTES_BESIDE_A_CLUSTER = 1e9

@@ -4,8 +4,8 @@ from typing import IO
 
 import numpy as np
 
-from liftgate.arrays import Hashes, Integers, is_among, repeated_in
 from liftgate.compression.cell_table import CellTable, Notes
+from liftgate.core.arrays import Hashes, Integers, is_among, repeated_in
 
 _RANGES = 256
 _IDS_SORTED_AT_ONCE = 1 << 23

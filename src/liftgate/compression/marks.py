@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from liftgate.arrays import Hashes, mix
 from liftgate.compression.cell_table import BLANK, FEATURE, CellTable, Columns
 from liftgate.compression.parsing import ParsedRows, RowParser
-from liftgate.groups import blocks, hash_rows
+from liftgate.core.arrays import Hashes, mix
+from liftgate.core.groups import blocks, hash_rows
 from liftgate.schema.labels import hash_labels, label_meaning
 from liftgate.schema.rows import column_key
 from liftgate.schema.values import as_text, flags

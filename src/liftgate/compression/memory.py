@@ -4,7 +4,7 @@ import resource
 from collections.abc import Iterator
 from pathlib import Path
 
-from liftgate.errors import DataError
+from liftgate.core.errors import DataError
 
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # By controller, in cgroup v2 and v1: the limit's file, and the entry for memory that is no cache.

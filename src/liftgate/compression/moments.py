@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from liftgate.arrays import Floats, Hashes, Integers, sum_by
-from liftgate.groups import blocks, groups_of_runs, members, sorted_runs
+from liftgate.core.arrays import Floats, Hashes, Integers, sum_by
+from liftgate.core.groups import blocks, groups_of_runs, members, sorted_runs
 
 # Where the average group has fewer people than this, their count and total fit in so many bits.
 _CROWD, _PACKED_BITS = 100, (17, 20)

@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats, Hashes
 from liftgate.compression.cell_table import (
     BLANK,
     CONTEXT,
@@ -24,7 +23,8 @@ from liftgate.compression.probabilities import (
     is_logging_column,
     logged_keys,
 )
-from liftgate.errors import SettingsError
+from liftgate.core.arrays import Flags, Floats, Hashes
+from liftgate.core.errors import SettingsError
 from liftgate.schema.column import Column
 from liftgate.schema.features import Feature, Kind, Schema
 from liftgate.schema.inference import Expected, infer_columns

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from liftgate.arrays import Flags, Floats, Integers
+from liftgate.core.arrays import Flags, Floats, Integers
 from liftgate.schema.column import Column
 from liftgate.schema.labels import label_key
 from liftgate.schema.rows import Rows, column_key

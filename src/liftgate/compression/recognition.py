@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from liftgate.arrays import Flags, Hashes, Integers
 from liftgate.compression.cell_table import Columns
 from liftgate.compression.marks import EVERY_HASH
 from liftgate.compression.seen import Roster, checksum, hash_marks
+from liftgate.core.arrays import Flags, Hashes, Integers
 
 # Where at most this share of returning people has another arm, nothing was drawn afresh.
 MOST_CHANGED_ARMS = 0.01

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from liftgate.arrays import Hashes, Integers
 from liftgate.compression.cell_table import BLANK, CONTEXT, Columns
 from liftgate.compression.marks import feature_hashes, label_hashes
 from liftgate.compression.parsing import ParsedRows, RowParser
 from liftgate.compression.probabilities import CHANCE, SOURCE
-from liftgate.groups import hash_rows
+from liftgate.core.arrays import Hashes, Integers
+from liftgate.core.groups import hash_rows
 from liftgate.schema.labels import label_key
 from liftgate.schema.rows import Rows
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from liftgate.arrays import Hashes
 from liftgate.compression.archive import load_arrays, save_arrays
 from liftgate.compression.cell_table import Columns, join_columns, take_columns
 from liftgate.compression.marks import EVERY_HASH
-from liftgate.groups import distinct, hash_rows
+from liftgate.core.arrays import Hashes
+from liftgate.core.groups import distinct, hash_rows
+from liftgate.core.storage import hash_content, read_json, write_json
 from liftgate.schema.features import Kind
-from liftgate.storage import hash_content, read_json, write_json
 
 _FORMAT = 1
 _DESCRIPTION, _MARKS = "seen.json", "seen.npz"

@@ -6,11 +6,11 @@ from typing import Protocol
 
 import pandas as pd
 
-from liftgate.arrays import Integers
 from liftgate.compression.cell_table import Part
 from liftgate.compression.compressor import Compressor
 from liftgate.compression.parsing import Wanted
-from liftgate.groups import blocks
+from liftgate.core.arrays import Integers
+from liftgate.core.groups import blocks
 from liftgate.schema.inference import SURVEYED_ROWS
 from liftgate.schema.rows import Rows
 

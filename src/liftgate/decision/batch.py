@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from liftgate.arrays import Hashes, Integers
+from liftgate.core.arrays import Hashes, Integers
+from liftgate.core.groups import hash_rows
 from liftgate.decision import exploring
 from liftgate.decision.exploring import Chances
 from liftgate.decision.offers import Offers
@@ -14,7 +15,6 @@ from liftgate.decision.pricing import leaving_room
 from liftgate.decision.problem import PER_PERSON, Problem
 from liftgate.decision.rounding import tie_draws, whole_people
 from liftgate.decision.threshold import Threshold
-from liftgate.groups import hash_rows
 
 if TYPE_CHECKING:
     from liftgate.decision.policy import Policy

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from liftgate.core.errors import SettingsError
 from liftgate.decision.exploring import require_share
 from liftgate.decision.people import Record
 from liftgate.decision.policy import Policy
 from liftgate.decision.pricing import leaving_room
 from liftgate.decision.settings import PolicySettings
 from liftgate.decision.single import Choice, choices
-from liftgate.errors import SettingsError
 from liftgate.schema.labels import match_label
 from liftgate.schema.rows import column_key
 from liftgate.schema.settings import DataSettings

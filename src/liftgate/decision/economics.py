@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats, snap
+from liftgate.core.arrays import Flags, Floats, snap
+from liftgate.core.errors import DataError, SettingsError
+from liftgate.core.groups import blocks
 from liftgate.decision.offers import Context, Forecast, Offers, Prices
 from liftgate.decision.problem import SPEND, TREATED, Limit, Problem, rows_of, treated_use, whole
 from liftgate.decision.settings import Amount, FromColumn, Guardrail, PolicySettings
-from liftgate.errors import DataError, SettingsError
 from liftgate.estimation.effects import AverageEffects
 from liftgate.experiment import Experiment
-from liftgate.groups import blocks
 from liftgate.schema.labels import find_label, match_label
 from liftgate.schema.roles import Carried
 from liftgate.schema.rows import column_key

@@ -9,12 +9,12 @@ from uuid import UUID
 import numpy as np
 import pandas as pd
 
-from liftgate.arrays import Features, Flags, Floats
+from liftgate.core.arrays import Features, Flags, Floats
+from liftgate.core.errors import DataError, SettingsError
 from liftgate.decision.batch import Assignment
 from liftgate.decision.people import read_context
 from liftgate.decision.problem import Problem
 from liftgate.decision.threshold import PriceRule
-from liftgate.errors import DataError, SettingsError
 from liftgate.schema.column import LOST_DIGITS, have_lost_digits
 from liftgate.schema.labels import hash_labels
 from liftgate.schema.rows import Rows

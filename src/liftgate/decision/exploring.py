@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from liftgate.arrays import Flags, Floats, Integers
+from liftgate.core.arrays import Flags, Floats, Integers
+from liftgate.core.errors import SettingsError
+from liftgate.core.groups import group_rows, hash_rows, members
 from liftgate.decision.problem import ROUNDING, SPEND, Limit, Problem
 from liftgate.decision.rounding import totals_by_kind
 from liftgate.decision.threshold import Threshold
-from liftgate.errors import SettingsError
-from liftgate.groups import group_rows, hash_rows, members
 
 # Chances are rounded in whole multiples of one over this, so that their sums are exact.
 _UNIT = 1 << 40

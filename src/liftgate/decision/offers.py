@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats, Integers, sum_by
+from liftgate.core.arrays import Flags, Floats, Integers, sum_by
 from liftgate.decision.problem import rows_of
 
 # By column, each person's number: a value, a cost, or 1 where they are eligible.

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from liftgate.arrays import Flags, Floats, Hashes
+from liftgate.core.arrays import Flags, Floats, Hashes
+from liftgate.core.errors import DataError
 from liftgate.decision.economics import Economics
 from liftgate.decision.offers import Context
-from liftgate.errors import DataError
 from liftgate.schema.features import Schema
 from liftgate.schema.limits import LARGEST_NUMBER
 from liftgate.schema.rows import Rows, require_column

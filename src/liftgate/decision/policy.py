@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from liftgate.arrays import Features, Floats
+from liftgate.core.arrays import Features, Floats
+from liftgate.core.errors import NotEstimableError
 from liftgate.decision import pricing, store
 from liftgate.decision.batch import Assignment, assign_batch
 from liftgate.decision.economics import Economics
@@ -25,7 +26,6 @@ from liftgate.decision.slack import Slack, with_slack
 from liftgate.decision.solver import solve
 from liftgate.decision.terms import todays_economics
 from liftgate.decision.threshold import Threshold
-from liftgate.errors import NotEstimableError
 from liftgate.experiment import Experiment
 from liftgate.models import Model
 from liftgate.schema.features import Schema, require_values

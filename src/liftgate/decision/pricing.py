@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from liftgate.arrays import Floats
+from liftgate.core.arrays import Floats
+from liftgate.core.errors import SettingsError
 from liftgate.decision.economics import Economics
 from liftgate.decision.exploring import less_exploring, with_exploring
 from liftgate.decision.problem import PER_PERSON, Problem
 from liftgate.decision.sample import SAMPLED_PEOPLE
 from liftgate.decision.slack import targeted_slack, untargeted_slack, with_slack
 from liftgate.decision.solver import solve
-from liftgate.errors import SettingsError
 
 if TYPE_CHECKING:
     from liftgate.decision.policy import Policy

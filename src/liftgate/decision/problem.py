@@ -15,8 +15,8 @@ from functools import cached_property
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats, Integers, sum_by
-from liftgate.errors import SettingsError
+from liftgate.core.arrays import Flags, Floats, Integers, sum_by
+from liftgate.core.errors import SettingsError
 
 SPEND = "spend"
 TREATED = "treated"

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from liftgate.arrays import Floats, Hashes, Integers, mix, sum_by, uniform
+from liftgate.core.arrays import Floats, Hashes, Integers, mix, sum_by, uniform
+from liftgate.core.groups import hash_rows, members
 from liftgate.decision.problem import ROUNDING, SPEND, Limit, Problem, rows_of, taken
 from liftgate.decision.threshold import Threshold
-from liftgate.groups import hash_rows, members
 
 # Keeps tie-breaking independent of the hash that picks the holdout.
 _TIE_SALT = np.uint64(0x7469655F73616C74)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.arrays import Floats, Integers
+from liftgate.core.arrays import Floats, Integers
 from liftgate.decision.economics import Economics
 from liftgate.decision.offers import Context, Forecast
 

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from liftgate.errors import SettingsError
+from liftgate.core.errors import SettingsError
+from liftgate.core.settings import Name, Settings
 from liftgate.schema.roles import Carried
-from liftgate.settings import Name, Settings
 
 
 class FromColumn(Settings):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from liftgate.arrays import Features, Floats
+from liftgate.core.arrays import Features, Floats
 from liftgate.models import Model, Predictor
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from liftgate.arrays import Floats
+from liftgate.core.arrays import Floats
 from liftgate.decision.exploring import with_exploring
 from liftgate.decision.offers import Offers
 from liftgate.decision.people import Record, context_of_records

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from liftgate.arrays import Floats
+from liftgate.core.arrays import Floats
 from liftgate.decision.offers import Offers
 from liftgate.decision.problem import Problem
 from liftgate.decision.solver import solve

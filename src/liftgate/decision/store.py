@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from liftgate.arrays import Floats
+from liftgate.core.arrays import Floats
+from liftgate.core.storage import (
+    damaged,
+    hash_content,
+    hash_file,
+    read_sealed,
+    replacing,
+    write_sealed,
+)
 from liftgate.decision.economics import Economics
 from liftgate.decision.offers import Forecast
 from liftgate.decision.problem import SPEND, TREATED
@@ -17,7 +25,6 @@ from liftgate.decision.side_models import Calibration, GuardrailModel, LevelMode
 from liftgate.decision.threshold import PriceRule, Threshold
 from liftgate.models import load_model
 from liftgate.schema.features import Schema
-from liftgate.storage import damaged, hash_content, hash_file, read_sealed, replacing, write_sealed
 
 if TYPE_CHECKING:
     from liftgate.decision.policy import Policy

@@ -5,9 +5,9 @@ from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
+from liftgate.core.errors import SettingsError
 from liftgate.decision.economics import Economics
 from liftgate.decision.settings import PolicySettings
-from liftgate.errors import SettingsError
 from liftgate.schema.labels import match_label
 
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from liftgate.arrays import Floats, Integers
+from liftgate.core.arrays import Floats, Integers
+from liftgate.core.groups import blocks
 from liftgate.decision.problem import TREATED, Limit, Problem, rows_of
-from liftgate.groups import blocks
 
 # A charge below this share of the largest only breaks ties.
 _TIE_BREAKING = 1e-4

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from liftgate.arrays import Features, Floats, Integers, sum_by
-from liftgate.boosting import TreeGrower, threads_for
+from liftgate.core.arrays import Features, Floats, Integers, sum_by
+from liftgate.core.boosting import TreeGrower, threads_for
+from liftgate.core.groups import by_blocks, distinct, hash_rows
 from liftgate.estimation.outliers import without_outliers
 from liftgate.experiment import Experiment
-from liftgate.groups import by_blocks, distinct, hash_rows
 
 if TYPE_CHECKING:
     import lightgbm

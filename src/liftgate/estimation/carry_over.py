@@ -6,10 +6,10 @@ only brought forward. The earlier arm was randomized too, so its effect can be e
 
 import numpy as np
 
-from liftgate.arrays import Floats, Integers, sum_by
-from liftgate.estimate import Estimate
+from liftgate.core.arrays import Floats, Integers, sum_by
+from liftgate.core.estimate import Estimate
+from liftgate.core.groups import distinct, hash_rows
 from liftgate.experiment import Experiment
-from liftgate.groups import distinct, hash_rows
 
 # How many later waves of a person are added up. One is the most precise; more catch a slower loss.
 _HORIZONS = (1, 3)

@@ -7,11 +7,11 @@ from typing import Protocol
 
 import numpy as np
 
-from liftgate.arrays import Floats, Integers, sum_by
-from liftgate.estimate import Estimate
+from liftgate.core.arrays import Floats, Integers, sum_by
+from liftgate.core.estimate import Estimate
+from liftgate.core.groups import map_blocks
 from liftgate.estimation.rewards import Rewards, row_totals
 from liftgate.experiment import Experiment
-from liftgate.groups import map_blocks
 
 Z_95 = NormalDist().inv_cdf(0.975)
 # From here on, Student's t is the normal distribution to three digits.

@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats, Integers, sum_by
-from liftgate.estimate import Estimate
+from liftgate.core.arrays import Flags, Floats, Integers, sum_by
+from liftgate.core.estimate import Estimate
 from liftgate.experiment import Experiment
 
 

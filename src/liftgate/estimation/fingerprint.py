@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from liftgate.arrays import Floats, Hashes, Integers, sum_by
+from liftgate.core.arrays import Floats, Hashes, Integers, sum_by
+from liftgate.core.groups import distinct, hash_rows, map_blocks
 from liftgate.experiment import Experiment
-from liftgate.groups import distinct, hash_rows, map_blocks
 
 _SKETCHED_ROWS = 64
 _SKETCHED_FEATURES = 4

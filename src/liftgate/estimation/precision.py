@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.arrays import Floats, Integers, sum_by
+from liftgate.core.arrays import Floats, Integers, sum_by
 from liftgate.experiment import Experiment
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from liftgate.arrays import Floats, Integers, sum_by
+from liftgate.core.arrays import Floats, Integers, sum_by
 
 # Neighbouring scores this close, relative to their size, differ only by rounding error.
 _TIE = 1e-12

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats, sum_by
-from liftgate.errors import NotEstimableError
-from liftgate.estimate import Estimate
+from liftgate.core.arrays import Flags, Floats, sum_by
+from liftgate.core.errors import NotEstimableError
+from liftgate.core.estimate import Estimate
 from liftgate.estimation.baseline import Baseline
 from liftgate.experiment import Experiment
 

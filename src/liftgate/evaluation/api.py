@@ -5,9 +5,9 @@ from typing import Any, overload
 
 import numpy as np
 
-from liftgate.arrays import Floats
+from liftgate.core.arrays import Floats
+from liftgate.core.errors import NotEstimableError, SettingsError
 from liftgate.decision import Allocation, Economics, Policy, PolicySettings
-from liftgate.errors import NotEstimableError, SettingsError
 from liftgate.estimation.effects import AverageEffects
 from liftgate.estimation.fingerprint import was_trained_on
 from liftgate.estimation.rewards import Rewards

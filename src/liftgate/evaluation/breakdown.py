@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats, Integers, sum_by
-from liftgate.binning import bin_numbers, even_quantiles, quantile_edges
-from liftgate.errors import NotEstimableError
+from liftgate.core.arrays import Flags, Floats, Integers, sum_by
+from liftgate.core.binning import bin_numbers, even_quantiles, quantile_edges
+from liftgate.core.errors import NotEstimableError
 from liftgate.evaluation.value import Valuation
 from liftgate.experiment import Experiment
 from liftgate.schema.features import Feature

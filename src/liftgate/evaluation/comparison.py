@@ -10,18 +10,18 @@ import numpy as np
 from pydantic import Field
 
 from liftgate.compression.buckets import USUAL_HOLDOUT, Buckets
+from liftgate.core.errors import NotEstimableError, SettingsError
+from liftgate.core.estimate import Estimate
+from liftgate.core.progress import track
+from liftgate.core.settings import Settings
+from liftgate.core.workers import THIS_PROCESS, Workers
 from liftgate.decision import Economics, PolicySettings
-from liftgate.errors import NotEstimableError, SettingsError
-from liftgate.estimate import Estimate
 from liftgate.estimation.contrast import Contrast, contrast, over_control
 from liftgate.estimation.rewards import Rewards
 from liftgate.experiment import Experiment
 from liftgate.learners import fit_policy
 from liftgate.learners.settings import TrainSettings
-from liftgate.progress import track
 from liftgate.schema.settings import DataSettings
-from liftgate.settings import Settings
-from liftgate.workers import THIS_PROCESS, Workers
 
 _MOST_SIZES = 6
 _SMALLEST_SIZE = 1_000

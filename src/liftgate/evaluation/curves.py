@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.arrays import Floats, sum_by
-from liftgate.estimate import Estimate
+from liftgate.core.arrays import Floats, sum_by
+from liftgate.core.estimate import Estimate
 from liftgate.estimation.contrast import Contrast, contrast, pooled
 from liftgate.estimation.ranking import Ranking, Weighting
 from liftgate.estimation.rewards import Rewards

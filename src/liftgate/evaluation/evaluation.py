@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from liftgate.arrays import Floats, Integers
+from liftgate.core.arrays import Floats, Integers
+from liftgate.core.errors import NotEstimableError, SettingsError, suggest
+from liftgate.core.estimate import Estimate
 from liftgate.decision import Policy
-from liftgate.errors import NotEstimableError, SettingsError, suggest
-from liftgate.estimate import Estimate
 from liftgate.estimation.contrast import arm_weights, contrast
 from liftgate.estimation.ranking import AUTOC, AUUC, Ranking, Weighting
 from liftgate.estimation.rewards import Rewards

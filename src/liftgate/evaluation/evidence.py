@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from liftgate.arrays import Flags
+from liftgate.core.arrays import Flags
+from liftgate.core.estimate import Estimate
+from liftgate.core.workers import THIS_PROCESS, Result, Workers
 from liftgate.decision import Policy
-from liftgate.estimate import Estimate
 from liftgate.estimation.outliers import HeaviestRow
 from liftgate.estimation.precision import WavePrecision
 from liftgate.estimation.rewards import Rewards
@@ -19,7 +20,6 @@ from liftgate.evaluation.lots import Allocator, Lot
 from liftgate.evaluation.steps import Blocks, Steps, is_sampled
 from liftgate.evaluation.value import Gains, Valuation
 from liftgate.experiment import Experiment
-from liftgate.workers import THIS_PROCESS, Result, Workers
 
 
 @dataclass(frozen=True, eq=False)

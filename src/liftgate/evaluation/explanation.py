@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.arrays import Floats, sum_by
+from liftgate.core.arrays import Floats, sum_by
+from liftgate.core.estimate import Estimate
 from liftgate.decision import Policy
-from liftgate.estimate import Estimate
 from liftgate.estimation.contrast import arm_weights, contrast, pooled
 from liftgate.estimation.rewards import Rewards
 from liftgate.evaluation.breakdown import FEWEST_PEOPLE, group_names, group_of, quartile_cuts

@@ -6,7 +6,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats, Integers
+from liftgate.core.arrays import Flags, Floats, Integers
+from liftgate.core.workers import Result, Workers
 from liftgate.decision import Allocation, Policy
 from liftgate.estimation.contrast import Contrast
 from liftgate.estimation.outliers import HeaviestRow
@@ -17,7 +18,6 @@ from liftgate.evaluation.steps import Steps, block_of
 from liftgate.evaluation.value import Gains, Valuation
 from liftgate.experiment import Experiment
 from liftgate.experiment.shards import Shard, map_shards
-from liftgate.workers import Result, Workers
 
 Allocator = Callable[[Experiment], Allocation]
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from liftgate.arrays import Floats, sum_by
-from liftgate.errors import DataError, NotEstimableError
-from liftgate.estimate import Estimate
+from liftgate.core.arrays import Floats, sum_by
+from liftgate.core.errors import DataError, NotEstimableError
+from liftgate.core.estimate import Estimate
 from liftgate.estimation.contrast import arm_weights
 from liftgate.estimation.ranking import AUTOC, AUUC, Ranking, Weighting
 from liftgate.estimation.rewards import Rewards

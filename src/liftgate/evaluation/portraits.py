@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats, Integers, sum_by
-from liftgate.binning import bin_numbers, even_quantiles, quantile_edges
+from liftgate.core.arrays import Flags, Floats, Integers, sum_by
+from liftgate.core.binning import bin_numbers, even_quantiles, quantile_edges
 from liftgate.decision import Policy
 from liftgate.evaluation.breakdown import FEWEST_PEOPLE
 from liftgate.experiment import Experiment

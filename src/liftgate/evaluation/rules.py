@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from liftgate.arrays import Floats
-from liftgate.errors import DataError
+from liftgate.core.arrays import Floats
+from liftgate.core.errors import DataError
 from liftgate.experiment import Experiment
 from liftgate.schema.labels import find_label
 from liftgate.schema.rows import column_key

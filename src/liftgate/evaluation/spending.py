@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from liftgate.arrays import Floats, Integers, sum_by
+from liftgate.core.arrays import Floats, Integers, sum_by
+from liftgate.core.estimate import Estimate
+from liftgate.core.groups import distinct, hash_rows
 from liftgate.decision import Economics, Policy
 from liftgate.decision.offers import Offers
 from liftgate.decision.problem import SPEND, TREATED, Limit, Problem, treated_use
 from liftgate.decision.sample import sampled_cells
 from liftgate.decision.solver import solve
 from liftgate.decision.threshold import Threshold
-from liftgate.estimate import Estimate
 from liftgate.estimation.contrast import Contrast, contrast, over_control, pooled
 from liftgate.estimation.rewards import Rewards
-from liftgate.groups import distinct, hash_rows
 
 _POINTS = 16
 

@@ -13,14 +13,14 @@ from pathlib import Path
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats, Integers, sum_by
+from liftgate.core.arrays import Flags, Floats, Integers, sum_by
+from liftgate.core.errors import NotEstimableError
+from liftgate.core.groups import distinct, hash_rows
+from liftgate.core.progress import track
+from liftgate.core.storage import read_json, write_json
 from liftgate.decision import Policy
-from liftgate.errors import NotEstimableError
 from liftgate.estimation.fingerprint import Signature, signature_sums
 from liftgate.experiment import Experiment
-from liftgate.groups import distinct, hash_rows
-from liftgate.progress import track
-from liftgate.storage import read_json, write_json
 
 FORMAT = 1
 _INDEX = "steps.json"

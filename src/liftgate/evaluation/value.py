@@ -8,10 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats
+from liftgate.core.arrays import Flags, Floats
+from liftgate.core.errors import NotEstimableError
+from liftgate.core.estimate import Estimate
 from liftgate.decision import Allocation, Economics, Prices
-from liftgate.errors import NotEstimableError
-from liftgate.estimate import Estimate
 from liftgate.estimation.contrast import Z_95, Contrast, contrast, over_control
 from liftgate.estimation.precision import wave_precision
 from liftgate.estimation.rewards import Rewards

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats, Hashes, Integers
 from liftgate.compression.cell_table import CONTEXT, CellTable
 from liftgate.compression.probabilities import CHANCE, SOURCE, Source
-from liftgate.errors import DataError, SettingsError
+from liftgate.core.arrays import Flags, Floats, Hashes, Integers
+from liftgate.core.errors import DataError, SettingsError
+from liftgate.core.groups import distinct, hash_rows, members
 from liftgate.experiment.design import Design
-from liftgate.groups import distinct, hash_rows, members
 from liftgate.schema.labels import find_label, label_key, match_label, natural_order
 from liftgate.schema.limits import require_few_arms
 from liftgate.schema.settings import DataSettings

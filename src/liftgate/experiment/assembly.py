@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from liftgate.arrays import Features, Flags, Hashes, Integers, sum_by
 from liftgate.compression.cell_table import BLANK, CONTEXT, FEATURE, CellTable, Columns
 from liftgate.compression.collection import Compressed
 from liftgate.compression.moments import Moments
 from liftgate.compression.parsing import RowParser
 from liftgate.compression.probabilities import SOURCE, Source
-from liftgate.errors import DataError
+from liftgate.core.arrays import Features, Flags, Hashes, Integers, sum_by
+from liftgate.core.errors import DataError
+from liftgate.core.groups import blocks, hash_rows, map_blocks, take_rows
 from liftgate.experiment import repeats
 from liftgate.experiment.arms import choose_arms, settle_design
 from liftgate.experiment.audit import Audit
@@ -20,7 +21,6 @@ from liftgate.experiment.design import Design
 from liftgate.experiment.levels import relabel, settle_levels
 from liftgate.experiment.row_sample import RowSample
 from liftgate.experiment.waves import Strata, order_strata, settle_waves
-from liftgate.groups import blocks, hash_rows, map_blocks, take_rows
 from liftgate.schema.features import Feature, Schema
 from liftgate.schema.labels import label_key, natural_order
 from liftgate.schema.settings import PROPENSITY, DataSettings

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from liftgate.arrays import Features, Flags, Floats, Hashes, Integers
 from liftgate.compression.archive import load_arrays, save_arrays
 from liftgate.compression.cell_table import Columns
 from liftgate.compression.moments import Moments
-from liftgate.groups import hash_rows, take_rows
+from liftgate.core.arrays import Features, Flags, Floats, Hashes, Integers
+from liftgate.core.groups import hash_rows, take_rows
 
 _MOMENTS = tuple(field.name for field in fields(Moments))
 _KEYS_OF_ZERO = {"stratum": "i4", "design": "i4", "bucket": "i2", "wave": "i2", "arrival": "i2"}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import gammainc
 
-from liftgate.arrays import Flags, Floats, sum_by
+from liftgate.core.arrays import Flags, Floats, sum_by
 from liftgate.experiment.cells import Cells
 
 # An arm that should have this many people in a random subset is never absent from it.

@@ -10,21 +10,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from liftgate.arrays import Flags, Floats, Hashes, Integers, sum_by
 from liftgate.compression.buckets import Buckets
 from liftgate.compression.cell_table import Columns
 from liftgate.compression.collection import compress
 from liftgate.compression.seen import SeenRows
 from liftgate.compression.source import FrameSource
-from liftgate.errors import DataError, NotEstimableError, SettingsError
-from liftgate.estimate import Estimate
+from liftgate.core.arrays import Flags, Floats, Hashes, Integers, sum_by
+from liftgate.core.errors import DataError, NotEstimableError, SettingsError
+from liftgate.core.estimate import Estimate
+from liftgate.core.groups import distinct, hash_rows
 from liftgate.experiment.arms import eligibility_columns
 from liftgate.experiment.assembly import assemble
 from liftgate.experiment.cells import Cells
 from liftgate.experiment.contents import Contents
 from liftgate.experiment.design import Design
 from liftgate.experiment.shards import Shard
-from liftgate.groups import distinct, hash_rows
 from liftgate.schema.features import Schema
 from liftgate.schema.labels import hash_labels
 from liftgate.schema.roles import NOTHING_CARRIED, Carried

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from liftgate.arrays import Flags, Hashes, Integers, sum_by
 from liftgate.compression.cell_table import CellTable, Columns
 from liftgate.compression.recognition import MOST_CHANGED_ARMS
-from liftgate.errors import DataError
-from liftgate.groups import distinct, hash_rows
+from liftgate.core.arrays import Flags, Hashes, Integers, sum_by
+from liftgate.core.errors import DataError
+from liftgate.core.groups import distinct, hash_rows
 from liftgate.schema.settings import DataSettings
 
 # A placeholder has this share of all rows, and this many times the rows of any other id.

@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Generic, Self, TypeVar
 
+from liftgate.core.progress import track
+from liftgate.core.workers import THIS_PROCESS, Result, Threads, Workers
 from liftgate.experiment.cells import Cells
 from liftgate.experiment.contents import Contents
-from liftgate.progress import track
-from liftgate.workers import THIS_PROCESS, Result, Threads, Workers
 
 Whole = TypeVar("Whole", bound=Contents)
 # Each holds a block of cells.

@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from liftgate.arrays import Floats, Integers, sum_by
 from liftgate.compression.cell_table import BLANK, CONTEXT, FEATURE, CellTable
 from liftgate.compression.collection import Compressed
+from liftgate.core.arrays import Floats, Integers, sum_by
+from liftgate.core.groups import hash_rows
 from liftgate.experiment.arms import assignment_keys
 from liftgate.experiment.assembly import Assembly, cells_of
 from liftgate.experiment.cells import Cells
 from liftgate.experiment.dealing import dealt
 from liftgate.experiment.design import Design, against_shares
 from liftgate.experiment.experiment import Experiment
-from liftgate.groups import hash_rows
 from liftgate.schema.labels import label_key
 
 

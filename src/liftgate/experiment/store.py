@@ -9,7 +9,8 @@ from typing import Any
 from liftgate.compression.archive import load_arrays, save_arrays
 from liftgate.compression.buckets import Buckets
 from liftgate.compression.seen import SeenRows
-from liftgate.errors import StorageError
+from liftgate.core.errors import StorageError
+from liftgate.core.storage import read_json, write_json
 from liftgate.experiment.audit import Audit
 from liftgate.experiment.cells import Cells
 from liftgate.experiment.design import Design
@@ -17,7 +18,6 @@ from liftgate.experiment.experiment import Experiment
 from liftgate.schema.features import Schema
 from liftgate.schema.roles import Carried
 from liftgate.schema.settings import DataSettings
-from liftgate.storage import read_json, write_json
 
 _FORMAT = 2
 _DESCRIPTION, _NEW_ROWS = "experiment.json", "seen"

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from liftgate.arrays import Floats, Integers
 from liftgate.compression.cell_table import CellTable
+from liftgate.core.arrays import Floats, Integers
 from liftgate.experiment.levels import relabel
 from liftgate.schema.inference import dates_of_labels
 from liftgate.schema.labels import label_key, natural_order

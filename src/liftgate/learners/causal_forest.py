@@ -5,8 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from liftgate.arrays import Flags, sum_by
-from liftgate.boosting import threads_for
+from liftgate.core.arrays import Flags, sum_by
+from liftgate.core.boosting import threads_for
+from liftgate.core.progress import track
 from liftgate.experiment import Experiment
 from liftgate.learners.bases.task import Examples, Task, regroup
 from liftgate.learners.bases.trees import ForestParams, grow
@@ -15,7 +16,6 @@ from liftgate.learners.meta import Scored, assemble
 from liftgate.learners.recipe import Fitted, LearnerRecipe
 from liftgate.learners.trial import Trial, trials
 from liftgate.models import Booster, Constant, Predictor, Sum
-from liftgate.progress import track
 
 _MOST_GROVES = 5
 # A leaf's effect is pulled toward the average as if this many more people had shown that.

@@ -5,17 +5,17 @@ from functools import partial
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats
+from liftgate.core.arrays import Flags, Floats
+from liftgate.core.errors import NotEstimableError
+from liftgate.core.progress import track
+from liftgate.core.workers import THIS_PROCESS
 from liftgate.decision import Calibration
-from liftgate.errors import NotEstimableError
 from liftgate.estimation.rewards import Rewards
 from liftgate.experiment import Experiment
 from liftgate.learners.bases.task import regroup
 from liftgate.learners.recipe import Learner, LearnerRecipe
 from liftgate.learners.rising import rising_curve
 from liftgate.learners.support import comparable
-from liftgate.progress import track
-from liftgate.workers import THIS_PROCESS
 
 _MOST_FOLDS = 5
 

@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats
-from liftgate.errors import SettingsError
+from liftgate.core.arrays import Flags, Floats
+from liftgate.core.errors import SettingsError
+from liftgate.core.progress import track
 from liftgate.learners.bases.task import (
     Base,
     Task,
@@ -22,7 +23,6 @@ from liftgate.learners.outcome import arm_models
 from liftgate.learners.recipe import LearnerRecipe
 from liftgate.learners.trial import Trial
 from liftgate.models import Columns, Predictor, Sum
-from liftgate.progress import track
 
 _R_FOLDS = 3
 _DR_FOLDS = 2

@@ -4,8 +4,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from liftgate.core.errors import SettingsError, suggest
+from liftgate.core.workers import THIS_PROCESS, Workers
 from liftgate.decision import Economics, Policy, PolicySettings
-from liftgate.errors import SettingsError, suggest
 from liftgate.estimation.fingerprint import rows_fingerprint
 from liftgate.estimation.outliers import without_outliers
 from liftgate.experiment import Experiment
@@ -17,7 +18,6 @@ from liftgate.learners.settings import TrainSettings
 from liftgate.learners.side_models import fit_side_models
 from liftgate.learners.support import average_effects
 from liftgate.learners.tuning import tune
-from liftgate.workers import THIS_PROCESS, Workers
 
 
 def fit(train: Experiment, *, workers: Workers = THIS_PROCESS, **keys: Any) -> Policy:

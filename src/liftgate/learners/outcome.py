@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from liftgate.errors import SettingsError
+from liftgate.core.errors import SettingsError
+from liftgate.core.progress import track
 from liftgate.learners.bases.task import Base
 from liftgate.learners.meta import Scored, fit_meta
 from liftgate.learners.recipe import LearnerRecipe
 from liftgate.learners.trial import Trial
 from liftgate.models import AgainstFirst, Columns, EachArm, Predictor, Sum
-from liftgate.progress import track
 from liftgate.schema.features import Feature, Schema
 
 # No prediction counts as less than this share of the mean outcome in a ratio.

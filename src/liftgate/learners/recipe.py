@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from liftgate.arrays import Floats
+from liftgate.core.arrays import Floats
+from liftgate.core.workers import THIS_PROCESS, Workers
 from liftgate.decision import Economics
 from liftgate.experiment import Experiment
 from liftgate.models import Model, Predictor
-from liftgate.workers import THIS_PROCESS, Workers
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from liftgate.arrays import Floats, sum_by
+from liftgate.core.arrays import Floats, sum_by
 from liftgate.estimation.ranking import Ranking
 
 # The slope within a step, as a share of the curve's size: enough to keep the ranking, no more.

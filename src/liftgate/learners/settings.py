@@ -4,9 +4,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_serializer, field_validator, model_validator
 
-from liftgate.errors import suggest
+from liftgate.core.errors import suggest
+from liftgate.core.settings import Settings
 from liftgate.learners.methods import METHODS
-from liftgate.settings import Settings
 
 BASES = ("linear", "lightgbm", "tree", "forest", "svm")
 _ESTIMATOR = ("fit", "predict", "get_params")

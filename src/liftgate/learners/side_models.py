@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from liftgate.arrays import Floats, Integers, sum_by
+from liftgate.core.arrays import Floats, Integers, sum_by
 from liftgate.decision import Calibration
 from liftgate.decision.sample import sampled_cells
 from liftgate.decision.side_models import GuardrailModel, LevelModel, SideModels, calibrated

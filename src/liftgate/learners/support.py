@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats
-from liftgate.errors import NotEstimableError
+from liftgate.core.arrays import Flags, Floats
+from liftgate.core.errors import NotEstimableError
 from liftgate.estimation.effects import AverageEffects, offered
 from liftgate.experiment import Experiment
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats, Integers, sum_by
+from liftgate.core.arrays import Flags, Floats, Integers, sum_by
 from liftgate.estimation.baseline import Baseline
 from liftgate.estimation.effects import offered
 from liftgate.experiment import Experiment

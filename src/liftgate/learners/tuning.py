@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats
+from liftgate.core.arrays import Flags, Floats
+from liftgate.core.errors import SettingsError
+from liftgate.core.progress import track
+from liftgate.core.workers import THIS_PROCESS
 from liftgate.decision import Policy
-from liftgate.errors import SettingsError
 from liftgate.estimation.contrast import over_control
 from liftgate.estimation.ranking import Ranking
 from liftgate.estimation.rewards import Rewards
@@ -21,8 +23,6 @@ from liftgate.learners.methods import MethodFamily
 from liftgate.learners.recipe import Fitted, LearnerRecipe
 from liftgate.learners.settings import Span, TuneSettings
 from liftgate.learners.support import comparable
-from liftgate.progress import track
-from liftgate.workers import THIS_PROCESS
 
 Train = Callable[[Experiment, LearnerRecipe], tuple[Policy, Fitted]]
 Params = dict[str, Any]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from liftgate.arrays import sum_by
+from liftgate.core.arrays import sum_by
 from liftgate.decision import Economics
 from liftgate.experiment import Experiment
 from liftgate.learners.bases.task import Base, Task

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from liftgate.arrays import Features, Floats, Hashes, hash_columns
-from liftgate.binning import edges_below
-from liftgate.groups import by_blocks
+from liftgate.core.arrays import Features, Floats, Hashes, hash_columns
+from liftgate.core.binning import edges_below
+from liftgate.core.groups import by_blocks
 from liftgate.models.model import Predictor
 
 CODES = 256

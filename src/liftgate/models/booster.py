@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from liftgate.arrays import Features, Floats
-from liftgate.boosting import threads_for
+from liftgate.core.arrays import Features, Floats
+from liftgate.core.boosting import threads_for
 from liftgate.models.model import Predictor
 
 if TYPE_CHECKING:

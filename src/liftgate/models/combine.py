@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.arrays import Features, Floats
+from liftgate.core.arrays import Features, Floats
 from liftgate.models.model import Predictor
 
 

@@ -9,9 +9,9 @@ from zipfile import ZipFile, ZipInfo
 
 import numpy as np
 
-from liftgate.arrays import Features, Floats
-from liftgate.errors import StorageError
-from liftgate.groups import blocks
+from liftgate.core.arrays import Features, Floats
+from liftgate.core.errors import StorageError
+from liftgate.core.groups import blocks
 from liftgate.models.linear import Encoding
 from liftgate.models.model import Predictor, rows_per_block
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.arrays import Features, Floats, Integers
-from liftgate.groups import blocks
+from liftgate.core.arrays import Features, Floats, Integers
+from liftgate.core.groups import blocks
 from liftgate.models.model import Predictor, rows_per_block
 
 

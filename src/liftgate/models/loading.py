@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from liftgate.errors import StorageError
+from liftgate.core.errors import StorageError
 from liftgate.models.binned import Binned, Bins, Lookup, Mixed, Scaled, Tables, WithIndex
 from liftgate.models.booster import Booster
 from liftgate.models.combine import AgainstFirst, Columns, Curve, EachArm, Scores, Sum

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from liftgate.arrays import Features, Floats
+from liftgate.core.arrays import Features, Floats
 
 
 class Model(Protocol):

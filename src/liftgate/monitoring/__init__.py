@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from liftgate.lazy import on_first_use
+from liftgate.core.lazy import on_first_use
 from liftgate.monitoring.health import Alert, Health
 from liftgate.monitoring.reference import Reference, build_reference
 

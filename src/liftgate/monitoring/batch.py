@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from liftgate.core.errors import DataError, NotEstimableError, StorageError
+from liftgate.core.estimate import Estimate
+from liftgate.core.progress import track
 from liftgate.decision import Deployment, Guardrail, Policy
-from liftgate.errors import DataError, NotEstimableError, StorageError
-from liftgate.estimate import Estimate
 from liftgate.experiment import Experiment
 from liftgate.monitoring.drift import drift_alerts, measure_shifts
 from liftgate.monitoring.gain import falls_short, in_words, is_broken, outcome_change, realised_gain
@@ -20,7 +21,6 @@ from liftgate.monitoring.reference import Reference, sample_size
 from liftgate.monitoring.sample import Sample
 from liftgate.monitoring.scored_rows import gathered, versions
 from liftgate.monitoring.wave import read_wave
-from liftgate.progress import track
 from liftgate.report.wording import PER, exactly
 from liftgate.schema.features import Encoded
 from liftgate.schema.roles import Carried

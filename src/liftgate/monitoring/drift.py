@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from liftgate.arrays import Features, Floats, snap
+from liftgate.core.arrays import Features, Floats, snap
+from liftgate.core.progress import track
 from liftgate.decision import Policy
 from liftgate.monitoring.health import Alert, Kind, Shift
 from liftgate.monitoring.methods import (
@@ -16,7 +17,6 @@ from liftgate.monitoring.methods import (
 )
 from liftgate.monitoring.reference import Reference
 from liftgate.monitoring.sample import Sample
-from liftgate.progress import track
 from liftgate.schema.features import Feature
 
 # The chance that an unshifted batch raises any of these alerts.

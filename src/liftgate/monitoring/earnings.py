@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from liftgate.core.errors import NotEstimableError
+from liftgate.core.estimate import Estimate
 from liftgate.decision import Economics
-from liftgate.errors import NotEstimableError
-from liftgate.estimate import Estimate
 from liftgate.estimation.contrast import Z_95, Contrast, contrast, over_control
 from liftgate.estimation.rewards import Rewards
 from liftgate.experiment import Experiment

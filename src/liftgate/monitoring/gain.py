@@ -5,8 +5,8 @@ from statistics import NormalDist
 
 import numpy as np
 
+from liftgate.core.estimate import Estimate
 from liftgate.decision import Guardrail, Policy
-from liftgate.estimate import Estimate
 from liftgate.estimation.contrast import Z_95, contrast, over_control
 from liftgate.estimation.rewards import Rewards
 from liftgate.evaluation.value import Valuation

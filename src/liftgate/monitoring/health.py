@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
-from liftgate.estimate import Estimate
+from liftgate.core.estimate import Estimate
 
 Kind = Literal[
     "score_drift",

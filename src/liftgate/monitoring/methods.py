@@ -9,7 +9,7 @@ from evidently.legacy.core import ColumnType
 from numpy.typing import NDArray
 from scipy.stats import hypergeom, wasserstein_distance
 
-from liftgate.arrays import Floats
+from liftgate.core.arrays import Floats
 
 # A number with so few values is also compared value by value.
 _FEW_VALUES = 12

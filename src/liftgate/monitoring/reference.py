@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from liftgate.arrays import Features, Floats
+from liftgate.core.arrays import Features, Floats
+from liftgate.core.errors import StorageError
+from liftgate.core.storage import read_json, replacing, write_json
 from liftgate.decision import Policy
-from liftgate.errors import StorageError
 from liftgate.experiment import Experiment
-from liftgate.storage import read_json, replacing, write_json
 
 _FORMAT = 1
 _DESCRIPTION, _PEOPLE = "reference.json", "reference.npy"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.arrays import Features, mix
+from liftgate.core.arrays import Features, mix
 from liftgate.schema.features import Encoded
 
 

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pyarrow as pa
 
-from liftgate.arrays import Integers
+from liftgate.core.arrays import Integers
 from liftgate.schema.rows import Rows, find_column
 from liftgate.schema.settings import POLICY_VERSION
 from liftgate.schema.spelling import Spelling

@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from liftgate.arrays import Flags, Floats, Hashes, Integers
-from liftgate.groups import hash_rows
+from liftgate.core.arrays import Flags, Floats, Hashes, Integers
+from liftgate.core.groups import hash_rows
 from liftgate.monitoring.scored_rows import UNSCORED, versions
 from liftgate.schema.features import Schema
 from liftgate.schema.inference import dates_of_labels, infer_columns

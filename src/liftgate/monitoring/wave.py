@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from liftgate.core.errors import LiftgateError, NotEstimableError
 from liftgate.decision import Policy
-from liftgate.errors import LiftgateError, NotEstimableError
 from liftgate.experiment import Experiment, read_experiment
 from liftgate.monitoring.scored_rows import is_scored
 from liftgate.schema.roles import Carried

@@ -22,10 +22,10 @@ from evidently.ui.storage.local.base import (
     SNAPSHOTS_DIR_NAME,
 )
 
-from liftgate.errors import SettingsError
+from liftgate.core.errors import SettingsError
+from liftgate.core.storage import read_json, write_json, write_text
 from liftgate.monitoring.health import Health
 from liftgate.monitoring.panels import dashboard, failure_snapshot, snapshot, upgrade
-from liftgate.storage import read_json, write_json, write_text
 
 _FORMAT = 2
 # Fixed, so that two first runs at once make one project, and its address never changes.

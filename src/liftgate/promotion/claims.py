@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from liftgate.arrays import sum_by
+from liftgate.core.arrays import sum_by
 from liftgate.estimation.carry_over import carry_over, undoes
 from liftgate.estimation.contrast import Contrast
 from liftgate.promotion.pairing import Pairing

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats
-from liftgate.errors import LiftgateError, NotEstimableError, TransientError
-from liftgate.estimate import Estimate
+from liftgate.core.arrays import Flags, Floats
+from liftgate.core.errors import LiftgateError, NotEstimableError, TransientError
+from liftgate.core.estimate import Estimate
 from liftgate.estimation.fingerprint import agree
 from liftgate.evaluation.evidence import Candidate, Evidence
 from liftgate.evaluation.steps import Blocks, fair_steps, with_kept_arms_together

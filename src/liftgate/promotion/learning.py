@@ -7,9 +7,11 @@ from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from liftgate.core.errors import SettingsError, suggest
+from liftgate.core.estimate import Estimate
+from liftgate.core.settings import Settings
+from liftgate.core.workers import THIS_PROCESS, Workers
 from liftgate.decision import Policy, PolicySettings
-from liftgate.errors import SettingsError, suggest
-from liftgate.estimate import Estimate
 from liftgate.evaluation.evidence import Evidence
 from liftgate.experiment import Experiment, SeenRows
 from liftgate.experiment.experiment import require_experiment
@@ -22,9 +24,7 @@ from liftgate.promotion.settings import PromoteSettings
 from liftgate.report.run import Run
 from liftgate.report.settings import ReportSettings
 from liftgate.schema.settings import DataSettings
-from liftgate.settings import Settings
 from liftgate.validation import Validation, validate
-from liftgate.workers import THIS_PROCESS, Workers
 
 if TYPE_CHECKING:
     import pandas as pd

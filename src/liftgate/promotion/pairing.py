@@ -6,9 +6,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats
+from liftgate.core.arrays import Flags, Floats
+from liftgate.core.estimate import Estimate
 from liftgate.decision import Allocation, Economics
-from liftgate.estimate import Estimate
 from liftgate.estimation.contrast import contrast
 from liftgate.estimation.rewards import Rewards
 from liftgate.evaluation.breakdown import in_waves, wave_runs

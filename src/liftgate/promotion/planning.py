@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from liftgate.errors import NotEstimableError, SettingsError
+from liftgate.core.errors import NotEstimableError, SettingsError
+from liftgate.core.settings import Name, Settings
 from liftgate.experiment import Experiment
 from liftgate.experiment.experiment import require_experiment
 from liftgate.learners.settings import TrainSettings
@@ -26,7 +27,6 @@ from liftgate.promotion.sequence import Series, Term
 from liftgate.report.wording import PER, amount, percent
 from liftgate.schema.labels import find_label
 from liftgate.schema.settings import DataSettings
-from liftgate.settings import Name, Settings
 
 _FEWEST_PEOPLE, _MOST_PEOPLE = 100, 10**10
 _FEWEST_RESPONDERS_PER_ARM = 10

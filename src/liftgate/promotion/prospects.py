@@ -6,9 +6,9 @@ from math import hypot, sqrt
 
 import numpy as np
 
-from liftgate.arrays import Floats
+from liftgate.core.arrays import Floats
+from liftgate.core.errors import SettingsError
 from liftgate.decision import Allocation, Economics, Prices
-from liftgate.errors import SettingsError
 from liftgate.estimation.contrast import Contrast
 from liftgate.estimation.rewards import Rewards
 from liftgate.evaluation.lots import Lot

@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
+from liftgate.core.storage import hash_content
+from liftgate.core.workers import THIS_PROCESS, Workers
 from liftgate.decision import Policy, PolicySettings
 from liftgate.evaluation.evidence import Evidence
 from liftgate.evaluation.portraits import portraits
@@ -23,8 +25,6 @@ from liftgate.promotion.settings import PromoteSettings, carried_by
 from liftgate.report.settings import ReportSettings
 from liftgate.schema.roles import Carried
 from liftgate.schema.settings import DataSettings
-from liftgate.storage import hash_content
-from liftgate.workers import THIS_PROCESS, Workers
 
 # These say where the rows are and how they are spelled. Changing them is no new guess.
 _READING = {

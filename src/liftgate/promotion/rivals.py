@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats, Integers
+from liftgate.core.arrays import Flags, Floats, Integers
+from liftgate.core.errors import SettingsError
 from liftgate.decision import Allocation, Economics, Policy
-from liftgate.errors import SettingsError
 from liftgate.estimation.rewards import Rewards
 from liftgate.evaluation.evidence import Evidence
 from liftgate.evaluation.lots import Allocator, joined

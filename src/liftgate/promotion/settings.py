@@ -4,10 +4,10 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from liftgate.core.settings import Name, Settings
 from liftgate.decision.settings import PolicySettings
 from liftgate.report.settings import ReportSettings
 from liftgate.schema.roles import Carried
-from liftgate.settings import Name, Settings
 
 
 class Incumbent(Settings):

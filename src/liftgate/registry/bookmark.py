@@ -4,9 +4,9 @@ import secrets
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from liftgate.errors import StorageError
+from liftgate.core.errors import StorageError
+from liftgate.core.storage import read_json, write_json
 from liftgate.registry.history import History
-from liftgate.storage import read_json, write_json
 
 FORMAT = 1
 

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from liftgate.storage import hash_content, seal, unseal
+from liftgate.core.storage import hash_content, seal, unseal
 
 FORMAT = 2
 

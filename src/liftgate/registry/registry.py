@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from liftgate.errors import SettingsError, StorageError, TransientError
+from liftgate.core.errors import SettingsError, StorageError, TransientError
+from liftgate.core.storage import hash_content, hash_file, seal
 from liftgate.registry.history import Event, History, Verdict, now
 from liftgate.registry.stores import FolderStore, Store, at_once
 from liftgate.registry.versions import FORMAT, RECORD, Version
-from liftgate.storage import hash_content, hash_file, seal
 
 _HISTORY = "history.json"
 

@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 from pydantic import field_validator
 
-from liftgate.settings import Settings
+from liftgate.core.settings import Settings
 
 # Their fsspec drivers turn `mode="create"` into a conditional write; others only look first.
 OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "az", "abfs")

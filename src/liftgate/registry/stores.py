@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from liftgate.errors import SettingsError, TransientError
+from liftgate.core.errors import SettingsError, TransientError
+from liftgate.core.storage import flush_to_disk, locked, replacing
 from liftgate.registry.settings import OBJECT_STORES
-from liftgate.storage import flush_to_disk, locked, replacing
 
 Result = TypeVar("Result")
 

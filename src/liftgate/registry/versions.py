@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from liftgate.errors import StorageError
-from liftgate.estimate import Estimate
+from liftgate.core.errors import StorageError
+from liftgate.core.estimate import Estimate
+from liftgate.core.storage import damaged, hash_content, hash_file, unseal
 from liftgate.registry.stores import FolderStore, Store, at_once
-from liftgate.storage import damaged, hash_content, hash_file, unseal
 
 if TYPE_CHECKING:
     from liftgate.decision import Policy

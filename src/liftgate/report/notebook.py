@@ -3,7 +3,7 @@
 import textwrap
 from typing import TYPE_CHECKING
 
-from liftgate.errors import NotEstimableError, SettingsError, suggest
+from liftgate.core.errors import NotEstimableError, SettingsError, suggest
 from liftgate.report import charts
 from liftgate.report.drawing import Chart, text
 from liftgate.report.page import render

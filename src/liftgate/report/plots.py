@@ -4,9 +4,9 @@ import re
 import shutil
 from pathlib import Path
 
+from liftgate.core.storage import write_json
 from liftgate.report.terms import DecisionTerms
 from liftgate.report.wording import Json
-from liftgate.storage import write_json
 
 
 def write_plots(folder: Path, figures: Json) -> None:

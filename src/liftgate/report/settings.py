@@ -2,7 +2,7 @@
 
 from pydantic import field_validator
 
-from liftgate.settings import Name, Settings
+from liftgate.core.settings import Name, Settings
 
 
 class ReportSettings(Settings):

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from liftgate.lazy import on_first_use
+from liftgate.core.lazy import on_first_use
 
 if TYPE_CHECKING:
     from liftgate.scaffold.creation import create_project

@@ -6,16 +6,16 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from liftgate.errors import SettingsError
+from liftgate.core.errors import SettingsError
+from liftgate.core.storage import hash_file, replacing, write_text
+from liftgate.project.dvc import suit_large_data
+from liftgate.project.upgrade import TEMPLATES
 from liftgate.registry.bookmark import Bookmark
 from liftgate.scaffold.params import params_text
 from liftgate.scaffold.review import review
 from liftgate.sources import data_files
 from liftgate.sources.addresses import is_address
 from liftgate.sources.places import Query, Source, fetched, located, shown
-from liftgate.stages.dvc import suit_large_data
-from liftgate.stages.upgrade import TEMPLATES
-from liftgate.storage import hash_file, replacing, write_text
 
 _RAW = Path("data/raw")
 _TAKEN = (

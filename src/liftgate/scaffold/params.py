@@ -5,7 +5,7 @@ import sys
 
 from ruamel.yaml import YAML
 
-from liftgate.config import Config
+from liftgate.project.config import Config
 
 _ALWAYS_SHOWN = ("treatment", "control", "outcome", "features", "shares")
 _COMMENTS = {

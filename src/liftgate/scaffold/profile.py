@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from liftgate.arrays import Floats
-from liftgate.errors import DataError
+from liftgate.core.arrays import Floats
+from liftgate.core.errors import DataError
 from liftgate.schema.column import Column, are_country_codes
 from liftgate.schema.dates import WrittenDates, days_of_numbers
 from liftgate.schema.features import Feature

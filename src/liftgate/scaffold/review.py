@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from liftgate.config import Config
-from liftgate.errors import DataError, LiftgateError, SettingsError
+from liftgate.core.errors import DataError, LiftgateError, SettingsError
 from liftgate.experiment import Experiment
 from liftgate.monitoring.scored_rows import is_scored
+from liftgate.project.config import Config
 from liftgate.scaffold.suggestions import are_equal_shares, is_unwanted, share_list
 from liftgate.schema.features import Feature
 from liftgate.schema.inference import Expected, infer_columns

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from liftgate.arrays import Flags, Floats, Hashes, Integers
-from liftgate.errors import DataError
+from liftgate.core.arrays import Flags, Floats, Hashes, Integers
+from liftgate.core.errors import DataError
 from liftgate.schema.dates import NOT_A_DATE, days, days_of_numbers, parse_dates
 from liftgate.schema.labels import clean_label, hash_labels
 from liftgate.schema.limits import LARGEST_NUMBER, MOST_FIELD_BYTES, MOST_LEVELS

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from liftgate.arrays import Flags, Floats
+from liftgate.core.arrays import Flags, Floats
 from liftgate.schema.parser import Parsed, Parser, Readings
 from liftgate.schema.spelling import Spelling, plain, try_cast
 from liftgate.schema.values import flags, matches

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import model_validator
 
-from liftgate.settings import Name, Settings
+from liftgate.core.settings import Name, Settings
 
 
 class EventSettings(Settings):

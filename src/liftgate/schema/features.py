@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from liftgate.arrays import Features, Floats
-from liftgate.errors import DataError
+from liftgate.core.arrays import Features, Floats
+from liftgate.core.errors import DataError
 from liftgate.schema.column import Column
 from liftgate.schema.labels import label_key, label_meaning, label_number, without_leading_zeros
 from liftgate.schema.limits import LARGEST_NUMBER

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from liftgate.arrays import Flags, Floats
-from liftgate.errors import DataError
+from liftgate.core.arrays import Flags, Floats
+from liftgate.core.errors import DataError
 from liftgate.schema.column import Column
 from liftgate.schema.dates import WrittenDates, parse_dates
 from liftgate.schema.features import Feature, Kind, Schema

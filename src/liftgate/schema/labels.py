@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from liftgate.arrays import Hashes, mix
-from liftgate.errors import SettingsError, suggest
+from liftgate.core.arrays import Hashes, mix
+from liftgate.core.errors import SettingsError, suggest
 from liftgate.schema.values import FORMULA_START, as_text, flags, matches, text_bytes, to_arrow
 
 _GUARD = re.compile(f"^'(?={FORMULA_START})")

@@ -1,6 +1,6 @@
 """The largest data that liftgate accepts. docs/data.md states the same figures."""
 
-from liftgate.errors import DataError
+from liftgate.core.errors import DataError
 
 MOST_ARMS = 250
 MOST_FEATURES = 2_000

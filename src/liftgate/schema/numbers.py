@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from liftgate.arrays import Flags, Floats
+from liftgate.core.arrays import Flags, Floats
 from liftgate.schema.parser import Parsed, Parser, Readings
 from liftgate.schema.spelling import DASHES, FALSE_WORDS, TRUE_WORDS, Spelling, plain, try_cast
 from liftgate.schema.values import flags, holds, matches

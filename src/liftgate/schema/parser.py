@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from liftgate.arrays import Flags, Floats
+from liftgate.core.arrays import Flags, Floats
 
 
 @dataclass(frozen=True)

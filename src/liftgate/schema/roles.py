@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from liftgate.errors import SettingsError
+from liftgate.core.errors import SettingsError
 
 ContextKind = Literal["number", "flag", "category"]
 

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from liftgate.arrays import Flags, Hashes, Integers
-from liftgate.errors import DataError
+from liftgate.core.arrays import Flags, Hashes, Integers
+from liftgate.core.errors import DataError
 from liftgate.schema.column import Column
 from liftgate.schema.labels import label_key, offer
 from liftgate.schema.parser import Parser

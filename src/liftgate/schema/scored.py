@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from liftgate.arrays import Flags
+from liftgate.core.arrays import Flags
 from liftgate.schema.rows import Rows
 from liftgate.schema.settings import POLICY_VERSION, PROPENSITY, DataSettings
 from liftgate.schema.spelling import Spelling

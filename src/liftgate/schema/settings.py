@@ -9,12 +9,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
+from liftgate.core.settings import Name, Settings
 from liftgate.schema.events import EventSettings
 from liftgate.schema.labels import label_key
 from liftgate.schema.limits import MOST_FEATURES
 from liftgate.schema.roles import Carried
 from liftgate.schema.spelling import MARKERS, Spelling
-from liftgate.settings import Name, Settings
 
 # The columns that scoring adds, by which a scored file is later read as a log.
 ASSIGNED_ARM = "assigned_arm"

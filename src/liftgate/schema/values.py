@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from liftgate.arrays import Flags, Floats
+from liftgate.core.arrays import Flags, Floats
 
 # What makes a spreadsheet run a field. The CSV writer puts an apostrophe before it.
 FORMULA_START = r"\s*[=+\-@]"

@@ -12,16 +12,17 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from liftgate.arrays import Floats, Hashes
+from liftgate.core.arrays import Floats, Hashes
+from liftgate.core.errors import DataError, SettingsError
+from liftgate.core.groups import group_rows, members
+from liftgate.core.progress import track
+from liftgate.core.workers import THIS_PROCESS, Workers
 from liftgate.decision import Policy
 from liftgate.decision.batch import Assignment, assign_batch, has_repeats
 from liftgate.decision.exploring import require_share
 from liftgate.decision.offers import Offers
 from liftgate.decision.people import read_context, read_ids
 from liftgate.decision.problem import rows_of, stacked, taken
-from liftgate.errors import DataError, SettingsError
-from liftgate.groups import group_rows, members
-from liftgate.progress import track
 from liftgate.schema.features import require_values
 from liftgate.schema.rows import Rows
 from liftgate.schema.settings import ReadOptions
@@ -30,7 +31,6 @@ from liftgate.scoring.summary import ScoringSummary
 from liftgate.scoring.totals import Tail, refuse_total_ids
 from liftgate.sources.table import Table, open_table
 from liftgate.sources.writing import write_table
-from liftgate.workers import THIS_PROCESS, Workers
 
 
 def score_file(

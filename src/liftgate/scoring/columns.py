@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from liftgate.arrays import Floats, Integers
+from liftgate.core.arrays import Floats, Integers
+from liftgate.core.errors import DataError
 from liftgate.decision import Policy
-from liftgate.errors import DataError
 from liftgate.schema.rows import find_column
 from liftgate.schema.settings import ASSIGNED_ARM, POLICY_VERSION, PROPENSITY
 

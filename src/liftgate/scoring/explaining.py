@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from liftgate.arrays import Features
+from liftgate.core.arrays import Features
 from liftgate.decision import Deployment
 from liftgate.decision.explanation import Explanation, explain, find_person, nobody, require_one_key
 from liftgate.schema.rows import Rows

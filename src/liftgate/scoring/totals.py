@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from liftgate.arrays import Features, Floats
-from liftgate.errors import DataError
+from liftgate.core.arrays import Features, Floats
+from liftgate.core.errors import DataError
 from liftgate.schema.features import Schema
 from liftgate.schema.rows import Rows
 from liftgate.schema.values import as_text, matches

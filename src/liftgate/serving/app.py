@@ -14,7 +14,7 @@ import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 
-from liftgate.errors import SettingsError, public_message
+from liftgate.core.errors import SettingsError, public_message
 from liftgate.serving.decider import Decider
 from liftgate.serving.log import DecisionLog
 from liftgate.serving.requests import MOST_BODY_BYTES, Person, RefusedError, parse

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 
+from liftgate.core.errors import LiftgateError
 from liftgate.decision import Deployment
 from liftgate.decision.single import Choice, Decision
-from liftgate.errors import LiftgateError
 from liftgate.schema.rows import column_key
 from liftgate.schema.settings import ASSIGNED_ARM, POLICY_VERSION, PROPENSITY, DataSettings
 from liftgate.serving.log import LIMIT_REACHED, DecisionLog, Entry

@@ -9,9 +9,9 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from liftgate.errors import StorageError
+from liftgate.core.errors import StorageError
+from liftgate.core.storage import locked
 from liftgate.registry.stores import Store
-from liftgate.storage import locked
 
 FORMAT = 1
 # True in a logged request that came after a limit had closed an arm.

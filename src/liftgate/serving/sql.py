@@ -8,8 +8,8 @@ from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 
+from liftgate.core.errors import SettingsError
 from liftgate.decision import Policy
-from liftgate.errors import SettingsError
 from liftgate.models import Branch, Columns, Constant, Predictor, Question, Scores
 from liftgate.schema.features import Feature
 from liftgate.schema.labels import label_key

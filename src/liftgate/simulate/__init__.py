@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 from numpy.random import Generator
 
-from liftgate.arrays import hash_columns
-from liftgate.errors import DataError, SettingsError, suggest
+from liftgate.core.arrays import hash_columns
+from liftgate.core.errors import DataError, SettingsError, suggest
 from liftgate.schema.features import Feature
 from liftgate.schema.rows import Rows, find_column
 from liftgate.schema.settings import ASSIGNED_ARM

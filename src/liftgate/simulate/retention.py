@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from liftgate.arrays import Floats
+from liftgate.core.arrays import Floats
 from liftgate.models.linear import logistic
 from liftgate.simulate.scenario import People, Response, Scenario, Values, binary, equal
 from liftgate.simulate.showcase import customers

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from liftgate.arrays import Floats
+from liftgate.core.arrays import Floats
 
 Values = NDArray[Any]
 # One column per feature. A category is its level's number.

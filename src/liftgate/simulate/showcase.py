@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.random import Generator
 
-from liftgate.arrays import Floats, mix, uniform
+from liftgate.core.arrays import Floats, mix, uniform
 from liftgate.models.linear import logistic
 from liftgate.simulate.scenario import People, Scenario, binary, choose, equal, geometric
 

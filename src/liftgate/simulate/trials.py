@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.random import Generator
 
-from liftgate.arrays import Floats
+from liftgate.core.arrays import Floats
 from liftgate.models.linear import logistic
 from liftgate.simulate.scenario import (
     People,

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote
 
-from liftgate.errors import DataError, LiftgateError, SettingsError, TransientError
+from liftgate.core.errors import DataError, LiftgateError, SettingsError, TransientError
 from liftgate.sources.folder import is_data_name, is_empty_part, refuse_table_format
 
 _PASSWORD = re.compile(r"(://[^/:@]*):(.*)@")

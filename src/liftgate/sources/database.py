@@ -12,7 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from liftgate.errors import LiftgateError, SettingsError, TransientError
+from liftgate.core.errors import LiftgateError, SettingsError, TransientError
 from liftgate.sources.addresses import without_secrets
 
 URL_VARIABLE = "LIFTGATE_DATABASE_URL"

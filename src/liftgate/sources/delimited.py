@@ -13,7 +13,7 @@ from typing import IO, NoReturn
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
-from liftgate.errors import DataError
+from liftgate.core.errors import DataError
 from liftgate.schema.values import matches
 from liftgate.sources.formats import open_bytes
 from liftgate.sources.grid import (

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from liftgate.arrays import Flags, Floats, Hashes, Integers, is_among
-from liftgate.errors import DataError
+from liftgate.core.arrays import Flags, Floats, Hashes, Integers, is_among
+from liftgate.core.errors import DataError
 from liftgate.schema.inference import Expected, infer_columns
 from liftgate.schema.parser import Parser
 from liftgate.schema.rows import Rows, find_column

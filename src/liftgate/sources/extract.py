@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from liftgate.errors import DataError
+from liftgate.core.errors import DataError
+from liftgate.core.storage import replacing
 from liftgate.sources.database import connected, quoted_name
 from liftgate.sources.shuffling import joined_up, shuffled
-from liftgate.storage import replacing
 
 # SQLite's columns have no types, so its driver takes them from the first batch.
 _SQLITE_BATCH_ROWS = 1 << 20

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from liftgate.errors import DataError, LiftgateError
+from liftgate.core.errors import DataError, LiftgateError
 from liftgate.schema.labels import hash_labels
 from liftgate.schema.rows import Rows, find_column
 from liftgate.schema.settings import ReadOptions

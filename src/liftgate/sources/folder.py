@@ -6,7 +6,7 @@ from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
-from liftgate.errors import DataError
+from liftgate.core.errors import DataError
 
 # What tools leave beside data. Anything else is read, or else refused by name.
 _NOT_DATA = re.compile(

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path, PurePath
 from typing import IO, Any
 
-from liftgate.errors import DataError
+from liftgate.core.errors import DataError
 from liftgate.sources.folder import is_data_name
 
 PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")

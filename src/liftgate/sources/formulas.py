@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from liftgate.arrays import Flags
+from liftgate.core.arrays import Flags
 from liftgate.schema.spelling import try_cast
 from liftgate.schema.values import FORMULA_START, matches, text_bytes
 

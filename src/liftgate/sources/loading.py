@@ -8,9 +8,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from liftgate.errors import DataError, SettingsError
+from liftgate.core.errors import DataError, SettingsError
+from liftgate.core.storage import hash_content
 from liftgate.sources.database import Database, connected, quoted_text
-from liftgate.storage import hash_content
 
 # Beside the tables that liftgate made: hashes of each one's name and columns.
 _MADE_TABLES = "liftgate_tables"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from liftgate.errors import DataError, SettingsError
+from liftgate.core.errors import DataError, SettingsError
 from liftgate.sources import addresses
 from liftgate.sources.addresses import is_address
 

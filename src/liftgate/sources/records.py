@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from liftgate.errors import DataError, SettingsError, suggest
+from liftgate.core.errors import DataError, SettingsError, suggest
 from liftgate.schema.labels import match_label
 from liftgate.schema.settings import ReadOptions
 from liftgate.schema.values import value_text

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from liftgate.arrays import Hashes, Integers, mix, repeated_in
-from liftgate.groups import hash_rows
+from liftgate.core.arrays import Hashes, Integers, mix, repeated_in
+from liftgate.core.groups import hash_rows
 from liftgate.schema.labels import hash_text
 
 _PILE_BITS = 8

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from liftgate.errors import DataError
+from liftgate.core.errors import DataError
 from liftgate.schema.rows import Rows, column_key
 from liftgate.schema.settings import ReadOptions
 from liftgate.schema.values import as_text, to_arrow, with_wide_codes

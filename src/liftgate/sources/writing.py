@@ -14,12 +14,12 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
-from liftgate.errors import DataError, SettingsError, StorageError
+from liftgate.core.errors import DataError, SettingsError, StorageError
+from liftgate.core.storage import replacing
 from liftgate.schema.rows import column_key
 from liftgate.schema.values import as_text, is_date, is_numeric, is_text, text_bytes, to_arrow
 from liftgate.sources.formats import PARQUET_SUFFIXES
 from liftgate.sources.formulas import calls_something, would_run
-from liftgate.storage import replacing
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 # Spreadsheets also split at semicolons and tabs, which could expose a formula mid-field.

@@ -1,1 +1,1 @@
-"""The steps of dvc.yaml, and the other jobs that work on a whole project."""
+"""The stages of dvc.yaml."""

@@ -6,26 +6,26 @@ from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from liftgate.config import Config
+from liftgate.core.errors import StorageError
+from liftgate.core.storage import hash_content, hash_file, read_json, write_json
 from liftgate.decision import Policy
-from liftgate.errors import StorageError
 from liftgate.estimation.fingerprint import Signature
 from liftgate.evaluation.evidence import Evidence
 from liftgate.evaluation.steps import Step, StepPolicies
 from liftgate.experiment import Experiment, SeenRows
 from liftgate.experiment.store import load_experiment
-from liftgate.project import Project
+from liftgate.project.config import Config
+from liftgate.project.folder import Project
+from liftgate.project.reading import read_snapshot
+from liftgate.project.registry import open_registry
+from liftgate.project.seen import Index, Reading, index, is_remembered
+from liftgate.project.snapshot import Snapshot
 from liftgate.promotion.gate import Finding, Standing, challenge
 from liftgate.promotion.rivals import Champion
 from liftgate.promotion.sequence import EarlierLook
 from liftgate.registry import History, Registry, Version
 from liftgate.schema.settings import DataSettings
-from liftgate.stages.reading import read_snapshot
-from liftgate.stages.registry import open_registry
-from liftgate.stages.seen import Index, Reading, index, is_remembered
-from liftgate.stages.snapshot import Snapshot
 from liftgate.stages.train import recipe_of
-from liftgate.storage import hash_content, hash_file, read_json, write_json
 
 
 def find(

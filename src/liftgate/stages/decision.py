@@ -4,13 +4,13 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from liftgate.errors import LiftgateError, StorageError
-from liftgate.project import Project
+from liftgate.core.errors import LiftgateError, StorageError
+from liftgate.core.storage import locked, read_json, write_json
+from liftgate.project.folder import Project
+from liftgate.project.registry import open_registry
 from liftgate.registry.history import now
 from liftgate.report.page import write_report
 from liftgate.report.run import Run
-from liftgate.stages.registry import open_registry
-from liftgate.storage import locked, read_json, write_json
 
 
 @dataclass(frozen=True)

@@ -3,22 +3,22 @@
 import shutil
 from contextlib import suppress
 
-from liftgate.cluster import connect
+from liftgate.core.cluster import connect
+from liftgate.core.errors import StorageError
+from liftgate.core.storage import write_json
 from liftgate.decision import Policy
-from liftgate.errors import StorageError
 from liftgate.evaluation.evidence import Evidence
 from liftgate.evaluation.steps import StepPolicies
 from liftgate.experiment.store import load_experiment
 from liftgate.monitoring.reference import build_reference
-from liftgate.project import Project
+from liftgate.project.folder import Project
+from liftgate.project.registry import open_registry
+from liftgate.project.seen import Reading
 from liftgate.promotion.recipe import Recipe
 from liftgate.report.plots import write_plots
 from liftgate.stages.challenge import find
 from liftgate.stages.prepare import resolved_config
-from liftgate.stages.registry import open_registry
-from liftgate.stages.seen import Reading
 from liftgate.stages.train import recipe_of
-from liftgate.storage import write_json
 
 
 def evaluate(project: Project) -> None:

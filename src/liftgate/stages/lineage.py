@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from liftgate.project import Project
-from liftgate.stages.archive import folder_hash
-from liftgate.stages.dvc import last_outputs
-from liftgate.stages.git import git
-from liftgate.stages.snapshot import Snapshot
-from liftgate.storage import hash_content, read_json
+from liftgate.core.storage import hash_content, read_json
+from liftgate.project.archive import folder_hash
+from liftgate.project.dvc import last_outputs
+from liftgate.project.folder import Project
+from liftgate.project.git import git
+from liftgate.project.snapshot import Snapshot
 
 _SECTIONS = ("data", "validate", "train", "policy", "promote", "report")
 

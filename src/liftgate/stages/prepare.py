@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import liftgate
-from liftgate.config import Config, load_config
-from liftgate.project import Project
+from liftgate.core.storage import hash_content, hash_file, read_json, write_json
+from liftgate.project.config import Config, load_config
+from liftgate.project.folder import Project
+from liftgate.project.inputs import note_input
+from liftgate.project.registry import has_decided, is_experiment, open_latest, remember
+from liftgate.project.upgrade import upgrade
 from liftgate.stages.decision import announce_start
-from liftgate.stages.inputs import note_input
-from liftgate.stages.registry import has_decided, is_experiment, open_latest, remember
-from liftgate.stages.upgrade import upgrade
-from liftgate.storage import hash_content, hash_file, read_json, write_json
 
 # A change in any of these can change a policy.
 _LIBRARIES = ("liftgate", "lightgbm", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")

@@ -3,16 +3,16 @@
 from dataclasses import asdict
 from typing import Any
 
-from liftgate.config import Config
+from liftgate.core.storage import read_json
 from liftgate.decision.store import policy_hash
-from liftgate.project import Project
+from liftgate.project.config import Config
+from liftgate.project.folder import Project
+from liftgate.project.registry import is_experiment, open_registry
+from liftgate.project.snapshot import Snapshot
 from liftgate.registry import Check, Registry, Verdict
 from liftgate.stages.decision import Decision, announce
 from liftgate.stages.lineage import lineage
 from liftgate.stages.prepare import resolved_config
-from liftgate.stages.registry import is_experiment, open_registry
-from liftgate.stages.snapshot import Snapshot
-from liftgate.storage import read_json
 
 
 def promote(project: Project) -> None:

@@ -24,10 +24,10 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from liftgate.errors import SettingsError, terminal_message
-from liftgate.project import Project
+from liftgate.core.errors import SettingsError, terminal_message
+from liftgate.core.tether import follow_parent
+from liftgate.project.folder import Project
 from liftgate.stages.running import HOST, STAGES, as_stage, run_stage
-from liftgate.tether import follow_parent
 
 
 def main(first: str) -> None:
@@ -99,9 +99,9 @@ def _run_here(project: Project, stage: str) -> bool:
 
 def _check_project(project: Project) -> None:
     """DVC stops at a params.yaml that it cannot take, before any stage could say why."""
-    from liftgate.config import load_config
+    from liftgate.project.config import load_config
+    from liftgate.project.upgrade import upgrade
     from liftgate.stages.decision import announce_start
-    from liftgate.stages.upgrade import upgrade
 
     with as_stage(project, "prepare"):
         announce_start(project)

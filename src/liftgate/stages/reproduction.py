@@ -8,10 +8,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from typing import NoReturn
 
-from liftgate.errors import ShownError, ShownTransientError
-from liftgate.project import Project
-from liftgate.storage import locked
-from liftgate.tether import tethered
+from liftgate.core.errors import ShownError, ShownTransientError
+from liftgate.core.storage import locked
+from liftgate.core.tether import tethered
+from liftgate.project.folder import Project
 
 _current: ContextVar["Reproduction | None"] = ContextVar("reproduction", default=None)
 

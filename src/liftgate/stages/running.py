@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pkgutil import resolve_name
 
-from liftgate.errors import TransientError, ValidationFailedError, is_transient, public_message
-from liftgate.project import Project
-from liftgate.stages.upgrade import RETIRED
-from liftgate.storage import locked, read_json, write_json
+from liftgate.core.errors import TransientError, ValidationFailedError, is_transient, public_message
+from liftgate.core.storage import locked, read_json, write_json
+from liftgate.project.folder import Project
+from liftgate.project.upgrade import RETIRED
 
 STAGES = ("prepare", "snapshot", "validate", "train", "evaluate", "promote")
 # Under `liftgate run`, this variable names the socket of the process that does the work.
@@ -40,8 +40,8 @@ def run_by_host() -> bool | None:
 
 def _safeguard(project: Project) -> None:
     """Tell git of the decision, and keep the version's input from `dvc gc`."""
-    from liftgate.stages.archive import Archive
-    from liftgate.stages.registry import is_experiment, open_registry, remember
+    from liftgate.project.archive import Archive
+    from liftgate.project.registry import is_experiment, open_registry, remember
 
     if is_experiment():
         return

@@ -1,75 +1,17 @@
-"""The input as DVC stores it, which cannot change during a run."""
+"""Link the copies that `prepare` made, so that DVC stores them."""
 
 import shutil
-from dataclasses import dataclass
-from pathlib import Path
 
-from liftgate.project import Project
-from liftgate.stages.copies import Entries, link
-from liftgate.storage import hash_content, read_json, write_json
-
-FORMAT = 2
-_MANIFEST = "manifest.json"
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    folder: Path
-    # `data.path` as params.yaml gave it, or the words `data.query`.
-    origin: str
-    is_folder: bool
-    files: Entries
-    # With `data.events`, `files` have their outcomes joined on. These are then the user's own, by
-    # which a clone restores a local `data.path`.
-    source: "Snapshot | None" = None
-    part: str = "files"
-
-    @staticmethod
-    def exists(folder: Path) -> bool:
-        return (folder / _MANIFEST).is_file()
-
-    @classmethod
-    def open(cls, folder: Path) -> "Snapshot":
-        stored = read_json(folder / _MANIFEST, FORMAT)
-        origin, own = stored["origin"], stored.get("source")
-        source = own and cls(folder, origin, own["is_folder"], own["files"], part="source")
-        return cls(folder, origin, stored["is_folder"], stored["files"], source)
-
-    def write_manifest(self) -> str:
-        """Returns a hash of all that the snapshot holds."""
-        own = self.source and {"is_folder": self.source.is_folder, "files": self.source.files}
-        manifest = {
-            "format": FORMAT,
-            "origin": self.origin,
-            "is_folder": self.is_folder,
-            "files": self.files,
-            "source": own,
-        }
-        write_json(self.folder / _MANIFEST, manifest)
-        return hash_content(manifest)
-
-    @property
-    def path(self) -> Path:
-        """What to read in place of `data.path`."""
-        return self.folder / self.part if self.is_folder else self.file(next(iter(self.files)))
-
-    @property
-    def content_hash(self) -> str:
-        return hash_content(self.files)
-
-    def file(self, name: str) -> Path:
-        return self.folder / self.part / name
-
-
-def copies_folder(project: Project) -> Path:
-    return project.local / "input"
+from liftgate.project.copies import link
+from liftgate.project.folder import Project
+from liftgate.project.snapshot import MANIFEST, Snapshot, copies_folder
 
 
 def snapshot(project: Project) -> None:
-    """Link the copies that `prepare` made. The manifest comes last, once all are there."""
+    """The manifest comes last, once all are there."""
     copies = Snapshot.open(copies_folder(project))
     shutil.rmtree(project.snapshot, ignore_errors=True)
     for part in filter(None, (copies, copies.source)):
         for name in part.files:
             link(part.file(name), project.snapshot / part.part / name)
-    shutil.copyfile(copies.folder / _MANIFEST, project.snapshot / _MANIFEST)
+    shutil.copyfile(copies.folder / MANIFEST, project.snapshot / MANIFEST)

@@ -1,12 +1,12 @@
 """Learn the policy, from every row but a locked holdout."""
 
-from liftgate.cluster import connect
-from liftgate.config import Config
+from liftgate.core.cluster import connect
+from liftgate.core.storage import hash_content, read_json
 from liftgate.experiment.store import load_experiment
-from liftgate.project import Project
+from liftgate.project.config import Config
+from liftgate.project.folder import Project
 from liftgate.promotion.recipe import Recipe
 from liftgate.stages.prepare import resolved_config
-from liftgate.storage import hash_content, read_json
 
 
 def train(project: Project) -> None:

@@ -3,15 +3,15 @@
 import shutil
 
 from liftgate import validation
-from liftgate.cluster import connect
+from liftgate.core.cluster import connect
+from liftgate.core.storage import write_json
 from liftgate.experiment.store import save_experiment
-from liftgate.project import Project
+from liftgate.project.folder import Project
+from liftgate.project.registry import open_registry
+from liftgate.project.seen import read_after_earlier_runs
+from liftgate.project.snapshot import Snapshot
 from liftgate.sources import open_table
 from liftgate.stages.prepare import resolved_config
-from liftgate.stages.registry import open_registry
-from liftgate.stages.seen import read_after_earlier_runs
-from liftgate.stages.snapshot import Snapshot
-from liftgate.storage import write_json
 
 
 def validate(project: Project) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from liftgate.lazy import on_first_use
+from liftgate.core.lazy import on_first_use
 from liftgate.validation.result import Check, Validation
 from liftgate.validation.settings import ValidateSettings
 

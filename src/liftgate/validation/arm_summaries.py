@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from liftgate.arrays import Floats, sum_by
 from liftgate.compression.moments import Moments
-from liftgate.estimate import Estimate
+from liftgate.core.arrays import Floats, sum_by
+from liftgate.core.estimate import Estimate
+from liftgate.core.groups import members
 from liftgate.estimation.effects import AverageEffects
 from liftgate.experiment import Experiment
-from liftgate.groups import members
 from liftgate.validation.cross_tables import numbered
 from liftgate.validation.result import ArmSummary, UniformPolicy
 

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import ndtr
 
-from liftgate.arrays import Flags, Floats, Integers
-from liftgate.groups import distinct, hash_rows
+from liftgate.core.arrays import Flags, Floats, Integers
+from liftgate.core.groups import distinct, hash_rows
 from liftgate.validation.bins import Bins
 from liftgate.validation.criteria import Figure, smallest
 from liftgate.validation.cross_tables import cross_sums, numbered

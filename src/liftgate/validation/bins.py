@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from liftgate.arrays import Floats, sum_by
-from liftgate.binning import bin_numbers, quantile_edges
+from liftgate.core.arrays import Floats, sum_by
+from liftgate.core.binning import bin_numbers, quantile_edges
 from liftgate.validation.cross_tables import CHUNK
 from liftgate.validation.units import FEWEST_NAMED, Covariate
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from liftgate.errors import SettingsError, suggest
+from liftgate.core.errors import SettingsError, suggest
 from liftgate.experiment import Experiment
 from liftgate.schema.labels import label_key
 from liftgate.validation import suite as great_expectations

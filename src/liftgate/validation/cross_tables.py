@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from liftgate.arrays import Floats, Integers
+from liftgate.core.arrays import Floats, Integers
 
 # Small enough that the arrays in use stay in the processor's cache.
 CHUNK = 1 << 16

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from liftgate.arrays import Floats, sum_by
+from liftgate.core.arrays import Floats, sum_by
 from liftgate.experiment import Experiment
 from liftgate.schema.features import Feature
 from liftgate.validation.criteria import Bounded, Criterion, Figure, none_of

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import pdtr
 
-from liftgate.arrays import Floats, Integers, sum_by
+from liftgate.core.arrays import Floats, Integers, sum_by
 from liftgate.experiment import Experiment
 from liftgate.validation.balance_test import tail
 from liftgate.validation.criteria import Bounded, Criterion, Figure, PValues, smallest

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from liftgate.arrays import Flags, sum_by
-from liftgate.errors import NotEstimableError
+from liftgate.core.arrays import Flags, sum_by
+from liftgate.core.errors import NotEstimableError
 from liftgate.experiment import Experiment
 from liftgate.validation.balance_test import BalanceTest
 from liftgate.validation.criteria import Criterion, Figure, PValues, smallest

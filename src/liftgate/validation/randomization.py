@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from liftgate.progress import track
+from liftgate.core.progress import track
 from liftgate.validation.balance_test import BalanceTest
 from liftgate.validation.criteria import Criterion, Figure, PValues, smallest
 from liftgate.validation.overlap import overlap

@@ -6,9 +6,9 @@ that chance does not: in their order, in how often rows occur, and in sharing th
 
 import numpy as np
 
-from liftgate.arrays import Flags, Hashes, Integers, mix, sum_by
+from liftgate.core.arrays import Flags, Hashes, Integers, mix, sum_by
+from liftgate.core.groups import distinct, hash_rows
 from liftgate.experiment import Experiment, RowSample
-from liftgate.groups import distinct, hash_rows
 from liftgate.validation.balance_test import tail
 from liftgate.validation.criteria import Bounded, Criterion, Figure, PValues
 from liftgate.validation.cross_tables import cross_sums

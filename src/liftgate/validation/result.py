@@ -4,9 +4,9 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from liftgate.errors import ValidationFailedError
-from liftgate.estimate import Estimate
-from liftgate.storage import write_json
+from liftgate.core.errors import ValidationFailedError
+from liftgate.core.estimate import Estimate
+from liftgate.core.storage import write_json
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

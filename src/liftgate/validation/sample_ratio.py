@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import bdtr, bdtrc, chdtrc
 
-from liftgate.arrays import Flags, Floats
+from liftgate.core.arrays import Flags, Floats
 from liftgate.experiment.design import against_shares
 from liftgate.validation.balance_test import FEWEST_IN_BLOCK, BalanceTest, tail
 from liftgate.validation.criteria import Criterion, Figure, PValues, smallest

@@ -1,6 +1,6 @@
 """The `validate:` section."""
 
-from liftgate.settings import Name, Settings
+from liftgate.core.settings import Name, Settings
 
 
 class ValidateSettings(Settings):

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from liftgate.arrays import Flags, Floats, Integers, mix, sum_by
-from liftgate.binning import bin_numbers, even_quantiles, quantile_edges
+from liftgate.core.arrays import Flags, Floats, Integers, mix, sum_by
+from liftgate.core.binning import bin_numbers, even_quantiles, quantile_edges
 from liftgate.experiment import Experiment
 from liftgate.validation.balance_test import tail
 from liftgate.validation.criteria import Criterion, Figure, PValues, smallest

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from liftgate.errors import DataError
+from liftgate.core.errors import DataError
 from liftgate.schema.features import Feature
 from liftgate.schema.inference import infer_columns
 from liftgate.schema.rows import Column, Rows, column_key

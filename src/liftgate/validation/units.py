@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from liftgate.arrays import Flags, Floats, Hashes, Integers, sum_by
+from liftgate.core.arrays import Flags, Floats, Hashes, Integers, sum_by
+from liftgate.core.groups import distinct, hash_rows
 from liftgate.experiment import Cells, Experiment
-from liftgate.groups import distinct, hash_rows
 from liftgate.validation.cross_tables import cross_sums, numbered
 
 # A name that fewer people share could point to one of them.

@@ -20,7 +20,7 @@ from great_expectations.core import ExpectationValidationResult
 from great_expectations.expectations import Expectation
 
 from liftgate.compression import memory
-from liftgate.errors import DataError, SettingsError
+from liftgate.core.errors import DataError, SettingsError
 from liftgate.validation.criteria import Bounded, Criterion, Figure
 from liftgate.validation.suite import Json, Run, session, suite_result
 from liftgate.validation.suite_rows import FileRows, FrameRows, Needs

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from liftgate.arrays import Floats, Integers, sum_by
+from liftgate.core.arrays import Floats, Integers, sum_by
 from liftgate.estimation.effects import offered
 from liftgate.estimation.outliers import without_outliers
 from liftgate.experiment import Experiment

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from liftgate.arrays import Floats, sum_by
+from liftgate.core.arrays import Floats, sum_by
 from liftgate.experiment import Experiment
 from liftgate.learners.auto.groups import Target
 from liftgate.learners.auto.outcome import Residuals

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from liftgate.arrays import Floats, Integers, sum_by
+from liftgate.core.arrays import Floats, Integers, sum_by
 from liftgate.learners.auto import budgets
 from liftgate.learners.auto.groups import Groups
 from liftgate.learners.auto.sums import BANDS, Layout

@@ -6,7 +6,7 @@ an arm that half of the people opted out of would seem to have half its effect.
 
 import numpy as np
 
-from liftgate.arrays import Floats, Integers
+from liftgate.core.arrays import Floats, Integers
 from liftgate.estimation.baseline import outcome_trees
 from liftgate.experiment import Experiment
 from liftgate.learners.auto.groups import Groups, predict_rows

@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from liftgate.arrays import Floats
+from liftgate.core.arrays import Floats
+from liftgate.core.workers import Workers
 from liftgate.experiment import Experiment
 from liftgate.learners.auto.adjustment import Adjustment, Corrections
 from liftgate.learners.auto.eligibility import fit_eligibility
@@ -19,7 +20,6 @@ from liftgate.learners.recipe import Fitted, LearnerRecipe
 from liftgate.learners.support import average_effects, comparable
 from liftgate.models import Constant, Predictor, Scores, Sum
 from liftgate.models.binned import Binned, Bins, Mixed, Scaled, WithIndex
-from liftgate.workers import Workers
 
 _FEWEST_PEOPLE = 40
 

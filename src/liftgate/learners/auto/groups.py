@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from liftgate.arrays import Floats, Integers, sum_by
-from liftgate.binning import even_quantiles, quantile_edges
+from liftgate.core.arrays import Floats, Integers, sum_by
+from liftgate.core.binning import even_quantiles, quantile_edges
+from liftgate.core.groups import by_blocks
 from liftgate.experiment import Experiment
-from liftgate.groups import by_blocks
 from liftgate.learners.auto import budgets
 from liftgate.learners.bases.task import regroup
 from liftgate.models import Predictor

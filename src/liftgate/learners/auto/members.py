@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from liftgate.arrays import Floats
+from liftgate.core.arrays import Floats
+from liftgate.core.progress import track
 from liftgate.learners.auto.groups import predict_rows
 from liftgate.learners.auto.problem import Fit, Problem
 from liftgate.learners.auto.rules import fit_rules
@@ -14,7 +15,6 @@ from liftgate.learners.auto.smooth import fit_smooth
 from liftgate.learners.auto.trees import effect_trees, fit_trees
 from liftgate.models import Predictor
 from liftgate.models.linear import logistic
-from liftgate.progress import track
 
 # A model of what is left of the problem, or None. If sceptical, it needs clear evidence.
 Member = Callable[[Problem, bool], Fit | None]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from liftgate.arrays import Floats, sum_by
+from liftgate.core.arrays import Floats, sum_by
 from liftgate.estimation.baseline import outcome_trees
 from liftgate.experiment import Experiment
 from liftgate.learners.auto.groups import Groups, Target, predict_rows

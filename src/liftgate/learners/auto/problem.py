@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from liftgate.arrays import Floats
-from liftgate.boosting import TreeGrower
+from liftgate.core.arrays import Floats
+from liftgate.core.boosting import TreeGrower
 from liftgate.learners.auto.groups import Groups, Target
 from liftgate.learners.auto.shrinkage import MainEffects, Shape
 from liftgate.learners.auto.sums import Layout, Sums

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.arrays import Floats, Integers
+from liftgate.core.arrays import Floats, Integers
 from liftgate.learners.auto import budgets
 from liftgate.learners.auto.dictionary import Dictionary, Narrow
 from liftgate.learners.auto.problem import Fit, Problem

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.arrays import Floats, Integers, mix, sum_by, uniform
+from liftgate.core.arrays import Floats, Integers, mix, sum_by, uniform
+from liftgate.core.groups import blocks, by_blocks
+from liftgate.core.progress import track
+from liftgate.core.workers import Result, Workers
 from liftgate.experiment import Experiment
 from liftgate.experiment.shards import BLOCK_THREADS, map_shards
-from liftgate.groups import blocks, by_blocks
 from liftgate.learners.auto import budgets
 from liftgate.learners.auto.groups import FOLDS
-from liftgate.progress import track
-from liftgate.workers import Result, Workers
 
 
 @dataclass(frozen=True, eq=False)

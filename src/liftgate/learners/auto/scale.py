@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from liftgate.arrays import Floats
+from liftgate.core.arrays import Floats
 from liftgate.learners.auto.groups import predict_rows
 from liftgate.learners.auto.problem import Problem
 from liftgate.learners.auto.smooth import fit_smooth

@@ -10,7 +10,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from liftgate.arrays import Floats, Integers, sum_by
+from liftgate.core.arrays import Floats, Integers, sum_by
 from liftgate.learners.auto import budgets
 from liftgate.learners.auto.groups import Target
 from liftgate.learners.auto.problem import Fit, Problem

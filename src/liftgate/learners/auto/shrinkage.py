@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from liftgate.arrays import Floats, Integers
+from liftgate.core.arrays import Floats, Integers
 
 _SIZES = 12
 _SHARES_IN_SLAB = np.array([0.0004, 0.002, 0.01, 0.04, 0.12, 0.3, 0.6, 0.95])

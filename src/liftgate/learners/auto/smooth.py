@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.arrays import Floats, Integers, sum_by
-from liftgate.groups import map_blocks
+from liftgate.core.arrays import Floats, Integers, sum_by
+from liftgate.core.groups import map_blocks
 from liftgate.learners.auto import budgets
 from liftgate.learners.auto.problem import Fit, Problem
 from liftgate.learners.auto.shrinkage import Equations, Evidence, MainEffects, Prior, solve

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from liftgate.arrays import Floats, Integers, sum_by
-from liftgate.groups import blocks, map_blocks
+from liftgate.core.arrays import Floats, Integers, sum_by
+from liftgate.core.groups import blocks, map_blocks
 from liftgate.learners.auto import budgets
 from liftgate.learners.auto.groups import Groups, Target
 from liftgate.learners.auto.terms import Terms

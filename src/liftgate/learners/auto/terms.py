@@ -8,7 +8,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from liftgate.arrays import Floats, Integers
+from liftgate.core.arrays import Floats, Integers
 from liftgate.learners.auto.groups import Groups
 from liftgate.models.binned import CODES, Codes
 

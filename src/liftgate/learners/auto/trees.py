@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.arrays import Floats
-from liftgate.boosting import TreeGrower
+from liftgate.core.arrays import Floats
+from liftgate.core.boosting import TreeGrower
 from liftgate.learners.auto import budgets
 from liftgate.learners.auto.groups import Groups
 from liftgate.learners.auto.problem import Fit, Problem

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from liftgate.arrays import Floats, sum_by
+from liftgate.core.arrays import Floats, sum_by
 from liftgate.learners.bases.estimator import EstimatorParams
 from liftgate.learners.bases.linear import LinearParams, SvmParams
 from liftgate.learners.bases.task import Examples, Task, cross_predict

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from liftgate.arrays import Features, Floats, sum_by
-from liftgate.groups import blocks
+from liftgate.core.arrays import Features, Floats, sum_by
+from liftgate.core.groups import blocks
 from liftgate.learners.bases.task import Examples
 from liftgate.models import Encoding, Predictor
 from liftgate.models.model import rows_per_block

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from liftgate.arrays import Floats, Integers
-from liftgate.errors import SettingsError, StorageError
+from liftgate.core.arrays import Floats, Integers
+from liftgate.core.errors import SettingsError, StorageError
 from liftgate.learners.bases.encoding import choose_encoding, encode
 from liftgate.learners.bases.task import Examples
 from liftgate.models import Estimator, Predictor

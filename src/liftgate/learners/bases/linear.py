@@ -7,15 +7,15 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from liftgate.arrays import Features, Floats
-from liftgate.groups import blocks
+from liftgate.core.arrays import Features, Floats
+from liftgate.core.groups import blocks
+from liftgate.core.settings import Settings
 from liftgate.learners.bases.encoding import choose_encoding, column_names, encode
 from liftgate.learners.bases.task import Examples
 from liftgate.models import Curve, Encoding, Linear, Predictor, Similarities, Sum
 from liftgate.models.linear import logistic
 from liftgate.models.model import rows_per_block
 from liftgate.schema.features import Schema
-from liftgate.settings import Settings
 
 _MOST_NEWTON_STEPS = 60
 

@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from liftgate.arrays import Features, Flags, Floats, Integers, sum_by
+from liftgate.core.arrays import Features, Flags, Floats, Integers, sum_by
+from liftgate.core.workers import THIS_PROCESS, Workers
 from liftgate.models import Predictor
 from liftgate.schema.features import Schema
-from liftgate.workers import THIS_PROCESS, Workers
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from liftgate.boosting import TreeGrower
-from liftgate.errors import SettingsError
+from liftgate.core.boosting import TreeGrower
+from liftgate.core.errors import SettingsError
+from liftgate.core.settings import Settings
 from liftgate.learners.bases.task import Examples
 from liftgate.models import Booster, Predictor, Sum
-from liftgate.settings import Settings
 
 if TYPE_CHECKING:
     import lightgbm

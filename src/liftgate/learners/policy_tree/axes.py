@@ -5,8 +5,8 @@ from itertools import combinations
 
 import numpy as np
 
-from liftgate.arrays import Features, Flags, Floats, Integers, sum_by
-from liftgate.binning import bin_numbers, even_quantiles, quantile_edges
+from liftgate.core.arrays import Features, Flags, Floats, Integers, sum_by
+from liftgate.core.binning import bin_numbers, even_quantiles, quantile_edges
 from liftgate.models import Question
 
 # Up to this many levels, every subset is tried.

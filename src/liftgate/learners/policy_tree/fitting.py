@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from pydantic import Field
 
-from liftgate.arrays import Floats, sum_by
+from liftgate.core.arrays import Floats, sum_by
+from liftgate.core.settings import Settings
 from liftgate.decision import Economics
 from liftgate.decision.offers import Forecast
 from liftgate.decision.problem import Problem
@@ -18,7 +19,6 @@ from liftgate.learners.policy_tree.search import Node, Search
 from liftgate.learners.recipe import Fitted, LearnerRecipe
 from liftgate.learners.support import comparable
 from liftgate.models import Columns, Predictor, Scores
-from liftgate.settings import Settings
 
 # The search costs (features × bins)² × arms. These keep it to about a second.
 _MOST_FEATURES = 30

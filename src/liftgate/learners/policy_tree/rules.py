@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from liftgate.arrays import Features, Flags, Floats, sum_by
+from liftgate.core.arrays import Features, Flags, Floats, sum_by
 from liftgate.experiment import Experiment
 from liftgate.learners.bases.encoding import FEWEST_IN_NAMED_LEVEL
 from liftgate.models import Branch, Predictor, Question

@@ -5,7 +5,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from liftgate.arrays import Features, Flags, Floats, Integers, sum_by
+from liftgate.core.arrays import Features, Flags, Floats, Integers, sum_by
 from liftgate.learners.policy_tree.axes import Axis, Splits
 from liftgate.models import Branch, Constant, Predictor, Question
 

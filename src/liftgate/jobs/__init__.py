@@ -1,0 +1,1 @@
+"""What the commands do on a project, besides running its pipeline."""
