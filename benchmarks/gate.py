@@ -66,7 +66,7 @@ class Campaign:
         roles = {"treatment": "arm", "control": "none", "outcome": "y", "features": ["group"]}
         recipe = recipe_from(None, keys, after)
         experiment = liftgate.Experiment.from_frame(
-            frame, seen=seen, carried=recipe.carried, **roles | self.data
+            frame, seen=seen, extra_columns=recipe.extra_columns, **roles | self.data
         )
         return decide(experiment, replace(recipe, data=experiment.settings), None, after)
 

@@ -137,7 +137,7 @@ def late_wave(rows, random):
     return Log(frame.assign(wave=wave, y=(bought & (wave < 2)).astype(int)), {"strata": "wave"})
 
 
-def brought_forward(rows, random, effect=0.5, carried=-0.5, cost=0.3):
+def brought_forward(rows, random, effect=0.5, extra_columns=-0.5, cost=0.3):
     """Arms are drawn again in each of four waves, and mail changes the next one by `carried`."""
     people = no_effect(rows // 4, random).assign(person=lambda frame: frame.index)
     mailed = random.random((5, len(people))) < 0.5
@@ -146,7 +146,7 @@ def brought_forward(rows, random, effect=0.5, carried=-0.5, cost=0.3):
         people.assign(
             wave=wave,
             arm=np.where(mailed[wave], "mail", "control"),
-            y=people.y + effect * mailed[wave] + carried * mailed[wave - 1] + noise,
+            y=people.y + effect * mailed[wave] + extra_columns * mailed[wave - 1] + noise,
         )
         for wave, noise in enumerate(random.normal(size=(4, len(people))), 1)
     ]

@@ -43,7 +43,7 @@ def policy_for(effects, data=None, columns=None, **keys):
     frame, settings = frame.assign(**columns or {}), PolicySettings.parse(keys)
     log = pd.concat([frame.assign(arm=arm, y=0.0) for arm in arms], ignore_index=True)
     training = experiment_of(log.assign(person=log.index), arms[1:], **data or {})
-    training = training.carrying(settings.carried)
+    training = training.carrying(settings.extra_columns)
     policy = Policy.build(
         training,
         FeaturesAsEffects(),

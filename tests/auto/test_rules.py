@@ -3,7 +3,7 @@ import pytest
 
 from liftgate.learners.auto.dictionary import Dictionary
 from liftgate.learners.auto.groups import Groups, Target
-from liftgate.learners.auto.problem import Problem
+from liftgate.learners.auto.problem import MemberTask
 from liftgate.learners.auto.rules import fit_rules
 from liftgate.learners.auto.shrinkage import Shape
 from liftgate.learners.auto.sums import Layout
@@ -20,7 +20,7 @@ def posed(values):
     target = Target(people, values, (values**2).mean(axis=1))
     layout = Layout.choose(groups, build_terms(groups), target, with_pairs=True)
     arms = np.array([[-(0.5**0.5), -(0.5**0.5)], [1, 0], [0, 1]])
-    return Problem(groups, layout, target, Shape(np.ones(2), arms, np.zeros(3)), people)
+    return MemberTask(groups, layout, target, Shape(np.ones(2), arms, np.zeros(3)), people)
 
 
 @pytest.mark.parametrize("sceptical", [False, True])

@@ -8,9 +8,9 @@ import pytest
 from liftgate.learners.auto.shrinkage import (
     ONE_OUTPUT,
     Equations,
-    Evidence,
     MainEffects,
     Prior,
+    RawCoefficients,
     Shape,
     solve,
 )
@@ -26,7 +26,7 @@ def solved(coefficients, shape=ONE_OUTPUT, seed=0):
     gram, moment, noise = design.T @ design, design.T @ outcome, (outcome**2).mean()
     every, ones = np.arange(COLUMNS), np.ones(COLUMNS)
     prior = Prior(every, ones, np.zeros(COLUMNS, dtype=int), np.ones(1), shape, noise / ROWS, noise)
-    alone = Evidence(moment / ROWS, np.full(moment.shape, ROWS / noise))
+    alone = RawCoefficients(moment / ROWS, np.full(moment.shape, ROWS / noise))
     shrunk, evidence, _ = solve(Equations(every, gram, moment, noise, ones, ROWS), prior, alone)
     return shrunk, np.linalg.solve(gram, moment), evidence
 
@@ -61,7 +61,9 @@ def test_terms_that_act_on_one_arm_lose_the_other_arms_noise():
 def test_a_trace_in_the_mean_outcome_sharpens_a_term_on_one_arm():
     random, every, errors = np.random.default_rng(0), np.arange(2_000), []
     truth = random.normal(0, 3, (2_000, 1)) * (every < 200)[:, None]
-    own, trace = (Evidence(truth + random.normal(size=truth.shape), 1 + 0 * truth) for _ in "12")
+    own, trace = (
+        RawCoefficients(truth + random.normal(size=truth.shape), 1 + 0 * truth) for _ in "12"
+    )
     shape = Shape(np.ones(1), np.ones((1, 1)), np.ones(1))
     prior = Prior(every, np.ones(2_000), 0 * every, np.ones(1), shape, 1.0, 1e3)
     main = MainEffects(trace, prior.update(trace).log_exclusion)

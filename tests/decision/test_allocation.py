@@ -16,7 +16,7 @@ def arms_of(policy, frame):
 
 def offers_of(policy, frame):
     features = frame[policy.schema.names].to_numpy(np.float32)
-    context = {name: frame[name].to_numpy(float) for name in policy.economics.carried.context}
+    context = {name: frame[name].to_numpy(float) for name in policy.economics.extra_columns.context}
     return policy.economics.offers(policy.forecast(features), context)
 
 

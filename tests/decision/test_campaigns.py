@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import liftgate
-from liftgate.estimation.rewards import Rewards
+from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.evaluation.spending import limit_costs, spend_curve, spend_marks
 from liftgate.learners.methods import METHODS
 
@@ -63,10 +63,10 @@ def test_every_method_keeps_every_limit_in_truth(log, method, tmp_path):
 def test_a_guardrail_that_binds_leaves_room_for_the_gates_test(log):
     terms = {"guardrails": {"left": {"max_increase": 0.04}}}
     policy = liftgate.fit(log, method="two_model", base="tree", **terms)
-    wide = log.carrying(policy.economics.carried)
+    wide = log.carrying(policy.economics.extra_columns)
     shares = policy.allocate(wide).shares
     shares[:, 0] -= 1
-    harm = Rewards.doubly_robust(wide.of_outcome("left")).estimate(shares)
+    harm = DoublyRobustScores.doubly_robust(wide.of_outcome("left")).estimate(shares)
     assert 2 < (0.04 - harm.value) / harm.standard_error < 6
 
 
@@ -116,9 +116,9 @@ def test_a_part_of_the_log_knows_the_size_of_its_list(log):
 def test_the_cost_of_each_limit_covers_the_truth(log):
     policy = liftgate.fit(log, method="two_model", base="linear", max_share=0.9, **TERMS)
     new = liftgate.Experiment.from_frame(PEOPLE, eligible={"call": "may"}, **ROLES)
-    new = new.carrying(policy.economics.carried)
-    rewards, scores = Rewards.doubly_robust(new), policy.cell_scores(new)
-    costs = {cost.setting: cost for cost in limit_costs(rewards, policy, scores)}
+    new = new.carrying(policy.economics.extra_columns)
+    dr_scores, scores = DoublyRobustScores.doubly_robust(new), policy.cell_scores(new)
+    costs = {cost.setting: cost for cost in limit_costs(dr_scores, policy, scores)}
     assert not costs["max_share"].binds
     assert (costs["total_budget"].limit, costs["total_budget"].used) == pytest.approx((500, 500))
 
@@ -128,7 +128,7 @@ def test_the_cost_of_each_limit_covers_the_truth(log):
 
     lifted = costs["capacity.call"].gain_if_lifted
     assert 0 < lifted.low < earned(capacity={}) - earned() < lifted.high
-    curve = spend_curve(rewards, policy, scores, None, np.ones(len(scores)))
+    curve = spend_curve(dr_scores, policy, scores, None, np.ones(len(scores)))
     assert curve[0].spend == pytest.approx(0, abs=1e-9)
     assert curve[-1].gain.value > curve[3].gain.value > curve[3].untargeted.value
     assert spend_marks(policy)["spend_limit"] == 500 / 4000

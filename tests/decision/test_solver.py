@@ -7,7 +7,7 @@ from scipy.optimize import linprog
 
 from liftgate.decision import solver
 from liftgate.decision.exploring import rounded_without_bias
-from liftgate.decision.problem import Limit, Problem, treated_use
+from liftgate.decision.problem import AllocationProblem, Limit, treated_use
 from liftgate.decision.solver import solve
 
 
@@ -30,7 +30,7 @@ def random_problem(seed, rows=None):
     }
     names = random.permutation(list(uses))[: random.integers(1, 9)]
     limits = tuple(Limit(name, name, *uses[name], uses[name][1]) for name in names)
-    return Problem(
+    return AllocationProblem(
         gains * 10.0 ** random.integers(-4, 5), random.integers(1, 4, rows) * 1.0, limits
     )
 
@@ -73,9 +73,9 @@ def test_the_value_is_that_of_scipys_linear_programme(near_margin, monkeypatch):
 def test_new_people_are_left_to_chance_only_at_the_margin():
     both = random_problem(1, 20_000)
     both = replace(both, limits=tuple(replace(lim, bound=lim.bound or 0.05) for lim in both.limits))
-    threshold, new = solve(both.take(slice(10_000))), both.take(slice(10_000, None))
-    assert len(threshold.rules) > 1
-    assert (threshold.shares(new).max(axis=1) < 1).mean() < 0.001
+    shadow_prices, new = solve(both.take(slice(10_000))), both.take(slice(10_000, None))
+    assert len(shadow_prices.rules) > 1
+    assert (shadow_prices.shares(new).max(axis=1) < 1).mean() < 0.001
 
 
 def test_rounding_is_unbiased_and_keeps_every_total():

@@ -12,7 +12,7 @@ from liftgate.core.groups import hash_rows
 from liftgate.experiment import Experiment, read_experiment
 from liftgate.experiment.store import load_experiment, save_experiment
 from liftgate.schema.labels import hash_labels
-from liftgate.schema.roles import Carried
+from liftgate.schema.roles import ExtraColumns
 from tests.experiment.helpers import (
     assert_same,
     customers,
@@ -23,7 +23,7 @@ from tests.experiment.helpers import (
 )
 
 FEW = ["city", "age"]
-CARRIED = Carried({"margin": "number", "may_call": "flag", "band": None}, ("left", "spent"))
+CARRIED = ExtraColumns({"margin": "number", "may_call": "flag", "band": None}, ("left", "spent"))
 
 
 def campaign(rows=3000):
@@ -50,7 +50,7 @@ def summary(experiment, *groups):
 def test_every_outcome_by_context_matches_pandas(monkeypatch, tmp_path, outcome):
     use_small_chunks(monkeypatch)
     frame = campaign()
-    save_experiment(from_frame(frame, features=FEW, carried=CARRIED), tmp_path)
+    save_experiment(from_frame(frame, features=FEW, extra_columns=CARRIED), tmp_path)
     whole = load_experiment(tmp_path)
     view = whole.of_outcome(outcome)
     assert view.context_schema.features[0].levels == ("old", "young")
@@ -76,10 +76,10 @@ def test_unused_roles_add_nothing_to_cells():
 def test_carrying_keeps_the_same_people_of_any_subset(data):
     frame = campaign().assign(id=np.arange(3000) % 2900, wave=np.arange(3000) // 2900)
     plain = from_frame(frame, features=FEW, strata="wave", **data)
-    assert plain.carrying(Carried(outcomes=("y",))) is plain
+    assert plain.carrying(ExtraColumns(outcomes=("y",))) is plain
     assert_same(
         plain.carrying(CARRIED),
-        from_frame(frame, features=FEW, strata="wave", **data, carried=CARRIED),
+        from_frame(frame, features=FEW, strata="wave", **data, extra_columns=CARRIED),
     )
     for subset in (*plain.split(), plain.where(plain.cells.features[:, 1] > 2)):
         wider = subset.carrying(CARRIED).with_row_context("row's y", frame.y.to_numpy())
@@ -94,14 +94,14 @@ def test_columns_that_cannot_be_carried(tmp_path):
     campaign().to_csv(tmp_path / "log.csv")
     with pytest.raises(DataError, match=r"keeps no rows.*'band'"):
         read_experiment(tmp_path / "log.csv", settings(features=FEW)).carrying(CARRIED)
-    for carried, error, message in (
-        (Carried({"margn": "number"}), DataError, "no column 'margn'.*Did you mean 'margin'"),
-        (Carried({"margin": "flag"}), DataError, "neither true nor false"),
-        (Carried({"Y": "number"}), SettingsError, "'Y' is the outcome"),
-        (Carried(outcomes=("age",)), SettingsError, "remove it from features"),
+    for extra_columns, error, message in (
+        (ExtraColumns({"margn": "number"}), DataError, "no column 'margn'.*Did you mean 'margin'"),
+        (ExtraColumns({"margin": "flag"}), DataError, "neither true nor false"),
+        (ExtraColumns({"Y": "number"}), SettingsError, "'Y' is the outcome"),
+        (ExtraColumns(outcomes=("age",)), SettingsError, "remove it from features"),
     ):
         with pytest.raises(error, match=message):
-            from_frame(campaign(), features=FEW, carried=carried)
+            from_frame(campaign(), features=FEW, extra_columns=extra_columns)
 
 
 def test_blank_outcomes():
@@ -109,7 +109,7 @@ def test_blank_outcomes():
     frame["spent"] = frame.spent.mask(frame.index >= 2000)
     blanks = {"y": 10, "spent": 1000}
     for rule, rows, zeroed in ((None, 1990, 0), ("drop", 1990, 0), ("zero", 3000, 1010)):
-        found = from_frame(frame, features=FEW, carried=CARRIED, missing_outcome=rule)
+        found = from_frame(frame, features=FEW, extra_columns=CARRIED, missing_outcome=rule)
         assert (found.rows, found.audit.outcomes_set_to_zero) == (rows, zeroed)
         assert (found.audit.blank_outcomes, found.log_waves) == (blanks, (3000,))
         assert np.isnan(found.row_sample.outcome).sum() == 3000 - rows
@@ -239,7 +239,7 @@ def test_a_certain_arm_is_left_out_unless_nothing_else_was_allowed():
             assert found.design.logged.all()
         assert not found.design.probabilities[found.cells.design][~found.eligible].any()
     half = from_frame(scored, features=FEW).split()[0]
-    assert half.carrying(Carried({"may": "flag"})).arm_rows[1] == half.arm_rows[1]
+    assert half.carrying(ExtraColumns({"may": "flag"})).arm_rows[1] == half.arm_rows[1]
     with pytest.raises(DataError, match="1,000 got their arm with a probability of 1"):
         from_frame(frame.assign(p=1), features=FEW, propensity="p")
 

@@ -11,11 +11,11 @@ from liftgate.compression import collection
 from liftgate.core.errors import DataError
 from liftgate.experiment import Experiment, dealing, read_experiment
 from liftgate.experiment.store import load_experiment, save_experiment
-from liftgate.schema.roles import Carried
+from liftgate.schema.roles import ExtraColumns
 from tests.experiment.helpers import segments, settings, use_small_chunks, use_small_memory
 
 ROWS = 12_000
-CARRIED = Carried({"band": None}, ("spent",))
+CARRIED = ExtraColumns({"band": None}, ("spent",))
 
 
 @pytest.fixture
@@ -62,9 +62,9 @@ def people(experiment):
 def test_the_sample_and_its_shards_are_the_whole_log(log, tmp_path, data):
     data = settings(features=["x", "city"], **data)
     seen = [read_experiment(log, data, only=["a.parquet"]).new_rows]
-    whole = read_experiment(log, data, carried=CARRIED, seen=seen)
+    whole = read_experiment(log, data, extra_columns=CARRIED, seen=seen)
     sampled = read_experiment(
-        log, data, carried=CARRIED, seen=seen, overflow=tmp_path / "cells" / "rest"
+        log, data, extra_columns=CARRIED, seen=seen, overflow=tmp_path / "cells" / "rest"
     )
     save_experiment(sampled, tmp_path / "cells" / "log")
     stored = load_experiment((tmp_path / "cells").rename(tmp_path / "moved") / "log")

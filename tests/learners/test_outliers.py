@@ -21,11 +21,11 @@ def test_a_few_huge_outcomes_barely_move_the_average_effect(huge, crowded):
     outcome = np.random.default_rng(1).normal(size=6_000)
     clean = AverageEffects(trial(outcome, crowded)).estimates[1]
     outcome[10 * np.arange(len(huge))] = huge
-    calm = without_outliers(trial(outcome, crowded))
-    assert AverageEffects(calm).values[1] == pytest.approx(
+    winsorized = without_outliers(trial(outcome, crowded))
+    assert AverageEffects(winsorized).values[1] == pytest.approx(
         clean.value, abs=1.5 * clean.standard_error
     )
-    assert calm.outcome_spread < 1.2
+    assert winsorized.outcome_spread < 1.2
 
 
 @pytest.mark.parametrize("crowded", [False, True])

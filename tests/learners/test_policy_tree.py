@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import liftgate
-from liftgate.estimation.rewards import Rewards
+from liftgate.estimation.doubly_robust import DoublyRobustScores
 from tests.learners.planted import SHARES, experiment_of, planted
 
 
@@ -54,9 +54,9 @@ def test_matches_brute_force(seed):
         costs={"x": 0.2},
     )
     cells, economics = experiment.cells, policy.economics
-    gains = economics.outcome_value * Rewards.doubly_robust(experiment).matrix() - np.array(
-        economics.costs
-    )
+    gains = economics.outcome_value * DoublyRobustScores.doubly_robust(
+        experiment
+    ).matrix() - np.array(economics.costs)
     gains *= cells.count[:, None]
     splits = list(every_split(cells.features, experiment.schema.categorical))
     best = brute_force(gains, cells.count, splits, cells.count > 0, depth, fewest)

@@ -10,7 +10,7 @@ from benchmarks.earnings import coverage
 from liftgate.core.errors import NotEstimableError
 from liftgate.jobs.earnings import earnings
 from liftgate.jobs.monitor import monitor
-from liftgate.monitoring.sent_lists import Period
+from liftgate.monitoring.sent_lists import DateRange
 from tests.monitoring.campaign import COST, effect, people, send, with_outcomes
 from tests.pipeline.projects import Folder
 
@@ -31,7 +31,7 @@ def test_the_total_is_what_was_sent_across_versions(folder, batches, random):
     first, second = send(folder, random, 1, 20_000, explore=0.5), send(folder, random, 2, 5_000)
     first.to_csv(batches / "first.csv", index=False)
     second.to_parquet(batches / "second.parquet")
-    result = earnings(folder.project, Period())
+    result = earnings(folder.project, DateRange())
     assert (result.rows, [each.version for each in result.versions]) == (25_000, [1, 2])
     assert abs(result.total.value - truth(first, second)) < 3 * result.total.standard_error
     without_exploring = ((effect(first) - COST) * (first.x > 0)).sum()
@@ -48,7 +48,7 @@ def test_a_copy_counts_once_and_a_second_sending_twice(folder, batches, random, 
     first.sample(frac=1, random_state=0).to_parquet(batches / "first copy.parquet", index=False)
     first.drop(columns="y").to_csv(batches / "as scored.csv", index=False)
     again.to_csv(batches / "again.csv", index=False)
-    result = earnings(folder.project, Period())
+    result = earnings(folder.project, DateRange())
     assert (result.rows, result.not_counted) == (6000, {})
 
 
@@ -58,17 +58,17 @@ def test_the_period_chooses_rows_and_the_rest_are_accounted_for(folder, batches,
     ]
     pd.concat(waves).to_csv(batches / "all.csv", index=False)
     with pytest.raises(NotEstimableError, match=r"data\.time"):
-        earnings(folder.project, Period(date(2024, 3, 2)))
+        earnings(folder.project, DateRange(date(2024, 3, 2)))
     folder.set("data", time="sent", id="person")
     pd.concat(waves[1:]).to_csv(batches / "overlap.csv", index=False)
     send(folder, random, 1, 700, explore=0).assign(sent="2024-03-02").to_csv(batches / "sure.csv")
     waiting = send(folder, random, 1, 900).assign(sent="2024-03-03").drop(columns="y")
     waiting.to_csv(batches / "waiting.csv")
-    result = earnings(folder.project, Period(date(2024, 3, 2), date(2024, 3, 3)))
+    result = earnings(folder.project, DateRange(date(2024, 3, 2), date(2024, 3, 3)))
     assert (result.rows, sorted(result.not_counted.values())) == (4000, [700, 900])
     assert abs(result.total.value - truth(*waves[1:])) < 3 * result.total.standard_error
     with pytest.raises(NotEstimableError, match="No list was sent"):
-        earnings(folder.project, Period(date(2025, 1, 1)))
+        earnings(folder.project, DateRange(date(2025, 1, 1)))
     assert not (folder.root / "reports" / "earnings.json").exists()
 
 
@@ -78,14 +78,14 @@ def test_the_same_people_every_week_are_no_copies(folder, batches, random):
         wave = send(folder, random, 1, explore=0.1, frame=everybody)
         wave.assign(y=(wave.y > 6.5) * 1).to_csv(batches / f"week {week}.csv", index=False)
     (batches / "empty.csv").write_text(",".join(wave) + "\n")
-    assert earnings(folder.project, Period()).rows == 9000
+    assert earnings(folder.project, DateRange()).rows == 9000
 
 
 def test_a_lists_own_propensity_is_no_sign_of_exploring(folder, batches, random):
     send(folder, random, 1, 2000).to_csv(batches / "explored.csv", index=False)
     own = people(random, 700).assign(propensity=random.random(700))
     send(folder, random, 1, explore=0, frame=own).to_csv(batches / "sure.csv", index=False)
-    result = earnings(folder.project, Period())
+    result = earnings(folder.project, DateRange())
     ((why, rows),) = result.not_counted.items()
     assert (result.rows, rows, "without --explore" in why) == (2000, 700, True)
 
@@ -93,7 +93,7 @@ def test_a_lists_own_propensity_is_no_sign_of_exploring(folder, batches, random)
 def test_chances_that_r_wrote_as_na_are_no_sign_of_exploring(folder, batches, random):
     both = pd.concat([send(folder, random, 1, 2000), send(folder, random, 1, 700, explore=0)])
     both.to_csv(batches / "both.csv", index=False, na_rep="NA")
-    result = earnings(folder.project, Period())
+    result = earnings(folder.project, DateRange())
     assert (result.rows, sum(result.not_counted.values())) == (2000, 700)
 
 
@@ -101,7 +101,7 @@ def test_blank_outcomes_give_no_figure(folder, batches, random):
     wave = send(folder, random, 1)
     wave.assign(y=wave.y.where(wave.y > 5)).to_csv(batches / "wave.csv", index=False)
     with pytest.raises(NotEstimableError, match="missing_outcome"):
-        earnings(folder.project, Period())
+        earnings(folder.project, DateRange())
 
 
 def test_the_interval_covers_the_truth():
@@ -131,7 +131,7 @@ def test_a_campaign_is_valued_by_person_from_its_orders(tmp_path, random):
     wave = send(folder, random, 1, frame=customers(20_000, 4000, "2024-04-01"))
     pd.concat([orders, wave[list(orders)]]).to_csv(folder.root / "orders.csv", index=False)
     gain = wave.margin * effect(wave) - 0.05 * (5 + effect(wave)) - COST
-    result = earnings(folder.project, Period())
+    result = earnings(folder.project, DateRange())
     assert result.rows + sum(result.not_counted.values()) == len(wave)
     earned = (gain * (wave.assigned_arm == "mail")).sum()
     assert abs(result.total.value - earned) < 3 * result.total.standard_error < earned / 2
@@ -154,6 +154,6 @@ def test_arms_that_a_list_ruled_out_need_no_cost_and_no_chance(tmp_path, random)
         frame["postage"] = np.where(frame.has_address, COST, np.nan)
         waves.append(send(folder, random, 1, frame=frame))
         waves[-1].to_csv(batches / f"{calls}.csv", index=False)
-    result = earnings(folder.project, Period())
+    result = earnings(folder.project, DateRange())
     assert result.rows + sum(result.not_counted.values()) == 12_000
     assert abs(result.total.value - truth(*waves)) < 3 * result.total.standard_error < truth(*waves)

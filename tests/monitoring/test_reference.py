@@ -13,7 +13,7 @@ from liftgate.core.errors import StorageError
 from liftgate.decision import Deployment
 from liftgate.monitoring import Reference, build_reference, monitor_batch
 from liftgate.monitoring.methods import compare_numbers, compare_shares
-from liftgate.monitoring.sample import Sample
+from liftgate.monitoring.sample import BatchSample
 from liftgate.schema.features import Encoded
 
 
@@ -65,7 +65,9 @@ def test_building_a_reference_does_not_import_evidently():
 def test_the_sample_is_even_however_the_batch_is_cut():
     values = np.arange(50_000, dtype=np.float32)[:, None]
     whole, cut = (
-        Sample.draw((Encoded(part, {"x": 1}, {}) for part in np.array_split(values, parts)), 2000)
+        BatchSample.draw(
+            (Encoded(part, {"x": 1}, {}) for part in np.array_split(values, parts)), 2000
+        )
         for parts in (1, 37)
     )
     assert np.array_equal(whole.features, cut.features)

@@ -18,10 +18,10 @@ pytestmark = pytest.mark.slow
 
 _RUN = """
 from pathlib import Path
-from liftgate.project.folder import Project
+from liftgate.project import Project
 from liftgate.scaffold import create_project
 from liftgate.stages.running import STAGES, run_stage
-from liftgate.jobs.score import score
+from liftgate.stages.score import score
 
 roles = {"treatment": "arm", "control": "none", "outcome": "y", "features": ["z"]}
 create_project(Path("old"), Path("log.csv"), roles, "response")

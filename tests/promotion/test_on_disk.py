@@ -35,7 +35,7 @@ def spill(tmp_path, monkeypatch):
         frame.to_parquet(tmp_path / "log.parquet")
         settings = liftgate.Experiment.from_frame(frame[::100], **ROLES | data).settings
         options = {
-            "carried": recipe_from(None, keys or {}, None).carried,
+            "extra_columns": recipe_from(None, keys or {}, None).extra_columns,
             "overflow": tmp_path / "rest",
         }
         spilled = read_experiment(tmp_path / "log.parquet", settings, **options)
@@ -51,9 +51,10 @@ def run(experiment, workers=THIS_PROCESS, **keys):
 
 
 def in_memory(frame, data=None, **keys):
-    carried = recipe_from(None, keys, None).carried
+    extra_columns = recipe_from(None, keys, None).extra_columns
     return run(
-        liftgate.Experiment.from_frame(frame, carried=carried, **ROLES | (data or {})), **keys
+        liftgate.Experiment.from_frame(frame, extra_columns=extra_columns, **ROLES | (data or {})),
+        **keys,
     )
 
 

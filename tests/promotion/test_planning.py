@@ -10,7 +10,7 @@ from benchmarks import gate, planning
 from liftgate.core.errors import NotEstimableError, SettingsError
 from liftgate.estimation.contrast import Contrast
 from liftgate.promotion.gate import arm_error
-from liftgate.promotion.sequence import Term, errors_needed
+from liftgate.promotion.sequence import Increment, errors_needed
 from tests.helpers import experiment_of
 
 THREE = {"none": 0.02, "old": 0.1, "new": 0.13}
@@ -36,7 +36,7 @@ def textbook(found, rates, weights, arms):
     unit = Contrast(0.0, 1.0, 1.0)
     error = arm_error(0.95, arms, 1, found.rival == "control for all")
     alone, together = (
-        errors_needed([Term(1.0, unit, unit)], each)
+        errors_needed([Increment(1.0, unit, unit)], each)
         for each in (error, error + arm_error(0.95, 1, 1, False))
     )
     one, other = np.random.default_rng(0).normal(size=(2, 200_000))

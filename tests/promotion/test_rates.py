@@ -7,7 +7,7 @@ import pytest
 import liftgate
 from benchmarks import gate
 from liftgate.estimation.contrast import contrast
-from liftgate.estimation.rewards import Rewards
+from liftgate.estimation.doubly_robust import DoublyRobustScores
 from tests.helpers import experiment_of
 
 pytestmark = pytest.mark.slow
@@ -41,7 +41,7 @@ def test_a_few_people_without_a_buyer_prove_nothing():
         log = experiment_of(frame.assign(x=np.arange(9_000) < 90), ["x"])
         withheld = log.cells.features * np.array([1.0, -1.0])
         prices = liftgate.fit(log, method="best_arm", outcome_value=100, costs={"a": 0.35})
-        gain = contrast(Rewards.unadjusted(log), withheld, prices.economics.prices(log))
+        gain = contrast(DoublyRobustScores.unadjusted(log), withheld, prices.economics.prices(log))
         wins += gain.bound(-2.14) > 0
     assert wins <= 1
 

@@ -3,12 +3,12 @@ import pytest
 from scipy.stats import norm
 
 from liftgate.estimation.contrast import Contrast
-from liftgate.promotion.sequence import Term, errors_needed, series_error, without_selection
+from liftgate.promotion.sequence import Increment, errors_needed, series_error, without_selection
 
 
 def term(error=1.0, weight=1.0, value=0.0):
     gain = Contrast(value, error, error)
-    return Term(weight, gain, gain)
+    return Increment(weight, gain, gain)
 
 
 def test_all_series_together_spend_no_more_than_the_allowed_error():
@@ -30,7 +30,7 @@ def test_a_look_that_could_not_have_erred_spends_nothing():
 
 
 def test_terms_add_up_as_weighted_means_do():
-    total = Term.total([term(1, 1, value=4), term(2, 3, value=0)]).gain
+    total = Increment.total([term(1, 1, value=4), term(2, 3, value=0)]).gain
     assert (total.value, total.standard_error) == pytest.approx((1, np.hypot(1 / 4, 2 * 3 / 4)))
 
 

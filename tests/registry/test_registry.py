@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from liftgate.core.errors import SettingsError, StorageError, TransientError
-from liftgate.registry import Check, PartedError, Registry, Verdict
+from liftgate.registry import GateCheck, PartedError, Registry, Verdict
 from liftgate.registry.settings import RegistrySettings
 from liftgate.registry.stores import FolderStore, copy_new, open_store
 
@@ -34,7 +34,7 @@ def add(registry, candidate, policy=None):
 
 
 def verdict(version, champion=None, data="data", passed=True):
-    checks = (Check("gain", passed, "because"),)
+    checks = (GateCheck("gain", passed, "because"),)
     return Verdict(version.policy_hash, champion and champion.policy_hash, data, {}, checks, {})
 
 

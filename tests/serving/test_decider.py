@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 from liftgate.core.errors import DataError
-from liftgate.jobs.serve import Champion
+from liftgate.jobs.serve import ChampionWatcher
 from liftgate.registry.stores import FolderStore
 from liftgate.serving import log as logs
 from liftgate.serving.decider import Decider
@@ -122,9 +122,9 @@ def test_a_feature_that_the_logged_chance_would_replace_is_refused(tmp_path):
     frame = trial().rename(columns={"z": "propensity"})
     folder = Folder.make(tmp_path, frame, features=["x", "propensity"])
     folder.run_stages()
-    assert Champion(folder.project, 0.0, Period.week).decider().deployment.number == 1
+    assert ChampionWatcher(folder.project, 0.0, Period.week).decider().deployment.number == 1
     with pytest.raises(DataError, match="'propensity'"):
-        Champion(folder.project, 0.1, Period.week).decider()
+        ChampionWatcher(folder.project, 0.1, Period.week).decider()
 
 
 def test_each_decision_is_shipped_once_with_only_the_named_fields(tree, log, tmp_path, monkeypatch):

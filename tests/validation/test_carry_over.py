@@ -11,7 +11,7 @@ from liftgate.estimation.carry_over import carry_over, undoes
 MAIL_FOR_ALL = np.array([-1.0, 1.0])
 
 
-def carried(effect, later, seed=0):
+def extra_columns(effect, later, seed=0):
     log = brought_forward(12_000, np.random.default_rng(seed), effect, later)
     return carry_over(log.experiment(), MAIL_FOR_ALL)
 
@@ -21,13 +21,13 @@ def carried(effect, later, seed=0):
     [(-1, 0.3, True), (-0.5, 0.6, True), (-0.5, 0.1, False), (0, 0.9, False), (0.5, 0.9, False)],
 )
 def test_it_blocks_only_where_it_undoes_the_gain(later, cost, blocked):
-    estimate = carried(1, later)
+    estimate = extra_columns(1, later)
     assert abs(estimate.value - later) < 3 * estimate.standard_error
     assert undoes(Estimate.normal(1 - cost, 0.02), estimate) == blocked
 
 
 def test_its_error_is_the_spread_of_its_values():
-    estimates = [carried(1, -0.5, seed) for seed in range(30)]
+    estimates = [extra_columns(1, -0.5, seed) for seed in range(30)]
     errors = [(each.value + 0.5) / each.standard_error for each in estimates]
     assert abs(np.mean(errors)) < 0.6
     assert 0.7 < np.std(errors) < 1.3
@@ -60,7 +60,7 @@ def test_there_is_none_unless_arms_are_drawn_again():
 
 @pytest.mark.parametrize(("later", "promoted"), [(-0.5, False), (-0.05, True), (0.3, True)])
 def test_the_gate_counts_it(later, promoted):
-    log = brought_forward(20_000, np.random.default_rng(0), carried=later)
+    log = brought_forward(20_000, np.random.default_rng(0), extra_columns=later)
     result = liftgate.learn(log.experiment(), method="best_arm", costs={"mail": log.cost})
     assert result.promoted == promoted
 

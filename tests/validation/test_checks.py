@@ -10,7 +10,7 @@ import pytest
 
 from liftgate import Experiment, validate
 from liftgate.core.errors import SettingsError
-from liftgate.schema.roles import Carried
+from liftgate.schema.roles import ExtraColumns
 from tests.validation.helpers import check, failed, trial, validated
 
 
@@ -186,14 +186,16 @@ def test_a_scored_wave_may_obey_a_rule_of_the_policy():
         frame, treatment="arm", control="a", outcome="y", features=["age"]
     )
     assert failed(validate(experiment)) == {"overlap"}
-    assert validate(experiment.carrying(Carried({"may_call": "flag"}))).passed
+    assert validate(experiment.carrying(ExtraColumns({"may_call": "flag"}))).passed
 
 
 def test_a_guardrails_outcome_is_checked_like_the_main_one():
     def checked(blank):
         frame = trial(20_000).assign(left=lambda f: (f.noise > 1).astype(float).mask(blank(f)))
         roles = {"treatment": "arm", "control": "a", "outcome": "y", "features": ["tier"]}
-        return validate(Experiment.from_frame(frame, **roles, carried=Carried({}, ("left",))))
+        return validate(
+            Experiment.from_frame(frame, **roles, extra_columns=ExtraColumns({}, ("left",)))
+        )
 
     by_arm = checked(lambda f: (f.arm == "b") & (f.age > 58))
     assert failed(by_arm) == {"attrition"}

@@ -35,9 +35,9 @@ def earnings(
     """What the lists that were really sent earned, in total."""
     project = Project.at()
     from liftgate.jobs import earnings
-    from liftgate.monitoring.sent_lists import Period
+    from liftgate.monitoring.sent_lists import DateRange
 
-    period = Period(first and first.date(), last and last.date())
+    period = DateRange(first and first.date(), last and last.date())
     print(earnings.earnings(project, period), "Details: reports/earnings.json", sep="\n")
 
 

@@ -51,12 +51,16 @@ def find_arrivals(source: RowSource, parser: RowParser, seen: Sequence[SeenRows]
     new = len(seen)
     if not new:
         return Arrivals(new, [new] * len(source.names))
-    rosters = [(number, roster) for number, record in enumerate(seen) for roster in record.rosters]
-    whole = {roster.file: number for number, roster in reversed(rosters) if roster.file}
+    rosters = [
+        (number, row_hashes) for number, record in enumerate(seen) for row_hashes in record.rosters
+    ]
+    whole = {row_hashes.file: number for number, row_hashes in reversed(rosters) if row_hashes.file}
     of_file: list[int | Integers] = [whole.get(found or "", new) for found in source.hashes]
     files = [file for file, arrival in enumerate(of_file) if arrival == new]
     present = set(source.hashes) - {None}
-    sought = [(number, roster) for number, roster in rosters if roster.file not in present]
+    sought = [
+        (number, row_hashes) for number, row_hashes in rosters if row_hashes.file not in present
+    ]
     if not (files and sought):
         return Arrivals(new, of_file)
     _require_room(source, files)
@@ -68,12 +72,14 @@ def find_arrivals(source: RowSource, parser: RowParser, seen: Sequence[SeenRows]
         if not (arrival == new).any():
             break
         occasions = bool(today.occasion) and then.occasion == today.occasion, bool(today.occasion)
-        listed = [roster for _, roster in alike if roster.has_outcomes]
+        listed = [row_hashes for _, row_hashes in alike if row_hashes.has_outcomes]
         vouched = bool(listed) and holds_all(listed, take_columns(rows, arrival == new))
-        for number, roster in alike:
+        for number, row_hashes in alike:
             if len(unclaimed := np.flatnonzero(arrival == new)):
                 candidates = take_columns(rows, unclaimed)
-                found, doubt = Search(roster, candidates, bool(then.id), *occasions, vouched).run()
+                found, doubt = Search(
+                    row_hashes, candidates, bool(then.id), *occasions, vouched
+                ).run()
                 arrival[unclaimed[found]] = number
                 in_doubt += int(found.sum()) * doubt
     edges = rows["file"].searchsorted([*files, len(of_file)])

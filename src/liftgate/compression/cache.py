@@ -61,7 +61,7 @@ class Cache:
         how = [
             _code(),
             parser.data.model_dump(mode="json", exclude=_OTHER_SETTINGS),
-            parser.carried.to_json(),
+            parser.extra_columns.to_json(),
             [asdict(f) for f in (*parser.features, *parser.context, *parser.others.values())],
             sorted(parser.data.words_for_no_arm),
             asdict(compressor.buckets),

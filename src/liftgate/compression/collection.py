@@ -25,12 +25,12 @@ from liftgate.compression.ledger import Ledger, set_apart
 from liftgate.compression.marks import EVERY_HASH, marks_of_cells
 from liftgate.compression.parsing import RowParser, Wanted
 from liftgate.compression.sample import stride_for
-from liftgate.compression.seen import Roster, SeenRows
+from liftgate.compression.seen import RowHashes, SeenRows
 from liftgate.compression.source import RowSource, first_rows
 from liftgate.core.arrays import Hashes, is_among
 from liftgate.core.errors import DataError
 from liftgate.schema.features import Schema
-from liftgate.schema.roles import NOTHING_CARRIED, Carried
+from liftgate.schema.roles import NOTHING_CARRIED, ExtraColumns
 from liftgate.schema.rows import column_key, require_column
 from liftgate.schema.settings import DataSettings
 
@@ -71,7 +71,7 @@ def compress(
     source: RowSource,
     data: DataSettings,
     *,
-    carried: Carried = NOTHING_CARRIED,
+    extra_columns: ExtraColumns = NOTHING_CARRIED,
     seen: Sequence[SeenRows] = (),
     known: Schema | None = None,
     buckets: Buckets | None = None,
@@ -86,7 +86,9 @@ def compress(
     refused. A given `thinning` repeats an earlier reading."""
     data = data.dated()
     _require_features(source, data)
-    parser = RowParser.inferred(first_rows(source, Wanted.by(data, carried)), data, carried, known)
+    parser = RowParser.inferred(
+        first_rows(source, Wanted.by(data, extra_columns)), data, extra_columns, known
+    )
     rows = sum(map(source.expected_rows, range(len(source.names))))
     buckets = buckets or Buckets.for_data(data, rows)
     compressor = Compressor(parser, buckets, stride_for(rows), thinning=thinning or 1)
@@ -164,7 +166,7 @@ class _Pass:
     def new_rows(self) -> SeenRows:
         identity = identity_of(self.compressor.parser)
         rosters = (
-            Roster.of(
+            RowHashes.of(
                 self.marks[file],
                 rows * self.compressor.thinning,
                 self.compressor.ceiling if file in self.sampled else EVERY_HASH,
@@ -235,7 +237,9 @@ class _Pass:
         if self.free_memory is None:
             self.free_memory = memory.usable_memory()
         parser = self.compressor.parser
-        columns = len(parser.features) + len(parser.context) + 4 * len(parser.carried.outcomes)
+        columns = (
+            len(parser.features) + len(parser.context) + 4 * len(parser.extra_columns.outcomes)
+        )
         room = min(self.free_memory, self.sample_room) / memory.bytes_per_cell(columns)
         if projected and _SMALLEST_ROOM < room < cells:
             # Half the room, since the projection is rough and the shards need some too.

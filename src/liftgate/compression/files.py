@@ -21,7 +21,7 @@ from liftgate.core.errors import DataError, suggest
 from liftgate.core.progress import track
 from liftgate.core.storage import hash_file
 from liftgate.core.workers import THIS_PROCESS, Threads, Workers
-from liftgate.schema.roles import NOTHING_CARRIED, Carried
+from liftgate.schema.roles import NOTHING_CARRIED, ExtraColumns
 from liftgate.schema.rows import Rows
 from liftgate.schema.settings import DataSettings
 from liftgate.sources.file import DataFile
@@ -42,7 +42,7 @@ def compress_files(
     path: str | Path,
     data: DataSettings,
     *,
-    carried: Carried = NOTHING_CARRIED,
+    extra_columns: ExtraColumns = NOTHING_CARRIED,
     only: Collection[str] | None = None,
     hashes: Mapping[str, str] | None = None,
     cache: Path | None = None,
@@ -54,7 +54,7 @@ def compress_files(
     With a `cache` folder, a file is parsed only if its content or the settings are new. `hashes`
     gives the files' SHA-256 by name, if the caller has them. `options` are those of `compress`.
     """
-    files = open_table(Path(path).absolute(), data, Wanted.by(data, carried).keys).files
+    files = open_table(Path(path).absolute(), data, Wanted.by(data, extra_columns).keys).files
     if only is not None:
         names = [file.name for file in files]
         for name in sorted(set(only) - set(names)):
@@ -74,7 +74,7 @@ def compress_files(
     )
     if isinstance(workers, DaskWorkers):
         options["most_bytes"] = min(workers.least_memory(), _MOST_BYTES_BESIDE_A_CLUSTER)
-    compressed = compress(log, data, carried=carried, scratch=cache, **options)
+    compressed = compress(log, data, extra_columns=extra_columns, scratch=cache, **options)
     if log.cache is not None and only is None:
         log.cache.prune(log.fingerprints)
     # Arrow keeps freed memory for itself, where training could not use it.

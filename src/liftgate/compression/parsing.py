@@ -30,7 +30,7 @@ from liftgate.schema.features import Feature, Kind, Schema
 from liftgate.schema.inference import Expected, infer_columns
 from liftgate.schema.labels import label_key, match_label
 from liftgate.schema.limits import MOST_ARMS, require_few_arms
-from liftgate.schema.roles import NOTHING_CARRIED, Carried
+from liftgate.schema.roles import NOTHING_CARRIED, ExtraColumns
 from liftgate.schema.rows import Rows, column_key, find_column
 from liftgate.schema.settings import ASSIGNED_ARM, POLICY_VERSION, DataSettings
 
@@ -45,9 +45,14 @@ class Wanted:
     keys: frozenset[str]
 
     @classmethod
-    def by(cls, data: DataSettings, carried: Carried = NOTHING_CARRIED) -> "Wanted":
-        carried |= data.carried
-        names = (*data.features, *data.roles.values(), *carried.context, *carried.outcomes)
+    def by(cls, data: DataSettings, extra_columns: ExtraColumns = NOTHING_CARRIED) -> "Wanted":
+        extra_columns |= data.extra_columns
+        names = (
+            *data.features,
+            *data.roles.values(),
+            *extra_columns.context,
+            *extra_columns.outcomes,
+        )
         return cls(frozenset(map(column_key, names)))
 
     def __call__(self, column: str) -> bool:
@@ -72,7 +77,7 @@ class ParsedRows:
 @dataclass(frozen=True, eq=False)
 class RowParser:
     data: DataSettings
-    carried: Carried
+    extra_columns: ExtraColumns
     # Each of these has its kind and its parser, and no levels yet.
     features: tuple[Feature, ...]
     context: tuple[Feature, ...]
@@ -84,14 +89,14 @@ class RowParser:
         cls,
         chunks: Iterable[Rows],
         data: DataSettings,
-        carried: Carried = NOTHING_CARRIED,
+        extra_columns: ExtraColumns = NOTHING_CARRIED,
         known: Schema | None = None,
         kinds: Iterable[tuple[str, Kind]] = (),
     ) -> "RowParser":
         """Decide from the first rows how to read all. What `known` has read is read alike, and
         the features in `kinds` are of that kind."""
-        outcomes = [name for name in carried.outcomes if name != data.outcome]
-        carried = Carried(carried.context, tuple(outcomes)) | data.carried
+        outcomes = [name for name in extra_columns.outcomes if name != data.outcome]
+        extra_columns = ExtraColumns(extra_columns.context, tuple(outcomes)) | data.extra_columns
         features: dict[str, Expected] = {
             name: "category" if name in data.categorical else None for name in data.features
         }
@@ -99,11 +104,11 @@ class RowParser:
         others: dict[str, Expected] = dict.fromkeys((data.outcome, *outcomes), "number")
         others |= {data.propensity: "number"} if data.propensity else {}
         others |= {data.time: "date"} if data.time else {}
-        context = {name: kind or features.get(name) for name, kind in carried.context.items()}
+        context = {name: kind or features.get(name) for name, kind in extra_columns.context.items()}
         found = infer_columns(chunks, context | features | others, data.spelling, known)
         return cls(
             data,
-            carried,
+            extra_columns,
             tuple(found[name] for name in features),
             tuple(_as_context(found[name], kind) for name, kind in context.items()),
             {name: found[name] for name in others},
@@ -111,11 +116,11 @@ class RowParser:
 
     @cached_property
     def wanted(self) -> Wanted:
-        return Wanted.by(self.data, self.carried)
+        return Wanted.by(self.data, self.extra_columns)
 
     @property
     def outcomes(self) -> tuple[str, ...]:
-        return (self.data.outcome, *self.carried.outcomes)
+        return (self.data.outcome, *self.extra_columns.outcomes)
 
     @property
     def label_columns(self) -> set[str]:
@@ -143,7 +148,7 @@ class RowParser:
         results = [("treatment", data.treatment), *(("outcome", name) for name in self.outcomes)]
         uses = (
             (data.features, [*results, ("id", data.id or "")], "remove it from features"),
-            (self.carried.context, results, "it is not known when an arm is chosen"),
+            (self.extra_columns.context, results, "it is not known when an arm is chosen"),
         )
         for names, forbidden, advice in uses:
             for role, column in forbidden:
@@ -202,7 +207,7 @@ class RowParser:
         barred = np.zeros(len(rows), dtype=bool)
         for feature in self.context:
             column = rows.column(feature.name, _NAMED_ELSEWHERE, self.data.spelling, feature.parser)
-            if self.carried.context[feature.name] == "flag":
+            if self.extra_columns.context[feature.name] == "flag":
                 table.keys[CONTEXT + feature.name] = flags = column.flags().astype(np.float32)
                 barred |= flags != 1
             else:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from liftgate.compression.cell_table import Columns
 from liftgate.compression.marks import EVERY_HASH
-from liftgate.compression.seen import Roster, checksum, hash_marks
+from liftgate.compression.seen import RowHashes, checksum, hash_marks
 from liftgate.core.arrays import Flags, Hashes, Integers
 
 # Where at most this share of returning people has another arm, nothing was drawn afresh.
@@ -29,7 +29,7 @@ class Search:
     column which the roster's units were made from.
     """
 
-    roster: Roster
+    row_hashes: RowHashes
     rows: Columns
     by_id: bool
     # Whether both name the occasion by the same columns, and whether today's rows name any.
@@ -48,20 +48,20 @@ class Search:
     def _same_people_in_a_run(self) -> Flags | None:
         """A file that grew, or was sorted, converted, split, joined or given late outcomes."""
         names = ("unit", "arm")
-        listed = np.flatnonzero(self.rows["unit"] <= self.roster.ceiling)
-        return self._run_with(names, checksum(self.roster.marks, names), listed)
+        listed = np.flatnonzero(self.rows["unit"] <= self.row_hashes.ceiling)
+        return self._run_with(names, checksum(self.row_hashes.marks, names), listed)
 
     def _same_results_in_a_run(self) -> Flags | None:
         """The same rows with other ids, or with features that were rounded or dropped."""
-        if self.roster.results is None:
+        if self.row_hashes.results is None:
             return None
         everybody = np.arange(len(self.rows["arm"]))
-        return self._run_with(("arm", "outcome"), self.roster.results, everybody)
+        return self._run_with(("arm", "outcome"), self.row_hashes.results, everybody)
 
     def _run_with(self, names: tuple[str, str], wanted: int, listed: Integers) -> Flags | None:
         """Consecutive rows with this checksum. They must begin or end where a file does, since
         among a few kinds of rows some run anywhere would fit by chance."""
-        size = self.roster.listed
+        size = self.row_hashes.listed
         if not 0 < size <= len(listed):
             return None
         sums = np.append(np.uint64(0), np.cumsum(hash_marks(self.rows, names)[listed]))
@@ -83,23 +83,26 @@ class Search:
     def _contained(self) -> Flags | None:
         """A log that grew and was shuffled. Rows that agree even in their outcome are
         interchangeable, so it does not matter which of them are taken for the old ones."""
-        if not (self.roster.has_outcomes and (self.vouched or holds_all([self.roster], self.rows))):
+        if not (
+            self.row_hashes.has_outcomes
+            and (self.vouched or holds_all([self.row_hashes], self.rows))
+        ):
             return None
         names = (*_CONTENT, *(["occasion"] if self.same_occasions else []))
-        kind, before, now = _kinds([self.roster], self.rows, names)
+        kind, before, now = _kinds([self.row_hashes], self.rows, names)
         if (before > now).any():
             return None
         found: Flags = pd.Series(kind).groupby(kind).cumcount().to_numpy() < before[kind]
         return found
 
     def _by_unit(self) -> tuple[Flags, bool]:
-        old, rows = self.roster.marks, self.rows
+        old, rows = self.row_hashes.marks, self.rows
         occasion = pd.factorize(rows["occasion"])[0]
         # An occasion that the roster lacks proves a row new, unless people keep their arm.
         later = self.same_occasions & ~_is_in(rows["occasion"], old["occasion"])
         lone = ~pd.Series(old["unit"]).duplicated(keep=False).to_numpy()
         lone &= old.get("count", 1) == 1
-        if not self.by_id and 2 * lone.sum() < self.roster.listed:
+        if not self.by_id and 2 * lone.sum() < self.row_hashes.listed:
             return ~later, True
         known = _is_in(rows["unit"], old["unit"])
         seen = known
@@ -107,15 +110,15 @@ class Search:
             again = _is_in(*(hash_marks(marks, ("unit", "occasion")) for marks in (rows, old)))
             seen = known & (again | ~self._drawn_afresh(known & ~again, occasion))
         unsure = rows["unreadable"] & ~later
-        if self.roster.ceiling < EVERY_HASH:
+        if self.row_hashes.ceiling < EVERY_HASH:
             # What holds for the listed units of an occasion may hold for any other.
             overlaps = np.bincount(occasion, seen) > 0
-            unsure |= (rows["unit"] > self.roster.ceiling) & overlaps[occasion]
+            unsure |= (rows["unit"] > self.row_hashes.ceiling) & overlaps[occasion]
         return seen | unsure, bool(unsure.any()) or not self.by_id
 
     def _drawn_afresh(self, returning: Flags, occasion: Integers) -> Flags:
         """The rows of the occasions at which returning people got their arm by a new draw."""
-        old = self.roster.marks
+        old = self.row_hashes.marks
         pairs = hash_marks(old, ("unit", "arm"))
         if len(pd.unique(pairs)) > (1 + MOST_CHANGED_ARMS) * len(pd.unique(old["unit"])):
             # The roster itself shows new draws, so it may hold any arm for anybody.
@@ -126,7 +129,7 @@ class Search:
         return afresh
 
 
-def holds_all(rosters: Sequence[Roster], rows: Columns) -> bool:
+def holds_all(rosters: Sequence[RowHashes], rows: Columns) -> bool:
     """Whether `rows` include all rows of `rosters`, and not by mere chance or size."""
     from scipy.special import bdtr, chdtr
 
@@ -143,10 +146,12 @@ def holds_all(rosters: Sequence[Roster], rows: Columns) -> bool:
 
 
 def _kinds(
-    rosters: Sequence[Roster], rows: Columns, names: Sequence[str]
+    rosters: Sequence[RowHashes], rows: Columns, names: Sequence[str]
 ) -> tuple[Integers, Integers, Integers]:
     """The kind of each of `rows`, and how many of each kind the rosters and the rows have."""
-    hashes = [hash_marks(marks, names) for marks in (rows, *(roster.marks for roster in rosters))]
+    hashes = [
+        hash_marks(marks, names) for marks in (rows, *(row_hashes.marks for row_hashes in rosters))
+    ]
     kind, kinds = pd.factorize(np.concatenate(hashes))
     now, before = np.split(kind, [len(hashes[0])])
     return now, np.bincount(before, minlength=len(kinds)), np.bincount(now, minlength=len(kinds))

@@ -45,7 +45,7 @@ def sample_of(
     features = feature_hashes(table) if features is None else features
     sample["content"] = hash_rows([features, *sample.values()], rows)
     design = [sample["stratum"]] if "stratum" in sample else []
-    design += [keys[CONTEXT + name] == 1 for name in parser.data.carried.context]
+    design += [keys[CONTEXT + name] == 1 for name in parser.data.extra_columns.context]
     design += [keys[name] for name in sorted(keys) if name == SOURCE or name.startswith(CHANCE)]
     sample["block"] = hash_rows(design, rows) if design else np.zeros(rows, dtype=np.uint64)
     start = parsed.rows.start

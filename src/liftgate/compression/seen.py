@@ -31,7 +31,7 @@ class Identity:
 
 
 @dataclass(frozen=True, eq=False)
-class Roster:
+class RowHashes:
     """The new rows of one file."""
 
     # `unit`, `occasion` and `arm`; `count` if rows are pooled; `outcome` in a small log with no id.
@@ -47,7 +47,7 @@ class Roster:
     @classmethod
     def of(
         cls, parts: Sequence[Columns], rows: int, ceiling: int, file: str | None, by_id: bool
-    ) -> "Roster":
+    ) -> "RowHashes":
         marks, results = dict(join_columns(parts)), None
         if ceiling < EVERY_HASH:
             marks = take_columns(marks, marks["unit"] <= ceiling)
@@ -72,32 +72,38 @@ class Roster:
 @dataclass(frozen=True, eq=False)
 class SeenRows:
     identity: Identity
-    rosters: tuple[Roster, ...]
+    rosters: tuple[RowHashes, ...]
 
     @property
     def rows(self) -> int:
         """With those that settings such as `arms` left out, and those without an outcome."""
-        return sum(roster.rows for roster in self.rosters)
+        return sum(row_hashes.rows for row_hashes in self.rosters)
 
     @cached_property
     def digest(self) -> str:
         """The same for the same people and arms, in whatever files and order."""
-        total = sum(checksum(roster.marks, ("unit", "occasion", "arm")) for roster in self.rosters)
+        total = sum(
+            checksum(row_hashes.marks, ("unit", "occasion", "arm")) for row_hashes in self.rosters
+        )
         return hash_content([self.rows, total % 2**64])
 
     def without_files(self) -> "SeenRows":
         """A record whose rows must be found one by one, even in unchanged files."""
-        return replace(self, rosters=tuple(replace(roster, file=None) for roster in self.rosters))
+        return replace(
+            self, rosters=tuple(replace(row_hashes, file=None) for row_hashes in self.rosters)
+        )
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         arrays = {
             f"{number}.{name}": column
-            for number, roster in enumerate(self.rosters)
-            for name, column in roster.marks.items()
+            for number, row_hashes in enumerate(self.rosters)
+            for name, column in row_hashes.marks.items()
         }
         save_arrays(folder / _MARKS, arrays)
-        rosters = [vars(roster) | {"marks": list(roster.marks)} for roster in self.rosters]
+        rosters = [
+            vars(row_hashes) | {"marks": list(row_hashes.marks)} for row_hashes in self.rosters
+        ]
         description = {"format": _FORMAT, "identity": vars(self.identity), "rosters": rosters}
         write_json(folder / _DESCRIPTION, description)
 
@@ -105,9 +111,9 @@ class SeenRows:
     def load(cls, folder: Path) -> "SeenRows":
         stored = read_json(folder / _DESCRIPTION, _FORMAT)
         arrays, rosters = load_arrays(folder / _MARKS), []
-        for number, roster in enumerate(stored["rosters"]):
-            marks = {name: arrays[f"{number}.{name}"] for name in roster.pop("marks")}
-            rosters.append(Roster(marks, **roster))
+        for number, row_hashes in enumerate(stored["rosters"]):
+            marks = {name: arrays[f"{number}.{name}"] for name in row_hashes.pop("marks")}
+            rosters.append(RowHashes(marks, **row_hashes))
         identity = stored["identity"]
         features = tuple((name, kind) for name, kind in identity["features"])
         return cls(Identity(identity["id"], features, tuple(identity["occasion"])), tuple(rosters))

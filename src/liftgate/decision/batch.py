@@ -12,9 +12,9 @@ from liftgate.decision import exploring
 from liftgate.decision.exploring import Chances
 from liftgate.decision.offers import Offers
 from liftgate.decision.pricing import leaving_room
-from liftgate.decision.problem import PER_PERSON, Problem
+from liftgate.decision.problem import PER_PERSON, AllocationProblem
 from liftgate.decision.rounding import tie_draws, whole_people
-from liftgate.decision.threshold import Threshold
+from liftgate.decision.shadow_prices import ShadowPrices
 
 if TYPE_CHECKING:
     from liftgate.decision.policy import Policy
@@ -26,7 +26,7 @@ class Assignment:
     # Only when exploring.
     chances: Chances | None = None
     # The prices that decided.
-    threshold: Threshold = field(default_factory=Threshold)
+    shadow_prices: ShadowPrices = field(default_factory=ShadowPrices)
     # The settings of the limits that held somebody back.
     binding: tuple[str, ...] = ()
     # Where a limit per person binds: those exceeded at the stored prices, and the rows moved.
@@ -73,15 +73,19 @@ def assign_batch(
 
 
 def _assign(
-    policy: "Policy", problem: Problem, ids: Hashes | None, explore: float, seed: int | None
+    policy: "Policy",
+    problem: AllocationProblem,
+    ids: Hashes | None,
+    explore: float,
+    seed: int | None,
 ) -> Assignment:
     if not (explore or problem.limits):
-        return Assignment(policy.threshold.rules[0].picks(problem))
+        return Assignment(policy.shadow_prices.rules[0].picks(problem))
     keys = np.arange(len(problem), dtype=np.uint64) if ids is None else ids
     economics, batch = policy.economics, round(problem.people)
-    solved: list[Problem] = []
+    solved: list[AllocationProblem] = []
 
-    def plan(left: Problem) -> Threshold:
+    def plan(left: AllocationProblem) -> ShadowPrices:
         solved.append(left)
         return policy.threshold_for(left, batch)
 
@@ -89,17 +93,17 @@ def _assign(
         # The batch is part of the seed, so a scheduled command with one seed still draws afresh.
         content = int(hash_rows([keys, problem.gains[:, -1]], len(keys)).sum(dtype=np.uint64))
         random = np.random.default_rng(None if seed is None else [seed, content])
-        arm, chances, threshold = exploring.explore(problem, plan, explore, random)
+        arm, chances, shadow_prices = exploring.explore(problem, plan, explore, random)
     else:
-        threshold, chances = plan(problem), None
-        in_part = economics.has_totals and threshold is policy.threshold
-        arm = whole_people(problem, threshold, lambda rows: tie_draws(keys[rows]), not in_part)
-    binding = tuple(limit.setting for limit in threshold.binding(problem))
-    assignment = Assignment(arm, chances, threshold, binding)
-    if threshold is policy.threshold or not set(binding) & set(PER_PERSON):
+        shadow_prices, chances = plan(problem), None
+        in_part = economics.has_totals and shadow_prices is policy.shadow_prices
+        arm = whole_people(problem, shadow_prices, lambda rows: tie_draws(keys[rows]), not in_part)
+    binding = tuple(limit.setting for limit in shadow_prices.binding(problem))
+    assignment = Assignment(arm, chances, shadow_prices, binding)
+    if shadow_prices is policy.shadow_prices or not set(binding) & set(PER_PERSON):
         return assignment
-    stored, left = policy.threshold, solved[-1]
+    stored, left = policy.shadow_prices, solved[-1]
     over = tuple(limit.setting for limit in left.exceeded(stored.usage(left)) if limit.hard)
-    chosen = threshold.rules[0].picks(problem) if explore else arm
+    chosen = shadow_prices.rules[0].picks(problem) if explore else arm
     moved = problem.count[(stored.picks(problem) != chosen).all(axis=0)].sum()
     return replace(assignment, exceeded=over, moved=int(moved))

@@ -11,16 +11,24 @@ from liftgate.core.arrays import Flags, Floats, snap
 from liftgate.core.errors import DataError, SettingsError
 from liftgate.core.groups import blocks
 from liftgate.decision.offers import Context, Forecast, Offers, Prices
-from liftgate.decision.problem import SPEND, TREATED, Limit, Problem, rows_of, treated_use, whole
+from liftgate.decision.problem import (
+    SPEND,
+    TREATED,
+    AllocationProblem,
+    Limit,
+    rows_of,
+    treated_use,
+    whole,
+)
 from liftgate.decision.settings import Amount, FromColumn, Guardrail, PolicySettings
 from liftgate.estimation.effects import AverageEffects
 from liftgate.experiment import Experiment
 from liftgate.schema.labels import find_label, match_label
-from liftgate.schema.roles import Carried
+from liftgate.schema.roles import ExtraColumns
 from liftgate.schema.rows import column_key
 
 # A number, or the name of the column that holds each person's.
-Term = float | str
+PriceSource = float | str
 # Raises an error about the people whom the flags mark, if any: (column, flags, problem).
 Refuse = Callable[[str, Flags, str], None]
 
@@ -35,9 +43,9 @@ class Economics:
     """`PolicySettings` for given arms. Tuples of terms have an entry for each, control first."""
 
     arms: tuple[str, ...]
-    outcome_value: Term
-    costs: tuple[Term, ...]
-    per_outcome: tuple[Term, ...]
+    outcome_value: PriceSource
+    costs: tuple[PriceSource, ...]
+    per_outcome: tuple[PriceSource, ...]
     # Arms, each with the true/false column that allows it: the policy's, and the experiment's.
     policy_eligible: tuple[tuple[str, str], ...] = ()
     data_eligible: tuple[tuple[str, str], ...] = ()
@@ -103,7 +111,7 @@ class Economics:
         economics = cls.of(settings, experiment.arms, known)
         economics = replace(economics, latest_wave=experiment.log_waves[-1])
         if isinstance(economics.outcome_value, str):
-            experiment = experiment.carrying(economics.carried)
+            experiment = experiment.carrying(economics.extra_columns)
             values = economics.context_of(experiment)[economics.outcome_value]
             economics = replace(
                 economics, value_sign=1 if experiment.cells.count @ values >= 0 else -1
@@ -123,7 +131,7 @@ class Economics:
 
     @cached_property
     def settings(self) -> PolicySettings:
-        def amount(term: Term) -> object:
+        def amount(term: PriceSource) -> object:
             return {"column": term} if isinstance(term, str) else term
 
         costs = zip(self.arms, self.costs, self.per_outcome, strict=True)
@@ -160,8 +168,10 @@ class Economics:
         return dict(self.capacity)
 
     @cached_property
-    def carried(self) -> Carried:
-        return self.settings.carried | Carried({column: "flag" for _, column in self.eligible})
+    def extra_columns(self) -> ExtraColumns:
+        return self.settings.extra_columns | ExtraColumns(
+            {column: "flag" for _, column in self.eligible}
+        )
 
     @property
     def is_plain(self) -> bool:
@@ -188,7 +198,7 @@ class Economics:
 
     def role_of(self, column: str) -> str:
         """The setting that names a column of `carried.context`."""
-        roles: dict[str, list[Term]] = {
+        roles: dict[str, list[PriceSource]] = {
             "policy.outcome_value": [self.outcome_value],
             "policy.costs": [*self.costs, *self.per_outcome],
             "policy.eligible": [name for _, name in self.policy_eligible],
@@ -200,7 +210,7 @@ class Economics:
             if people := experiment.cells.count[faulty].sum():
                 raise DataError(f"Column {column!r}, in {people:,.0f} rows: the value {problem}")
 
-        context = {name: experiment.context(name) for name in self.carried.context}
+        context = {name: experiment.context(name) for name in self.extra_columns.context}
         self.check(context, refuse, possible)
         return context
 
@@ -277,7 +287,7 @@ class Economics:
         }
         return Offers(gains, spend, harms)
 
-    def problem(self, offers: Offers, count: Floats, batch: int | None = None) -> Problem:
+    def problem(self, offers: Offers, count: Floats, batch: int | None = None) -> AllocationProblem:
         """The programme for `count` people with each row of `offers`. They are a `batch` of so many
         whole people, or else stand for a list."""
         people = float(count.sum())
@@ -304,7 +314,7 @@ class Economics:
                 name = f"guardrails.{rail.outcome}"
                 limits.append(Limit(name, f"policy.{name}", harm, rail.limit, rail.limit, False))
         gains = np.broadcast_to(offers.gains, (len(count), len(arms)))
-        return Problem(gains, count, tuple(limits), self._cheapest_first)
+        return AllocationProblem(gains, count, tuple(limits), self._cheapest_first)
 
     @cached_property
     def _cheapest_first(self) -> tuple[int, ...]:
@@ -357,11 +367,11 @@ class Economics:
         return self.problem(offers, experiment.cells.count).best_single_arm()
 
 
-def _term(amount: Amount) -> Term:
+def _term(amount: Amount) -> PriceSource:
     return amount.column if isinstance(amount, FromColumn) else amount
 
 
-def _table(terms: Sequence[Term], context: Context) -> Floats:
+def _table(terms: Sequence[PriceSource], context: Context) -> Floats:
     """(People or 1) × terms."""
     table = np.array([[0.0 if isinstance(term, str) else term for term in terms]])
     columns = {place: context[term] for place, term in enumerate(terms) if isinstance(term, str)}

@@ -13,8 +13,8 @@ from liftgate.core.arrays import Features, Flags, Floats
 from liftgate.core.errors import DataError, SettingsError
 from liftgate.decision.batch import Assignment
 from liftgate.decision.people import read_context
-from liftgate.decision.problem import Problem
-from liftgate.decision.threshold import PriceRule
+from liftgate.decision.problem import AllocationProblem
+from liftgate.decision.shadow_prices import PriceRule
 from liftgate.schema.column import LOST_DIGITS, have_lost_digits
 from liftgate.schema.labels import hash_labels
 from liftgate.schema.rows import Rows
@@ -125,7 +125,7 @@ def explain(policy: "Policy", person: Rows, given: Assignment, others: Features)
     unknown = [any(isinstance(t, str) and np.isnan(context[t][0]) for t in each) for each in terms]
     cost, allowed = np.where(unknown, np.nan, offers.spend[0]), offers.allowed[0]
     gains = value - (cost - cost[0])
-    charges = _charges(policy.problem(offers, np.ones(1)), PriceRule(given.threshold.prices))
+    charges = _charges(policy.problem(offers, np.ones(1)), PriceRule(given.shadow_prices.prices))
     charge = sum(charges.values(), np.where(unknown, np.nan, 0.0))
     ranked = [a for a in np.argsort(charge - gains, kind="stable") if allowed[a] and a != arm]
     runner_up = policy.arms[ranked[0]] if ranked else None
@@ -164,7 +164,7 @@ def explain(policy: "Policy", person: Rows, given: Assignment, others: Features)
     )
 
 
-def _charges(problem: Problem, rule: PriceRule) -> dict[str, Floats]:
+def _charges(problem: AllocationProblem, rule: PriceRule) -> dict[str, Floats]:
     """By setting, what a person's use of that limit is charged under each arm."""
     if problem.at_random:
         return {}

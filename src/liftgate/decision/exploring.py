@@ -15,9 +15,9 @@ from numpy.random import Generator
 from liftgate.core.arrays import Flags, Floats, Integers
 from liftgate.core.errors import SettingsError
 from liftgate.core.groups import group_rows, hash_rows, members
-from liftgate.decision.problem import ROUNDING, SPEND, Limit, Problem
+from liftgate.decision.problem import ROUNDING, SPEND, AllocationProblem, Limit
 from liftgate.decision.rounding import totals_by_kind
-from liftgate.decision.threshold import Threshold
+from liftgate.decision.shadow_prices import ShadowPrices
 
 # Chances are rounded in whole multiples of one over this, so that their sums are exact.
 _UNIT = 1 << 40
@@ -53,39 +53,48 @@ def with_exploring(shares: Floats | float, allowed: Flags, share: float) -> Floa
 
 
 def explore(
-    problem: Problem, plan: Callable[[Problem], Threshold], share: float, random: Generator
-) -> tuple[Integers, Chances, Threshold]:
+    problem: AllocationProblem,
+    plan: Callable[[AllocationProblem], ShadowPrices],
+    share: float,
+    random: Generator,
+) -> tuple[Integers, Chances, ShadowPrices]:
     """Each row's arm and chances. `plan` gives the threshold under the limits that are left."""
     at_random = _chances(problem, None, 1.0)
     reserves = [
         _reserve(problem, limit, _chances(problem, None, share)) for limit in problem.limits
     ]
-    threshold = plan(_after_exploring(problem, share, at_random, reserves))
-    chances = _chances(problem, threshold, share)
+    shadow_prices = plan(_after_exploring(problem, share, at_random, reserves))
+    chances = _chances(problem, shadow_prices, share)
     needed = [_reserve(problem, limit, chances) for limit in problem.limits]
     if needed != reserves:
-        threshold = plan(_after_exploring(problem, share, at_random, needed))
-        chances = _chances(problem, threshold, share)
+        shadow_prices = plan(_after_exploring(problem, share, at_random, needed))
+        chances = _chances(problem, shadow_prices, share)
     for _ in range(_MOST_DRAWS):
         arm = _dealt(chances, random)
         if not (over := [limit for limit in problem.exceeded(problem.usage(arm)) if limit.hard]):
-            return arm, chances, threshold
+            return arm, chances, shadow_prices
     raise SettingsError(f"No random draw kept {over[0].setting}. Explore less, or raise it.")
 
 
-def _chances(problem: Problem, threshold: Threshold | None, share: float) -> Chances:
+def _chances(
+    problem: AllocationProblem, shadow_prices: ShadowPrices | None, share: float
+) -> Chances:
     """Under `threshold`, or else under control for all who are not explored."""
     allowed, rows = problem.gains > -np.inf, len(problem)
-    picks = np.zeros((1, rows), dtype=np.int16) if threshold is None else threshold.picks(problem)
+    picks = (
+        np.zeros((1, rows), dtype=np.int16)
+        if shadow_prices is None
+        else shadow_prices.picks(problem)
+    )
     keys = [*picks, *(column.astype(np.int8) for column in allowed.T if not column.all())]
     kind, kinds = group_rows(keys, rows) or (pd.factorize(hash_rows(keys, rows))[0], None)
     example = members(kind, kinds or int(kind.max()) + 1)
-    planned = (threshold or Threshold()).shares_of(picks[:, example], problem.arms)
+    planned = (shadow_prices or ShadowPrices()).shares_of(picks[:, example], problem.arms)
     compact = kind.astype(np.min_scalar_type(-len(example)))
     return Chances(with_exploring(planned, allowed[example], share), compact)
 
 
-def _reserve(problem: Problem, limit: Limit, chances: Chances) -> float:
+def _reserve(problem: AllocationProblem, limit: Limit, chances: Chances) -> float:
     """How far above its expectation a draw's total use may lie."""
     if not limit.hard:
         return 0.0
@@ -101,8 +110,8 @@ def _reserve(problem: Problem, limit: Limit, chances: Chances) -> float:
 
 
 def _after_exploring(
-    problem: Problem, share: float, at_random: Chances, reserves: list[float]
-) -> Problem:
+    problem: AllocationProblem, share: float, at_random: Chances, reserves: list[float]
+) -> AllocationProblem:
     """The limits that are left for the policy's choices, once the random arms are paid for."""
     problem.require_solvable()
     taken = []
@@ -119,7 +128,7 @@ def _after_exploring(
     return less_exploring(problem, np.array(taken), share)
 
 
-def less_exploring(problem: Problem, usage: Floats, share: float) -> Problem:
+def less_exploring(problem: AllocationProblem, usage: Floats, share: float) -> AllocationProblem:
     """The problem for those who are not explored, once the others have had `usage` per person."""
 
     def left(limit: Limit, used: float) -> Limit:

@@ -20,7 +20,7 @@ _RECORD = "The record"
 
 
 def read_context(rows: Rows, schema: Schema, economics: Economics) -> Context:
-    kinds = economics.carried.context
+    kinds = economics.extra_columns.context
     columns = {name: schema.column(rows, name, economics.role_of(name)) for name in kinds}
     context = {n: c.flags() if kinds[n] == "flag" else c.numbers() for n, c in columns.items()}
     economics.check(context, lambda name, faulty, problem: columns[name].refuse(faulty, problem))
@@ -63,7 +63,7 @@ def context_of_records(records: Sequence[Record], schema: Schema, economics: Eco
 
     context: dict[str, Floats] = {
         name: np.array([read(record, name, kind == "flag") for record in records])
-        for name, kind in economics.carried.context.items()
+        for name, kind in economics.extra_columns.context.items()
     }
     economics.check(context, refuse)
     return _as_in_cells(context)

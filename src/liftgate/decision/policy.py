@@ -17,15 +17,15 @@ from liftgate.decision.economics import Economics
 from liftgate.decision.explanation import Explanation, explain, find_person, nobody, require_one_key
 from liftgate.decision.offers import Forecast, Offers
 from liftgate.decision.people import Record, read_context, read_ids
-from liftgate.decision.problem import Problem
-from liftgate.decision.sample import Sample, sampled_cells
+from liftgate.decision.problem import AllocationProblem
+from liftgate.decision.sample import PricingSample, sampled_cells
 from liftgate.decision.settings import PolicySettings
+from liftgate.decision.shadow_prices import ShadowPrices
 from liftgate.decision.side_models import Calibration, SideModels, calibrated
 from liftgate.decision.single import choices
 from liftgate.decision.slack import Slack, with_slack
 from liftgate.decision.solver import solve
 from liftgate.decision.terms import todays_economics
-from liftgate.decision.threshold import Threshold
 from liftgate.experiment import Experiment
 from liftgate.models import Model
 from liftgate.schema.features import Schema, require_values
@@ -38,7 +38,7 @@ from liftgate.schema.settings import PROPENSITY
 class Allocation:
     # The share of each cell that gets each of the experiment's arms.
     shares: Floats
-    # In money: see `Threshold.displacement`.
+    # In money: see `ShadowPrices.displacement`.
     displacement: Floats | float = 0.0
 
 
@@ -53,11 +53,11 @@ class Policy:
     economics: Economics
     # Each arm's mean effect on training rows; the best single arm follows from them.
     average_effects: tuple[float, ...]
-    sample: Sample
+    sample: PricingSample
     # One curve per arm but control, where the model only ranks.
     calibrations: tuple[Calibration, ...] = ()
     side_models: SideModels = field(default_factory=SideModels)
-    threshold: Threshold = field(default_factory=Threshold)
+    shadow_prices: ShadowPrices = field(default_factory=ShadowPrices)
     slack: Slack = field(default_factory=dict)
     # If set, this arm goes to a random share, and the scores decide nothing.
     fixed: int | None = None
@@ -90,7 +90,7 @@ class Policy:
             model=model,
             economics=economics,
             average_effects=tuple(average_effects.tolist()),
-            sample=Sample.of_averages(average_effects),
+            sample=PricingSample.of_averages(average_effects),
             id_column=experiment.settings.id,
             **fields,
         )
@@ -100,12 +100,12 @@ class Policy:
             forecast = policy.forecast(experiment.cells.features[cells])
         else:
             forecast = everybody.take(cells)
-        sample = Sample(forecast, {name: c[cells] for name, c in context.items()}, people)
+        sample = PricingSample(forecast, {name: c[cells] for name, c in context.items()}, people)
         policy = pricing.with_guardrail_slack(replace(policy, sample=sample))
         if everybody is None:
             return policy
         problem = policy.problem(economics.offers(everybody, context), count)
-        return replace(policy, threshold=solve(problem))
+        return replace(policy, shadow_prices=solve(problem))
 
     def __repr__(self) -> str:
         rule = self.method if self.fixed is None else f"{self.arms[self.fixed]!r} for all"
@@ -134,7 +134,7 @@ class Policy:
     @property
     def columns(self) -> list[str]:
         """What a batch must have."""
-        return list(dict.fromkeys([*self.schema.names, *self.economics.carried.context]))
+        return list(dict.fromkeys([*self.schema.names, *self.economics.extra_columns.context]))
 
     @cached_property
     def score_columns(self) -> list[str]:
@@ -199,7 +199,7 @@ class Policy:
 
     def shares(self, offers: Offers) -> Floats:
         """Each row's share of each arm at the stored prices, whoever else is among the rows."""
-        return self.threshold.shares(self.problem(offers, np.ones(len(offers.gains))))
+        return self.shadow_prices.shares(self.problem(offers, np.ones(len(offers.gains))))
 
     def save(self, folder: str | Path) -> None:
         store.save(self, Path(folder))
@@ -261,7 +261,7 @@ class Policy:
             {name: guardrail.predict(features) for name, guardrail in guardrails.items()},
         )
 
-    def problem(self, offers: Offers, count: Floats, batch: int | None = None) -> Problem:
+    def problem(self, offers: Offers, count: Floats, batch: int | None = None) -> AllocationProblem:
         """As `Economics.problem`, with the guardrails' slack, and without choosing if `fixed`."""
         problem = self.economics.problem(with_slack(offers, self.slack), count, batch)
         if self.fixed is None:
@@ -271,17 +271,19 @@ class Policy:
         gains[:, 0] = 0.0
         return replace(problem, gains=np.broadcast_to(gains, problem.gains.shape), at_random=True)
 
-    def threshold_for(self, problem: Problem, batch: float) -> Threshold:
+    def threshold_for(self, problem: AllocationProblem, batch: float) -> ShadowPrices:
         """The prices for a batch of so many people. A whole list finds its own. A part is decided
         at the stored ones, as in a whole list, unless it would then exceed a hard limit."""
         if not problem.limits:
-            return self.threshold
+            return self.shadow_prices
         if self.economics.is_whole_list(batch):
             return solve(problem)
         has_own = self.own_prices_from is not None and batch >= self.own_prices_from
-        if has_own or any(limit.hard for limit in problem.exceeded(self.threshold.usage(problem))):
+        if has_own or any(
+            limit.hard for limit in problem.exceeded(self.shadow_prices.usage(problem))
+        ):
             return solve(problem.pro_rata())
-        return self.threshold
+        return self.shadow_prices
 
     def typical_shares(self, features: Features, scores: Floats | None = None) -> Floats:
         """Each row's share of each arm, were these a list of eligible people at the mean prices."""
@@ -315,7 +317,7 @@ class Policy:
     def sampled_from(self, features: Features) -> "Policy":
         """With these people as its sample, for a policy of format 1, which kept none."""
         rows, people = sampled_cells(np.ones(len(features)))
-        return replace(self, sample=Sample(self.forecast(features[rows]), {}, people))
+        return replace(self, sample=PricingSample(self.forecast(features[rows]), {}, people))
 
     def for_list_of(self, experiment: Experiment) -> "Policy":
         """With totals spread over this experiment's latest wave, unless `list_size` is set.
@@ -331,8 +333,10 @@ class Policy:
         if self.fixed is not None and not self.side_models:
             scores = np.zeros((1, len(self.arms)))
         problem = self.problem(self.cell_offers(experiment, scores), experiment.cells.count)
-        threshold = self.threshold_for(problem, self.economics.people_in_list or experiment.rows)
-        shares = own = threshold.shares(problem)
+        shadow_prices = self.threshold_for(
+            problem, self.economics.people_in_list or experiment.rows
+        )
+        shares = own = shadow_prices.shares(problem)
         if self.arms != experiment.arms:
             shares = np.zeros((len(own), len(experiment.arms)))
             for arm in np.flatnonzero(own.any(axis=0)):
@@ -341,9 +345,9 @@ class Policy:
                         f"The policy gives the arm {self.arms[arm]!r}, which this data lacks."
                     )
                 shares[:, place] = own[:, arm]
-        if threshold is self.threshold:
+        if shadow_prices is self.shadow_prices:
             return Allocation(shares)
-        return Allocation(shares, threshold.displacement(problem, own))
+        return Allocation(shares, shadow_prices.displacement(problem, own))
 
     def net_gains(self, experiment: Experiment, scores: Floats | None = None) -> Floats:
         """Predicted money over control, cells × arms. It is 0 where the arm is not allowed."""
@@ -355,6 +359,7 @@ class Policy:
         count = experiment.cells.count
         problem = self.problem(self.cell_offers(experiment, scores), count)
         keen = np.sum(
-            [r.weight * (count @ (r.offers(problem) > r.hurdle)) for r in self.threshold.rules], 0
+            [r.weight * (count @ (r.offers(problem) > r.hurdle)) for r in self.shadow_prices.rules],
+            0,
         )
         return dict(zip(self.arms[1:], (keen[1:] / problem.people).tolist(), strict=True))

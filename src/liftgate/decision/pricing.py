@@ -9,7 +9,7 @@ from liftgate.core.arrays import Floats
 from liftgate.core.errors import SettingsError
 from liftgate.decision.economics import Economics
 from liftgate.decision.exploring import less_exploring, with_exploring
-from liftgate.decision.problem import PER_PERSON, Problem
+from liftgate.decision.problem import PER_PERSON, AllocationProblem
 from liftgate.decision.sample import SAMPLED_PEOPLE
 from liftgate.decision.slack import targeted_slack, untargeted_slack, with_slack
 from liftgate.decision.solver import solve
@@ -42,12 +42,12 @@ def repriced(policy: "Policy") -> "Policy":
         economics.offers(sample.forecast, sample.best_context(economics)), sample.count
     )
     if policy.fixed is not None and economics.is_plain and not economics.eligible:
-        return replace(policy, threshold=solve(problem), own_prices_from=None)
+        return replace(policy, shadow_prices=solve(problem), own_prices_from=None)
     if sample.is_of_averages and problem.limits and policy.fixed is None:
         # One mean person says nothing of who is keenest, so the earlier prices stand.
         return replace(policy, own_prices_from=0)
-    is_known = all(name in sample.context for name in economics.carried.context)
-    return replace(policy, threshold=solve(problem), own_prices_from=SAMPLED_PEOPLE * is_known)
+    is_known = all(name in sample.context for name in economics.extra_columns.context)
+    return replace(policy, shadow_prices=solve(problem), own_prices_from=SAMPLED_PEOPLE * is_known)
 
 
 def leaving_room(policy: "Policy", share: float) -> "Policy":
@@ -65,9 +65,9 @@ def leaving_room(policy: "Policy", share: float) -> "Policy":
                 "Explore less, or raise that limit."
             )
     left = less_exploring(problem, usage, share)
-    if not any(limit.hard for limit in left.exceeded(policy.threshold.usage(left))):
+    if not any(limit.hard for limit in left.exceeded(policy.shadow_prices.usage(left))):
         return policy
-    return replace(policy, threshold=solve(left))
+    return replace(policy, shadow_prices=solve(left))
 
 
 def with_guardrail_slack(policy: "Policy") -> "Policy":
@@ -82,7 +82,7 @@ def with_guardrail_slack(policy: "Policy") -> "Policy":
     return replace(policy, slack=slack)
 
 
-def untargeted_problem(policy: "Policy") -> Problem:
+def untargeted_problem(policy: "Policy") -> AllocationProblem:
     """The problem if each arm had its average effect on everybody."""
     economics, sample = policy.economics, policy.sample
     forecast = replace(sample.forecast, effects=np.array([policy.average_effects]))

@@ -62,7 +62,7 @@ class Limit:
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class AllocationProblem:
     # Rows × arms, in money; minus infinity where an arm is not allowed.
     gains: Floats
     count: Floats
@@ -87,11 +87,11 @@ class Problem:
     def hard_limits(self) -> list[Limit]:
         return [limit for limit in self.limits if limit.hard]
 
-    def take(self, rows: Integers | Flags | slice) -> "Problem":
+    def take(self, rows: Integers | Flags | slice) -> "AllocationProblem":
         limits = tuple(replace(limit, use=rows_of(limit.use, rows)) for limit in self.limits)
         return replace(self, gains=self.gains[rows], count=self.count[rows], limits=limits)
 
-    def pro_rata(self) -> "Problem":
+    def pro_rata(self) -> "AllocationProblem":
         """With each total cut down to these people's part of the list."""
         limits = (replace(limit, bound=min(limit.bound, limit.list_bound)) for limit in self.limits)
         return replace(self, limits=tuple(limits))

@@ -7,8 +7,8 @@ import pandas as pd
 
 from liftgate.core.arrays import Floats, Hashes, Integers, mix, sum_by, uniform
 from liftgate.core.groups import hash_rows, members
-from liftgate.decision.problem import ROUNDING, SPEND, Limit, Problem, rows_of, taken
-from liftgate.decision.threshold import Threshold
+from liftgate.decision.problem import ROUNDING, SPEND, AllocationProblem, Limit, rows_of, taken
+from liftgate.decision.shadow_prices import ShadowPrices
 
 # Keeps tie-breaking independent of the hash that picks the holdout.
 _TIE_SALT = np.uint64(0x7469655F73616C74)
@@ -25,7 +25,7 @@ def drawn_arms(shares: Floats, draws: Floats) -> Integers:
     return np.asarray((passed + 1) % shares.shape[1], dtype=np.int16)
 
 
-def totals_by_kind(problem: Problem, limit: Limit, kind: Integers) -> Floats:
+def totals_by_kind(problem: AllocationProblem, limit: Limit, kind: Integers) -> Floats:
     """Kinds × arms: the limit's use if all rows of a kind got the arm."""
     if len(limit.use) == 1:
         return sum_by(kind, problem.count)[:, None] * limit.use
@@ -33,23 +33,26 @@ def totals_by_kind(problem: Problem, limit: Limit, kind: Integers) -> Floats:
 
 
 def whole_people(
-    problem: Problem, threshold: Threshold, draws: Callable[[Integers], Floats], by_rank: bool
+    problem: AllocationProblem,
+    shadow_prices: ShadowPrices,
+    draws: Callable[[Integers], Floats],
+    by_rank: bool,
 ) -> Integers:
     """Each row's arm. Tied rows are settled by their `draws`: `by_rank`, which fills each limit to
     the last person, or else each by its own, which no other row affects unless a limit is hit."""
-    picks = threshold.picks(problem)
+    picks = shadow_prices.picks(problem)
     arm: Integers = picks[0].copy()
     tied = np.flatnonzero((picks != picks[0]).any(axis=0))
     drawn = draws(tied)
     if len(tied) and not by_rank:
-        arm[tied] = drawn_arms(threshold.shares_of(picks[:, tied], problem.arms), drawn)
+        arm[tied] = drawn_arms(shadow_prices.shares_of(picks[:, tied], problem.arms), drawn)
     elif len(tied):
         arm[tied] = 0
         room = (
             np.array([limit.bound for limit in problem.limits]) * (1 + ROUNDING)
         ) - problem.usage(arm)
         arm[tied] = _ranked(
-            problem.take(tied), threshold, picks[:, tied], drawn, room * problem.people
+            problem.take(tied), shadow_prices, picks[:, tied], drawn, room * problem.people
         )
     # Spend goes last: taking away an arm that is cheaper than control adds to it.
     for limit in sorted(problem.hard_limits, key=lambda limit: limit.resource == SPEND):
@@ -58,13 +61,17 @@ def whole_people(
 
 
 def _ranked(
-    tied: Problem, threshold: Threshold, picks: Integers, draws: Floats, room: Floats
+    tied: AllocationProblem,
+    shadow_prices: ShadowPrices,
+    picks: Integers,
+    draws: Floats,
+    room: Floats,
 ) -> Integers:
     """Among rows that the rules treat alike, round each arm's people down, and then up for as long
     as each limit has `room`."""
     kind = pd.factorize(hash_rows(list(picks), len(tied)))[0]
     size = sum_by(kind, tied.count)
-    wanted = threshold.shares_of(picks[:, members(kind, len(size))], tied.arms) * size[:, None]
+    wanted = shadow_prices.shares_of(picks[:, members(kind, len(size))], tied.arms) * size[:, None]
     people = np.floor(wanted)
     people[:, 0] = size - people[:, 1:].sum(axis=1)
     totals = [totals_by_kind(tied, limit, kind) for limit in tied.hard_limits]
@@ -83,7 +90,7 @@ def _ranked(
     return arms
 
 
-def _trim(problem: Problem, limit: Limit, arm: Integers, first: Integers) -> None:
+def _trim(problem: AllocationProblem, limit: Limit, arm: Integers, first: Integers) -> None:
     """Give control to as many as it takes to keep `limit`: to the rows `first`, and then to those
     who gain least for what they use."""
     use = problem.count * taken(limit.use, arm)

@@ -12,7 +12,7 @@ SAMPLED_PEOPLE = 4096
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class PricingSample:
     """It holds no features, ids or outcomes."""
 
     forecast: Forecast
@@ -20,7 +20,7 @@ class Sample:
     count: Floats
 
     @classmethod
-    def of_averages(cls, effects: Floats) -> "Sample":
+    def of_averages(cls, effects: Floats) -> "PricingSample":
         """One mean person, for a policy that kept no sample."""
         return cls(Forecast(effects[None]), {}, np.ones(1))
 
@@ -30,7 +30,7 @@ class Sample:
 
     def context_for(self, economics: Economics) -> Context | None:
         """With everybody eligible where that is not known. None if a value or a cost is not."""
-        needed = economics.carried.context
+        needed = economics.extra_columns.context
         if any(kind != "flag" and name not in self.context for name, kind in needed.items()):
             return None
         return {name: self.context.get(name, np.ones(len(self.count))) for name in needed}
@@ -47,7 +47,7 @@ class Sample:
                 return float(name == economics.outcome_value)
             return float(np.average(self.context[name][known], weights=self.count[known]))
 
-        needed = economics.carried.context.items()
+        needed = economics.extra_columns.context.items()
         return {name: np.array([1.0 if kind == "flag" else mean(name)]) for name, kind in needed}
 
 

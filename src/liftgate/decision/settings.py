@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from liftgate.core.errors import SettingsError
 from liftgate.core.settings import Name, Settings
-from liftgate.schema.roles import Carried
+from liftgate.schema.roles import ExtraColumns
 
 
 class FromColumn(Settings):
@@ -106,11 +106,13 @@ class PolicySettings(Settings):
         )
 
     @property
-    def carried(self) -> Carried:
+    def extra_columns(self) -> ExtraColumns:
         """The columns that this section names."""
         amounts = (self.outcome_value, *self._cost_parts)
-        numbers = Carried({a.column: "number" for a in amounts if isinstance(a, FromColumn)})
-        return numbers | Carried(dict.fromkeys(self.eligible.values(), "flag"), (*self.guardrails,))
+        numbers = ExtraColumns({a.column: "number" for a in amounts if isinstance(a, FromColumn)})
+        return numbers | ExtraColumns(
+            dict.fromkeys(self.eligible.values(), "flag"), (*self.guardrails,)
+        )
 
     @property
     def _cost_parts(self) -> list[Amount]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from liftgate.core.arrays import Floats
 from liftgate.decision.offers import Offers
-from liftgate.decision.problem import Problem
+from liftgate.decision.problem import AllocationProblem
 from liftgate.decision.solver import solve
 
 # By guardrail, what is added to each arm's predicted harm.
@@ -30,7 +30,9 @@ def with_slack(offers: Offers, slack: Slack) -> Offers:
 
 
 def targeted_slack(
-    offers: Offers, problem_of: Callable[[Offers], Problem], variances: Mapping[str, Floats]
+    offers: Offers,
+    problem_of: Callable[[Offers], AllocationProblem],
+    variances: Mapping[str, Floats],
 ) -> Slack:
     """The slack at which the best allocation has the error that the slack assumes."""
     errors = {name: np.sqrt(variances[name].max()) for name in offers.harms}
@@ -46,7 +48,7 @@ def targeted_slack(
     return slack
 
 
-def untargeted_slack(problem: Problem, variances: Mapping[str, Floats]) -> Slack:
+def untargeted_slack(problem: AllocationProblem, variances: Mapping[str, Floats]) -> Slack:
     """For one arm given to a random share, whose harm and error both scale with that share."""
     eligible = np.einsum("r,ra->a", problem.count, problem.gains > -np.inf) / problem.people
     return {name: _charges(each, np.sqrt(eligible * each)) for name, each in variances.items()}

@@ -11,8 +11,8 @@ import numpy as np
 
 from liftgate.core.arrays import Flags, Floats, Integers, sum_by
 from liftgate.core.groups import blocks, group_rows, members
-from liftgate.decision.problem import TREATED, Limit, Problem, taken, treated_use
-from liftgate.decision.threshold import PriceRule, Threshold
+from liftgate.decision.problem import TREATED, AllocationProblem, Limit, taken, treated_use
+from liftgate.decision.shadow_prices import PriceRule, ShadowPrices
 
 # Above this many rows, a sample says who is near the margin, and only they are searched over.
 _MOST_DIRECT_ROWS = 8192
@@ -27,26 +27,26 @@ _STEADINESS = 0.6
 _MOST_RULES_PER_LIMIT = 300
 
 
-def solve(problem: Problem) -> Threshold:
+def solve(problem: AllocationProblem) -> ShadowPrices:
     """The threshold that earns most within the limits."""
     if not problem.limits or not len(problem):
-        return Threshold()
+        return ShadowPrices()
     problem.require_solvable()
-    usage = Threshold().usage(problem)
+    usage = ShadowPrices().usage(problem)
     if not problem.exceeded(usage):
-        return Threshold()
+        return ShadowPrices()
     if problem.at_random:
         return random_share(problem.affordable_share(usage))
     return _solve_near_margin(_pooled(problem))
 
 
-def random_share(share: float) -> Threshold:
+def random_share(share: float) -> ShadowPrices:
     """For a problem `at_random`: the threshold that treats this share of the eligible."""
     rules = (PriceRule({}, share), PriceRule({TREATED: 1.0}, 1 - share))
-    return Threshold(tuple(rule for rule in rules if rule.weight > 0))
+    return ShadowPrices(tuple(rule for rule in rules if rule.weight > 0))
 
 
-def _pooled(problem: Problem) -> Problem:
+def _pooled(problem: AllocationProblem) -> AllocationProblem:
     """The same problem, with equal rows as one."""
     tables = [problem.gains, *(limit.use for limit in problem.limits if len(limit.use) > 1)]
     groups = group_rows([column for table in tables for column in table.T[1:]], len(problem))
@@ -55,7 +55,7 @@ def _pooled(problem: Problem) -> Problem:
     return replace(problem.take(members(*groups)), count=sum_by(groups[0], problem.count))
 
 
-def _solve_near_margin(problem: Problem) -> Threshold:
+def _solve_near_margin(problem: AllocationProblem) -> ShadowPrices:
     if len(problem) <= _MOST_DIRECT_ROWS:
         return _Mix(problem).best()
     sample = problem.take(slice(None, None, _SAMPLE_STEP))
@@ -64,14 +64,14 @@ def _solve_near_margin(problem: Problem) -> Threshold:
     share = _MARGIN_WIDTH / np.sqrt(len(sample))
     near = lead <= np.quantile(lead[::_SAMPLE_STEP], share, method="lower")
     while True:
-        threshold = _Mix(_with_rest_pooled(problem, near, arm)).best()
-        moved = ~near & (threshold.picks(problem) != arm).any(axis=0)
+        shadow_prices = _Mix(_with_rest_pooled(problem, near, arm)).best()
+        moved = ~near & (shadow_prices.picks(problem) != arm).any(axis=0)
         if not moved.any():
-            return threshold
+            return shadow_prices
         near |= moved
 
 
-def _leads(problem: Problem, rule: PriceRule) -> Floats:
+def _leads(problem: AllocationProblem, rule: PriceRule) -> Floats:
     """How far each row's best arm is ahead of its next best."""
     leads = np.empty(len(problem))
     for block in blocks(len(problem)):
@@ -85,7 +85,7 @@ def _leads(problem: Problem, rule: PriceRule) -> Floats:
     return leads
 
 
-def _with_rest_pooled(problem: Problem, near: Flags, arm: Integers) -> Problem:
+def _with_rest_pooled(problem: AllocationProblem, near: Flags, arm: Integers) -> AllocationProblem:
     """The rows `near` the margin, and for each arm one mean row of all others who take it."""
     arms, far = problem.arms, problem.count * ~near
     people = sum_by(arm, far, arms)
@@ -117,7 +117,7 @@ class _Mix:
     scaled to about 1, and so are the prices here.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: AllocationProblem) -> None:
         if all(limit.resource != TREATED for limit in problem.limits):
             # Never reached, but its price gives the first rule: control for all.
             treated = Limit(TREATED, "", treated_use(problem.arms), 2.0, 2.0)
@@ -133,7 +133,7 @@ class _Mix:
         self.columns[:-1, -1] = -self.bounds / self.use_scales
         self.basis = np.arange(size + 1)
 
-    def best(self) -> Threshold:
+    def best(self) -> ShadowPrices:
         steadiest, lowest_ceiling = np.zeros(len(self.use_scales)), np.inf
         for _ in range(_MOST_RULES_PER_LIMIT * len(self.use_scales)):
             duals, earned = self._optimise()
@@ -189,10 +189,10 @@ class _Mix:
         excess = (self.problem.usage(arm) - self.bounds) / self.use_scales
         return self._value(arm) / self.value_scale, np.append(excess, 1.0)
 
-    def _threshold(self, duals: Floats) -> Threshold:
+    def _threshold(self, duals: Floats) -> ShadowPrices:
         weights = np.linalg.inv(self.columns[:, self.basis])[:, -1]
         mixed = (self.basis >= len(duals)) & (weights > _TOLERANCE)
-        return Threshold(
+        return ShadowPrices(
             tuple(
                 replace(self._nearest_rule(self.prices[place], duals), weight=float(weight))
                 for place, weight in zip(

@@ -20,9 +20,9 @@ from liftgate.core.storage import (
 from liftgate.decision.economics import Economics
 from liftgate.decision.offers import Forecast
 from liftgate.decision.problem import SPEND, TREATED
-from liftgate.decision.sample import Sample
+from liftgate.decision.sample import PricingSample
+from liftgate.decision.shadow_prices import PriceRule, ShadowPrices
 from liftgate.decision.side_models import Calibration, GuardrailModel, LevelModel, SideModels
-from liftgate.decision.threshold import PriceRule, Threshold
 from liftgate.models import load_model
 from liftgate.schema.features import Schema
 
@@ -42,7 +42,7 @@ def save(policy: "Policy", folder: Path) -> None:
         **{name: getattr(policy, name) for name in _PLAIN},
         "arms": policy.arms,
         "economics": asdict(policy.economics),
-        "threshold": [asdict(rule) for rule in policy.threshold.rules],
+        "threshold": [asdict(rule) for rule in policy.shadow_prices.rules],
         "slack": policy.slack,
         "average_effects": policy.average_effects,
         "schema": asdict(policy.schema),
@@ -66,14 +66,16 @@ def load(folder: Path) -> tuple[dict[str, Any], bool]:
         **{name: stored.get(name) for name in _PLAIN},
         "arms": tuple(stored["arms"]),
         "economics": Economics.from_json(stored["economics"]),
-        "threshold": Threshold(tuple(PriceRule(**rule) for rule in stored["threshold"])),
+        "shadow_prices": ShadowPrices(tuple(PriceRule(**rule) for rule in stored["threshold"])),
         "slack": {name: tuple(charges) for name, charges in stored["slack"].items()},
         "average_effects": tuple(stored["average_effects"]),
         "schema": Schema.from_json(stored["schema"]),
         "calibrations": _curves(stored),
         "model": load_model(stored["model"], files),
         "side_models": _load_side_models(stored, files),
-        "sample": Sample.of_averages(averages) if sample is None else _load_sample(sample, files),
+        "sample": PricingSample.of_averages(averages)
+        if sample is None
+        else _load_sample(sample, files),
     }
     return fields, personalised
 
@@ -126,7 +128,7 @@ def _load_side_models(stored: dict[str, Any], files: Files) -> SideModels:
     )
 
 
-def _store_sample(sample: Sample, files: Files) -> dict[str, Any]:
+def _store_sample(sample: PricingSample, files: Files) -> dict[str, Any]:
     def stored(array: Floats) -> str:
         name, buffer = f"sample-{len(files):04d}.npy", io.BytesIO()
         np.save(buffer, np.ascontiguousarray(array), allow_pickle=False)
@@ -143,7 +145,7 @@ def _store_sample(sample: Sample, files: Files) -> dict[str, Any]:
     }
 
 
-def _load_sample(stored: dict[str, Any], files: Files) -> Sample:
+def _load_sample(stored: dict[str, Any], files: Files) -> PricingSample:
     def array(name: str) -> Floats:
         loaded: Floats = np.load(io.BytesIO(files[name]), allow_pickle=False)
         return loaded
@@ -154,7 +156,7 @@ def _load_sample(stored: dict[str, Any], files: Files) -> Sample:
     )
     levels = None if stored["levels"] is None else array(stored["levels"])
     forecast = Forecast(array(stored["effects"]), levels, side_effects)
-    return Sample(forecast, context, array(stored["count"]))
+    return PricingSample(forecast, context, array(stored["count"]))
 
 
 def _write(folder: Path, description: dict[str, Any], files: Files) -> None:

@@ -132,13 +132,15 @@ class Baseline:
     @classmethod
     def _fit_first(cls, experiment: Experiment, groups: _Groups) -> tuple["Baseline", Floats]:
         """The model of the first groups, and its predictions for them."""
-        calm, some = without_outliers(experiment), slice(_MOST_FITTED_GROUPS)
-        origin, scale = calm.outcome_mean, calm.outcome_spread
+        winsorized, some = without_outliers(experiment), slice(_MOST_FITTED_GROUPS)
+        origin, scale = winsorized.outcome_mean, winsorized.outcome_spread
         people, fold = groups.people[some], groups.fold[some]
         is_enough = len(fold) >= _FEWEST_GROUPS and people.sum() >= _FEWEST_PEOPLE
         if not (is_enough and np.bincount(fold, minlength=_FOLDS).all()):
             return cls(origin, scale), np.empty(0)
-        totals = sum_by(groups.of_cell, calm.cells.count * (calm.cells.mean - origin) / scale)
+        totals = sum_by(
+            groups.of_cell, winsorized.cells.count * (winsorized.cells.mean - origin) / scale
+        )
         categorical = [*experiment.schema.categorical, experiment.cells.features.shape[1]]
         features = _features(experiment, groups.example[some], groups.stratum[some])
         grower = outcome_trees(features, categorical, people, 0.25)

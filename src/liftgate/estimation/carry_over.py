@@ -74,9 +74,12 @@ def _less_predicted(experiment: Experiment, values: Floats, predictor: Floats) -
     return rest
 
 
-def undoes(gain: Estimate, carried: Estimate | None, margin: float = 0.0) -> bool:
+def undoes(gain: Estimate, extra_columns: Estimate | None, margin: float = 0.0) -> bool:
     """Whether later waves clearly lose, and the rest of `gain` is not clearly above `margin`."""
-    if carried is None or carried.value + _STANDARD_ERRORS * carried.standard_error >= 0:
+    if (
+        extra_columns is None
+        or extra_columns.value + _STANDARD_ERRORS * extra_columns.standard_error >= 0
+    ):
         return False
-    error = float(np.hypot(gain.standard_error, carried.standard_error))
-    return Estimate.normal(gain.value + carried.value, error).low <= margin
+    error = float(np.hypot(gain.standard_error, extra_columns.standard_error))
+    return Estimate.normal(gain.value + extra_columns.value, error).low <= margin

@@ -10,7 +10,7 @@ import numpy as np
 from liftgate.core.arrays import Floats, Integers, sum_by
 from liftgate.core.estimate import Estimate
 from liftgate.core.groups import map_blocks
-from liftgate.estimation.rewards import Rewards, row_totals
+from liftgate.estimation.doubly_robust import DoublyRobustScores, row_totals
 from liftgate.experiment import Experiment
 
 Z_95 = NormalDist().inv_cdf(0.975)
@@ -122,29 +122,29 @@ class Contrast:
 
 
 def contrast(
-    rewards: Rewards,
+    dr_scores: DoublyRobustScores,
     weights: Floats,
     prices: Prices | None = None,
     influence: Floats | float = 0.0,
-    emphasis: Floats | None = None,
+    cell_weights: Floats | None = None,
 ) -> Contrast:
     """The mean of rewards summed with `weights` (cells × arms, each row adding up to 0).
 
     With `prices` it is in money, net of costs. `influence` is each cell's part in the error of
-    whatever else the weights were estimated from; it averages 0. With `emphasis`, each cell's
+    whatever else the weights were estimated from; it averages 0. With `cell_weights`, each cell's
     people count in proportion to it, so it must not depend on their arms or outcomes.
     """
-    experiment = rewards.experiment
+    experiment = dr_scores.experiment
     count, rows, arms = experiment.cells.count, experiment.rows, len(experiment.arms)
-    if emphasis is not None:
-        emphasis = emphasis * (rows / (count @ emphasis))
-    rewards.require_possible(np.broadcast_to(weights, (len(count), arms)))
+    if cell_weights is not None:
+        cell_weights = cell_weights * (rows / (count @ cell_weights))
+    dr_scores.require_possible(np.broadcast_to(weights, (len(count), arms)))
     values, squares = np.empty(len(count)), np.empty(len(count))
-    offset, inverse = rewards.arm_offsets @ experiment.arm_rows / rows, _Inverses.of(experiment)
+    offset, inverse = dr_scores.arm_offsets @ experiment.arm_rows / rows, _Inverses.of(experiment)
 
     def of_block(block: slice) -> Floats:
         """Fills in `values` and `squares`, and returns the sums that the errors need."""
-        some, own, cost = rewards.where(block), _rows(weights, block), np.zeros(1)
+        some, own, cost = dr_scores.where(block), _rows(weights, block), np.zeros(1)
         cells = some.experiment.cells
         if prices is not None:
             costs = _rows(prices.cost, block)
@@ -157,7 +157,7 @@ def contrast(
         ) - cost
         # Where arms pay differently for an outcome, part of the cost falls without any effect too.
         without_effect = row_totals(own) * (some.baseline + offset) - cost
-        stress = 1.0 if emphasis is None else emphasis[block]
+        stress = 1.0 if cell_weights is None else cell_weights[block]
         leverage = stress**2 * inverse.leverage(some.experiment, own)
         slope = stress * some.slopes(own)
         variation = cells.count * some.residual**2 + some.squares
@@ -166,19 +166,19 @@ def contrast(
             (cells.count, leverage),
             (cells.count, leverage**2),
             (variation, leverage),
-            (variation * rewards.noise.skew.take(cells.arm), slope * slope * slope),
+            (variation * dr_scores.noise.skew.take(cells.arm), slope * slope * slope),
         )
         sums = [np.einsum("c,c->", *pair) for pair in products]
         return np.append(sums, sum_by(cells.arm, cells.count * slope**2, arms))
 
     sums = np.sum(list(map_blocks(of_block, len(count))), axis=0)
     without_effect, leverage, leverage_squares, pooled_variation, third = sums[:-arms].tolist()
-    if emphasis is not None:
-        mean = np.einsum("c,c,c->", count, emphasis, values) / rows
+    if cell_weights is not None:
+        mean = np.einsum("c,c,c->", count, cell_weights, values) / rows
         values -= mean
-        values *= emphasis
+        values *= cell_weights
         values += mean
-        squares *= emphasis**2
+        squares *= cell_weights**2
     own = experiment.average(values, squares)
     pooled_error, units = np.sqrt(pooled_variation) / rows, experiment.units
     by_row = (own.standard_error * rows) ** 2 * (units - 1) / units
@@ -189,7 +189,7 @@ def contrast(
     inflation, degrees = _small_sample(experiment, sums[-arms:])
     return Contrast(
         own.value,
-        inflation * max(own.standard_error, _least_error(rewards, leverage, leverage_squares)),
+        inflation * max(own.standard_error, _least_error(dr_scores, leverage, leverage_squares)),
         inflation * float(pooled_error),
         without_effect / rows,
         degrees if degrees < _MANY_DEGREES else None,
@@ -202,15 +202,15 @@ def _rows(by_arm: Floats, block: slice) -> Floats:
     return by_arm[block] if by_arm.ndim > 1 and len(by_arm) > 1 else by_arm
 
 
-def _least_error(rewards: Rewards, leverage: float, leverage_squares: float) -> float:
+def _least_error(dr_scores: DoublyRobustScores, leverage: float, leverage_squares: float) -> float:
     """Where two policies differ on a few people, those may hold no buyer and show no variance."""
     if not leverage_squares:
         return 0.0
-    noise, people = rewards.noise, leverage**2 / leverage_squares
+    noise, people = dr_scores.noise, leverage**2 / leverage_squares
     prior = max(_PRIOR_PEOPLE, _PRIOR_RESPONDERS * noise.rarity)
     # Half, so that it does not bind by chance where they are like everybody.
     variance = noise.variance / 2 * prior / (prior + people)
-    return float(np.sqrt(variance * leverage)) / rewards.experiment.rows
+    return float(np.sqrt(variance * leverage)) / dr_scores.experiment.rows
 
 
 def _small_sample(experiment: Experiment, part: Floats) -> tuple[float, float]:
@@ -237,19 +237,19 @@ def over_control(shares: Floats) -> Floats:
     return weights
 
 
-def pooled(rewards: Rewards, group: Integers) -> tuple[Rewards, Integers]:
+def pooled(dr_scores: DoublyRobustScores, group: Integers) -> tuple[DoublyRobustScores, Integers]:
     """The same rewards on as few cells as keep `group` apart, and the group of each.
 
     Curves take many estimates with weights that are constant within a few hundred groups.
     """
-    experiment = rewards.experiment
+    experiment = dr_scores.experiment
     zeros = np.zeros_like(experiment.cells.wave)
-    residuals = replace(experiment.cells, mean=rewards.residual, squares=rewards.squares)
+    residuals = replace(experiment.cells, mean=dr_scores.residual, squares=dr_scores.squares)
     bare = replace(residuals, wave=zeros, arrival=zeros, other_means=None, other_squares=None)
     cells, group = bare.pooled_by(group)
     # Contrasts at one price cancel the baseline, so it need not be carried along.
     compact = replace(
-        rewards,
+        dr_scores,
         experiment=replace(experiment, cells=cells),
         baseline=np.zeros(len(cells)),
         residual=cells.mean,

@@ -39,8 +39,8 @@ def without_outliers(experiment: Experiment) -> Experiment:
     mean, within = cells.mean.copy(), cells.squares.copy()
     mean[wild] = centre + (distance[wild] - outlier / count) + side * np.sqrt(limit) / count
     within[wild] = np.minimum(within[wild], limit)
-    calm = replace(cells, mean=mean, squares=within)
-    return replace(experiment, cells=calm, rest_belongs_to=calm)
+    winsorized = replace(cells, mean=mean, squares=within)
+    return replace(experiment, cells=winsorized, rest_belongs_to=winsorized)
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import numpy as np
 from liftgate.core.arrays import Floats
 from liftgate.core.errors import NotEstimableError, SettingsError
 from liftgate.decision import Allocation, Economics, Policy, PolicySettings
+from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.effects import AverageEffects
 from liftgate.estimation.fingerprint import was_trained_on
-from liftgate.estimation.rewards import Rewards
 from liftgate.evaluation.evaluation import Evaluation
 from liftgate.evaluation.rules import Rule, follow
 from liftgate.evaluation.value import Valuation
@@ -46,10 +46,10 @@ def evaluate(
     own = policies[0].economics.settings.model_dump() if policies else {}
     settings = PolicySettings.parse(own | keys, "policy")
     for each in (settings, *(trained.economics.settings for trained in policies)):
-        holdout = holdout.carrying(each.carried)
+        holdout = holdout.carrying(each.extra_columns)
     rules = [each for each in contenders if not isinstance(each, Policy | str)]
     holdout, followed = follow(rules, holdout)
-    rewards, first = Rewards.doubly_robust(holdout), contenders[0]
+    dr_scores, first = DoublyRobustScores.doubly_robust(holdout), contenders[0]
     require_overlap(holdout)
     economics = Economics.for_experiment(settings, holdout)
     scores = first.cell_scores(holdout) if isinstance(first, Policy) else None
@@ -75,7 +75,7 @@ def evaluate(
         effects = policies[0].average_effects if policies else AverageEffects(holdout).values
         arm = economics.best_single_arm(holdout, np.nan_to_num(effects))
         best_arm, single = holdout.arms[arm], limited(np.eye(1, len(holdout.arms), arm))
-    valued = (rewards, economics, allocation, best_arm, single, rivals[0] if rivals else None)
+    valued = (dr_scores, economics, allocation, best_arm, single, rivals[0] if rivals else None)
     if isinstance(first, Policy) and scores is not None:
         effects = first.effects(scores)
         return Evaluation(*valued, policy=first, scores=scores, effects=effects).checked()

@@ -34,7 +34,7 @@ def in_waves(experiment: Experiment, waves: range) -> Flags:
 
 def gain_by_wave(valuation: Valuation) -> list[dict[str, Any]]:
     """Empty where there is only one wave."""
-    experiment = valuation.rewards.experiment
+    experiment = valuation.dr_scores.experiment
     runs = wave_runs(experiment)
     return [
         {
@@ -48,13 +48,13 @@ def gain_by_wave(valuation: Valuation) -> list[dict[str, Any]]:
 
 def gain_by_group(valuation: Valuation, column: str) -> list[dict[str, Any]]:
     """Gains are per person of the group. The small groups of a category are pooled."""
-    experiment, in_use = valuation.rewards.experiment, valuation.in_use
+    experiment, in_use = valuation.dr_scores.experiment, valuation.in_use
     schema = experiment.context_schema
     feature = schema.features[require_column(column, schema.names, "The data", "report.by")]
     cuts = quartile_cuts(feature, experiment.context(column), experiment.cells.count)
     names = group_names(feature, *cuts)
     member, used = (
-        group_of(feature, each.rewards.experiment.context(column), cuts[0])
+        group_of(feature, each.dr_scores.experiment.context(column), cuts[0])
         for each in (valuation, in_use)
     )
     people = sum_by(member, experiment.cells.count, len(names))
@@ -78,7 +78,7 @@ def _gain(valuation: Valuation) -> dict[str, Any]:
         gain = asdict(valuation.checked().gain_over_control)
     except NotEstimableError:
         gain = None
-    return {"rows": valuation.rewards.experiment.rows, "gain": gain}
+    return {"rows": valuation.dr_scores.experiment.rows, "gain": gain}
 
 
 def quartile_cuts(feature: Feature, values: Floats, people: Floats) -> tuple[Floats, bool]:

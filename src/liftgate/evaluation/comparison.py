@@ -17,7 +17,7 @@ from liftgate.core.settings import Settings
 from liftgate.core.workers import THIS_PROCESS, Workers
 from liftgate.decision import Economics, PolicySettings
 from liftgate.estimation.contrast import Contrast, contrast, over_control
-from liftgate.estimation.rewards import Rewards
+from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.experiment import Experiment
 from liftgate.learners import fit_policy
 from liftgate.learners.settings import TrainSettings
@@ -147,7 +147,10 @@ def _run_fold(
 ) -> _Fold:
     test = training.where(training.fold == fold)
     test = replace(test, cells=replace(test.cells, bucket=0 * test.cells.bucket).merged())
-    rewards, prices = Rewards.doubly_robust(test), Economics.of(policy, test.arms).prices(test)
+    dr_scores, prices = (
+        DoublyRobustScores.doubly_robust(test),
+        Economics.of(policy, test.arms).prices(test),
+    )
     gains: dict[tuple[str, int], Contrast | str] = {}
     train_rows, largest = [], {}
     for sample in range(len(training.buckets.samples)):
@@ -157,17 +160,17 @@ def _run_fold(
         for label, settings in contenders.items():
             try:
                 shares = fit_policy(fitting, settings, policy, THIS_PROCESS).allocate(test).shares
-                gains[label, sample] = contrast(rewards, over_control(shares), prices)
+                gains[label, sample] = contrast(dr_scores, over_control(shares), prices)
                 if sample == 0:
                     largest[label] = shares
             except NotEstimableError as error:
                 gains[label, sample] = str(error)
     leads = {
-        (first, second): contrast(rewards, largest[first] - largest[second], prices)
+        (first, second): contrast(dr_scores, largest[first] - largest[second], prices)
         for first, second in permutations(largest, 2)
     }
     control_for_all = np.eye(len(test.arms))[0] * prices.worth
-    return _Fold(test.rows, rewards.estimate(control_for_all).value, train_rows, gains, leads)
+    return _Fold(test.rows, dr_scores.estimate(control_for_all).value, train_rows, gains, leads)
 
 
 def _combine(gains: list[Contrast], weights: list[float]) -> Estimate:

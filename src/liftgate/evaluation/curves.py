@@ -7,8 +7,8 @@ import numpy as np
 from liftgate.core.arrays import Floats, sum_by
 from liftgate.core.estimate import Estimate
 from liftgate.estimation.contrast import Contrast, contrast, pooled
+from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.ranking import Ranking, Weighting
-from liftgate.estimation.rewards import Rewards
 
 _SHARES = np.linspace(0, 1, 41)
 # The effect at a cut is measured on people up to this share of the list away from it.
@@ -25,27 +25,29 @@ class CurvePoint:
 
 
 def area_terms(
-    rewards: Rewards, against_control: Floats, ranking: Ranking, weighting: Weighting
+    dr_scores: DoublyRobustScores, against_control: Floats, ranking: Ranking, weighting: Weighting
 ) -> tuple[Floats, Floats]:
     """The weights and the influence that make an area a contrast."""
-    effects, _ = rewards.moments(against_control)
+    effects, _ = dr_scores.moments(against_control)
     weights = ranking.weights(weighting)[:, None] * against_control
     return weights, ranking.rank_influence(effects, weighting)
 
 
 def area(
-    rewards: Rewards, against_control: Floats, ranking: Ranking, weighting: Weighting
+    dr_scores: DoublyRobustScores, against_control: Floats, ranking: Ranking, weighting: Weighting
 ) -> Contrast:
-    weights, influence = area_terms(rewards, against_control, ranking, weighting)
-    return contrast(rewards, weights, influence=influence)
+    weights, influence = area_terms(dr_scores, against_control, ranking, weighting)
+    return contrast(dr_scores, weights, influence=influence)
 
 
-def uplift_curve(rewards: Rewards, against_control: Floats, ranking: Ranking) -> list[CurvePoint]:
+def uplift_curve(
+    dr_scores: DoublyRobustScores, against_control: Floats, ranking: Ranking
+) -> list[CurvePoint]:
     """The gain from treating the top of the list."""
     coarse = ranking.coarsened(_SHARES)
-    rewards, group = pooled(rewards, coarse.group_of_cell)
-    count = rewards.experiment.cells.count
-    totals = sum_by(group, count * rewards.moments(against_control)[0]) / count.sum()
+    dr_scores, group = pooled(dr_scores, coarse.group_of_cell)
+    count = dr_scores.experiment.cells.count
+    totals = sum_by(group, count * dr_scores.moments(against_control)[0]) / count.sum()
     points = []
     for share, score in zip(_SHARES, ranking.score_at(_SHARES), strict=True):
         treated = coarse.share_between(0, share)[group]
@@ -53,6 +55,6 @@ def uplift_curve(rewards: Rewards, against_control: Floats, ranking: Ranking) ->
         at_cut = totals @ coarse.share_between(start, end) / (end - start)
         # The cut is a quantile of these same people, which fixes how many are treated.
         influence = -at_cut * (treated - share)
-        gain = contrast(rewards, treated[:, None] * against_control, influence=influence)
+        gain = contrast(dr_scores, treated[:, None] * against_control, influence=influence)
         points.append(CurvePoint(float(share), float(score), gain.estimate()))
     return points

@@ -7,8 +7,8 @@ import numpy as np
 from liftgate.core.arrays import Floats, sum_by
 from liftgate.core.estimate import Estimate
 from liftgate.estimation.contrast import Contrast, pooled
+from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.ranking import Ranking
-from liftgate.estimation.rewards import Rewards
 from liftgate.experiment import Experiment
 
 _CUTS = np.linspace(0, 1, 11)
@@ -34,7 +34,9 @@ def deciles(experiment: Experiment, ranking: Ranking, predicted: Floats) -> list
     """For the second arm. Decile 1 is the top of `ranking`; `predicted` is each cell's effect."""
     coarse = ranking.coarsened(_CUTS)
     expected = sum_by(coarse.group_of_cell, experiment.cells.count * predicted) / experiment.rows
-    outcomes, group = pooled(Rewards.inverse_propensity(experiment), coarse.group_of_cell)
+    outcomes, group = pooled(
+        DoublyRobustScores.inverse_propensity(experiment), coarse.group_of_cell
+    )
     table = []
     for number in range(1, 11):
         share = coarse.share_between(_CUTS[number - 1], _CUTS[number])

@@ -12,8 +12,8 @@ from liftgate.core.errors import NotEstimableError, SettingsError, suggest
 from liftgate.core.estimate import Estimate
 from liftgate.decision import Policy
 from liftgate.estimation.contrast import arm_weights, contrast
+from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.ranking import AUTOC, AUUC, Ranking, Weighting
-from liftgate.estimation.rewards import Rewards
 from liftgate.evaluation.curves import CurvePoint, area, area_terms, uplift_curve
 from liftgate.evaluation.deciles import Decile, deciles
 from liftgate.evaluation.explanation import Segment, drivers, segments
@@ -81,7 +81,7 @@ class Evaluation(Valuation):
             return self, self.scores
         every = len(self.scores) // _DESCRIBED_CELLS + 1
         own = self.among(np.arange(len(self.scores)) % every == 0)
-        people = own.rewards.experiment
+        people = own.dr_scores.experiment
         scores = self.policy.cell_scores(people)
         single = self.policy.single_arm().allocate(people, scores)
         allocation = self.policy.allocate(people, scores)
@@ -102,7 +102,7 @@ class Evaluation(Valuation):
         reasons = {}
         for arm, name in enumerate(self.policy.arms[1:], start=1):
             try:
-                self.rewards.require_possible(arm_weights(len(self.policy.arms), arm))
+                self.dr_scores.require_possible(arm_weights(len(self.policy.arms), arm))
             except NotEstimableError as error:
                 reasons[name] = str(error)
         return reasons
@@ -121,7 +121,7 @@ class Evaluation(Valuation):
 
         It sums the arms' AUUCs, each weighted by how much the model says that effect varies.
         """
-        count = self.rewards.experiment.cells.count
+        count = self.dr_scores.experiment.cells.count
         weights, influence = np.zeros_like(self.scores), np.zeros(len(count))
         for arm, ranking in self._rankings.items():
             centred = self.effects[:, arm] - np.average(self.effects[:, arm], weights=count)
@@ -129,7 +129,7 @@ class Evaluation(Valuation):
             own, own_influence = area_terms(*self._pair(arm), ranking, AUUC)
             weights[:, [0, arm]] += spread * own[:, :2]
             influence += spread * own_influence
-        return contrast(self.rewards, weights, influence=influence).p_value
+        return contrast(self.dr_scores, weights, influence=influence).p_value
 
     @cached_property
     def curves(self) -> dict[str, list[CurvePoint]]:
@@ -143,7 +143,7 @@ class Evaluation(Valuation):
     def cutoffs(self) -> dict[str, Cutoff]:
         """For each arm alone, the people for whom the stored threshold prefers it to control."""
         own, scores = self._own
-        shares = self.policy.cutoff_shares(own.rewards.experiment, scores)
+        shares = self.policy.cutoff_shares(own.dr_scores.experiment, scores)
         cutoffs = {}
         for arm, ranking in self._rankings.items():
             share = shares[self.policy.arms[arm]]
@@ -155,30 +155,30 @@ class Evaluation(Valuation):
     def deciles(self) -> dict[str, list[Decile]]:
         return {
             self.policy.arms[arm]: deciles(
-                self.rewards.pair(arm).experiment, ranking, self.effects[:, arm]
+                self.dr_scores.pair(arm).experiment, ranking, self.effects[:, arm]
             )
             for arm, ranking in self._rankings.items()
         }
 
     @cached_property
     def spend_curve(self) -> list[SpendPoint]:
-        return spend_curve(self.rewards, self.policy, self.scores, self.step, self.emphasis)
+        return spend_curve(self.dr_scores, self.policy, self.scores, self.step, self.cell_weights)
 
     @cached_property
     def limit_costs(self) -> list[LimitCost]:
-        return limit_costs(self.rewards, self.policy, self.scores)
+        return limit_costs(self.dr_scores, self.policy, self.scores)
 
     @cached_property
     def drivers(self) -> dict[str, float]:
-        return drivers(self.policy, self.rewards.experiment)
+        return drivers(self.policy, self.dr_scores.experiment)
 
     @cached_property
     def segments(self) -> list[Segment]:
         if self.not_estimable:
             return []
         by = list(self.drivers) or self.policy.schema.names
-        gains = self.policy.net_gains(self.rewards.experiment, self.scores)
-        return segments(self.rewards, self.effects, gains, by)
+        gains = self.policy.net_gains(self.dr_scores.experiment, self.scores)
+        return segments(self.dr_scores, self.effects, gains, by)
 
     def metrics(self) -> dict[str, Any]:
         return super().metrics() | self.ranking_metrics()
@@ -202,7 +202,7 @@ class Evaluation(Valuation):
         self._work_out("segments", "spend_curve", "curves", "deciles", "limit_costs")
         return {
             "outcome": self.policy.outcome,
-            "binary": self.rewards.experiment.binary,
+            "binary": self.dr_scores.experiment.binary,
             "method": self.policy.method,
             "ranks_only": self.policy.model.ranks_only,
             "terms": {
@@ -224,17 +224,17 @@ class Evaluation(Valuation):
 
     @cached_property
     def _rankings(self) -> dict[int, Ranking]:
-        count = self.rewards.experiment.cells.count
+        count = self.dr_scores.experiment.cells.count
         return {
             arm: Ranking.within(self.direction * self.scores[:, arm], count, self.step)
             for arm, name in enumerate(self.policy.arms)
             if arm and name not in self.not_estimable
         }
 
-    def _pair(self, arm: int) -> tuple[Rewards, Floats]:
-        """Rewards in which `arm` comes second, and the weights of its gain over control."""
-        rewards = self.rewards.pair(arm)
-        return rewards, self.direction * arm_weights(len(rewards.arm_offsets), 1)
+    def _pair(self, arm: int) -> tuple[DoublyRobustScores, Floats]:
+        """Scores in which `arm` comes second, and the weights of its gain over control."""
+        dr_scores = self.dr_scores.pair(arm)
+        return dr_scores, self.direction * arm_weights(len(dr_scores.arm_offsets), 1)
 
     def _areas(self, weighting: Weighting) -> dict[str, Estimate]:
         return {

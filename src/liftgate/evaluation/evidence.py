@@ -11,12 +11,12 @@ from liftgate.core.arrays import Flags
 from liftgate.core.estimate import Estimate
 from liftgate.core.workers import THIS_PROCESS, Result, Workers
 from liftgate.decision import Policy
+from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.outliers import HeaviestRow
 from liftgate.estimation.precision import WavePrecision
-from liftgate.estimation.rewards import Rewards
 from liftgate.evaluation.breakdown import gain_by_group, gain_by_wave
 from liftgate.evaluation.evaluation import Evaluation
-from liftgate.evaluation.lots import Allocator, Lot
+from liftgate.evaluation.partitions import Allocator, Partition
 from liftgate.evaluation.steps import Blocks, Steps, is_sampled
 from liftgate.evaluation.value import Gains, Valuation
 from liftgate.experiment import Experiment
@@ -65,39 +65,41 @@ class Evidence:
         return usable
 
     @cached_property
-    def lot(self) -> Lot:
+    def partition(self) -> Partition:
         """The usable cells."""
         usable, blocks = self.usable, self.blocks
         experiment = self.experiment if usable.all() else self.experiment.where(usable)
         present = np.bincount(blocks.of_cell[usable], minlength=len(blocks.people)) > 0
-        rewards = Rewards.doubly_robust(experiment)
-        return Lot(rewards, self.all_steps, present, WavePrecision.of(experiment))
+        dr_scores = DoublyRobustScores.doubly_robust(experiment)
+        return Partition(dr_scores, self.all_steps, present, WavePrecision.of(experiment))
 
     @property
-    def rewards(self) -> Rewards:
-        return self.lot.rewards
+    def dr_scores(self) -> DoublyRobustScores:
+        return self.partition.dr_scores
 
-    def on_disk(self, function: Callable[[Lot], Result]) -> list[Result]:
+    def on_disk(self, function: Callable[[Partition], Result]) -> list[Result]:
         """Its result for each further lot. The errors of lots add up only if no cluster, and no
         person who returns, is in two of them; so with either there are none."""
         shards = self.experiment.rest if self.experiment.cells.unit is None else ()
-        return list(self.lot.map_shards(function, shards, self.workers))
+        return list(self.partition.map_shards(function, shards, self.workers))
 
     @cached_property
     def _gains_on_disk(self) -> list[tuple[Gains | None, Gains]]:
-        return self.on_disk(Lot.gains)
+        return self.on_disk(Partition.gains)
 
     @cached_property
     def evaluation(self) -> Evaluation:
         on_disk = [gains for gains, _ in self._gains_on_disk if gains]
-        return replace(self.lot.evaluation, on_disk=on_disk).checked()
+        return replace(self.partition.evaluation, on_disk=on_disk).checked()
 
     @cached_property
     def candidate(self) -> Candidate:
         """The trained policy, unless the best single arm does better by a standard error, or
         alone keeps the guardrails."""
         trained, evaluation = self.trained, self.evaluation
-        single = replace(self.lot.single_arm, on_disk=[gains for _, gains in self._gains_on_disk])
+        single = replace(
+            self.partition.single_arm, on_disk=[gains for _, gains in self._gains_on_disk]
+        )
         if evaluation.is_single_arm:
             return Candidate(trained, single, True, False)
         lead = evaluation.against_best_arm
@@ -113,9 +115,9 @@ class Evidence:
     def gain_over(self, other: Allocator) -> Estimate:
         """The candidate's."""
         valuation = self.candidate.valuation
-        own = valuation.against(other(valuation.rewards.experiment))
+        own = valuation.against(other(valuation.dr_scores.experiment))
         on_disk = self.on_disk(
-            partial(Lot.against, other=other, single_arm=self.candidate.is_single_arm)
+            partial(Partition.against, other=other, single_arm=self.candidate.is_single_arm)
         )
         return valuation.with_disk(own, [each for each in on_disk if each]).estimate()
 

@@ -8,7 +8,7 @@ from liftgate.core.arrays import Floats, sum_by
 from liftgate.core.estimate import Estimate
 from liftgate.decision import Policy
 from liftgate.estimation.contrast import arm_weights, contrast, pooled
-from liftgate.estimation.rewards import Rewards
+from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.evaluation.breakdown import FEWEST_PEOPLE, group_names, group_of, quartile_cuts
 from liftgate.experiment import Experiment
 from liftgate.schema.rows import require_column
@@ -48,13 +48,15 @@ def drivers(policy: Policy, experiment: Experiment) -> dict[str, float]:
     return {name: change / sum(changes) for name, change in ordered if change > 0}
 
 
-def segments(rewards: Rewards, effects: Floats, gains: Floats, by: list[str]) -> list[Segment]:
+def segments(
+    dr_scores: DoublyRobustScores, effects: Floats, gains: Floats, by: list[str]
+) -> list[Segment]:
     """The segments of the first features in `by` with the highest and lowest predicted net gain.
 
     Predicted `effects` and net `gains` (cells × arms) choose them and outcomes measure them, so
     the extremes are not flattered.
     """
-    experiment = rewards.experiment
+    experiment = dr_scores.experiment
     cells, arms = experiment.cells, len(experiment.arms)
     candidates = []
     for name in by[:_SEGMENTED_FEATURES]:
@@ -67,7 +69,7 @@ def segments(rewards: Rewards, effects: Floats, gains: Floats, by: list[str]) ->
             np.column_stack([sum_by(member, cells.count * arm, len(labels)) for arm in each.T])
             for each in (effects, gains)
         )
-        compact, group = pooled(rewards, member)
+        compact, group = pooled(dr_scores, member)
         large = people >= max(FEWEST_PEOPLE, _SMALLEST_SHARE * experiment.rows)
         for index in np.flatnonzero(large):
             predicted, net = (

@@ -10,8 +10,8 @@ from liftgate.core.arrays import Floats, sum_by
 from liftgate.core.errors import DataError, NotEstimableError
 from liftgate.core.estimate import Estimate
 from liftgate.estimation.contrast import arm_weights
+from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.ranking import AUTOC, AUUC, Ranking, Weighting
-from liftgate.estimation.rewards import Rewards
 from liftgate.evaluation.curves import area
 from liftgate.experiment import Experiment
 
@@ -58,9 +58,11 @@ def scikit_uplift_qini(scores: ArrayLike, treated: ArrayLike, outcome: ArrayLike
 
 
 def _area(weighting: Weighting, scores: Floats, treated: Floats, outcome: Floats) -> Estimate:
-    rewards = Rewards.unadjusted(Experiment.of_arrays(treated.astype(np.int16), outcome))
-    ranking = Ranking.of(scores, rewards.experiment.cells.count)
-    return area(rewards, arm_weights(2, 1), ranking, weighting).estimate()
+    dr_scores = DoublyRobustScores.unadjusted(
+        Experiment.of_arrays(treated.astype(np.int16), outcome)
+    )
+    ranking = Ranking.of(scores, dr_scores.experiment.cells.count)
+    return area(dr_scores, arm_weights(2, 1), ranking, weighting).estimate()
 
 
 def _normalised(

@@ -10,12 +10,12 @@ from liftgate.core.estimate import Estimate
 from liftgate.core.groups import distinct, hash_rows
 from liftgate.decision import Economics, Policy
 from liftgate.decision.offers import Offers
-from liftgate.decision.problem import SPEND, TREATED, Limit, Problem, treated_use
+from liftgate.decision.problem import SPEND, TREATED, AllocationProblem, Limit, treated_use
 from liftgate.decision.sample import sampled_cells
+from liftgate.decision.shadow_prices import ShadowPrices
 from liftgate.decision.solver import solve
-from liftgate.decision.threshold import Threshold
 from liftgate.estimation.contrast import Contrast, contrast, over_control, pooled
-from liftgate.estimation.rewards import Rewards
+from liftgate.estimation.doubly_robust import DoublyRobustScores
 
 _POINTS = 16
 
@@ -52,14 +52,18 @@ def has_costs(economics: Economics) -> bool:
 
 
 def spend_curve(
-    rewards: Rewards, policy: Policy, scores: Floats, step: Integers | None, emphasis: Floats
+    dr_scores: DoublyRobustScores,
+    policy: Policy,
+    scores: Floats,
+    step: Integers | None,
+    cell_weights: Floats,
 ) -> list[SpendPoint]:
     """The best allocation at each spend, up to where more stops paying or another limit stops it,
     beside the best single arm at that spend. Each step is a list of its own, as for the gain."""
     step = np.zeros(len(scores), dtype=np.int8) if step is None else step
-    weights = sum_by(step, rewards.experiment.cells.count * emphasis)
+    weights = sum_by(step, dr_scores.experiment.cells.count * cell_weights)
     steps = [step == number for number in np.flatnonzero(weights)]
-    curves = [_points(rewards.where(cells), policy, scores[cells]) for cells in steps]
+    curves = [_points(dr_scores.where(cells), policy, scores[cells]) for cells in steps]
     shares, points = weights[weights > 0].tolist(), {}
     for alike in zip(*curves, strict=True):
         spends, *gains = zip(*alike, strict=True)
@@ -69,11 +73,11 @@ def spend_curve(
 
 
 def _points(
-    rewards: Rewards, policy: Policy, scores: Floats
+    dr_scores: DoublyRobustScores, policy: Policy, scores: Floats
 ) -> list[tuple[float, Contrast, Contrast, Contrast]]:
     """The fields of `SpendPoint`, from no spend to the most."""
-    policy = policy.for_list_of(rewards.experiment)
-    experiment, economics = rewards.experiment, policy.economics
+    policy = policy.for_list_of(dr_scores.experiment)
+    experiment, economics = dr_scores.experiment, policy.economics
     forecast, context = policy.cell_forecast(experiment, scores), economics.context_of(experiment)
     problem = _by_spend(policy, economics.offers(forecast, context), experiment.cells.count)
     averages = replace(forecast, effects=np.array([policy.average_effects]))
@@ -86,11 +90,11 @@ def _points(
     thresholds.append(solve(problem if economics.is_limited else few))
     prices = economics.prices(experiment)
     if economics.is_plain:
-        rewards, cells = _pooled(rewards, problem, thresholds)
-        problem = replace(problem.take(cells), count=rewards.experiment.cells.count)
+        dr_scores, cells = _pooled(dr_scores, problem, thresholds)
+        problem = replace(problem.take(cells), count=dr_scores.experiment.cells.count)
     allowed, points = problem.gains > -np.inf, []
-    for threshold in thresholds:
-        shares = threshold.shares(problem)
+    for shadow_prices in thresholds:
+        shares = shadow_prices.shares(problem)
         spend = float(problem.usage_of_shares(shares)[0])
         single = _with_spend(flat, max(spend, 0.0))
         reach = single.reach()
@@ -98,11 +102,11 @@ def _points(
         untargeted = np.zeros_like(shares)
         untargeted[:, arm] = reach[arm] * allowed[:, arm]
         untargeted[:, 0] = 1 - untargeted[:, arm]
-        displaced = threshold.displacement(problem, shares)
-        gain = contrast(rewards, over_control(shares), prices, displaced)
-        plain = contrast(rewards, over_control(untargeted), prices)
+        displaced = shadow_prices.displacement(problem, shares)
+        gain = contrast(dr_scores, over_control(shares), prices, displaced)
+        plain = contrast(dr_scores, over_control(untargeted), prices)
         points.append(
-            (spend, gain, plain, contrast(rewards, shares - untargeted, prices, displaced))
+            (spend, gain, plain, contrast(dr_scores, shares - untargeted, prices, displaced))
         )
     return points
 
@@ -121,17 +125,17 @@ def spend_marks(policy: Policy) -> dict[str, Any]:
     }
 
 
-def limit_costs(rewards: Rewards, policy: Policy, scores: Floats) -> list[LimitCost]:
+def limit_costs(dr_scores: DoublyRobustScores, policy: Policy, scores: Floats) -> list[LimitCost]:
     """For each limit, the best allocation without it against the best with all of them."""
     if not policy.economics.is_limited:
         return []
-    policy = policy.for_list_of(rewards.experiment)
-    experiment, economics = rewards.experiment, policy.economics
+    policy = policy.for_list_of(dr_scores.experiment)
+    experiment, economics = dr_scores.experiment, policy.economics
     offers, count = policy.cell_offers(experiment, scores), experiment.cells.count
     problem = policy.problem(offers, count)
-    prices, threshold, costs = economics.prices(experiment), solve(problem), []
-    shares, binding = threshold.shares(problem), threshold.binding(problem)
-    displaced = threshold.displacement(problem, shares)
+    prices, shadow_prices, costs = economics.prices(experiment), solve(problem), []
+    shares, binding = shadow_prices.shares(problem), shadow_prices.binding(problem)
+    displaced = shadow_prices.displacement(problem, shares)
     usage = economics.problem(offers, count).usage_of_shares(shares).tolist()
     for limit, used in zip(problem.limits, usage, strict=True):
         cost = Estimate.normal(0.0, 0.0)
@@ -140,7 +144,7 @@ def limit_costs(rewards: Rewards, policy: Policy, scores: Floats) -> list[LimitC
             freer = solve(lifted)
             more = freer.shares(lifted)
             influence = freer.displacement(lifted, more) - displaced
-            cost = contrast(rewards, np.round(more - shares, 14), prices, influence).estimate()
+            cost = contrast(dr_scores, np.round(more - shares, 14), prices, influence).estimate()
         base = np.average(np.broadcast_to(offers.spend[:, 0], count.shape), weights=count)
         is_total = _key(limit).startswith(("total_budget", "capacity"))
         people = (economics.people_in_list or problem.people) if is_total else 1
@@ -156,7 +160,7 @@ def _key(limit: Limit) -> str:
     return limit.setting.removeprefix("policy.")
 
 
-def _by_spend(policy: Policy, offers: Offers, count: Floats) -> Problem:
+def _by_spend(policy: Policy, offers: Offers, count: Floats) -> AllocationProblem:
     """The policy's problem, whose first limit is what the curve counts, and has no bound."""
     problem = replace(policy, fixed=None).problem(offers, count)
     resource, use = SPEND, offers.spend - offers.spend[:, :1]
@@ -167,21 +171,21 @@ def _by_spend(policy: Policy, offers: Offers, count: Floats) -> Problem:
     return replace(problem, limits=(Limit(resource, "", use, never, never), *others))
 
 
-def _with_spend(problem: Problem, spend: float) -> Problem:
+def _with_spend(problem: AllocationProblem, spend: float) -> AllocationProblem:
     return replace(problem, limits=(replace(problem.limits[0], bound=spend), *problem.limits[1:]))
 
 
-def _sampled(problem: Problem) -> Problem:
+def _sampled(problem: AllocationProblem) -> AllocationProblem:
     cells, people = sampled_cells(problem.count)
     return replace(problem.take(cells), count=people)
 
 
 def _pooled(
-    rewards: Rewards, problem: Problem, thresholds: list[Threshold]
-) -> tuple[Rewards, Integers]:
-    """Rewards on as few cells as the thresholds tell apart, and an old cell that is like each."""
-    picks = [picked for threshold in thresholds for picked in threshold.picks(problem)]
+    dr_scores: DoublyRobustScores, problem: AllocationProblem, thresholds: list[ShadowPrices]
+) -> tuple[DoublyRobustScores, Integers]:
+    """Scores on as few cells as the thresholds tell apart, and an old cell that is like each."""
+    picks = [picked for shadow_prices in thresholds for picked in shadow_prices.picks(problem)]
     closed = (column for column in (problem.gains == -np.inf).T if column.any())
     example, kind = distinct(hash_rows([*picks, *closed], len(problem)))
-    rewards, group = pooled(rewards, kind)
-    return rewards, example[group]
+    dr_scores, group = pooled(dr_scores, kind)
+    return dr_scores, example[group]

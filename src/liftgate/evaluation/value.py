@@ -13,8 +13,8 @@ from liftgate.core.errors import NotEstimableError
 from liftgate.core.estimate import Estimate
 from liftgate.decision import Allocation, Economics, Prices
 from liftgate.estimation.contrast import Z_95, Contrast, contrast, over_control
+from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.precision import wave_precision
-from liftgate.estimation.rewards import Rewards
 from liftgate.experiment import Experiment
 
 _Z_POWER = NormalDist().inv_cdf(0.8)
@@ -67,15 +67,15 @@ def difference(first: Allocation, second: Allocation) -> tuple[Floats, Floats | 
     return np.round(first.shares - second.shares, 14), first.displacement - second.displacement
 
 
-def _around_mean(experiment: Experiment) -> Rewards:
-    return Rewards.inverse_propensity(experiment, experiment.outcome_mean)
+def _around_mean(experiment: Experiment) -> DoublyRobustScores:
+    return DoublyRobustScores.inverse_propensity(experiment, experiment.outcome_mean)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Valuation:
     """Gains are per person, in money, net of costs. Each figure is computed on first use."""
 
-    rewards: Rewards
+    dr_scores: DoublyRobustScores
     economics: Economics
     allocation: Allocation
     # The arm that the policy is compared with, and its random share within the same limits.
@@ -84,7 +84,7 @@ class Valuation:
     # Another way of assigning arms to compare with.
     rival: Allocation | None = None
     # How much each cell counts. By default, as its wave's precision.
-    given_emphasis: Floats | None = None
+    given_weights: Floats | None = None
     # More rows, which count in the gains and the guardrails.
     on_disk: Sequence[Gains] = ()
 
@@ -110,21 +110,22 @@ class Valuation:
         self._require_support(self.shares)
         if self.effective_rows < _FEWEST_EFFECTIVE_ROWS:
             raise NotEstimableError(
-                f"Not estimable: of {self.rewards.experiment.rows:,} rows, those that got the arm "
-                f"the policy would give have an effective sample size of {self.effective_rows:.1f}"
-                f", and it takes {_FEWEST_EFFECTIVE_ROWS}. Collect more rows, or explore more."
+                f"Not estimable: of {self.dr_scores.experiment.rows:,} rows, those that got the "
+                "arm the policy would give have an effective sample size of "
+                f"{self.effective_rows:.1f}, and it takes {_FEWEST_EFFECTIVE_ROWS}. "
+                "Collect more rows, or explore more."
             )
         return self
 
     def among(self, keep: Flags) -> "Valuation":
         """Some of the people, with the arms that they got in the whole list."""
         return Valuation(
-            self.rewards.where(keep),
+            self.dr_scores.where(keep),
             self.economics,
             part_of(self.allocation, keep),
             self.best_arm,
             part_of(self.best_arm_allocation, keep),
-            given_emphasis=self.emphasis[keep],
+            given_weights=self.cell_weights[keep],
         )
 
     @property
@@ -134,17 +135,17 @@ class Valuation:
 
     @cached_property
     def prices(self) -> Prices:
-        return self.economics.prices(self.rewards.experiment)
+        return self.economics.prices(self.dr_scores.experiment)
 
     @cached_property
-    def emphasis(self) -> Floats:
-        given = self.given_emphasis
-        return wave_precision(self.rewards.experiment) if given is None else given
+    def cell_weights(self) -> Floats:
+        given = self.given_weights
+        return wave_precision(self.dr_scores.experiment) if given is None else given
 
     @property
     def shares(self) -> Floats:
         """Cells × arms."""
-        experiment = self.rewards.experiment
+        experiment = self.dr_scores.experiment
         shape = len(experiment.cells), len(experiment.arms)
         return np.broadcast_to(self.allocation.shares, shape)
 
@@ -164,27 +165,27 @@ class Valuation:
 
     def gains(self) -> Gains:
         control, best_arm = map(self.contrast_with, (self._control, self.best_arm_allocation))
-        experiment = self.rewards.experiment
+        experiment = self.dr_scores.experiment
         others = [experiment.of_outcome(each.outcome) for each in self.economics.guardrails]
         changes = [self._change(_around_mean(other)) for other in others]
         return Gains(experiment.rows, self._weight, control, best_arm, self._plain_gain(), changes)
 
     @property
     def judged_rows(self) -> int:
-        return self.rewards.experiment.rows + sum(gains.rows for gains in self.on_disk)
+        return self.dr_scores.experiment.rows + sum(gains.rows for gains in self.on_disk)
 
     @property
     def _control(self) -> Allocation:
-        return Allocation(np.eye(1, len(self.rewards.experiment.arms)))
+        return Allocation(np.eye(1, len(self.dr_scores.experiment.arms)))
 
     @property
     def _weight(self) -> float:
-        return float(self.rewards.experiment.cells.count @ self.emphasis)
+        return float(self.dr_scores.experiment.cells.count @ self.cell_weights)
 
     def contrast_with(self, other: Allocation) -> Contrast:
         """As `against`, however few rows there are."""
         weights, influence = difference(self.allocation, other)
-        return contrast(self.rewards, weights, self.prices, influence, self.emphasis)
+        return contrast(self.dr_scores, weights, self.prices, influence, self.cell_weights)
 
     def with_disk(self, own: Contrast, on_disk: list[Contrast]) -> Contrast:
         """A contrast on all rows, from one for these and one for each of `self.on_disk`."""
@@ -213,44 +214,48 @@ class Valuation:
         return self.with_disk(self._plain_gain(), on_disk).estimate()
 
     def _plain_gain(self) -> Contrast:
-        return self._change(_around_mean(self.rewards.experiment), self.prices)
+        return self._change(_around_mean(self.dr_scores.experiment), self.prices)
 
-    def _change(self, rewards: Rewards, prices: Prices | None = None) -> Contrast:
+    def _change(self, dr_scores: DoublyRobustScores, prices: Prices | None = None) -> Contrast:
         weights = over_control(self.allocation.shares)
-        return contrast(rewards, weights, prices, emphasis=self.emphasis)
+        return contrast(dr_scores, weights, prices, cell_weights=self.cell_weights)
 
     @cached_property
     def mean_outcome(self) -> Estimate:
         """The outcome per person under the policy, before value and cost."""
-        return self.rewards.estimate(self.shares)
+        return self.dr_scores.estimate(self.shares)
 
     @cached_property
     def mean_outcome_ipw(self) -> Estimate:
-        return Rewards.inverse_propensity(self.rewards.experiment).estimate(self.shares)
+        return DoublyRobustScores.inverse_propensity(self.dr_scores.experiment).estimate(
+            self.shares
+        )
 
     @cached_property
     def assigned(self) -> dict[str, float]:
         """The share of people who get each arm."""
-        experiment = self.in_use.rewards.experiment
+        experiment = self.in_use.dr_scores.experiment
         people = np.einsum("c,ca->a", experiment.cells.count, self.in_use.shares)
         return dict(zip(experiment.arms, (people / experiment.rows).tolist(), strict=True))
 
     @cached_property
     def cost(self) -> float:
         """Per person, with what is paid on each unit of outcome."""
-        rewards, shares, prices = self.in_use.rewards, self.in_use.shares, self.in_use.prices
-        fixed = rewards.experiment.average((shares * prices.cost).sum(axis=1)).value
+        dr_scores, shares, prices = self.in_use.dr_scores, self.in_use.shares, self.in_use.prices
+        fixed = dr_scores.experiment.average((shares * prices.cost).sum(axis=1)).value
         if not prices.per_outcome.any():
             return fixed
-        return fixed + rewards.estimate(shares * prices.per_outcome).value
+        return fixed + dr_scores.estimate(shares * prices.per_outcome).value
 
     @cached_property
     def guardrails(self) -> list[GuardrailEffect]:
         effects = []
         for place, guardrail in enumerate(self.economics.guardrails):
-            rewards = Rewards.doubly_robust(self.rewards.experiment.of_outcome(guardrail.outcome))
+            dr_scores = DoublyRobustScores.doubly_robust(
+                self.dr_scores.experiment.of_outcome(guardrail.outcome)
+            )
             on_disk = [gains.guardrails[place] for gains in self.on_disk]
-            change = self.with_disk(self._change(rewards), on_disk).estimate()
+            change = self.with_disk(self._change(dr_scores), on_disk).estimate()
             harm = change.high if guardrail.direction > 0 else -change.low
             direction = "increase" if guardrail.direction > 0 else "decrease"
             effects.append(
@@ -263,11 +268,11 @@ class Valuation:
     @cached_property
     def effective_rows(self) -> float:
         """How many rows of an experiment on this policy alone would say as much (Kish's size)."""
-        count, weight = self.rewards.experiment.cells.count, self._weights(self.shares)
-        weight = weight * self.emphasis
+        count, weight = self.dr_scores.experiment.cells.count, self._weights(self.shares)
+        weight = weight * self.cell_weights
         squares = (count * weight**2).sum()
         in_memory = float((count * weight).sum() ** 2 / squares) if squares else 0.0
-        return in_memory * (self.judged_rows / self.rewards.experiment.rows)
+        return in_memory * (self.judged_rows / self.dr_scores.experiment.rows)
 
     @cached_property
     def detectable_gain(self) -> float:
@@ -275,10 +280,12 @@ class Valuation:
         error = self.against_control.cautious_error
         if error == 0:
             # Control for all has no error against itself, so ask what treating could have shown.
-            experiment = self.rewards.experiment
+            experiment = self.dr_scores.experiment
             largest = np.eye(1, len(experiment.arms), 1 + int(np.argmax(experiment.arm_rows[1:])))
             weights = over_control(self.economics.within_limits(largest, experiment))
-            error = contrast(self.rewards, weights, self.prices, 0.0, self.emphasis).cautious_error
+            error = contrast(
+                self.dr_scores, weights, self.prices, 0.0, self.cell_weights
+            ).cautious_error
         return (Z_95 + _Z_POWER) * error
 
     @property
@@ -303,7 +310,7 @@ class Valuation:
         }
 
     def _weights(self, shares: Floats) -> Floats:
-        experiment = self.rewards.experiment
+        experiment = self.dr_scores.experiment
         taken = np.broadcast_to(shares, self.shares.shape)[
             np.arange(len(experiment.cells)), experiment.cells.arm
         ]
@@ -312,8 +319,8 @@ class Valuation:
 
     def _require_support(self, shares: Floats) -> None:
         """Refuse arms that people could not get, or that no two independent units got."""
-        self.rewards.require_possible(shares)
-        experiment, weights = self.rewards.experiment, self._weights(shares)
+        self.dr_scores.require_possible(shares)
+        experiment, weights = self.dr_scores.experiment, self._weights(shares)
         (units,) = experiment.effective_units(weights, np.zeros(len(weights), dtype=np.int8), 1)
         if units < 1.5:
             raise NotEstimableError(

@@ -58,7 +58,7 @@ def eligibility_columns(data: DataSettings, arms: Sequence[str]) -> dict[int, st
 
 
 @dataclass(frozen=True, eq=False)
-class Assignment:
+class ArmChances:
     """For each cell, what decided the chances of its arms within its stratum."""
 
     source: Integers
@@ -76,13 +76,13 @@ class Assignment:
         return hash_rows([hashes, *self.allowed.values()], len(hashes)) if self.allowed else hashes
 
 
-def assignment_keys(table: CellTable, data: DataSettings) -> Assignment:
+def assignment_keys(table: CellTable, data: DataSettings) -> ArmChances:
     """Take the keys of logged probabilities out of a table whose arms are numbered."""
     keys, arms = table.keys, table.labels["arm"]
     source = keys.pop(SOURCE, np.zeros(len(table), dtype=np.int8))
     logged = {name: keys.pop(name) for name in list(keys) if name.startswith(CHANCE)}
     names = dict(enumerate(CHANCE + label_key(arm) for arm in arms))
-    return Assignment(
+    return ArmChances(
         source,
         {place: logged[name] for place, name in names.items() if name in logged},
         {arm: keys[CONTEXT + name] == 1 for arm, name in eligibility_columns(data, arms).items()},
@@ -93,7 +93,7 @@ def settle_design(
     table: CellTable, data: DataSettings, every_arm: list[str]
 ) -> tuple[Design, Hashes]:
     """Replace the keys that describe assignment with "design", a row of the result. Also returns
-    each row's hash of its stratum and `Assignment`."""
+    each row's hash of its stratum and `ArmChances`."""
     arms, arm, stratum = table.labels["arm"], table.keys["arm"], table.keys["stratum"]
     for name in data.eligible:
         if every_arm[find_label(name, every_arm, "data.eligible")] == arms[0]:

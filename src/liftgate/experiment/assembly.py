@@ -92,7 +92,7 @@ def assemble(compressed: Compressed) -> Assembly:
         binary_outcomes=tuple(sorted(set(parser.outcomes) - set(notes.outcomes_not_binary))),
         waves=waves,
         log_waves=_people_by_wave(cells, lost, len(waves)),
-        carried=parser.carried,
+        extra_columns=parser.extra_columns,
         context_schema=context_schema,
         lost=lost,
         audit=audit,
@@ -146,7 +146,7 @@ def _with_faults(table: CellTable, data: DataSettings, audit: Audit) -> Audit:
             audit, rows_without_probabilities=unlogged, files_without_probabilities=files
         )
     if data.eligible:
-        blanks = [np.isnan(keys[CONTEXT + name]) for name in data.carried.context]
+        blanks = [np.isnan(keys[CONTEXT + name]) for name in data.extra_columns.context]
         audit = replace(audit, rows_without_eligibility=_people(table, np.any(blanks, axis=0)))
     repeated_ids, ids_in_two_arms = repeats.count_conflicts(keys, "person", data)
     return replace(

@@ -9,7 +9,7 @@ from liftgate.experiment.cells import Cells
 from liftgate.experiment.design import Design
 from liftgate.experiment.row_sample import RowSample
 from liftgate.schema.features import Schema
-from liftgate.schema.roles import NOTHING_CARRIED, Carried
+from liftgate.schema.roles import NOTHING_CARRIED, ExtraColumns
 from liftgate.schema.settings import DataSettings
 
 
@@ -31,7 +31,7 @@ class Contents:
     waves: tuple[str, ...]
     log_waves: tuple[int, ...]
     # The columns of `Cells.context`, and of `Cells.other_means`, in this order.
-    carried: Carried = NOTHING_CARRIED
+    extra_columns: ExtraColumns = NOTHING_CARRIED
     context_schema: Schema = field(default_factory=lambda: Schema(()))
     # People who were given an arm but lack an outcome. Only validation looks at them.
     lost: Cells | None = None

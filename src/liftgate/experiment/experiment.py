@@ -27,7 +27,7 @@ from liftgate.experiment.design import Design
 from liftgate.experiment.shards import Shard
 from liftgate.schema.features import Schema
 from liftgate.schema.labels import hash_labels
-from liftgate.schema.roles import NOTHING_CARRIED, Carried
+from liftgate.schema.roles import NOTHING_CARRIED, ExtraColumns
 from liftgate.schema.rows import Rows, column_key, require_frame
 from liftgate.schema.settings import DataSettings
 from liftgate.schema.spelling import Spelling
@@ -55,10 +55,17 @@ class Origin:
     # Context that is no column of the frame, with a number for each of its rows.
     added: Mapping[str, Floats] = field(default_factory=dict)
 
-    def read(self, data: DataSettings, carried: Carried, buckets: Buckets | None) -> "Experiment":
+    def read(
+        self, data: DataSettings, extra_columns: ExtraColumns, buckets: Buckets | None
+    ) -> "Experiment":
         source = FrameSource(self.frame.assign(**self.added))
         compressed = compress(
-            source, data, carried=carried, seen=self.seen, known=self.known, buckets=buckets
+            source,
+            data,
+            extra_columns=extra_columns,
+            seen=self.seen,
+            known=self.known,
+            buckets=buckets,
         )
         return Experiment(**vars(assemble(compressed).contents), origin=self)
 
@@ -83,7 +90,7 @@ class Experiment(Contents):
         frame: pd.DataFrame,
         *,
         buckets: Buckets | None = None,
-        carried: Carried = NOTHING_CARRIED,
+        extra_columns: ExtraColumns = NOTHING_CARRIED,
         seen: Sequence[SeenRows] = (),
         known: Schema | None = None,
         **data: Any,
@@ -92,7 +99,7 @@ class Experiment(Contents):
         settings = DataSettings.parse(data, "data")
         # A shallow copy costs nothing, and later changes to the caller's frame do not reach it.
         origin = Origin(require_frame(frame).copy(deep=False), tuple(seen), known)
-        return origin.read(settings, carried, buckets)
+        return origin.read(settings, extra_columns, buckets)
 
     @classmethod
     def of_arrays(cls, arm: Integers, outcome: Floats) -> "Experiment":
@@ -129,7 +136,7 @@ class Experiment(Contents):
     @property
     def outcomes(self) -> tuple[str, ...]:
         """Those beside the main one."""
-        return self.carried.outcomes
+        return self.extra_columns.outcomes
 
     @property
     def wave(self) -> Integers:
@@ -141,7 +148,7 @@ class Experiment(Contents):
 
     def context(self, name: str) -> Floats:
         """For each cell a number; or 1, 0 or NaN for a flag; or a level's position or NaN."""
-        if self.cells.context is None or name not in self.carried.context:
+        if self.cells.context is None or name not in self.extra_columns.context:
             raise _not_carried(name)
         return self.cells.context[:, self.context_schema.names.index(name)].astype(np.float64)
 
@@ -165,23 +172,23 @@ class Experiment(Contents):
         view = replace(
             self,
             settings=self.settings.model_copy(update={"outcome": name}),
-            carried=Carried(self.carried.context),
+            extra_columns=ExtraColumns(self.extra_columns.context),
             cells=self.cells.of_outcome(place),
             lost=None if self.lost is None else self.lost.of_outcome(place),
             row_sample=None,
         )
         return view._with_rest(shard.then(methodcaller("of_outcome", name)) for shard in self.rest)
 
-    def carrying(self, carried: Carried, seen: Sequence[SeenRows] = ()) -> "Experiment":
+    def carrying(self, extra_columns: ExtraColumns, seen: Sequence[SeenRows] = ()) -> "Experiment":
         """The same people with these columns too, and their arrival by `seen` if that is given.
 
         Whoever is blank in a new outcome is lost, as for the main one.
         """
-        outcomes = tuple(name for name in carried.outcomes if name != self.settings.outcome)
-        wider = self.carried | Carried(carried.context, outcomes)
-        if wider == self.carried and not seen:
+        outcomes = tuple(name for name in extra_columns.outcomes if name != self.settings.outcome)
+        wider = self.extra_columns | ExtraColumns(extra_columns.context, outcomes)
+        if wider == self.extra_columns and not seen:
             return self
-        names = sorted({*wider.context, *outcomes} - {*self.carried.context, *self.outcomes})
+        names = sorted({*wider.context, *outcomes} - {*self.extra_columns.context, *self.outcomes})
         origin = self._origin(f"It needs them for {', '.join(map(repr, names)) or 'a later run'}. ")
         found = self._read_again(replace(origin, seen=tuple(seen) or origin.seen), wider)
         if self.settings.missing_outcome is None and found.rows < (1 - _FEW) * self.rows:
@@ -197,7 +204,9 @@ class Experiment(Contents):
         """The same people, with one number for each row of the original frame as context."""
         origin = self._origin()
         origin = replace(origin, added={**origin.added, name: values})
-        return self._read_again(origin, self.carried | Carried({name: "number"}), changed=name)
+        return self._read_again(
+            origin, self.extra_columns | ExtraColumns({name: "number"}), changed=name
+        )
 
     def _origin(self, reason: str = "") -> Origin:
         if self.origin is None:
@@ -206,11 +215,13 @@ class Experiment(Contents):
             )
         return self.origin
 
-    def _read_again(self, origin: Origin, carried: Carried, changed: str = "") -> "Experiment":
-        whole = origin.read(self.settings, carried, self.buckets)
+    def _read_again(
+        self, origin: Origin, extra_columns: ExtraColumns, changed: str = ""
+    ) -> "Experiment":
+        whole = origin.read(self.settings, extra_columns, self.buckets)
         if self.row_sample is not None:
             return whole
-        shared = [name for name in self.carried.context if name != changed]
+        shared = [name for name in self.extra_columns.context if name != changed]
         renumbered = () if origin.seen is self._origin().seen else ("arrival",)
 
         def hashes(side: Experiment) -> Hashes:

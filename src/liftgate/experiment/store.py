@@ -16,7 +16,7 @@ from liftgate.experiment.cells import Cells
 from liftgate.experiment.design import Design
 from liftgate.experiment.experiment import Experiment
 from liftgate.schema.features import Schema
-from liftgate.schema.roles import Carried
+from liftgate.schema.roles import ExtraColumns
 from liftgate.schema.settings import DataSettings
 
 _FORMAT = 2
@@ -42,7 +42,7 @@ def save_experiment(experiment: Experiment, folder: Path) -> None:
         "settings": experiment.settings.model_dump(mode="json", exclude={"as_of"}),
         "schema": asdict(experiment.schema),
         "context_schema": asdict(experiment.context_schema),
-        "carried": experiment.carried.to_json(),
+        "carried": experiment.extra_columns.to_json(),
         "buckets": asdict(experiment.buckets),
         "audit": asdict(experiment.audit),
         # Shards stay where they were written. Those of a subset cannot be stored.
@@ -65,7 +65,7 @@ def load_experiment(folder: Path) -> Experiment:
         settings=DataSettings.parse(stored["settings"], "data"),
         schema=Schema.from_json(stored["schema"]),
         context_schema=Schema.from_json(stored["context_schema"]),
-        carried=Carried.from_json(stored["carried"]),
+        extra_columns=ExtraColumns.from_json(stored["carried"]),
         buckets=Buckets(**_with_tuples(stored["buckets"])),
         audit=Audit(**_with_tuples(stored["audit"])),
         design=Design(**load_arrays(folder / "design.npz")),

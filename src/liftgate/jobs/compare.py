@@ -31,7 +31,9 @@ def compare(project: Project) -> list[dict[str, Any]]:
     contenders = config.compare.contenders(config.train)
     data = config.data
     with todays_log(project, config) as source, connect(config.compute.dask) as workers:
-        read = partial(read_experiment, source, data, carried=config.carried, workers=workers)
+        read = partial(
+            read_experiment, source, data, extra_columns=config.extra_columns, workers=workers
+        )
         experiment = read(cache=project.local / "cells")
         validation.validate(experiment, config.validation.waive).require_passed()
         buckets = config.compare.buckets(data, experiment.rows)

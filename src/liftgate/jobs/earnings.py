@@ -10,7 +10,7 @@ from liftgate.decision import Economics, Policy, PolicySettings
 from liftgate.jobs.batches import watched_folders
 from liftgate.monitoring.earnings import Earnings, VersionEarnings, gain_of_sending
 from liftgate.monitoring.scored_rows import gathered, is_scored
-from liftgate.monitoring.sent_lists import LIST, Period, Selection, SentList
+from liftgate.monitoring.sent_lists import LIST, DateRange, Selection, SentList
 from liftgate.monitoring.wave import read_wave
 from liftgate.project.config import Config, load_config
 from liftgate.project.folder import Project
@@ -18,12 +18,12 @@ from liftgate.project.inputs import todays_log
 from liftgate.project.registry import open_registry
 from liftgate.report.terms import DecisionTerms
 from liftgate.schema.labels import match_label, natural_order
-from liftgate.schema.roles import Carried
+from liftgate.schema.roles import ExtraColumns
 from liftgate.schema.rows import find_column
 from liftgate.sources import Table, open_table
 
 
-def earnings(project: Project, period: Period) -> Earnings:
+def earnings(project: Project, period: DateRange) -> Earnings:
     """Write reports/earnings.json."""
     (project.reports / "earnings.json").unlink(missing_ok=True)
     if period.first and period.last and period.first > period.last:
@@ -87,7 +87,9 @@ def _of_version(
         if (place := match_label(arm, policy.arms)) is not None
     }
     prices = PolicySettings(outcome_value=config.policy.outcome_value, costs=costs)
-    context = Carried(prices.carried.context) | Carried(policy.economics.carried.context)
+    context = ExtraColumns(prices.extra_columns.context) | ExtraColumns(
+        policy.economics.extra_columns.context
+    )
     sent = read_wave(policy, folder, data, data.outcome, context, as_sent=True)
     audit = sent.audit
     found.not_counted["they are younger than data.outcome_window."] += audit.rows_too_young

@@ -12,7 +12,7 @@ from liftgate.project.registry import open_registry
 from liftgate.project.seen import Reading, index, load_records
 from liftgate.promotion.planning import Goal, Plan, plan_test
 from liftgate.promotion.recipe import Recipe
-from liftgate.stages.challenge import standing_of
+from liftgate.stages.challenge import gate_state
 
 
 def plan(project: Project, gain: float, power: float = 0.8, arm: str | None = None) -> Plan:
@@ -20,7 +20,7 @@ def plan(project: Project, gain: float, power: float = 0.8, arm: str | None = No
     config, registry = load_config(project.params), open_registry(project)
     recipe = Recipe(config.data, config.train, config.policy, config.promote, config.report)
     records = index(registry.versions())
-    standing = standing_of(registry, registry.history(), Reading(list(records)))
+    state = gate_state(registry, registry.history(), Reading(list(records)))
     project.local.mkdir(exist_ok=True)
     with (
         todays_log(project, config) as log,
@@ -28,6 +28,10 @@ def plan(project: Project, gain: float, power: float = 0.8, arm: str | None = No
     ):
         seen = load_records(records, records)
         read = partial(
-            read_experiment, log, carried=config.carried, seen=seen, overflow=Path(overflow)
+            read_experiment,
+            log,
+            extra_columns=config.extra_columns,
+            seen=seen,
+            overflow=Path(overflow),
         )
-        return plan_test(goal, recipe, standing, read)
+        return plan_test(goal, recipe, state, read)

@@ -41,7 +41,7 @@ def rebuild(project: Project, version: Version, target: Path) -> None:
                 Snapshot.open(folder),
                 config.data,
                 workers=workers,
-                carried=config.carried,
+                extra_columns=config.extra_columns,
                 seen=seen,
                 overflow=Path(overflow),
                 thinning=version.record.get("thinning", 1),

@@ -21,7 +21,7 @@ from liftgate.serving.settings import TOKEN_VARIABLE, Period
 def serve(project: Project, host: str, port: int, explore: float, period: Period) -> None:
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
     with listen(host, port, token) as listener:
-        champion = Champion(project, explore, period)
+        champion = ChampionWatcher(project, explore, period)
         # Refuses to start with no policy in use.
         champion.registry.version()
         decider = champion.decider()
@@ -35,7 +35,7 @@ def serve(project: Project, host: str, port: int, explore: float, period: Period
             run(service.app(), listener)
 
 
-class Champion:
+class ChampionWatcher:
     """Loads a policy again only when the champion or params.yaml has changed."""
 
     def __init__(self, project: Project, explore: float, period: Period) -> None:
@@ -57,7 +57,7 @@ class Champion:
                 # A request and its answer are logged as one row.
                 logged = [*dict.fromkeys([*in_use.policy.columns, *config.data.features])]
                 refuse_clashes(in_use.policy, logged, self._explore > 0)
-            context = list((config.carried | config.data.carried).context)
+            context = list((config.extra_columns | config.data.extra_columns).context)
             made = Decider(in_use, config.data, context, self._explore, self._period)
             self._loaded = (number, params), made
         return self._loaded[1]

@@ -10,7 +10,7 @@ from liftgate.core.errors import NotEstimableError
 from liftgate.core.progress import track
 from liftgate.core.workers import THIS_PROCESS
 from liftgate.decision import Calibration
-from liftgate.estimation.rewards import Rewards
+from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.experiment import Experiment
 from liftgate.learners.bases.task import regroup
 from liftgate.learners.recipe import Learner, LearnerRecipe
@@ -34,12 +34,12 @@ def held_out_folds(experiment: Experiment) -> list[Flags]:
     return spared
 
 
-def reward_effects(rewards: Rewards, arm: int) -> Floats:
+def reward_effects(dr_scores: DoublyRobustScores, arm: int) -> Floats:
     """Each cell's reward for an arm minus that for control."""
-    experiment = rewards.experiment
+    experiment = dr_scores.experiment
     sign = (experiment.cells.arm == arm).astype(np.float64) - (experiment.cells.arm == 0)
-    average = rewards.arm_offsets[arm] - rewards.arm_offsets[0]
-    effects: Floats = average + sign * rewards.residual / experiment.propensity
+    average = dr_scores.arm_offsets[arm] - dr_scores.arm_offsets[0]
+    effects: Floats = average + sign * dr_scores.residual / experiment.propensity
     return effects
 
 
@@ -51,12 +51,12 @@ def calibrations(
     score = partial(_held_out_scores, learner, experiment, replace(recipe, workers=THIS_PROCESS))
     scores = np.concatenate(list(track(recipe.workers.map(score, folds), "Folds", len(folds))))
     cells = np.concatenate([np.flatnonzero(fold) for fold in folds])
-    rewards, curves = Rewards.doubly_robust(experiment), []
+    dr_scores, curves = DoublyRobustScores.doubly_robust(experiment), []
     for arm in range(1, len(experiment.arms)):
         known = comparable(experiment, arm)[cells]
         used = cells[known]
         inputs, outputs = rising_curve(
-            scores[known, arm], reward_effects(rewards, arm)[used], experiment.cells.count[used]
+            scores[known, arm], reward_effects(dr_scores, arm)[used], experiment.cells.count[used]
         )
         curves.append(Calibration(tuple(inputs.tolist()), tuple(outputs.tolist())))
     return tuple(curves)

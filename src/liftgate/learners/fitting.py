@@ -45,17 +45,19 @@ def fit_policy(
             "or name a method that takes them, such as x_learner."
         )
     train.require_probabilities()
-    if policy.carried:
-        train = train.carrying(policy.carried)
-    economics, calm = Economics.for_experiment(policy, train), without_outliers(train)
+    if policy.extra_columns:
+        train = train.carrying(policy.extra_columns)
+    economics, winsorized = Economics.for_experiment(policy, train), without_outliers(train)
     recipe = LearnerRecipe(economics, settings.base, settings.params, workers, settings.calibration)
     # With no features, all that any method can learn is which arm is best.
     method = settings.method if train.schema.features else "best_arm"
     tuned = None
     if settings.tune is not None and train.schema.features:
-        tuned = tune(partial(_train, method), METHODS[method].family, calm, recipe, settings.tune)
+        tuned = tune(
+            partial(_train, method), METHODS[method].family, winsorized, recipe, settings.tune
+        )
         recipe = replace(recipe, params=settings.params | tuned["params"])
-    trained = _train(method, calm, recipe)[0]
+    trained = _train(method, winsorized, recipe)[0]
     details = trained.details if tuned is None else {**trained.details, "tuned": tuned}
     return replace(trained, details=details, training=rows_fingerprint(train))
 

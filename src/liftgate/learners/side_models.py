@@ -15,9 +15,9 @@ from liftgate.decision.sample import sampled_cells
 from liftgate.decision.side_models import GuardrailModel, LevelModel, SideModels, calibrated
 from liftgate.estimation.baseline import outcome_trees
 from liftgate.estimation.contrast import arm_weights, contrast
+from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.outliers import without_outliers
 from liftgate.estimation.precision import wave_precision
-from liftgate.estimation.rewards import Rewards
 from liftgate.experiment import Experiment
 from liftgate.learners.bases.task import regroup
 from liftgate.learners.cross_fitting import calibrations
@@ -68,21 +68,24 @@ def _guardrail(method: str, experiment: Experiment, recipe: LearnerRecipe) -> Gu
         method = "two_model"
     if not cells.squares.any() and not np.ptp(cells.mean):
         method = "best_arm"
-    calm = without_outliers(experiment)
-    model, curves = METHODS[method].learner(calm, recipe).model, _curves(method, calm, recipe)
+    winsorized = without_outliers(experiment)
+    model, curves = (
+        METHODS[method].learner(winsorized, recipe).model,
+        _curves(method, winsorized, recipe),
+    )
     some, people = sampled_cells(cells.count)
     predicted = calibrated(model.predict(cells.features[some]), curves)
     shifts, variances = np.zeros((2, len(experiment.arms)))
-    rewards, emphasis = Rewards.unadjusted(experiment), wave_precision(experiment)
+    dr_scores, cell_weights = DoublyRobustScores.unadjusted(experiment), wave_precision(experiment)
     # These rows may be a part of their waves, of which the gate sees more.
     in_waves = sum(experiment.log_waves[wave] for wave in np.unique(experiment.wave))
     judged = (experiment.settings.holdout or _JUDGED_SHARE) * in_waves
     for arm in range(1, len(experiment.arms)):
         # As the gate measures it: a wave that explored little adds little, and takes nothing away.
         known = comparable(experiment, arm)
-        eligible = np.average(known, weights=cells.count * emphasis)
+        eligible = np.average(known, weights=cells.count * cell_weights)
         weights = known[:, None] * arm_weights(len(experiment.arms), arm)
-        measured = contrast(rewards, weights, emphasis=emphasis)
+        measured = contrast(dr_scores, weights, cell_weights=cell_weights)
         among = people * known[some] if known[some].any() else people
         shifts[arm] = measured.value / eligible - np.average(predicted[:, arm], weights=among)
         variances[arm] = measured.standard_error**2 / eligible * experiment.rows / judged

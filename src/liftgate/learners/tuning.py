@@ -15,8 +15,8 @@ from liftgate.core.progress import track
 from liftgate.core.workers import THIS_PROCESS
 from liftgate.decision import Policy
 from liftgate.estimation.contrast import over_control
+from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.ranking import Ranking
-from liftgate.estimation.rewards import Rewards
 from liftgate.experiment import Experiment
 from liftgate.learners.cross_fitting import held_out_folds, reward_effects
 from liftgate.learners.methods import MethodFamily
@@ -46,7 +46,10 @@ def tune(
         "policy_value" if (settings.metric, family) == ("loss", "assignment") else settings.metric
     )
     judge = _Judge(
-        train, Rewards.doubly_robust(experiment), replace(recipe, workers=THIS_PROCESS), measure
+        train,
+        DoublyRobustScores.doubly_robust(experiment),
+        replace(recipe, workers=THIS_PROCESS),
+        measure,
     )
 
     def merits(candidates: list[Params]) -> Iterator[float]:
@@ -113,12 +116,12 @@ class _Judge:
     """Measures, on one fold, what `params` learn from the others. Higher is better."""
 
     train: Train
-    rewards: Rewards
+    dr_scores: DoublyRobustScores
     recipe: LearnerRecipe
     measure: str
 
     def __call__(self, job: tuple[Params, Flags]) -> float:
-        (params, held_out), experiment = job, self.rewards.experiment
+        (params, held_out), experiment = job, self.dr_scores.experiment
         recipe = replace(self.recipe, params=self.recipe.params | params)
         policy, fitted = self.train(experiment.where(~held_out), recipe)
         fold = experiment.where(held_out)
@@ -132,11 +135,11 @@ class _Judge:
         scores, arms = policy.cell_scores(fold), range(1, len(fold.arms))
         measured = np.zeros_like(scores)
         for arm in arms:
-            measured[:, arm] = reward_effects(self.rewards, arm)[held_out]
+            measured[:, arm] = reward_effects(self.dr_scores, arm)[held_out]
         if self.measure == "policy_value":
             shares, prices = policy.allocate(fold, scores).shares, recipe.economics.prices(fold)
-            rewards = self.rewards.where(held_out)
-            outcomes = rewards.matrix() + rewards.baseline[:, None]
+            dr_scores = self.dr_scores.where(held_out)
+            outcomes = dr_scores.matrix() + dr_scores.baseline[:, None]
             money = over_control(shares) * (prices.worth * outcomes - prices.cost)
             return float(mean(money.sum(axis=1)))
         by_arm = []

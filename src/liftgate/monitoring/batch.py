@@ -18,12 +18,12 @@ from liftgate.monitoring.drift import drift_alerts, measure_shifts
 from liftgate.monitoring.gain import falls_short, in_words, is_broken, outcome_change, realised_gain
 from liftgate.monitoring.health import Alert, GuardrailChange, Health
 from liftgate.monitoring.reference import Reference, sample_size
-from liftgate.monitoring.sample import Sample
+from liftgate.monitoring.sample import BatchSample
 from liftgate.monitoring.scored_rows import gathered, versions
 from liftgate.monitoring.wave import read_wave
 from liftgate.report.wording import PER, exactly
 from liftgate.schema.features import Encoded
-from liftgate.schema.roles import Carried
+from liftgate.schema.roles import ExtraColumns
 from liftgate.schema.rows import Rows
 from liftgate.schema.settings import DataSettings
 from liftgate.sources import open_table
@@ -70,7 +70,7 @@ def monitor_batch(
                 latest = np.fmax.reduce(days, initial=latest)
             yield policy.schema.encode(rows)
 
-    sample = Sample.draw(encoded(), sample_size(len(names)))
+    sample = BatchSample.draw(encoded(), sample_size(len(names)))
     if not sample.rows:
         raise DataError(f"{batch} has no rows to monitor. Check the job that writes it.")
     if policy.economics.is_whole_list(sample.rows):
@@ -82,7 +82,7 @@ def monitor_batch(
     with nullcontext(batch) if whole else gathered([map(table.aligned, chosen())]) as path:
 
         def wave(outcome: str) -> Experiment | None:
-            context = Carried(policy.economics.carried.context)
+            context = ExtraColumns(policy.economics.extra_columns.context)
             return read_wave(policy, path, data, outcome, context) if outcome in arrived else None
 
         realised, message = _gain(policy, wave, promise, alerts)

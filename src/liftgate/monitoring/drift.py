@@ -16,7 +16,7 @@ from liftgate.monitoring.methods import (
     percentiles_moved,
 )
 from liftgate.monitoring.reference import Reference
-from liftgate.monitoring.sample import Sample
+from liftgate.monitoring.sample import BatchSample
 from liftgate.schema.features import Feature
 
 # The chance that an unshifted batch raises any of these alerts.
@@ -33,7 +33,7 @@ _ALERTS: dict[Kind, tuple[float, str]] = {
 }
 
 
-def measure_shifts(policy: Policy, reference: Reference, batch: Sample) -> tuple[Shift, ...]:
+def measure_shifts(policy: Policy, reference: Reference, batch: BatchSample) -> tuple[Shift, ...]:
     people = reference.features, batch.features
     scores = [policy.predict(features) for features in people]
     shares = map(policy.typical_shares, people, scores)
@@ -60,7 +60,7 @@ def drift_alerts(shifts: tuple[Shift, ...]) -> list[Alert]:
     return alerts
 
 
-def _variance_inflation(reference: Reference, batch: Sample) -> float:
+def _variance_inflation(reference: Reference, batch: BatchSample) -> float:
     """At worst, people who share a cluster or an id are copies of each other."""
     before, after = len(reference.features), len(batch.features)
     repeats = 1 + (reference.cluster_size - 1) * after / batch.rows
@@ -81,7 +81,7 @@ def _mix_shifts(policy: Policy, before: Floats, after: Floats) -> Iterator[Shift
 
 
 def _feature_shifts(
-    feature: Feature, reference: Features, batch: Sample, place: int
+    feature: Feature, reference: Features, batch: BatchSample, place: int
 ) -> Iterator[Shift]:
     name = feature.name
     before, after = (

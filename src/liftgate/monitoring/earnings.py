@@ -10,7 +10,7 @@ from liftgate.core.errors import NotEstimableError
 from liftgate.core.estimate import Estimate
 from liftgate.decision import Economics
 from liftgate.estimation.contrast import Z_95, Contrast, contrast, over_control
-from liftgate.estimation.rewards import Rewards
+from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.experiment import Experiment
 from liftgate.report.wording import amount, interval
 
@@ -25,9 +25,9 @@ def gain_of_sending(sent: Experiment, economics: Economics) -> Contrast:
         raise NotEstimableError(
             "Some rows lack the propensity_<arm> columns. Restore those that scoring wrote."
         )
-    rewards, weights = Rewards.doubly_robust(sent), over_control(shares)
-    rewards.require_possible(weights)
-    return contrast(rewards, weights, economics.prices(sent, possible=shares > 0))
+    dr_scores, weights = DoublyRobustScores.doubly_robust(sent), over_control(shares)
+    dr_scores.require_possible(weights)
+    return contrast(dr_scores, weights, economics.prices(sent, possible=shares > 0))
 
 
 def total(gains: Sequence[Contrast], rows: Sequence[int]) -> Estimate:

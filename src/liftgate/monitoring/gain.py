@@ -8,7 +8,7 @@ import numpy as np
 from liftgate.core.estimate import Estimate
 from liftgate.decision import Guardrail, Policy
 from liftgate.estimation.contrast import Z_95, contrast, over_control
-from liftgate.estimation.rewards import Rewards
+from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.evaluation.value import Valuation
 from liftgate.experiment import Experiment
 from liftgate.report.wording import per_thousand
@@ -25,9 +25,9 @@ def in_words(estimate: Estimate) -> str:
 
 def realised_gain(policy: Policy, wave: Experiment) -> Estimate:
     """The policy's net gain per person over control, at each person's prices."""
-    rewards, allocation = Rewards.doubly_robust(wave), policy.allocate(wave)
+    dr_scores, allocation = DoublyRobustScores.doubly_robust(wave), policy.allocate(wave)
     return (
-        Valuation(rewards, policy.economics, allocation, wave.arms[0], allocation)
+        Valuation(dr_scores, policy.economics, allocation, wave.arms[0], allocation)
         .checked()
         .gain_over_control
     )
@@ -45,7 +45,7 @@ def falls_short(realised: Estimate, promised: Estimate | None) -> bool:
 def outcome_change(policy: Policy, wave: Experiment) -> Estimate:
     """What the policy does to the wave's outcome, per person, before any value or cost."""
     weights = over_control(policy.allocate(wave).shares)
-    return contrast(Rewards.doubly_robust(wave), weights).estimate()
+    return contrast(DoublyRobustScores.doubly_robust(wave), weights).estimate()
 
 
 def is_broken(guardrail: Guardrail, change: Estimate, guardrails: int) -> bool:

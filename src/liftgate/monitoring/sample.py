@@ -11,14 +11,14 @@ from liftgate.schema.features import Encoded
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class BatchSample:
     rows: int
     features: Features
     missing: Counter[str]
     unseen: Counter[str]
 
     @classmethod
-    def draw(cls, parts: Iterable[Encoded], size: int) -> "Sample":
+    def draw(cls, parts: Iterable[Encoded], size: int) -> "BatchSample":
         """The rows whose numbers have the smallest hashes, however the batch is cut into parts."""
         rows, missing, unseen = 0, Counter[str](), Counter[str]()
         keys, features = np.zeros(0, dtype=np.uint64), np.zeros((0, 0), dtype=np.float32)

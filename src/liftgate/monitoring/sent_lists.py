@@ -34,7 +34,7 @@ _UNEXPLORED = "they were scored without --explore, so nothing shows what control
 
 
 @dataclass(frozen=True)
-class Period:
+class DateRange:
     """Both days are included."""
 
     first: date | None = None
@@ -125,13 +125,13 @@ class Selection:
     not_counted: Counter[str] = field(default_factory=Counter)
 
     @classmethod
-    def of(cls, lists: Iterable[SentList], period: Period) -> "Selection":
+    def of(cls, lists: Iterable[SentList], period: DateRange) -> "Selection":
         selection, earlier = cls(), list[SentList]()
         # Of two copies, the one with more outcomes is the later.
         for sent in sorted(lists, key=lambda sent: (-sent.outcomes, -len(sent.key))):
             rows = (sent.version != UNSCORED) & ~_repeated(sent, earlier)
             earlier.append(sent)
-            if period != Period():
+            if period != DateRange():
                 selection.not_counted[_UNDATED] += int((rows & np.isnan(sent.day)).sum())
                 rows &= period.holds(sent.day)
             if not sent.outcomes:

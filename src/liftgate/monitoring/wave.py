@@ -6,7 +6,7 @@ from liftgate.core.errors import LiftgateError, NotEstimableError
 from liftgate.decision import Policy
 from liftgate.experiment import Experiment, read_experiment
 from liftgate.monitoring.scored_rows import is_scored
-from liftgate.schema.roles import Carried
+from liftgate.schema.roles import ExtraColumns
 from liftgate.schema.rows import find_column
 from liftgate.schema.settings import DataSettings
 from liftgate.sources import open_table
@@ -18,7 +18,7 @@ def read_wave(
     path: Path,
     data: DataSettings,
     outcome: str,
-    carried: Carried,
+    extra_columns: ExtraColumns,
     *,
     as_sent: bool = False,
 ) -> Experiment:
@@ -44,7 +44,7 @@ def read_wave(
             changes |= {role: None} | ({"repeated_ids": "fail"} if role == "id" else {})
     try:
         wave = read_experiment(
-            path, data.model_copy(update=changes), carried=carried, known=policy.schema
+            path, data.model_copy(update=changes), extra_columns=extra_columns, known=policy.schema
         )
     except LiftgateError as error:
         raise NotEstimableError(str(error), private=error.private) from None

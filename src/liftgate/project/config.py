@@ -11,10 +11,10 @@ from liftgate.core.storage import read_params
 from liftgate.decision import PolicySettings
 from liftgate.evaluation.comparison import CompareSettings
 from liftgate.learners.settings import TrainSettings
-from liftgate.promotion.settings import PromoteSettings, carried_by
+from liftgate.promotion.settings import PromoteSettings, extra_columns_of
 from liftgate.registry.settings import RegistrySettings
 from liftgate.report.settings import ReportSettings
-from liftgate.schema.roles import Carried
+from liftgate.schema.roles import ExtraColumns
 from liftgate.schema.settings import DataSettings
 from liftgate.validation.settings import ValidateSettings
 
@@ -49,8 +49,8 @@ class Config(Settings):
         return given
 
     @property
-    def carried(self) -> Carried:
-        return carried_by(self.policy, self.promote, self.report)
+    def extra_columns(self) -> ExtraColumns:
+        return extra_columns_of(self.policy, self.promote, self.report)
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", by_alias=True)

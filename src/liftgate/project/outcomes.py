@@ -90,7 +90,7 @@ class _Join:
         assert data.events is not None
         source = located(data.events.path, data.events.query, project.root, "data.events")
         with fetched(source, keep_order=True) as path:
-            events = Events.read(path, data, config.carried.outcomes)
+            events = Events.read(path, data, config.extra_columns.outcomes)
         return cls(data, events, data.last_day * DAY - events.window)
 
     def ripe(self, rows: Rows, people: Hashes, times: Times, keep: Flags | bool = True) -> pa.Table:

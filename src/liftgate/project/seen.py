@@ -82,7 +82,9 @@ def read_after_earlier_runs(
         records[then.new_rows.digest], lacks_record = then.new_rows, False
     digests = sorted(records, key=lambda digest: (known | added)[digest]["run"])
     seen = [records[digest] for digest in digests]
-    experiment = read_snapshot(snapshot, config.data, carried=config.carried, seen=seen, **options)
+    experiment = read_snapshot(
+        snapshot, config.data, extra_columns=config.extra_columns, seen=seen, **options
+    )
     if (own := experiment.new_rows) and own.rows:
         # A champion whose input is gone may have seen any of these.
         added[own.digest] = {"run": number if lacks_record else None}

@@ -10,7 +10,7 @@ from liftgate.core.arrays import sum_by
 from liftgate.estimation.carry_over import carry_over, undoes
 from liftgate.estimation.contrast import Contrast
 from liftgate.promotion.pairing import Pairing
-from liftgate.promotion.sequence import Term, errors_needed, look_variances, splits
+from liftgate.promotion.sequence import Increment, errors_needed, look_variances, splits
 from liftgate.report.wording import amount
 
 # In standard errors: a fall between waves that is no chance, and what the later ones must show.
@@ -23,7 +23,7 @@ _Z_ADJUSTMENT, _Z_PLAIN = 1.1, 2.3
 class Claim:
     """That the steps' policies, or one fixed arm, gain more than `margin` over the rival."""
 
-    earlier: list[Term]
+    earlier: list[Increment]
     # None if today's rows add nothing.
     today: Pairing | None
     # The chance, over all looks, of proving it if it is false.
@@ -31,12 +31,12 @@ class Claim:
     margin: float
 
     @cached_property
-    def terms(self) -> list[Term]:
+    def terms(self) -> list[Increment]:
         return self.earlier if self.today is None else [*self.earlier, self.today.term]
 
     @cached_property
-    def total(self) -> Term:
-        return Term.total(self.terms)
+    def total(self) -> Increment:
+        return Increment.total(self.terms)
 
     @property
     def lower_bound(self) -> float:
@@ -76,8 +76,8 @@ class Claim:
             )
         if everybody is None:
             return
-        experiment = everybody.rewards.experiment
-        later = carry_over(experiment, everybody.worth, everybody.rewards.baseline)
+        experiment = everybody.dr_scores.experiment
+        later = carry_over(experiment, everybody.worth, everybody.dr_scores.baseline)
         if later is not None and undoes(gain.estimate(), later, self.margin):
             yield (
                 "carryover",
@@ -121,9 +121,9 @@ def step_up(claims: list[Claim]) -> list[Claim]:
 def _arm_without_amounts(pairing: Pairing) -> str | None:
     """An arm whose amounts count against the gain, and which has none. One rare purchase of an
     unknown size could close any gap."""
-    experiment = pairing.rewards.experiment
+    experiment = pairing.dr_scores.experiment
     cells = experiment.cells
-    if experiment.binary or not pairing.rewards.noise.skew.any():
+    if experiment.binary or not pairing.dr_scores.noise.skew.any():
         return None
     sizes = sum_by(cells.arm, np.abs(cells.mean) + cells.squares, len(experiment.arms))
     silent = np.flatnonzero((sizes == 0) & (cells.count @ pairing.worth < 0))

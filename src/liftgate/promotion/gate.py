@@ -52,7 +52,7 @@ class Finding:
 
 
 @dataclass(frozen=True, eq=False)
-class Standing:
+class GateState:
     """What earlier runs left for the gate."""
 
     champion: Champion | None
@@ -75,12 +75,12 @@ def arm_error(confidence: float, arms: int, series: int, against_control: bool) 
 def challenge(
     evidence: Evidence,
     recipe: Recipe,
-    standing: Standing,
+    state: GateState,
     read: Callable[[DataSettings], Experiment],
 ) -> Finding:
     """`read` gives the same rows under other settings, for features that only the champion has."""
     champion, policies, candidate = (
-        standing.champion,
+        state.champion,
         evidence.all_steps.policies,
         evidence.candidate,
     )
@@ -93,7 +93,7 @@ def challenge(
         if champion and (wider := champion.reading(evidence.experiment.settings)):
             blocks = Blocks(with_kept_arms_together(read(wider)))
             evidence = Evidence(blocks, fair_steps(policies, blocks), evidence.workers)
-        return _Look(evidence, candidate, recipe, standing).finding()
+        return _Look(evidence, candidate, recipe, state).finding()
     except LiftgateError as error:
         if champion is None or isinstance(error, TransientError):
             raise
@@ -106,16 +106,16 @@ class _Look:
     evidence: Evidence
     candidate: Candidate
     recipe: Recipe
-    standing: Standing
+    state: GateState
 
     @cached_property
     def first_read(self) -> Floats:
-        return self.standing.first_read_of(self.evidence.blocks)
+        return self.state.first_read_of(self.evidence.blocks)
 
     @cached_property
     def rival(self) -> Rival:
         incumbent = self.recipe.promote.incumbent
-        return choose_rival(self.evidence, self.standing.champion, incumbent, self.first_read)
+        return choose_rival(self.evidence, self.state.champion, incumbent, self.first_read)
 
     def _content(self, through: float = np.inf) -> tuple[float, ...]:
         """Sums over the rows that were first read by this run, or by an earlier one."""
@@ -134,8 +134,8 @@ class _Look:
         """The series that this look belongs to, and the blocks that it adds. Old rows count again
         only in a new series, which has less error to spend."""
         key = self.recipe.series_key(self.evidence.experiment.arms, trained=kind == _POLICY)
-        series = Series.resumed(kind, key, self.standing.looks)
-        following = Series.following(kind, key, self.standing.looks)
+        series = Series.resumed(kind, key, self.state.looks)
+        following = Series.following(kind, key, self.state.looks)
         uncounted = fair & (self.first_read > series.counted_through)
         if uncounted.any() and not self._were_revised(series):
             return following if series.is_outdated else series, uncounted
@@ -150,7 +150,7 @@ class _Look:
         fair_to_policy = evidence.all_steps.judged & rival.fair_by_steps
         policy_series, policy_blocks = self._series(_POLICY, fair_to_policy)
         arm_series, arm_blocks = self._series(ARMS, rival.fair)
-        alone = self.standing.champion is None and settings.incumbent is None
+        alone = self.state.champion is None and settings.incumbent is None
         likeliest = self._likeliest_arms(alone)
         names = arm_series.followed if arm_series.looks else likeliest
         pairing, *pairings = Contest(rival, policy_blocks, names, arm_blocks).pairings(evidence)
@@ -176,9 +176,9 @@ class _Look:
             whole = Contest(rival, fair_to_policy, [trained.best_arm], rival.fair)
             if claim is policy:
                 same = (policy_blocks == fair_to_policy).all()
-                return claim.today if same else whole.of_policy(evidence.lot)
+                return claim.today if same else whole.of_policy(evidence.partition)
             same = (arm_blocks == rival.fair).all()
-            return claim.today if same else whole.of_arms(evidence.lot)[0]
+            return claim.today if same else whole.of_arms(evidence.partition)[0]
 
         shown = own if own.terms else other
         # The other claim's proof carries the candidate only if that does not trail it on the rows

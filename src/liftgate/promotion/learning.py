@@ -16,7 +16,7 @@ from liftgate.evaluation.evidence import Evidence
 from liftgate.experiment import Experiment, SeenRows
 from liftgate.experiment.experiment import require_experiment
 from liftgate.learners.settings import TrainSettings
-from liftgate.promotion.gate import Finding, Standing, challenge
+from liftgate.promotion.gate import Finding, GateState, challenge
 from liftgate.promotion.recipe import Recipe
 from liftgate.promotion.rivals import Champion
 from liftgate.promotion.sequence import EarlierLook
@@ -60,8 +60,8 @@ class Memory:
     seen: tuple[tuple[int, SeenRows], ...] = ()
 
     @property
-    def standing(self) -> Standing:
-        return Standing(self.champion, self.looks, [*(run for run, _ in self.seen), inf])
+    def state(self) -> GateState:
+        return GateState(self.champion, self.looks, [*(run for run, _ in self.seen), inf])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -200,7 +200,7 @@ def learn(
         after.memory if after else Memory(),
     )
     seen = [rows for _, rows in memory.seen]
-    experiment = experiment.carrying(recipe.carried, seen=seen)
+    experiment = experiment.carrying(recipe.extra_columns, seen=seen)
     validation = validate(experiment, waive, suite=suite)
     validation.require_passed()
     return decide(experiment, recipe, validation, after, workers)
@@ -218,11 +218,11 @@ def decide(
 
     def read(data: DataSettings) -> Experiment:
         assert experiment.origin is not None
-        return experiment.origin.read(data, experiment.carried, experiment.buckets)
+        return experiment.origin.read(data, experiment.extra_columns, experiment.buckets)
 
     earlier = after.evidence.all_steps.policies if after else None
     evidence = recipe.evidence(experiment, recipe.fit(experiment, workers), earlier, workers)
-    finding = challenge(evidence, recipe, memory.standing, read)
+    finding = challenge(evidence, recipe, memory.state, read)
     return Result(
         validation, recipe, evidence, finding, _remember(memory, recipe, evidence, finding)
     )

@@ -17,13 +17,13 @@ from liftgate.experiment import Experiment
 from liftgate.experiment.experiment import require_experiment
 from liftgate.learners.settings import TrainSettings
 from liftgate.promotion.claims import Claim, step_up
-from liftgate.promotion.gate import ARMS, Standing, arm_error
+from liftgate.promotion.gate import ARMS, GateState, arm_error
 from liftgate.promotion.learning import Memory, Result, recipe_from
 from liftgate.promotion.pairing import Contest
 from liftgate.promotion.prospects import Outlook, Prospect
 from liftgate.promotion.recipe import Recipe
 from liftgate.promotion.rivals import choose_rival
-from liftgate.promotion.sequence import Series, Term
+from liftgate.promotion.sequence import Increment, Series
 from liftgate.report.wording import PER, amount, percent
 from liftgate.schema.labels import find_label
 from liftgate.schema.settings import DataSettings
@@ -96,21 +96,21 @@ def plan(
     goal = Goal.parse({"gain": gain, "power": power, "arm": arm})
     recipe = recipe_from(experiment.settings, keys, after)
     memory = after.memory if after else Memory()
-    experiment = experiment.carrying(recipe.carried, seen=[rows for _, rows in memory.seen])
+    experiment = experiment.carrying(recipe.extra_columns, seen=[rows for _, rows in memory.seen])
 
     def read(data: DataSettings) -> Experiment:
         if data == experiment.settings or experiment.origin is None:
             return experiment
-        return experiment.origin.read(data, experiment.carried, experiment.buckets)
+        return experiment.origin.read(data, experiment.extra_columns, experiment.buckets)
 
-    return plan_test(goal, recipe, memory.standing, read)
+    return plan_test(goal, recipe, memory.state, read)
 
 
 def plan_test(
-    goal: Goal, recipe: Recipe, standing: Standing, read: Callable[[DataSettings], Experiment]
+    goal: Goal, recipe: Recipe, state: GateState, read: Callable[[DataSettings], Experiment]
 ) -> Plan:
     """`read` gives the log, under settings that may add features which only the champion has."""
-    settings, champion = recipe.promote, standing.champion
+    settings, champion = recipe.promote, state.champion
     if goal.gain <= settings.margin:
         raise SettingsError(
             f"The gain to show must be above promote.margin ({settings.margin:g}), and "
@@ -125,12 +125,12 @@ def plan_test(
     # Only fixed arms are planned for, and this method fits them at next to no cost.
     fixed = replace(recipe, train=TrainSettings(method="best_arm"))
     evidence, arms = fixed.evidence(experiment, fixed.fit(experiment)), experiment.arms
-    first_read = standing.first_read_of(evidence.blocks)
+    first_read = state.first_read_of(evidence.blocks)
     rival = choose_rival(evidence, champion, settings.incumbent, first_read)
-    outlook = Outlook.of(evidence.lot, rival)
+    outlook = Outlook.of(evidence.partition, rival)
     arm = outlook.likeliest_arm() if goal.arm is None else find_label(goal.arm, arms, "arm")
     shares, alone = outlook.test_shares, champion is None and settings.incumbent is None
-    responders = _FEWEST_RESPONDERS_PER_ARM * outlook.rewards.noise.rarity
+    responders = _FEWEST_RESPONDERS_PER_ARM * outlook.dr_scores.noise.rarity
     fewest = max(_FEWEST_PEOPLE, responders / shares[shares > 0].min())
     first = _NextLook(
         outlook.prospect(arm, goal.gain),
@@ -141,15 +141,15 @@ def plan_test(
         policy_error=arm_error(settings.confidence, 1, 1, False),
     )
     people = people_if_first = first.people_needed(goal, fewest)
-    if champion or standing.looks:
+    if champion or state.looks:
         # The test is taken to join this log, whose rows count too if no look has counted them.
-        series = Series.resumed(ARMS, recipe.series_key(arms, trained=False), standing.looks)
+        series = Series.resumed(ARMS, recipe.series_key(arms, trained=False), state.looks)
         uncounted = rival.fair & (first_read > series.counted_through)
         _, pairing = Contest(rival, uncounted & False, [arms[arm]], uncounted).pairings(evidence)
         people = replace(
             first,
             error=arm_error(settings.confidence, len(arms), series.number, alone),
-            policy_error=None if standing.looks else first.policy_error,
+            policy_error=None if state.looks else first.policy_error,
             earlier=series.terms(arms[arm]),
             uncounted=[pairing.term] if pairing else [],
         ).people_needed(goal, fewest)
@@ -177,8 +177,8 @@ class _NextLook:
     error: float
     # At a first look the trained policy's claim lends the arm its error, if both then pass.
     policy_error: float | None
-    earlier: Sequence[Term] = ()
-    uncounted: Sequence[Term] = ()
+    earlier: Sequence[Increment] = ()
+    uncounted: Sequence[Increment] = ()
 
     def people_needed(self, goal: Goal, fewest: float) -> int:
         def suffices(digits: float) -> bool:
@@ -204,7 +204,7 @@ class _NextLook:
         return usual + sum(given(draw, 0.0) - usual for draw in adverse) / len(draws)
 
     def _claim(self, people: float, imbalance: float, luck: float = 0.0) -> Claim:
-        look = Term.total([*self.uncounted, self.prospect.term(people, luck, imbalance)])
+        look = Increment.total([*self.uncounted, self.prospect.term(people, luck, imbalance)])
         return Claim([*self.earlier, look], None, self.error, self.margin)
 
     def _passes(self, people: float, imbalance: float, own_luck: float, luck: float) -> bool:

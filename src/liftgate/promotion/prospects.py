@@ -10,11 +10,11 @@ from liftgate.core.arrays import Floats
 from liftgate.core.errors import SettingsError
 from liftgate.decision import Allocation, Economics, Prices
 from liftgate.estimation.contrast import Contrast
-from liftgate.estimation.rewards import Rewards
-from liftgate.evaluation.lots import Lot
+from liftgate.estimation.doubly_robust import DoublyRobustScores
+from liftgate.evaluation.partitions import Partition
 from liftgate.experiment import Experiment
 from liftgate.promotion.rivals import Rival
-from liftgate.promotion.sequence import Term
+from liftgate.promotion.sequence import Increment
 
 # An arm is the one in use if the rival already gives it to this share of those who could get it.
 _IN_USE = 0.5
@@ -31,7 +31,7 @@ class Prospect:
     # One person's weight in a term.
     precision: float
 
-    def term(self, people: float, luck: float, imbalance: float) -> Term:
+    def term(self, people: float, luck: float, imbalance: float) -> Increment:
         """If the gain and the baselines' difference come out so many standard errors off."""
         error, pooled_error, spread = (
             each / sqrt(people)
@@ -50,30 +50,30 @@ class Prospect:
             standard_error=hypot(error, spread),
             pooled_error=hypot(pooled_error, spread),
         )
-        return Term(people * self.precision, gain, plain)
+        return Increment(people * self.precision, gain, plain)
 
 
 @dataclass(frozen=True, eq=False)
 class Outlook:
     """Each fixed arm against the rival, on the people of the log. Tables are cells × arms."""
 
-    rewards: Rewards
+    dr_scores: DoublyRobustScores
     economics: Economics
     rival: Allocation
 
     @classmethod
-    def of(cls, lot: Lot, rival: Rival) -> "Outlook":
+    def of(cls, partition: Partition, rival: Rival) -> "Outlook":
         """On cells that are fair to the rival. Among its training rows a champion has picked the
         lucky ones, which overstates both its gain and the noise, so those are a last resort."""
-        rewards, economics = lot.rewards, lot.trained.economics
-        if not (cells := rival.fair_by_steps.take(lot.block)).any():
-            return cls(rewards, economics, rival.allocator(rewards.experiment))
-        fair = rewards.where(cells)
-        return cls(fair, economics, rival.allocate(fair, lot.block[cells]))
+        dr_scores, economics = partition.dr_scores, partition.trained.economics
+        if not (cells := rival.fair_by_steps.take(partition.block)).any():
+            return cls(dr_scores, economics, rival.allocator(dr_scores.experiment))
+        fair = dr_scores.where(cells)
+        return cls(fair, economics, rival.allocate(fair, partition.block[cells]))
 
     @property
     def experiment(self) -> Experiment:
-        return self.rewards.experiment
+        return self.dr_scores.experiment
 
     def _mean(self, table: Floats) -> Floats:
         count = self.experiment.cells.count
@@ -86,7 +86,7 @@ class Outlook:
 
     @cached_property
     def _outcomes(self) -> Floats:
-        return self.rewards.baseline[:, None] + self.rewards.matrix()
+        return self.dr_scores.baseline[:, None] + self.dr_scores.matrix()
 
     @cached_property
     def _treated(self) -> Floats:
@@ -134,7 +134,7 @@ class Outlook:
     def prospect(self, arm: int, gain: float) -> Prospect:
         """Every outcome stays as in the log, but for that of the people who would newly get `arm`.
         Theirs moves as far as `gain` takes."""
-        experiment, rewards, prices = self.experiment, self.rewards, self._prices
+        experiment, dr_scores, prices = self.experiment, self.dr_scores, self._prices
         cells, chances, shape = experiment.cells, self._chances, self._outcomes.shape
         weights = np.broadcast_to(self._allocation(arm).shares - self.rival.shares, shape)
         worth, cost = weights * prices.worth, (weights * prices.cost).sum(axis=1)
@@ -153,7 +153,7 @@ class Outlook:
         growth, skew = self._noise_after(shift, arm, cells.count * weights[:, arm] * newly)
 
         # By arm, what each cell's people add to the mean squared residual under that arm.
-        variation = cells.count * rewards.residual**2 + rewards.squares
+        variation = cells.count * dr_scores.residual**2 + dr_scores.squares
         taken = (cells.arm[:, None] == np.arange(shape[1])) / experiment.propensity[:, None]
         noise = taken * variation[:, None] / np.maximum(cells.count @ taken, 1)
         noise[:, arm] += growth * newly * cells.count / experiment.rows
@@ -164,15 +164,15 @@ class Outlook:
         third = (leverage * worth * inverse * noise).sum(axis=0) @ skew
 
         # People differ in what they are expected to gain, by their prices and by the rival's arm.
-        expected = worth @ rewards.arm_offsets + worth.sum(axis=1) * rewards.baseline - cost
+        expected = worth @ dr_scores.arm_offsets + worth.sum(axis=1) * dr_scores.baseline - cost
         expected += worth[:, arm] * newly * shift
         variance += self._mean((expected - self._mean(expected)) ** 2)
-        spread = self._mean((rewards.baseline - rewards.centres.take(cells.stratum)) ** 2)
+        spread = self._mean((dr_scores.baseline - dr_scores.centres.take(cells.stratum)) ** 2)
         imbalance = spread * (self._mean(worth) ** 2 @ self._mean(inverse))
 
         own = (worth * taken).sum(axis=1)
         alone = own**2 * variation
-        together = experiment.unit_squares(own * cells.count * rewards.residual, alone)
+        together = experiment.unit_squares(own * cells.count * dr_scores.residual, alone)
         clustering = together / alone.sum() if alone.any() else 1.0
         of_one = Contrast(
             gain,
@@ -186,7 +186,7 @@ class Outlook:
     def _noise_after(self, shift: float, arm: int, people: Floats) -> tuple[float, Floats]:
         """If these people's outcome under `arm` moves by `shift`: how much their variance grows,
         and each arm's skew."""
-        experiment, skew = self.experiment, self.rewards.noise.skew.copy()
+        experiment, skew = self.experiment, self.dr_scores.noise.skew.copy()
         mean = shift + float(np.average(self._outcomes[:, arm], weights=people))
         if mean < 0 <= experiment.cells.mean.min() or (experiment.binary and mean > 1):
             needed = f"rate of {mean:.0%}" if experiment.binary else f"of {mean:.3g} on average"

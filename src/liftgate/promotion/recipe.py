@@ -21,9 +21,9 @@ from liftgate.experiment import Experiment
 from liftgate.learners import fit_policy
 from liftgate.learners.settings import TrainSettings
 from liftgate.promotion.rivals import incumbent_allocator
-from liftgate.promotion.settings import PromoteSettings, carried_by
+from liftgate.promotion.settings import PromoteSettings, extra_columns_of
 from liftgate.report.settings import ReportSettings
-from liftgate.schema.roles import Carried
+from liftgate.schema.roles import ExtraColumns
 from liftgate.schema.settings import DataSettings
 
 # These say where the rows are and how they are spelled. Changing them is no new guess.
@@ -51,8 +51,8 @@ class Recipe:
     code: str = ""
 
     @property
-    def carried(self) -> Carried:
-        return carried_by(self.policy, self.promote, self.report)
+    def extra_columns(self) -> ExtraColumns:
+        return extra_columns_of(self.policy, self.promote, self.report)
 
     def series_key(self, arms: Sequence[str], trained: bool) -> str:
         """A hash of the settings that a claim depends on. A fixed arm's ignores `train:`."""
@@ -88,7 +88,7 @@ class Recipe:
             "fell_back": candidate.fell_back,
             **{key: metrics[key] for key in ("assigned", "cost", "gain_over_control")},
             "who_gets_what": portraits(
-                candidate.policy, evidence.evaluation.in_use.rewards.experiment
+                candidate.policy, evidence.evaluation.in_use.dr_scores.experiment
             ),
             "metrics": metrics,
         }

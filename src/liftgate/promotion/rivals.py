@@ -9,9 +9,9 @@ import numpy as np
 from liftgate.core.arrays import Flags, Floats, Integers
 from liftgate.core.errors import SettingsError
 from liftgate.decision import Allocation, Economics, Policy
-from liftgate.estimation.rewards import Rewards
+from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.evaluation.evidence import Evidence
-from liftgate.evaluation.lots import Allocator, joined
+from liftgate.evaluation.partitions import Allocator, joined
 from liftgate.evaluation.steps import StepPolicies, Steps, fair_steps
 from liftgate.experiment import Experiment
 from liftgate.promotion.settings import Incumbent
@@ -58,21 +58,21 @@ class Rival:
     def fair_by_steps(self) -> Flags:
         return np.asarray(np.any([self.fair, *(blocks for _, blocks in self.stand_ins)], axis=0))
 
-    def allocate(self, rewards: Rewards, block: Integers) -> Allocation:
+    def allocate(self, dr_scores: DoublyRobustScores, block: Integers) -> Allocation:
         """What these cells get, given the block of each. All of those are `fair_by_steps`."""
         parts = [
-            (allocator(rewards.where(cells).experiment), cells)
+            (allocator(dr_scores.where(cells).experiment), cells)
             for allocator, blocks in ((self.allocator, self.fair), *self.stand_ins)
             if (cells := blocks.take(block)).any()
         ]
-        return joined(parts, len(rewards.experiment.arms))
+        return joined(parts, len(dr_scores.experiment.arms))
 
 
 def choose_rival(
     evidence: Evidence, champion: Champion | None, incumbent: Incumbent | None, first_read: Floats
 ) -> Rival:
     """`first_read` gives each block the number of the run that first read its rows."""
-    economics, everybody = evidence.trained.economics, evidence.lot.blocks
+    economics, everybody = evidence.trained.economics, evidence.partition.blocks
     if champion is not None:
         return _champion(evidence, champion, first_read)
     if incumbent is not None:
@@ -119,7 +119,7 @@ def _champion(evidence: Evidence, champion: Champion, first_read: Floats) -> Riv
         return used.allocate
 
     # A single arm was learned from nothing. It was chosen on these rows, which only favours it.
-    present = evidence.lot.blocks
+    present = evidence.partition.blocks
     fair = present & ((first_read > champion.saw_through) | (not champion.policy.personalised))
     if champion.steps is None or (fair == present).all():
         return Rival(name, today(champion.policy), fair)

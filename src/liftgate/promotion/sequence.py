@@ -28,7 +28,7 @@ EarlierLook = tuple[int, dict[str, Any]]
 
 
 @dataclass(frozen=True)
-class Term:
+class Increment:
     """What some rows say of a gain, and how much they count by what was known beforehand."""
 
     weight: float
@@ -37,7 +37,7 @@ class Term:
     plain: Contrast
 
     @classmethod
-    def total(cls, terms: list["Term"]) -> "Term":
+    def total(cls, terms: list["Increment"]) -> "Increment":
         weights = [term.weight for term in terms]
         return cls(
             sum(weights),
@@ -49,7 +49,7 @@ class Term:
         return asdict(self)
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Term":
+    def from_json(cls, stored: dict[str, Any]) -> "Increment":
         return cls(stored["weight"], Contrast(**stored["gain"]), Contrast(**stored["plain"]))
 
 
@@ -58,12 +58,12 @@ def series_error(error: float, number: int) -> float:
     return error * (_FIRST_SERIES if number == 1 else (1 - _FIRST_SERIES) / number / (number - 1))
 
 
-def look_variances(terms: list[Term]) -> list[float]:
+def look_variances(terms: list[Increment]) -> list[float]:
     """A look at two policies that agree on everybody could not have erred, and is not counted."""
     return [v for term in terms if (v := (term.weight * term.gain.cautious_error) ** 2)]
 
 
-def errors_needed(terms: list[Term], error: float) -> float:
+def errors_needed(terms: list[Increment], error: float) -> float:
     """How many standard errors below the terms' total its lower bound lies.
 
     With that many at every look, the bound is ever above the truth with a chance of `error`.
@@ -95,7 +95,7 @@ class Series:
     key: str
     number: int
     # Each look's terms, by the name of what they test.
-    looks: tuple[dict[str, Term], ...] = ()
+    looks: tuple[dict[str, Increment], ...] = ()
     # Rows that were first read by this run or an earlier one are counted already.
     counted_through: float = -np.inf
     # What the latest look saw: sums of the rows, and a hash of the code.
@@ -116,7 +116,7 @@ class Series:
         # Two machines may have looked at the same rows at once.
         once = {tuple(entry["content"]): entry for _, entry in reversed(same) if entry["terms"]}
         terms = (
-            {name: Term.from_json(term) for name, term in entry["terms"].items()}
+            {name: Increment.from_json(term) for name, term in entry["terms"].items()}
             for entry in reversed(once.values())
         )
         through = max(run for run, _ in same)
@@ -138,7 +138,7 @@ class Series:
         spent += [look["number"] for _, look in looks if "series" not in look]
         return cls(key, max(spent, default=0) + 1)
 
-    def terms(self, name: str) -> list[Term]:
+    def terms(self, name: str) -> list[Increment]:
         return [look[name] for look in self.looks if name in look]
 
     @property
@@ -152,7 +152,7 @@ class Series:
         )
 
 
-def splits(terms: list[Term]) -> Iterator[tuple[Contrast, Contrast, float]]:
+def splits(terms: list[Increment]) -> Iterator[tuple[Contrast, Contrast, float]]:
     """At each point in time, the gain before it, the gain since, and their difference's error."""
     for start in range(1, len(terms)):
         before, recent = (

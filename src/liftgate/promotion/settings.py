@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from liftgate.core.settings import Name, Settings
 from liftgate.decision.settings import PolicySettings
 from liftgate.report.settings import ReportSettings
-from liftgate.schema.roles import Carried
+from liftgate.schema.roles import ExtraColumns
 
 
 class Incumbent(Settings):
@@ -29,8 +29,10 @@ class PromoteSettings(Settings):
     incumbent: Incumbent | None = None
 
 
-def carried_by(policy: PolicySettings, promote: PromoteSettings, report: ReportSettings) -> Carried:
+def extra_columns_of(
+    policy: PolicySettings, promote: PromoteSettings, report: ReportSettings
+) -> ExtraColumns:
     """The columns that these sections name, which cells must carry."""
     column = promote.incumbent and promote.incumbent.column
-    incumbent = Carried({column: "category"} if column else {}, ())
-    return policy.carried | incumbent | Carried(dict.fromkeys(report.by), ())
+    incumbent = ExtraColumns({column: "category"} if column else {}, ())
+    return policy.extra_columns | incumbent | ExtraColumns(dict.fromkeys(report.by), ())

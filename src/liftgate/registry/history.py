@@ -15,7 +15,7 @@ def now() -> str:
 
 
 @dataclass(frozen=True)
-class Check:
+class GateCheck:
     name: str
     passed: bool
     reason: str
@@ -29,7 +29,7 @@ class Verdict:
     champion: str | None
     data: str
     settings: dict[str, Any]
-    checks: tuple[Check, ...]
+    checks: tuple[GateCheck, ...]
     # The test of the gain, if a fair one was possible.
     look: dict[str, Any] | None = None
 
@@ -105,7 +105,7 @@ class History:
         events = []
         for event in unseal(sealed, place, FORMAT)["events"]:
             if verdict := event["verdict"]:
-                checks = tuple(Check(**check) for check in verdict["checks"])
+                checks = tuple(GateCheck(**check) for check in verdict["checks"])
                 verdict = Verdict(**verdict | {"checks": checks})
             events.append(Event(**{"id": None} | event | {"verdict": verdict}))
         return cls(tuple(events))

@@ -215,7 +215,7 @@ class ObjectStore:
             # Each driver has its own errors, whose text may hold a signed address.
             raise TransientError(
                 f"{self} could not be read or written ({type(error).__name__}). "
-                "Check that it exists, and your credentials and network.",
+                "GateCheck that it exists, and your credentials and network.",
                 private=str(error),
             ) from None
 

@@ -33,7 +33,7 @@ _REMEDIES = {
 
 
 @dataclass(frozen=True)
-class Step:
+class NextStep:
     advice: str
     command: str
 
@@ -232,42 +232,42 @@ class Run:
         }[status]
 
     @property
-    def next_step(self) -> Step:
+    def next_step(self) -> NextStep:
         decision = self.decision
         status, has_champion = decision["status"], decision["champion"] is not None
         again = _RUN if self.in_project else "liftgate.learn(experiment, after=result)"
         score = _SCORE if self.in_project else "result.champion.assign(people)"
         if status == "failed":
             if decision.get("retry"):
-                return Step("This may not happen twice, so run again.", again)
-            return Step("Put right what is named above, then run again.", again)
+                return NextStep("This may not happen twice, so run again.", again)
+            return NextStep("Put right what is named above, then run again.", again)
         if status in ("unfinished", "experiment"):
-            return Step("Run the whole pipeline to get a decision.", again)
+            return NextStep("Run the whole pipeline to get a decision.", again)
         if status == "unresolved" and self.in_project:
-            return Step(
+            return NextStep(
                 "Add rows that neither version has seen and run again, or decide by hand.",
                 f'liftgate registry promote {decision["candidate"]} --reason "..."',
             )
         if status == "rejected" and (step := self._after_rejection(again)):
             return step
         if not has_champion:
-            return Step("Add a new wave of randomized rows to the data, then run again.", again)
+            return NextStep("Add a new wave of randomized rows to the data, then run again.", again)
         advice = f"Score your next list with version {decision['champion']}."
         if self.in_project:
             advice += " A tenth gets a random arm, to measure the gain and train the next version."
-        return Step(advice, score)
+        return NextStep(advice, score)
 
-    def _after_rejection(self, again: str) -> Step | None:
+    def _after_rejection(self, again: str) -> NextStep | None:
         """None where the best course is to carry on as before."""
         if not (look := self.decision.get("look")):
             return None
         failed, gain = look.get("failed", ()), look["gain"]
         for obstacle in filter(_REMEDIES.__contains__, failed):
-            return Step(f"{_REMEDIES[obstacle]}, then run again.", again)
+            return NextStep(f"{_REMEDIES[obstacle]}, then run again.", again)
         if self.decision["champion"] is not None:
             return None
         if self._every_arm_harms:
-            return Step(
+            return NextStep(
                 "Every arm does worse than control, and no group is shown to differ. Check the "
                 "sign of policy.outcome_value, or test another offer, then run again.",
                 again,
@@ -280,7 +280,7 @@ class Run:
             else margin + self._metrics["detectable_gain"] / 2
         )
         if reach <= margin:
-            return Step(
+            return NextStep(
                 "More of the same rows will not help. Check the value and the costs, or test "
                 "another offer, then run again.",
                 again,
@@ -289,7 +289,7 @@ class Run:
             return None
         # Where the estimate is too small, the most that the rows leave possible is worth a test.
         hoped = gain["value"] if gain["value"] > margin else reach
-        return Step(
+        return NextStep(
             f"Find how many people the next test needs to prove a gain of "
             f"{amount(PER * hoped, signed=False)} per 1,000. Add its rows, and run again.",
             f"liftgate plan --gain {hoped:.3g}",

@@ -24,7 +24,7 @@ Cell = str | Number
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     headers: Sequence[str]
     rows: Sequence[Sequence[Cell]]
 
@@ -52,12 +52,12 @@ def _means(values: Sequence[float | None], difference: float) -> list[Number]:
     ]
 
 
-def arm_averages(validation: Json) -> Table:
+def arm_averages(validation: Json) -> TextTable:
     arms = list(validation["arms"].values())
     largest = max((abs(arm["effect"]["value"]) for arm in arms if arm["effect"]), default=0)
     means = _means([arm.get("weighted_mean", arm["mean"]) for arm in arms], largest)
     effects = [Number("control"), *(estimated(arm["effect"]) for arm in arms[1:])]
-    return Table(
+    return TextTable(
         ("Arm", "Rows", "Share", "Mean outcome", "Difference from control"),
         [
             (name, _count(arm["rows"]), Number(percent(arm["share"])), mean, effect)
@@ -68,7 +68,7 @@ def arm_averages(validation: Json) -> Table:
     )
 
 
-def gains(metrics: Json, unit: str) -> Table:
+def gains(metrics: Json, unit: str) -> TextTable:
     rivals = {
         "gain_over_control": "Over control for all",
         "gain_over_control_ipw": "The same, by inverse-propensity weighting alone",
@@ -76,7 +76,7 @@ def gains(metrics: Json, unit: str) -> Table:
         "gain_over_best_arm": f"Over the best single arm, {metrics['best_arm']}, on the same terms",
         "gain_over_rival": "Over the rival",
     }
-    return Table(
+    return TextTable(
         (capital(unit), "Per 1,000 people"),
         [
             (words, estimated(metrics[key], PER))
@@ -86,8 +86,8 @@ def gains(metrics: Json, unit: str) -> Table:
     )
 
 
-def waves(by_wave: Sequence[Json]) -> Table:
-    return Table(
+def waves(by_wave: Sequence[Json]) -> TextTable:
+    return TextTable(
         ("Wave", "Number", "Rows", "Gain per 1,000 people"),
         [
             (wave["wave"], _count(number), _count(wave["rows"]), estimated(wave["gain"], PER))
@@ -96,7 +96,7 @@ def waves(by_wave: Sequence[Json]) -> Table:
     )
 
 
-def guardrails(tested: Sequence[Json]) -> Table:
+def guardrails(tested: Sequence[Json]) -> TextTable:
     def allowed(guardrail: Json) -> Number:
         move = "rise" if guardrail["direction"] == "increase" else "fall"
         return Number(f"a {move} of {exactly(PER * guardrail['limit'])}")
@@ -110,14 +110,14 @@ def guardrails(tested: Sequence[Json]) -> Table:
         )
         return "Broken" if change and least > guardrail["limit"] else "Not proven to hold"
 
-    return Table(
+    return TextTable(
         ("Outcome", "Allowed per 1,000 people", "Change per 1,000 people", "Finding"),
         [(g["outcome"], allowed(g), estimated(g["change"], PER), finding(g)) for g in tested],
     )
 
 
-def limit_costs(limits: Sequence[Json]) -> Table:
-    return Table(
+def limit_costs(limits: Sequence[Json]) -> TextTable:
+    return TextTable(
         ("Limit", "Set to", "Used", "Extra gain per 1,000 people without it"),
         [
             (
@@ -133,12 +133,12 @@ def limit_costs(limits: Sequence[Json]) -> Table:
     )
 
 
-def groups(column: str, found: Sequence[Json]) -> Table:
+def groups(column: str, found: Sequence[Json]) -> TextTable:
     def mix(assigned: Json) -> str:
         given = sorted(assigned.items(), key=lambda entry: -entry[1])
         return "\n".join(f"{arm}: {percent(share)}" for arm, share in given if share > NOBODY)
 
-    return Table(
+    return TextTable(
         (column, "Rows", "Who gets what", "Gain per 1,000 of them"),
         [
             (g["name"], _count(g["rows"]), mix(g["assigned"]), estimated(g["gain"], PER))
@@ -147,8 +147,8 @@ def groups(column: str, found: Sequence[Json]) -> Table:
     )
 
 
-def areas(metrics: Json) -> Table:
-    return Table(
+def areas(metrics: Json) -> TextTable:
+    return TextTable(
         ("Arm", "AUUC", "AUTOC"),
         [
             (arm, area.get("not_estimable") or estimated(area), estimated(metrics["autoc"][arm]))
@@ -157,7 +157,7 @@ def areas(metrics: Json) -> Table:
     )
 
 
-def deciles(table: Sequence[Json]) -> Table:
+def deciles(table: Sequence[Json]) -> TextTable:
     def row(decile: Json) -> list[Cell]:
         means = [(decile[f"{side}_mean"] or {}).get("value") for side in ("treated", "control")]
         return [
@@ -169,11 +169,11 @@ def deciles(table: Sequence[Json]) -> Table:
         ]
 
     headers = ("By score", "Treated rows", "Control rows", "Treated mean", "Control mean")
-    return Table((*headers, "Difference"), [row(decile) for decile in table])
+    return TextTable((*headers, "Difference"), [row(decile) for decile in table])
 
 
-def segments(found: Sequence[Json]) -> Table:
-    return Table(
+def segments(found: Sequence[Json]) -> TextTable:
+    return TextTable(
         ("Segment", "Rows", "Arm", "Predicted", "Measured"),
         [
             (
@@ -188,13 +188,13 @@ def segments(found: Sequence[Json]) -> Table:
     )
 
 
-def coefficients(by_name: Json) -> Table:
-    return Table(("Term", "Coefficient"), [(n, Number(amount(v))) for n, v in by_name.items()])
+def coefficients(by_name: Json) -> TextTable:
+    return TextTable(("Term", "Coefficient"), [(n, Number(amount(v))) for n, v in by_name.items()])
 
 
-def ranking(rows: Sequence[Json]) -> Table:
+def ranking(rows: Sequence[Json]) -> TextTable:
     """`rows` are those of comparison.csv at the largest size, best first."""
-    return Table(
+    return TextTable(
         ("Method", "Rank", "Gain per 1,000 people", "The first's lead"),
         [
             (
@@ -208,9 +208,9 @@ def ranking(rows: Sequence[Json]) -> Table:
     )
 
 
-def learning(rows: Sequence[Json]) -> Table:
+def learning(rows: Sequence[Json]) -> TextTable:
     """`rows` are those of comparison.csv."""
-    return Table(
+    return TextTable(
         ("Method", "Family", "Training rows", "Gain per 1,000 people", "Lift in %"),
         [
             (

@@ -10,7 +10,7 @@ ContextKind = Literal["number", "flag", "category"]
 
 
 @dataclass(frozen=True)
-class Carried:
+class ExtraColumns:
     """Context keeps cells apart, though no model sees it. Outcomes are averaged within cells."""
 
     # The kind of each column; None to infer it, as for a feature.
@@ -28,7 +28,7 @@ class Carried:
     def __bool__(self) -> bool:
         return bool(self.context or self.outcomes)
 
-    def __or__(self, other: "Carried") -> "Carried":
+    def __or__(self, other: "ExtraColumns") -> "ExtraColumns":
         context = dict(self.context)
         for name, kind in other.context.items():
             kinds = {context.get(name), kind} - {None}
@@ -39,14 +39,14 @@ class Carried:
                 )
             # A flag is a number too.
             context[name] = "flag" if "flag" in kinds else kind or context.get(name)
-        return Carried(context, (*self.outcomes, *other.outcomes))
+        return ExtraColumns(context, (*self.outcomes, *other.outcomes))
 
     def to_json(self) -> dict[str, Any]:
         return {"context": dict(self.context), "outcomes": list(self.outcomes)}
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Carried":
+    def from_json(cls, stored: Mapping[str, Any]) -> "ExtraColumns":
         return cls(stored["context"], tuple(stored["outcomes"]))
 
 
-NOTHING_CARRIED = Carried()
+NOTHING_CARRIED = ExtraColumns()

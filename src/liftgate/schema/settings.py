@@ -13,7 +13,7 @@ from liftgate.core.settings import Name, Settings
 from liftgate.schema.events import EventSettings
 from liftgate.schema.labels import label_key
 from liftgate.schema.limits import MOST_FEATURES
-from liftgate.schema.roles import Carried
+from liftgate.schema.roles import ExtraColumns
 from liftgate.schema.spelling import MARKERS, Spelling
 
 # The columns that scoring adds, by which a scored file is later read as a log.
@@ -130,8 +130,8 @@ class DataSettings(ReadOptions):
         return ((self.as_of or date.today()) - date(1970, 1, 1)).days
 
     @property
-    def carried(self) -> Carried:
-        return Carried(dict.fromkeys(self.eligible.values(), "flag"))
+    def extra_columns(self) -> ExtraColumns:
+        return ExtraColumns(dict.fromkeys(self.eligible.values(), "flag"))
 
     @property
     def words_for_no_arm(self) -> set[str]:

@@ -77,7 +77,7 @@ def _leaf(policy: Policy, closed: frozenset[str] = frozenset()) -> _Case | str:
     """The best arm that a person is eligible for, where everybody has the same scores."""
     economics = policy.economics
     features = np.zeros((1, len(policy.schema.features)), dtype=np.float32)
-    context = dict.fromkeys(economics.carried.context, np.ones(1))
+    context = dict.fromkeys(economics.extra_columns.context, np.ones(1))
     offers = economics.offers(policy.forecast(features), context)
     shares = policy.shares(offers.only(np.array([[arm not in closed for arm in policy.arms]])))[0]
     if shares.max() < 1:

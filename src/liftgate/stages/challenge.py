@@ -20,7 +20,7 @@ from liftgate.project.reading import read_snapshot
 from liftgate.project.registry import open_registry
 from liftgate.project.seen import Index, Reading, index, is_remembered
 from liftgate.project.snapshot import Snapshot
-from liftgate.promotion.gate import Finding, Standing, challenge
+from liftgate.promotion.gate import Finding, GateState, challenge
 from liftgate.promotion.rivals import Champion
 from liftgate.promotion.sequence import EarlierLook
 from liftgate.registry import History, Registry, Version
@@ -36,11 +36,11 @@ def find(
     registry, path = open_registry(project), project.local / "finding.json"
     history, recipe = registry.history(), recipe_of(project, config)
     files = (project.settings, project.candidate / "record.json", project.trained / "policy.json")
-    state = [history.fingerprint(len(history.events)), registry.numbers(), *map(hash_file, files)]
+    inputs = [history.fingerprint(len(history.events)), registry.numbers(), *map(hash_file, files)]
     if (
         evidence is None
         and path.exists()
-        and (kept := read_json(path))["of"] == hash_content(state)
+        and (kept := read_json(path))["of"] == hash_content(inputs)
     ):
         return Finding.from_json(kept), history.champion
     if evidence is None:
@@ -49,15 +49,15 @@ def find(
         evidence = recipe.evidence(experiment, steps.steps[-1].policy, steps)
     reading = Reading.load(project.cells)
     try:
-        standing = standing_of(registry, history, reading)
+        state = gate_state(registry, history, reading)
     except StorageError as error:
         finding = Finding("unresolved", f"The champion cannot be read. {error}")
     else:
         with TemporaryDirectory(prefix="reread-", dir=project.local) as overflow:
             thinning = evidence.experiment.audit.thinning
             read = partial(_reread, project, config, reading, thinning, Path(overflow))
-            finding = challenge(evidence, recipe, standing, read)
-    write_json(path, {"of": hash_content(state), **asdict(finding)})
+            finding = challenge(evidence, recipe, state, read)
+    write_json(path, {"of": hash_content(inputs), **asdict(finding)})
     return finding, history.champion
 
 
@@ -71,13 +71,13 @@ def earlier_looks(history: History) -> list[EarlierLook]:
     ]
 
 
-def standing_of(registry: Registry, history: History, reading: Reading) -> Standing:
+def gate_state(registry: Registry, history: History, reading: Reading) -> GateState:
     versions = registry.versions()
     champion = None
     if history.champion is not None:
         records = reading.added | index(versions)
         champion = _champion(registry.version(history.champion), records)
-    return Standing(champion, earlier_looks(history), reading.first_read(versions))
+    return GateState(champion, earlier_looks(history), reading.first_read(versions))
 
 
 def _champion(version: Version, records: Index) -> Champion:
@@ -121,7 +121,7 @@ def _reread(
     return read_snapshot(
         Snapshot.open(project.snapshot),
         data,
-        carried=config.carried,
+        extra_columns=config.extra_columns,
         seen=seen,
         overflow=overflow,
         thinning=thinning,

@@ -14,7 +14,7 @@ from liftgate.report.run import Run
 
 
 @dataclass(frozen=True)
-class Decision:
+class RunDecision:
     # promoted, rejected, unchanged, unresolved, experiment, failed or unfinished; after a change
     # by hand, "promoted by hand" or "rolled back".
     status: str
@@ -29,7 +29,7 @@ class Decision:
 
 def announce(
     project: Project,
-    decision: Decision,
+    decision: RunDecision,
     candidate: dict[str, Any] | None = None,
     figures: dict[str, Any] | None = None,
 ) -> str:
@@ -62,9 +62,11 @@ def refresh(project: Project) -> None:
             if record and record["metrics"] == read_json(project.reports / "metrics.json"):
                 figures = read_json(project.candidate / "figures.json")
         if figures and "terms" in figures:
-            announce(project, Decision(event.action, reason, champion, champion), record, figures)
+            announce(
+                project, RunDecision(event.action, reason, champion, champion), record, figures
+            )
         else:
-            announce(project, Decision(event.action, reason, champion))
+            announce(project, RunDecision(event.action, reason, champion))
 
 
 def read_decision(project: Project) -> dict[str, Any] | None:
@@ -77,11 +79,11 @@ def announce_start(project: Project) -> None:
     for name in ("decision.json", "report.html"):
         (project.reports / name).unlink(missing_ok=True)
     reason = "A run started and has not reached its decision."
-    announce(project, Decision("unfinished", reason, _champion(project), retry=True))
+    announce(project, RunDecision("unfinished", reason, _champion(project), retry=True))
 
 
 def announce_failure(project: Project, stage: str, message: str, *, retry: bool) -> None:
-    decision = Decision("failed", message, _champion(project), failed_stage=stage, retry=retry)
+    decision = RunDecision("failed", message, _champion(project), failed_stage=stage, retry=retry)
     announce(project, decision)
 
 

@@ -38,7 +38,7 @@ def _write_candidate(project: Project, recipe: Recipe, evidence: Evidence) -> No
     shutil.rmtree(folder, ignore_errors=True)
     evidence.candidate.policy.save(folder / "policy")
     evidence.all_steps.policies.save(folder / "steps")
-    build_reference(evidence.trained, evidence.rewards.experiment).save(folder / "reference")
+    build_reference(evidence.trained, evidence.dr_scores.experiment).save(folder / "reference")
     if reading.added:
         shutil.copytree(project.cells / "seen", folder / "seen")
     thinning = evidence.experiment.audit.thinning

@@ -25,7 +25,7 @@ def prepare(project: Project) -> None:
     _require_own_registry(project)
     suite = config.validation.suite and project.root / config.validation.suite
     resolved = config.to_json() | {
-        "carried": config.carried.to_json(),
+        "carried": config.extra_columns.to_json(),
         "suite": hash_file(suite) if suite and suite.is_file() else None,
         "input": note_input(project, config),
     }

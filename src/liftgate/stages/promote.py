@@ -9,8 +9,8 @@ from liftgate.project.config import Config
 from liftgate.project.folder import Project
 from liftgate.project.registry import is_experiment, open_registry
 from liftgate.project.snapshot import Snapshot
-from liftgate.registry import Check, Registry, Verdict
-from liftgate.stages.decision import Decision, announce
+from liftgate.registry import GateCheck, Registry, Verdict
+from liftgate.stages.decision import RunDecision, announce
 from liftgate.stages.lineage import lineage
 from liftgate.stages.prepare import resolved_config
 
@@ -25,7 +25,7 @@ def promote(project: Project) -> None:
     }
     if is_experiment():
         reason = "This is a DVC experiment, and experiments never promote. Use `liftgate run`."
-        decision = Decision("experiment", reason, registry.history().champion)
+        decision = RunDecision("experiment", reason, registry.history().champion)
     else:
         decision = _decided_before(config, registry, record) or _decide(
             project, config, registry, record
@@ -33,7 +33,9 @@ def promote(project: Project) -> None:
     print(announce(project, decision, record, read_json(project.candidate / "figures.json")))
 
 
-def _decided_before(config: Config, registry: Registry, record: dict[str, Any]) -> Decision | None:
+def _decided_before(
+    config: Config, registry: Registry, record: dict[str, Any]
+) -> RunDecision | None:
     """What holds for a policy that is a version already, and needs no new test."""
     history = registry.history()
     champion = history.champion
@@ -41,31 +43,31 @@ def _decided_before(config: Config, registry: Registry, record: dict[str, Any]) 
     if champion is not None and champion in same:
         registry.version(champion).verify()
         reason = f"Version {champion} is already the champion, and this run gave the same policy."
-        return Decision("unchanged", reason, champion, champion)
+        return RunDecision("unchanged", reason, champion, champion)
     for number in filter(history.was_removed_by_hand, same):
         reason = (
             f"This run gave version {number} again, which was removed as champion by hand. "
             f"To bring it back: {_by_hand(number)}"
         )
-        return Decision("rejected", reason, champion, number)
+        return RunDecision("rejected", reason, champion, number)
     evidence = (record["policy"], record["lineage"]["data_hash"], config.promote.model_dump())
     for event in history.events[-1:]:
         verdict = event.verdict
         repeated = verdict and (verdict.candidate, verdict.data, verdict.settings) == evidence
         if verdict and repeated and not verdict.passed and event.version in same:
-            return Decision(event.action, event.reason, champion, event.version, _shown(verdict))
+            return RunDecision(event.action, event.reason, champion, event.version, _shown(verdict))
     return None
 
 
 def _decide(
     project: Project, config: Config, registry: Registry, record: dict[str, Any]
-) -> Decision:
+) -> RunDecision:
     # An unchanged run ends before this, and so loads none of the statistics.
     from liftgate.stages.challenge import find
 
     finding, champion = find(project, config)
     if finding.status == "unchanged":
-        return Decision("unchanged", finding.reason, champion, champion)
+        return RunDecision("unchanged", finding.reason, champion, champion)
     promised = {"promised": asdict(finding.promised)} if finding.promised else {}
     version, reason = registry.add(project.candidate, record | promised), finding.reason
     reigning = None
@@ -85,12 +87,12 @@ def _decide(
         reigning,
         record["lineage"]["data_hash"],
         config.promote.model_dump(),
-        (Check("gate", finding.status == "promoted", reason),),
+        (GateCheck("gate", finding.status == "promoted", reason),),
         finding.look,
     )
     event = registry.decide(version, champion, verdict)
     champion = version.number if verdict.passed else champion
-    return Decision(event.action, reason, champion, version.number, _shown(verdict))
+    return RunDecision(event.action, reason, champion, version.number, _shown(verdict))
 
 
 def _shown(verdict: Verdict) -> dict[str, Any] | None:

@@ -18,14 +18,14 @@ _FEWEST_IN_MEAN = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Weighting:
+class PropensityWeights:
     """Sums by arm of one over the probability of the arm taken, and of its square."""
 
     totals: Floats
     squares: Floats
 
     @classmethod
-    def of(cls, experiment: Experiment) -> "Weighting | None":
+    def of(cls, experiment: Experiment) -> "PropensityWeights | None":
         """None unless every probability is known."""
         cells, arms, propensity = experiment.cells, len(experiment.arms), experiment.propensity
         if experiment.audit.rows_without_probabilities or not (len(cells) and propensity.min() > 0):
@@ -55,7 +55,9 @@ def by_design(experiment: Experiment) -> Experiment:
     return replace(experiment, cells=pooled)
 
 
-def summarise_arms(experiment: Experiment, weighting: Weighting | None) -> dict[str, ArmSummary]:
+def summarise_arms(
+    experiment: Experiment, weighting: PropensityWeights | None
+) -> dict[str, ArmSummary]:
     cells, lost, rows = experiment.cells, experiment.lost, experiment.arm_rows
     arms = len(experiment.arms)
     means = sum_by(cells.arm, cells.count * cells.mean, arms) / np.maximum(rows, 1)
@@ -81,7 +83,9 @@ def summarise_arms(experiment: Experiment, weighting: Weighting | None) -> dict[
     }
 
 
-def uniform_policy(experiment: Experiment, weighting: Weighting | None) -> UniformPolicy | None:
+def uniform_policy(
+    experiment: Experiment, weighting: PropensityWeights | None
+) -> UniformPolicy | None:
     cells = experiment.cells
     if weighting is None or cells.logged_propensity is None or not np.isfinite(cells.mean).all():
         return None

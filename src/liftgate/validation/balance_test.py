@@ -11,7 +11,7 @@ from scipy.special import ndtr
 
 from liftgate.core.arrays import Flags, Floats, Integers
 from liftgate.core.groups import distinct, hash_rows
-from liftgate.validation.bins import Bins
+from liftgate.validation.bins import CovariateBins
 from liftgate.validation.criteria import Figure, smallest
 from liftgate.validation.cross_tables import cross_sums, numbered
 from liftgate.validation.units import Covariate, Units
@@ -50,7 +50,7 @@ class _Way:
         if len(self.waves) > 1:
             self.slot = (self.block_wave * self.arms).take(self.block) + self.slot
 
-    def _table(self, bins: Bins, values: Floats | None) -> Floats:
+    def _table(self, bins: CovariateBins, values: Floats | None) -> Floats:
         shape = (len(self.waves) * self.arms, bins.size)
         sums = cross_sums(self.slot, bins.codes[self.which], values, shape)
         return self._with_total(sums)
@@ -106,7 +106,7 @@ class Blocked(_Way):
         self.expect = self._by_wave(shares, self.block_wave)
         self.vary = self._by_wave(shares * (1 - shares) * correction, self.block_wave)
 
-    def test(self, bins: Bins) -> list[Figure]:
+    def test(self, bins: CovariateBins) -> list[Figure]:
         table = self._table(bins, self.weights)
         by_block = table[:-1].sum(axis=1)
         if len(self.blocks) > len(self.waves):
@@ -150,7 +150,7 @@ class Weighted(_Way):
         self.offer = offer.take(self.block)
         self.reach = self._by_wave(possible[first].astype(np.float64), self.block_wave[first])
 
-    def _sums(self, bins: Bins) -> _WeightSums:
+    def _sums(self, bins: CovariateBins) -> _WeightSums:
         shape = (self.reach.shape[1], bins.size)
         by_offer = cross_sums(self.offer, bins.codes[self.which], self.count, shape)
         people = self._with_total(self.reach @ by_offer)
@@ -161,7 +161,7 @@ class Weighted(_Way):
         missed = np.maximum(people - totals, 0) + heaviest
         return _WeightSums(people, totals, (squares + missed * heaviest) / (totals + missed))
 
-    def test(self, bins: Bins) -> list[Figure]:
+    def test(self, bins: CovariateBins) -> list[Figure]:
         sums = self._sums(bins)
         people, totals, typical = sums.people, sums.totals, sums.typical
         weights, words = bins.contrasts(people[-1].max(axis=0))
@@ -178,7 +178,7 @@ class Weighted(_Way):
         found = totals @ weights / _all_bins(totals)
         return self._worst(p_values, found, overall, words, "after weighting, ")
 
-    def shortfall(self, bins: Bins) -> list[Figure]:
+    def shortfall(self, bins: CovariateBins) -> list[Figure]:
         """The test that no group of people is missing from an arm."""
         sums = self._sums(bins)
         people, typical = sums.people, sums.typical
@@ -195,7 +195,7 @@ class Weighted(_Way):
     def weight_totals(self, below: float = np.inf) -> list[Figure]:
         """The test that each arm's weights add up to all who could get it. Only weights that
         stand for a share `below` this are held against an arm."""
-        sums = self._sums(Bins(np.zeros(len(self.units.arm), dtype=np.uint8), 1, "", None))
+        sums = self._sums(CovariateBins(np.zeros(len(self.units.arm), dtype=np.uint8), 1, "", None))
         people, typical = sums.people, sums.typical
         reach = sums.totals / _all_bins(people)
         p_values = tail(sums.totals - people, people * (typical - 1), typical)
@@ -226,13 +226,13 @@ class BalanceTest:
         """The test of `units`; and where they keep their arm, one of their means over waves."""
         return [cls(units), *([] if units.independent is units else [cls(units.independent)])]
 
-    def bins(self, covariate: Covariate) -> Bins:
-        return Bins.of(covariate, self.units.count)
+    def bins(self, covariate: Covariate) -> CovariateBins:
+        return CovariateBins.of(covariate, self.units.count)
 
-    def test(self, bins: Bins) -> list[Figure]:
+    def test(self, bins: CovariateBins) -> list[Figure]:
         return [figure for way in (self.blocked, self.weighted) if way for figure in way.test(bins)]
 
-    def shortfall(self, bins: Bins) -> list[Figure]:
+    def shortfall(self, bins: CovariateBins) -> list[Figure]:
         return self.weighted.shortfall(bins) if self.weighted else []
 
     def weight_totals(self, below: float = np.inf) -> list[Figure]:

@@ -17,7 +17,7 @@ _MOST_LEVELS = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Bins:
+class CovariateBins:
     # Each entry's bin. The last bin holds the missing values.
     codes: NDArray[np.uint8]
     size: int
@@ -26,7 +26,7 @@ class Bins:
     levels: list[str] | None
 
     @classmethod
-    def of(cls, covariate: Covariate, count: Floats) -> "Bins":
+    def of(cls, covariate: Covariate, count: Floats) -> "CovariateBins":
         levels = covariate.levels
         if levels is None:
             return cls(*_ordered(covariate, count), covariate.label, None)

@@ -10,7 +10,12 @@ from liftgate.core.errors import SettingsError, suggest
 from liftgate.experiment import Experiment
 from liftgate.schema.labels import label_key
 from liftgate.validation import suite as great_expectations
-from liftgate.validation.arm_summaries import Weighting, by_design, summarise_arms, uniform_policy
+from liftgate.validation.arm_summaries import (
+    PropensityWeights,
+    by_design,
+    summarise_arms,
+    uniform_policy,
+)
 from liftgate.validation.criteria import Bounded, Criterion, Figure, PValues
 from liftgate.validation.integrity import column_criteria, eligibility, probabilities, unit_criteria
 from liftgate.validation.outcomes import late_outcomes, missing_outcomes, outcome_leak
@@ -36,7 +41,7 @@ def run_checks(
 ) -> Validation:
     experiment, private = _without_stray_names(experiment)
     pooled, units = by_design(experiment), Units.of(experiment)
-    weighting = Weighting.of(pooled)
+    weighting = PropensityWeights.of(pooled)
     criteria, saved = _criteria(units, pooled, weighting), {}
     if suite is not None:
         own, saved["user_suite_result"], details = _user_suite(suite, experiment, table)
@@ -75,7 +80,9 @@ def run_checks(
     )
 
 
-def _criteria(units: Units, pooled: Experiment, weighting: Weighting | None) -> list[Criterion]:
+def _criteria(
+    units: Units, pooled: Experiment, weighting: PropensityWeights | None
+) -> list[Criterion]:
     experiment, randomization = units.experiment, randomization_criteria(units)
     imbalance = [test.value for each in randomization["balance"].measures for test in each.figures]
     return [

@@ -90,7 +90,7 @@ def _ruled_out(experiment: Experiment) -> Flags:
         for arm in range(arms):
             ruled_out[:, arm] = sum_by(cells.design, eligible[:, arm], rows) == 0
     unexplained = (experiment.design.probabilities == 0) & ~ruled_out
-    for name, kind in experiment.carried.context.items():
+    for name, kind in experiment.extra_columns.context.items():
         if kind == "flag":
             allowed = sum_by(cells.design, experiment.context(name) == 1, rows) > 0
             ruled_out |= ~(unexplained & allowed[:, None]).any(axis=0)

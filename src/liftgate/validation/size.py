@@ -4,7 +4,7 @@ import numpy as np
 
 from liftgate.core.arrays import Floats, sum_by
 from liftgate.experiment import Experiment
-from liftgate.validation.arm_summaries import Weighting
+from liftgate.validation.arm_summaries import PropensityWeights
 from liftgate.validation.criteria import Bounded, Criterion, Figure
 from liftgate.validation.outcomes import people_apart_from
 from liftgate.validation.units import Units
@@ -21,7 +21,7 @@ _LEAST_EFFECTIVE_SHARE = 0.25
 
 
 def size_criteria(
-    units: Units, experiment: Experiment, weighting: Weighting | None
+    units: Units, experiment: Experiment, weighting: PropensityWeights | None
 ) -> list[Criterion]:
     """`experiment` is that of `units`, pooled by design."""
     return [
@@ -107,7 +107,7 @@ def _responders(experiment: Experiment) -> tuple[Floats, str]:
     return sum_by(cells.arm, differing, arms), f"differ from the usual {name!r}"
 
 
-def _effective_size(experiment: Experiment, weighting: Weighting | None) -> Criterion:
+def _effective_size(experiment: Experiment, weighting: PropensityWeights | None) -> Criterion:
     figures, if_passed = [], "Not known without probabilities"
     if weighting is not None:
         needed = np.minimum(_FEWEST_EFFECTIVE_ROWS, _LEAST_EFFECTIVE_SHARE * experiment.arm_rows)

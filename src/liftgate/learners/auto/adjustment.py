@@ -19,7 +19,7 @@ from liftgate.learners.auto.outcome import (
     fit_baseline,
     relative_variance,
 )
-from liftgate.learners.auto.problem import Problem
+from liftgate.learners.auto.problem import MemberTask
 from liftgate.learners.auto.scale import USUAL_POWER, choose_power
 from liftgate.learners.auto.sums import Layout, Sums
 from liftgate.learners.auto.terms import Terms, with_baseline
@@ -75,7 +75,7 @@ class Adjustment:
         terms: Terms,
         eligibility: dict[int, Predictor],
         is_whole: bool,
-    ) -> tuple["Adjustment", Problem]:
+    ) -> tuple["Adjustment", MemberTask]:
         """Also the sample's problem, whose groups have the baseline as their last feature."""
         origin, scale = sample.outcome_mean, sample.outcome_spread
         left = (sample.cells.mean - origin) / scale
@@ -100,7 +100,7 @@ class Adjustment:
         layout = Layout.choose(groups, with_baseline(terms, groups), target, with_pairs=True)
         shape = contrasts.shape(np.ones(target.total.shape[1]))
         main = smooth.main_effects(layout)
-        problem = Problem(groups, layout, target, shape, np.ones(len(groups)), main=main)
+        problem = MemberTask(groups, layout, target, shape, np.ones(len(groups)), main=main)
         variance = variances[groups.codes[:, -1]]
         if (power := choose_power(problem, variance)) != USUAL_POWER:
             problem = replace(problem, target=target.over(variance ** (power - USUAL_POWER)))

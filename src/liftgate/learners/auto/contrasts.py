@@ -12,7 +12,7 @@ from liftgate.core.arrays import Floats, sum_by
 from liftgate.experiment import Experiment
 from liftgate.learners.auto.groups import Target
 from liftgate.learners.auto.outcome import Residuals
-from liftgate.learners.auto.problem import Problem
+from liftgate.learners.auto.problem import MemberTask
 from liftgate.learners.auto.shrinkage import Shape
 from liftgate.learners.auto.smooth import Candidates
 
@@ -64,7 +64,7 @@ class Contrasts:
         traces = moved / (self.shares * lengths[:, 0])
         return Shape(variances / variances.mean(), self.loadings / lengths, traces)
 
-    def rotated(self, problem: Problem, averages: Floats) -> tuple["Contrasts", Problem]:
+    def rotated(self, problem: MemberTask, averages: Floats) -> tuple["Contrasts", MemberTask]:
         """Contrasts in falling order of how much effects seem to vary along them.
 
         `averages` is each arm's mean. Effects tend to vary along their average, and control tends

@@ -8,7 +8,7 @@ import numpy as np
 from liftgate.core.arrays import Floats
 from liftgate.core.progress import track
 from liftgate.learners.auto.groups import predict_rows
-from liftgate.learners.auto.problem import Fit, Problem
+from liftgate.learners.auto.problem import Fit, MemberTask
 from liftgate.learners.auto.rules import fit_rules
 from liftgate.learners.auto.segments import fit_segments
 from liftgate.learners.auto.smooth import fit_smooth
@@ -17,7 +17,7 @@ from liftgate.models import Predictor
 from liftgate.models.linear import logistic
 
 # A model of what is left of the problem, or None. If sceptical, it needs clear evidence.
-Member = Callable[[Problem, bool], Fit | None]
+Member = Callable[[MemberTask, bool], Fit | None]
 
 MEMBERS: dict[str, Member] = {
     "smooth": fit_smooth,
@@ -44,14 +44,14 @@ class Contribution:
     weight: float = 1.0
 
     @classmethod
-    def of(cls, member: str, fit: Fit, problem: Problem) -> "Contribution":
+    def of(cls, member: str, fit: Fit, problem: MemberTask) -> "Contribution":
         return cls(member, fit.model, predict_rows(fit.model, problem.groups.codes))
 
     def times(self, factor: float) -> "Contribution":
         return Contribution(self.member, self.model, self.predicted, self.weight * factor)
 
 
-def fit_members(problem: Problem, sceptical: bool) -> list[Contribution]:
+def fit_members(problem: MemberTask, sceptical: bool) -> list[Contribution]:
     """A blend of the first members, and then what each member clearly finds in what is left.
 
     If `sceptical`, there is no such blend.
@@ -67,7 +67,7 @@ def fit_members(problem: Problem, sceptical: bool) -> list[Contribution]:
     return found
 
 
-def _blend(problem: Problem) -> list[Contribution]:
+def _blend(problem: MemberTask) -> list[Contribution]:
     fits = {name: fit for name in ("smooth", "rules") if (fit := MEMBERS[name](problem, False))}
     blend = [Contribution.of(name, fit, problem) for name, fit in fits.items()]
     if len(blend) == 2:
@@ -87,7 +87,7 @@ def _blend(problem: Problem) -> list[Contribution]:
     return [*kept, Contribution.of("trees", trees, problem).times(share)] if share else kept
 
 
-def _share_of_second(problem: Problem, first: Floats, second: Floats, lead: float) -> float:
+def _share_of_second(problem: MemberTask, first: Floats, second: Floats, lead: float) -> float:
     """By least squares on all rows, in which the second's moment exceeds the first's by `lead`."""
     weight = problem.target.weight * problem.expansion
     difference = _centred(second - first, weight)
@@ -96,7 +96,7 @@ def _share_of_second(problem: Problem, first: Floats, second: Floats, lead: floa
     return float(np.clip((lead - overlap + prior / 2) / (size + prior), 0, 1))
 
 
-def _share_of_trees(problem: Problem, blended: Floats, out_of_fold: Floats) -> float:
+def _share_of_trees(problem: MemberTask, blended: Floats, out_of_fold: Floats) -> float:
     """By least squares on the sample, less one standard error: the blend may know far more rows."""
     left = problem.target.minus(blended)
     difference = _centred(out_of_fold - blended, left.weight)

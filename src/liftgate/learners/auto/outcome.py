@@ -11,7 +11,7 @@ from liftgate.core.arrays import Floats, sum_by
 from liftgate.estimation.baseline import outcome_trees
 from liftgate.experiment import Experiment
 from liftgate.learners.auto.groups import Groups, Target, predict_rows
-from liftgate.learners.auto.problem import Problem
+from liftgate.learners.auto.problem import MemberTask
 from liftgate.learners.auto.shrinkage import ONE_OUTPUT
 from liftgate.learners.auto.smooth import SmoothFit, fit_smooth
 from liftgate.learners.auto.sums import Layout
@@ -88,7 +88,7 @@ def fit_baseline(
     target = groups.pooled(of_cells)
     target = replace(target, squares=target.squares * design_effect(experiment, of_cells))
     layout = Layout.choose(groups, terms, target, with_pairs=False)
-    found = fit_smooth(Problem(groups, layout, target, ONE_OUTPUT, np.ones(len(groups))), False)
+    found = fit_smooth(MemberTask(groups, layout, target, ONE_OUTPUT, np.ones(len(groups))), False)
     assert found is not None
     smooth = found.model
     start = predict_rows(smooth, groups.codes)[:, 0]

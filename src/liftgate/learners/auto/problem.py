@@ -31,7 +31,7 @@ class Fit:
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class MemberTask:
     """A target on the sample, sums over all rows, and what earlier members made of them."""
 
     groups: Groups
@@ -49,7 +49,7 @@ class Problem:
     # Set where several fits of trees would each bin the groups again.
     grower: TreeGrower | None = None
 
-    def after(self, predicted: Floats) -> "Problem":
+    def after(self, predicted: Floats) -> "MemberTask":
         fitted = predicted if self.fitted is None else self.fitted + predicted
         return replace(self, fitted=fitted, main=None)
 

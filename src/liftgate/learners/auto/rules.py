@@ -12,7 +12,7 @@ import numpy as np
 from liftgate.core.arrays import Floats, Integers
 from liftgate.learners.auto import budgets
 from liftgate.learners.auto.dictionary import Dictionary, Narrow
-from liftgate.learners.auto.problem import Fit, Problem
+from liftgate.learners.auto.problem import Fit, MemberTask
 from liftgate.learners.auto.shrinkage import Shape
 from liftgate.learners.auto.sums import BANDS
 from liftgate.models.binned import CODES, Tables
@@ -28,7 +28,7 @@ _ON_ONE_ARM = 0.6
 _MOST_STORED_PRODUCTS = 32
 
 
-def fit_rules(problem: Problem, sceptical: bool) -> Fit | None:
+def fit_rules(problem: MemberTask, sceptical: bool) -> Fit | None:
     sums = problem.sums.centred()
     dictionary = Dictionary.of(problem.groups, problem.layout)
     kept = np.r_[dictionary.features, len(problem.layout.ranking) : len(sums.tables)]
@@ -139,7 +139,7 @@ class _SingleEffect:
         return means, float(np.log(found + np.exp(-peak)) + peak)
 
 
-def _as_tables(problem: Problem, features: Integers, fitted: Floats, mass: Floats) -> Tables:
+def _as_tables(problem: MemberTask, features: Integers, fitted: Floats, mass: Floats) -> Tables:
     """Each pair's table is two curves, and a few products of curves."""
     layout, outputs, cells = problem.layout, fitted.shape[1], len(features) * CODES
     curves = fitted[:cells].reshape(len(features), CODES, outputs).copy()

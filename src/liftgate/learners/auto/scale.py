@@ -10,7 +10,7 @@ import numpy as np
 
 from liftgate.core.arrays import Floats
 from liftgate.learners.auto.groups import predict_rows
-from liftgate.learners.auto.problem import Problem
+from liftgate.learners.auto.problem import MemberTask
 from liftgate.learners.auto.smooth import fit_smooth
 
 # Halfway, the noise is even, and neither kind of effect is far off.
@@ -22,7 +22,7 @@ _LEAST_UNEVENNESS = 0.4
 _TEMPERING = 0.5
 
 
-def choose_power(problem: Problem, variance: Floats) -> float:
+def choose_power(problem: MemberTask, variance: Floats) -> float:
     """`problem` is at the usual power, and `variance` is each group's relative one."""
     if np.cov(np.log(variance), aweights=problem.groups.people, ddof=0) < _LEAST_UNEVENNESS**2:
         return USUAL_POWER

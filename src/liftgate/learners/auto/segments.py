@@ -13,7 +13,7 @@ import pandas as pd
 from liftgate.core.arrays import Floats, Integers, sum_by
 from liftgate.learners.auto import budgets
 from liftgate.learners.auto.groups import Target
-from liftgate.learners.auto.problem import Fit, Problem
+from liftgate.learners.auto.problem import Fit, MemberTask
 from liftgate.models import Sum
 from liftgate.models.binned import Lookup, segment_keys
 
@@ -26,7 +26,7 @@ _VARIANCES = np.geomspace(0.01, 1e5, 24)
 _SCEPTICS_EVIDENCE = 3.0
 
 
-def fit_segments(problem: Problem, sceptical: bool) -> Fit | None:
+def fit_segments(problem: MemberTask, sceptical: bool) -> Fit | None:
     groups, target, baseline = problem.groups, problem.residual, problem.groups.codes.shape[1] - 1
     most_segments = groups.people.sum() / _FEWEST_PEOPLE_A_SEGMENT
     coarse = [

@@ -39,7 +39,7 @@ ONE_OUTPUT = Shape(np.ones(1), np.ones((1, 1)), np.zeros(1))
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class RawCoefficients:
     """An unshrunk estimate of each coefficient, and its precision. Both are columns × outputs."""
 
     estimate: Floats
@@ -53,7 +53,7 @@ class MainEffects:
     A term that acts on one arm leaves a trace there, whose noise is independent of the contrasts'.
     """
 
-    evidence: Evidence
+    evidence: RawCoefficients
     # The log of the chance that the column's term is absent from the mean outcome.
     log_absence: Floats
 
@@ -90,7 +90,7 @@ class Prior:
     largest: float
     main: MainEffects | None = None
 
-    def update(self, evidence: Evidence) -> Posterior:
+    def update(self, evidence: RawCoefficients) -> Posterior:
         estimate, precision, arms = evidence.estimate, evidence.precision, self.shape.single_arms
         variance = np.outer(self.share, self._sizes)[:, None]
         on_all, all_kept = _fit(estimate, precision, variance * self.shape.variances[:, None])
@@ -203,7 +203,9 @@ class Equations:
     people: float
 
 
-def solve(equations: Equations, prior: Prior, alone: Evidence) -> tuple[Floats, float, Evidence]:
+def solve(
+    equations: Equations, prior: Prior, alone: RawCoefficients
+) -> tuple[Floats, float, RawCoefficients]:
     """Coefficients, columns × outputs; their log Bayes factor; and each one's last evidence.
 
     `alone` is each candidate column's evidence when fitted by itself. As in expectation
@@ -211,7 +213,7 @@ def solve(equations: Equations, prior: Prior, alone: Evidence) -> tuple[Floats, 
     the real prior does, and then finds each column's evidence given the others.
     """
     columns, gram, moment = equations.columns, equations.gram, equations.moment
-    evidence = Evidence(alone.estimate.copy(), alone.precision.copy())
+    evidence = RawCoefficients(alone.estimate.copy(), alone.precision.copy())
     noise, outputs = equations.noise, moment.shape[1]
     information = np.maximum(np.diag(gram), 1e-9)[:, None] / noise
     precision, variance, shift = information, np.ones_like(moment), np.zeros_like(moment)

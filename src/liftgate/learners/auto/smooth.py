@@ -10,8 +10,8 @@ import numpy as np
 from liftgate.core.arrays import Floats, Integers, sum_by
 from liftgate.core.groups import map_blocks
 from liftgate.learners.auto import budgets
-from liftgate.learners.auto.problem import Fit, Problem
-from liftgate.learners.auto.shrinkage import Equations, Evidence, MainEffects, Prior, solve
+from liftgate.learners.auto.problem import Fit, MemberTask
+from liftgate.learners.auto.shrinkage import Equations, MainEffects, Prior, RawCoefficients, solve
 from liftgate.learners.auto.sums import Layout
 from liftgate.learners.auto.terms import Family
 from liftgate.models.binned import CODES, Tables
@@ -38,13 +38,13 @@ class Candidates:
     """The columns of the layout's terms and then its products, each fitted by itself."""
 
     prior: Prior
-    evidence: Evidence
+    evidence: RawCoefficients
     # Each column's weighted sum of squares, and how much noisier than usual its estimate is.
     weight: Floats
     inflation: Floats
 
     @classmethod
-    def of(cls, problem: Problem, expected_share: float = 1.0) -> "Candidates":
+    def of(cls, problem: MemberTask, expected_share: float = 1.0) -> "Candidates":
         sums, terms, products = (
             problem.sums.centred(),
             problem.layout.terms,
@@ -58,7 +58,7 @@ class Candidates:
         # Never below 1: with a rare outcome, a column that saw no event is not free of noise.
         inflation = np.maximum(columns[:, 1] / weight / sums.noise, 1.0)
         precision = np.outer(weight / sums.noise / inflation, np.ones(len(variances)))
-        evidence = Evidence(columns[:, 2:] / weight[:, None], precision)
+        evidence = RawCoefficients(columns[:, 2:] / weight[:, None], precision)
 
         chi_square = (evidence.estimate**2 * precision) @ variances / len(variances)
         own = terms.pairable
@@ -83,7 +83,7 @@ class SmoothFit(Fit):
     layout: Layout
     prior: Prior
     # Each candidate column's, given the others.
-    given_others: Evidence
+    given_others: RawCoefficients
 
     def main_effects(self, layout: Layout) -> MainEffects:
         """If this is a fit of the mean outcome: what it says of another layout's columns."""
@@ -94,11 +94,11 @@ class SmoothFit(Fit):
         places[len(layout.terms.term) :] = [place.get((*p,), -1) for p in layout.products.tolist()]
         absence = self.prior.update(self.given_others).log_exclusion[self.prior.term]
         is_known, (estimate, precision) = places >= 0, vars(self.given_others).values()
-        evidence = Evidence(estimate[places], precision[places] * is_known[:, None])
+        evidence = RawCoefficients(estimate[places], precision[places] * is_known[:, None])
         return MainEffects(evidence, np.minimum(absence[places], 0) * is_known)
 
 
-def fit_smooth(problem: Problem, sceptical: bool) -> SmoothFit | None:
+def fit_smooth(problem: MemberTask, sceptical: bool) -> SmoothFit | None:
     sums, candidates = problem.sums, Candidates.of(problem, _SCEPTICS_SHARE if sceptical else 1.0)
     if sceptical and candidates.prior.update(candidates.evidence).log_bayes_factor < 0:
         return None
@@ -142,7 +142,7 @@ def _choose(candidates: Candidates, room: int) -> Integers:
     return np.flatnonzero(np.isin(prior.term, order[fits]))
 
 
-def _gram(problem: Problem, columns: Integers) -> Floats:
+def _gram(problem: MemberTask, columns: Integers) -> Floats:
     """The weighted products of a constant and these columns."""
     terms, (rows, weight) = problem.layout.terms, problem.gram_rows(budgets.SMOOTH_GRAM_ROWS)
     singles = columns[columns < len(terms.term)]

@@ -8,7 +8,7 @@ from liftgate.core.arrays import Floats
 from liftgate.core.boosting import TreeGrower
 from liftgate.learners.auto import budgets
 from liftgate.learners.auto.groups import Groups
-from liftgate.learners.auto.problem import Fit, Problem
+from liftgate.learners.auto.problem import Fit, MemberTask
 from liftgate.models import Booster, Predictor, Sum
 from liftgate.models.binned import CODES
 
@@ -44,7 +44,7 @@ def learning_rate(groups: Groups) -> float:
     return float(np.clip(0.15 * (len(groups) / 20_000) ** 0.25, 0.15, 0.4))
 
 
-def effect_trees(problem: Problem) -> TreeGrower:
+def effect_trees(problem: MemberTask) -> TreeGrower:
     groups, weight = problem.groups, problem.target.weight
     people = groups.people.sum()
     leaf_people = max(20.0, np.sqrt(people))
@@ -60,7 +60,7 @@ def effect_trees(problem: Problem) -> TreeGrower:
     return TreeGrower(groups.codes, weight * (people / weight.sum()), groups.categorical, settings)
 
 
-def fit_trees(problem: Problem, sceptical: bool) -> Fit | None:
+def fit_trees(problem: MemberTask, sceptical: bool) -> Fit | None:
     """Trees learn noise readily, so they are always sceptical."""
     groups, target = problem.groups, problem.residual.minus(problem.residual.mean)
     grower, parts, weights = problem.grower or effect_trees(problem), [], []

@@ -9,13 +9,13 @@ from liftgate.core.arrays import Floats, sum_by
 from liftgate.core.settings import Settings
 from liftgate.decision import Economics
 from liftgate.decision.offers import Forecast
-from liftgate.decision.problem import Problem
+from liftgate.decision.problem import AllocationProblem
 from liftgate.decision.solver import solve
-from liftgate.estimation.rewards import Rewards
+from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.experiment import Experiment
 from liftgate.learners.policy_tree.axes import Axis, make_axis
 from liftgate.learners.policy_tree.rules import describe
-from liftgate.learners.policy_tree.search import Node, Search
+from liftgate.learners.policy_tree.search import Node, SplitSearch
 from liftgate.learners.recipe import Fitted, LearnerRecipe
 from liftgate.learners.support import comparable
 from liftgate.models import Columns, Predictor, Scores
@@ -38,8 +38,8 @@ def fit_policy_tree(experiment: Experiment, recipe: LearnerRecipe) -> Fitted:
     params = PolicyTreeParams.parse(recipe.params, "train.params")
     economics = recipe.economics.averaged(experiment)
     value, costs = float(economics.outcome_value), np.array(economics.costs, dtype=np.float64)
-    rewards = Rewards.doubly_robust(experiment)
-    root = _everybody(rewards)
+    dr_scores = DoublyRobustScores.doubly_robust(experiment)
+    root = _everybody(dr_scores)
     features = experiment.cells.features.take(experiment.patterns.example, axis=0)
     people = sum_by(root.pattern, root.count)
 
@@ -48,10 +48,10 @@ def fit_policy_tree(experiment: Experiment, recipe: LearnerRecipe) -> Fitted:
         made = (make_axis(features, people, at, len(schema[at].levels), bins) for at in places)
         return [axis for axis in made if axis.size > 1]
 
-    search = Search(
+    search = SplitSearch(
         features,
         axes=[],
-        offsets=rewards.arm_offsets,
+        offsets=dr_scores.arm_offsets,
         outcome_value=value,
         charges=costs - costs[0],
         leaf_people=params.min_samples_leaf or max(10.0, np.sqrt(experiment.rows)),
@@ -72,12 +72,12 @@ def fit_policy_tree(experiment: Experiment, recipe: LearnerRecipe) -> Fitted:
     return Fitted(
         Scores(Columns((tree,), tuple(range(1, len(experiment.arms))))),
         details={"rules": rules},
-        average_effects=rewards.arm_offsets - rewards.arm_offsets[0],
+        average_effects=dr_scores.arm_offsets - dr_scores.arm_offsets[0],
     )
 
 
-def _everybody(rewards: Rewards) -> Node:
-    experiment, arms = rewards.experiment, len(rewards.arm_offsets)
+def _everybody(dr_scores: DoublyRobustScores) -> Node:
+    experiment, arms = dr_scores.experiment, len(dr_scores.arm_offsets)
     cells = experiment.cells
     key = experiment.patterns.of_cell * arms + cells.arm
     # Counting is quicker than sorting, unless most pairs of feature row and arm are empty.
@@ -89,13 +89,13 @@ def _everybody(rewards: Rewards) -> Node:
     # Those who could get an arm stand for those who could not.
     eligible = [cells.count @ comparable(experiment, arm) / experiment.rows for arm in range(arms)]
     chance = experiment.propensity * np.array(eligible)[cells.arm]
-    surplus = sum_by(key, cells.count * rewards.residual / chance, len(keys))
+    surplus = sum_by(key, cells.count * dr_scores.residual / chance, len(keys))
     return Node(keys // arms, keys % arms, count, surplus).where(count > 0)
 
 
-def _problem(effects: Floats, people: Floats, economics: Economics) -> Problem:
+def _problem(effects: Floats, people: Floats, economics: Economics) -> AllocationProblem:
     """At prices that are the same for all, and with everybody eligible."""
-    everybody = dict.fromkeys(economics.carried.context, np.ones(1))
+    everybody = dict.fromkeys(economics.extra_columns.context, np.ones(1))
     return economics.problem(economics.offers(Forecast(effects), everybody), people)
 
 
@@ -107,7 +107,7 @@ def _allocate(effects: Floats, people: Floats, economics: Economics) -> tuple[fl
 
 
 def _within_limits(
-    search: Search, root: Node, depth: int, people: Floats, economics: Economics
+    search: SplitSearch, root: Node, depth: int, people: Floats, economics: Economics
 ) -> Predictor:
     """A tree that ignores a limit has no reason to tell the keen from the keenest. So each arm is
     charged for the part of the limit it uses, and the price that earns most is searched for."""

@@ -25,7 +25,7 @@ class Node:
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class SplitSearch:
     features: Features
     axes: list[Axis]
     offsets: Floats
@@ -40,10 +40,10 @@ class Search:
         """The best tree if `depth` is at most 2. Deeper, each split is the best for two levels."""
         question = self._best_question(node, depth) if depth else None
         if question is None:
-            rewards = (
+            dr_scores = (
                 self.offsets + sum_by(node.arm, node.surplus, len(self.offsets)) / node.count.sum()
             )
-            return Constant(tuple((rewards - rewards[0]).tolist()))
+            return Constant(tuple((dr_scores - dr_scores[0]).tolist()))
         yes = question.answers(self.features)[node.pattern]
         sides = (self.grow(node.where(side), depth - 1) for side in (yes, ~yes))
         return Branch(question, *sides)
@@ -105,7 +105,7 @@ class Search:
     def _leaf(self, totals: Floats) -> Floats:
         return np.where(totals[0] >= self.leaf_people, totals[1:].max(axis=0), -np.inf)
 
-    def with_most_telling(self, node: Node, most: int) -> "Search":
+    def with_most_telling(self, node: Node, most: int) -> "SplitSearch":
         """This search, on the features along which the rewards differ most."""
 
         def evidence(axis: Axis) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 
 from liftgate.core.arrays import Floats, Integers
 from liftgate.core.groups import blocks
-from liftgate.decision.problem import TREATED, Limit, Problem, rows_of
+from liftgate.decision.problem import TREATED, AllocationProblem, Limit, rows_of
 
 # A charge below this share of the largest only breaks ties.
 _TIE_BREAKING = 1e-4
@@ -30,7 +30,7 @@ class PriceRule:
         """The price of being treated at all."""
         return self.prices.get(TREATED, 0.0)
 
-    def offers(self, problem: Problem, rows: slice = slice(None)) -> Floats:
+    def offers(self, problem: AllocationProblem, rows: slice = slice(None)) -> Floats:
         """Each arm's gain less its charges, but for the hurdle."""
         charges: Floats | float = 0.0
         for limit in problem.limits:
@@ -38,7 +38,7 @@ class PriceRule:
                 charges = charges + price * rows_of(limit.use, rows)
         return problem.gains[rows] - charges
 
-    def picks(self, problem: Problem) -> Integers:
+    def picks(self, problem: AllocationProblem) -> Integers:
         """Each row's arm. A tie goes to control, or else follows `problem.preference`."""
         first, *others = problem.preference or range(1, problem.arms)
         arm = np.full(len(problem), first, dtype=np.int16)
@@ -53,7 +53,7 @@ class PriceRule:
 
 
 @dataclass(frozen=True)
-class Threshold:
+class ShadowPrices:
     rules: tuple[PriceRule, ...] = (PriceRule(),)
 
     @property
@@ -65,7 +65,7 @@ class Threshold:
                 prices[resource] = prices.get(resource, 0.0) + rule.weight * price
         return {resource: price for resource, price in prices.items() if price > 0}
 
-    def picks(self, problem: Problem) -> Integers:
+    def picks(self, problem: AllocationProblem) -> Integers:
         """The arm that each rule picks, rules × rows."""
         return np.stack([rule.picks(problem) for rule in self.rules])
 
@@ -80,15 +80,15 @@ class Threshold:
         shares[agreed, picks[0, agreed]] = 1.0
         return shares
 
-    def shares(self, problem: Problem) -> Floats:
+    def shares(self, problem: AllocationProblem) -> Floats:
         return self.shares_of(self.picks(problem), problem.arms)
 
-    def usage(self, problem: Problem) -> Floats:
+    def usage(self, problem: AllocationProblem) -> Floats:
         """Each limit's use per person."""
         by_rule = (rule.weight * problem.usage(rule.picks(problem)) for rule in self.rules)
         return sum(by_rule, np.zeros(len(problem.limits)))
 
-    def binding(self, problem: Problem) -> list[Limit]:
+    def binding(self, problem: AllocationProblem) -> list[Limit]:
         """The limits that keep somebody from the arm they would get otherwise."""
         prices = self.prices
         if not (problem.at_random and prices and problem.limits):
@@ -98,10 +98,10 @@ class Threshold:
             ]
             least = _TIE_BREAKING * max(charges, default=0.0)
             return [lim for lim, c in zip(problem.limits, charges, strict=True) if c > least]
-        usage = dict(zip(problem.limits, Threshold().usage(problem), strict=True))
+        usage = dict(zip(problem.limits, ShadowPrices().usage(problem), strict=True))
         return [max(usage, key=lambda limit: usage[limit] / max(limit.list_bound, 1e-300))]
 
-    def displacement(self, problem: Problem, shares: Floats) -> Floats | float:
+    def displacement(self, problem: AllocationProblem, shares: Floats) -> Floats | float:
         """Where this threshold was solved on these very people, whoever takes up a resource pushes
         somebody at the margin out. This is each row's part in that, in money and centred."""
         if problem.at_random:

@@ -10,9 +10,9 @@ from liftgate.core.arrays import Flags, Floats, Integers
 from liftgate.core.workers import Result, Workers
 from liftgate.decision import Allocation, Policy
 from liftgate.estimation.contrast import Contrast
+from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.outliers import HeaviestRow
 from liftgate.estimation.precision import WavePrecision
-from liftgate.estimation.rewards import Rewards
 from liftgate.evaluation.evaluation import Evaluation
 from liftgate.evaluation.steps import Steps, block_of
 from liftgate.evaluation.value import Gains, Valuation
@@ -33,10 +33,10 @@ def joined(parts: Sequence[tuple[Allocation, Flags]], arms: int) -> Allocation:
 
 
 @dataclass(frozen=True, eq=False)
-class Lot:
+class Partition:
     """Cells that are evidence, and the steps that may judge them."""
 
-    rewards: Rewards
+    dr_scores: DoublyRobustScores
     steps: Steps
     # The blocks that the cells in memory have, which are the only ones that count.
     blocks: Flags
@@ -48,11 +48,11 @@ class Lot:
 
     @cached_property
     def block(self) -> Integers:
-        return block_of(self.rewards.experiment)
+        return block_of(self.dr_scores.experiment)
 
     @cached_property
     def precision(self) -> Floats:
-        return self.wave_precision.of_cells(self.rewards.experiment)
+        return self.wave_precision.of_cells(self.dr_scores.experiment)
 
     @cached_property
     def judged(self) -> Flags:
@@ -62,25 +62,25 @@ class Lot:
     def evaluation(self) -> Evaluation:
         """The steps' policies on the judged cells. A step counts by the root of its training
         rows, since a policy that has learned more has more gain to show."""
-        rewards, block = self.rewards.where(self.judged), self.block[self.judged]
-        experiment, arms = rewards.experiment, len(rewards.experiment.arms)
+        dr_scores, block = self.dr_scores.where(self.judged), self.block[self.judged]
+        experiment, arms = dr_scores.experiment, len(dr_scores.experiment.arms)
         scores, effects = (np.empty((len(experiment.cells), arms)) for _ in range(2))
         parts = []
         for policy, blocks in self.steps.judges:
             if (cells := blocks.take(block)).any():
-                people, places = rewards.where(cells).experiment, np.flatnonzero(cells)
+                people, places = dr_scores.where(cells).experiment, np.flatnonzero(cells)
                 scores[places] = own = policy.cell_scores(people)
                 effects[places] = policy.effects(own)
                 parts.append((policy.allocate(people, own), cells))
         sizes = np.sqrt([step.trained_on.rows for step in self.steps.policies.steps])
         step = self.steps.of_block.take(block)
         return Evaluation(
-            rewards,
+            dr_scores,
             self.trained.economics,
             joined(parts, arms),
             self.trained.best_arm,
             self.trained.single_arm().allocate(experiment, scores),
-            given_emphasis=sizes.take(step) * self.precision[self.judged],
+            given_weights=sizes.take(step) * self.precision[self.judged],
             policy=self.trained,
             scores=scores,
             effects=effects,
@@ -91,14 +91,14 @@ class Lot:
     def single_arm(self) -> Valuation:
         """The best single arm was learned from nothing, so all cells judge it."""
         trained = self.trained
-        allocation = trained.single_arm().allocate(self.rewards.experiment)
+        allocation = trained.single_arm().allocate(self.dr_scores.experiment)
         return Valuation(
-            self.rewards,
+            self.dr_scores,
             trained.economics,
             allocation,
             trained.best_arm,
             allocation,
-            given_emphasis=self.precision,
+            given_weights=self.precision,
         )
 
     def gains(self) -> tuple[Gains | None, Gains]:
@@ -109,27 +109,31 @@ class Lot:
         if not (single_arm or self.judged.any()):
             return None
         valuation = self.single_arm if single_arm else self.evaluation
-        return valuation.contrast_with(other(valuation.rewards.experiment))
+        return valuation.contrast_with(other(valuation.dr_scores.experiment))
 
     def map_shards(
         self,
-        function: Callable[["Lot"], Result],
+        function: Callable[["Partition"], Result],
         shards: Sequence[Shard[Experiment]],
         workers: Workers,
     ) -> Iterator[Result]:
         """Its result for each shard that holds evidence. Each is a fair sample, so limits
         hold on it as on a list. The baseline and the weights are this lot's."""
         if shards:
-            like = Lot(self.rewards.without_rows(), self.steps, self.blocks, self.wave_precision)
+            like = Partition(
+                self.dr_scores.without_rows(), self.steps, self.blocks, self.wave_precision
+            )
             for results in map_shards(partial(like._of_shard, function), shards, workers):
                 yield from results
 
-    def _of_shard(self, function: Callable[["Lot"], Result], shard: Experiment) -> list[Result]:
+    def _of_shard(
+        self, function: Callable[["Partition"], Result], shard: Experiment
+    ) -> list[Result]:
         counts = np.append(self.blocks, False).take(block_of(shard), mode="clip")
         counts &= self.wave_precision.of_cells(shard) > 0
         heaviest = HeaviestRow.of(shard, self.trained.economics.direction)
         counts[heaviest.cell] &= not heaviest.flatters
         if not counts.any():
             return []
-        rewards = self.rewards.of_others(shard.among(counts))
-        return [function(Lot(rewards, self.steps, self.blocks, self.wave_precision))]
+        dr_scores = self.dr_scores.of_others(shard.among(counts))
+        return [function(Partition(dr_scores, self.steps, self.blocks, self.wave_precision))]

@@ -43,7 +43,7 @@ class Noise:
 
 
 @dataclass(frozen=True, eq=False)
-class Rewards:
+class DoublyRobustScores:
     """A person's reward for an arm is `baseline + arm_offsets[arm]`, plus `residual / propensity`
     for the arm they got. Its expectation is their outcome under that arm."""
 
@@ -57,22 +57,24 @@ class Rewards:
     model: Baseline | None = None
 
     @classmethod
-    def doubly_robust(cls, experiment: Experiment) -> "Rewards":
-        """Rewards around a cross-fitted model of the outcome."""
+    def doubly_robust(cls, experiment: Experiment) -> "DoublyRobustScores":
+        """Scores around a cross-fitted model of the outcome."""
         _require_every_arm(experiment)
         model, *residuals = Baseline.fit(experiment)
         return replace(cls.from_residuals(experiment, *residuals), model=model)
 
     @classmethod
-    def unadjusted(cls, experiment: Experiment) -> "Rewards":
-        """Rewards around each arm's weighted mean: contrasts are plain differences in means."""
+    def unadjusted(cls, experiment: Experiment) -> "DoublyRobustScores":
+        """Scores around each arm's weighted mean: contrasts are plain differences in means."""
         _require_every_arm(experiment)
         cells = experiment.cells
         return cls.from_residuals(experiment, cells.mean - experiment.outcome_mean, cells.squares)
 
     @classmethod
-    def inverse_propensity(cls, experiment: Experiment, origin: float = 0.0) -> "Rewards":
-        """Rewards with no outcome model at all, for the outcome minus `origin`."""
+    def inverse_propensity(
+        cls, experiment: Experiment, origin: float = 0.0
+    ) -> "DoublyRobustScores":
+        """Scores with no outcome model at all, for the outcome minus `origin`."""
         cells = experiment.cells
         no_offsets = np.zeros(len(experiment.arms))
         noise = Noise.of(experiment, cells.mean - experiment.outcome_mean, cells.squares)
@@ -80,8 +82,10 @@ class Rewards:
         return cls(experiment, baseline, no_offsets, residual, cells.squares, noise)
 
     @classmethod
-    def from_residuals(cls, experiment: Experiment, residual: Floats, squares: Floats) -> "Rewards":
-        """Rewards from the moments of outcome minus any baseline that ignores the arm."""
+    def from_residuals(
+        cls, experiment: Experiment, residual: Floats, squares: Floats
+    ) -> "DoublyRobustScores":
+        """Scores from the moments of outcome minus any baseline that ignores the arm."""
         cells, arms = experiment.cells, len(experiment.arms)
         weight = cells.count / experiment.propensity
         offsets = sum_by(cells.arm, weight * residual, arms) / sum_by(cells.arm, weight, arms)
@@ -96,13 +100,13 @@ class Rewards:
         people = np.maximum(sum_by(cells.stratum, cells.count), 1)
         return sum_by(cells.stratum, cells.count * self.baseline) / people
 
-    def without_rows(self) -> "Rewards":
+    def without_rows(self) -> "DoublyRobustScores":
         """What `of_others` needs, which is little enough to send to a worker."""
         nobody = self.where(slice(0))
         bare = replace(nobody.experiment, origin=None, new_rows=None)
         return replace(nobody, experiment=bare)
 
-    def of_others(self, others: Experiment) -> "Rewards":
+    def of_others(self, others: Experiment) -> "DoublyRobustScores":
         """For more rows of the same log, on which nothing need be fitted."""
         assert self.model is not None
         cells, baseline = others.cells, self.model.predict(others)
@@ -111,7 +115,7 @@ class Rewards:
             self, experiment=others, baseline=baseline, residual=residual, squares=cells.squares
         )
 
-    def where(self, keep: Flags | slice) -> "Rewards":
+    def where(self, keep: Flags | slice) -> "DoublyRobustScores":
         """The rewards of some cells, which keep the design and the baseline of them all."""
         if not isinstance(keep, slice) and keep.all():
             return self
@@ -123,7 +127,7 @@ class Rewards:
             squares=self.squares[keep],
         )
 
-    def pair(self, arm: int) -> "Rewards":
+    def pair(self, arm: int) -> "DoublyRobustScores":
         """These rewards with three arms: control, `arm`, and all others as one. Contrasts of the
         first two then cost the same however many arms there are."""
         experiment, kept = self.experiment, [0, arm, arm]
