@@ -226,7 +226,7 @@ def test_a_scored_wave_brings_its_own_arms_and_probabilities(stale):
     wave = scored_wave().assign(**stale)
     for frame in (wave, pd.concat([customers().assign(wave=1), wave])):
         experiment = from_frame(frame, strata="wave")
-        newest = experiment.where(experiment.cells.stratum == len(experiment.strata) - 1)
+        newest = experiment.filter(experiment.cells.stratum == len(experiment.strata) - 1)
         assert dict(zip(newest.arms, newest.arm_rows, strict=True)) == dict(
             wave.assigned_arm.value_counts()
         )

@@ -81,7 +81,7 @@ def test_carrying_keeps_the_same_people_of_any_subset(data):
         plain.carrying(CARRIED),
         from_frame(frame, features=FEW, strata="wave", **data, extra_columns=CARRIED),
     )
-    for subset in (*plain.split(), plain.where(plain.cells.features[:, 1] > 2)):
+    for subset in (*plain.split(), plain.filter(plain.cells.features[:, 1] > 2)):
         wider = subset.carrying(CARRIED).with_row_context("row's y", frame.y.to_numpy())
         np.testing.assert_allclose(
             summary(wider, wider.cells.arm), summary(subset, subset.cells.arm)

@@ -82,7 +82,7 @@ def test_shards_do_not_outlive_a_change_of_the_cells(log, tmp_path):
     sampled = read_experiment(log, settings(features=["x"]), overflow=tmp_path / "rest")
     assert replace(sampled, lost=None).rest == sampled.rest != ()
     assert replace(sampled, cells=replace(sampled.cells, mean=-sampled.cells.mean)).rest == ()
-    assert sampled.where(sampled.cells.arm > 0).rest == ()
+    assert sampled.filter(sampled.cells.arm > 0).rest == ()
 
 
 def test_what_fits_or_compresses_stays_whole(log, tmp_path, monkeypatch):

@@ -162,7 +162,7 @@ def test_counts_are_people(method):
 @every_method
 def test_folds_may_be_missing(method):
     for folds in ([0, 3, 4], [1, 4]):
-        policy = liftgate.fit(training().where(np.isin(training().fold, folds)), method=method)
+        policy = liftgate.fit(training().filter(np.isin(training().fold, folds)), method=method)
         assert method not in PERSONALISING or share_of_best_gain(policy, NEW) > 0.7
 
 

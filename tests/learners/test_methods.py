@@ -58,7 +58,7 @@ def test_response_ranks_by_outcome_and_not_by_effect():
 
 def test_an_arm_without_rows_is_named():
     experiment = experiment_of(planted(500), shares=SHARES)
-    without = experiment.where(experiment.cells.arm != experiment.arms.index("call"))
+    without = experiment.filter(experiment.cells.arm != experiment.arms.index("call"))
     with pytest.raises(NotEstimableError, match="'call'"):
         liftgate.fit(without, method="two_model")
 

@@ -76,7 +76,9 @@ def test_a_gain_too_faint_for_the_sample_is_promoted(spill):
     spilled = spill(campaign(effect=0.035))
     assert run(spilled).promoted
     assert run(spilled).gain_over_control.standard_error < 0.035 / 4
-    assert run(spilled.among(slice(None))).gain_over_control.standard_error > 0.035 / 2
+    assert (
+        run(spilled.filter(slice(None), recount=False)).gain_over_control.standard_error > 0.035 / 2
+    )
 
 
 def test_targeting_is_judged_on_disk_against_the_truth(spill):

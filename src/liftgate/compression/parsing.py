@@ -140,7 +140,7 @@ class RowParser:
             scored = ~rows.column(POLICY_VERSION, "", self.data.spelling).is_missing()
         for kind in (False, True):
             if (scored == kind).any():
-                yield self._parse(rows.where(scored == kind), scored=kind)
+                yield self._parse(rows.filter(scored == kind), scored=kind)
 
     def _refuse_leaks(self, rows: Rows) -> None:
         """Settings compare exact names; only the data shows that two spellings are one column."""
@@ -195,7 +195,7 @@ class RowParser:
             arm = self._column(rows, "treatment")
         _add_labels(table, "arm", arm)
         if (armless := _among(table, "arm", data.words_for_no_arm)) is not None:
-            rows, keys["arm"] = rows.where(~armless), keys["arm"][~armless]
+            rows, keys["arm"] = rows.filter(~armless), keys["arm"][~armless]
             table.notes.rows_without_arm = int(armless.sum())
         if len(table.labels["arm"]) > MOST_ARMS and not (data.arms or data.recent_strata):
             given = {label_key(table.labels["arm"][code]) for code in np.unique(keys["arm"])}

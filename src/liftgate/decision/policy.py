@@ -174,7 +174,7 @@ class Policy:
             raise nobody(id, len(rows))
         others = self._features(rows if among is None else self._rows(require_frame(among)))
         given = self._assignment(rows).take(np.array([place]))
-        found = explain(self, rows.where(np.arange(len(rows)) == place), given, others)
+        found = explain(self, rows.filter(np.arange(len(rows)) == place), given, others)
         if len(rows) == 1 and given.binding:
             found = found.remarking(
                 "The limits were applied to a list of one. Pass the whole list, and name the "

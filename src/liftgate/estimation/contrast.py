@@ -144,7 +144,7 @@ def contrast(
 
     def of_block(block: slice) -> Floats:
         """Fills in `values` and `squares`, and returns the sums that the errors need."""
-        some, own, cost = dr_scores.where(block), _rows(weights, block), np.zeros(1)
+        some, own, cost = dr_scores.filter(block), _rows(weights, block), np.zeros(1)
         cells = some.experiment.cells
         if prices is not None:
             costs = _rows(prices.cost, block)

@@ -102,7 +102,7 @@ class DoublyRobustScores:
 
     def without_rows(self) -> "DoublyRobustScores":
         """What `of_others` needs, which is little enough to send to a worker."""
-        nobody = self.where(slice(0))
+        nobody = self.filter(slice(0))
         bare = replace(nobody.experiment, origin=None, new_rows=None)
         return replace(nobody, experiment=bare)
 
@@ -115,13 +115,13 @@ class DoublyRobustScores:
             self, experiment=others, baseline=baseline, residual=residual, squares=cells.squares
         )
 
-    def where(self, keep: Flags | slice) -> "DoublyRobustScores":
+    def filter(self, keep: Flags | slice) -> "DoublyRobustScores":
         """The rewards of some cells, which keep the design and the baseline of them all."""
         if not isinstance(keep, slice) and keep.all():
             return self
         return replace(
             self,
-            experiment=self.experiment.among(keep),
+            experiment=self.experiment.filter(keep, recount=False),
             baseline=self.baseline[keep],
             residual=self.residual[keep],
             squares=self.squares[keep],

@@ -39,7 +39,7 @@ def gain_by_wave(valuation: Valuation) -> list[dict[str, Any]]:
     return [
         {
             "wave": " to ".join(dict.fromkeys(experiment.waves[end] for end in (run[0], run[-1]))),
-            **_gain(valuation.among(in_waves(experiment, run))),
+            **_gain(valuation.filter(in_waves(experiment, run))),
         }
         for run in runs
         if runs[1:]
@@ -65,8 +65,8 @@ def gain_by_group(valuation: Valuation, column: str) -> list[dict[str, Any]]:
     return [
         {
             "name": name.removeprefix(f"{feature.name} = "),
-            "assigned": in_use.among(np.isin(used, members)).assigned,
-            **_gain(valuation.among(np.isin(member, members))),
+            "assigned": in_use.filter(np.isin(used, members)).assigned,
+            **_gain(valuation.filter(np.isin(member, members))),
         }
         for name, members in groups.items()
         if people[members].sum() >= FEWEST_PEOPLE and np.isin(used, members).any()

@@ -145,7 +145,7 @@ def _ranked(
 def _run_fold(
     training: Experiment, contenders: Mapping[str, TrainSettings], policy: PolicySettings, fold: int
 ) -> _Fold:
-    test = training.where(training.fold == fold)
+    test = training.filter(training.fold == fold)
     test = replace(test, cells=replace(test.cells, bucket=0 * test.cells.bucket).merged())
     dr_scores, prices = (
         DoublyRobustScores.doubly_robust(test),
@@ -155,7 +155,7 @@ def _run_fold(
     train_rows, largest = [], {}
     for sample in range(len(training.buckets.samples)):
         inside = training.buckets.in_sample(training.cells.bucket, sample)
-        fitting = training.where(inside & (training.fold != fold))
+        fitting = training.filter(inside & (training.fold != fold))
         train_rows.append(fitting.rows)
         for label, settings in contenders.items():
             try:

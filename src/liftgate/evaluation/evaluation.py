@@ -80,7 +80,7 @@ class Evaluation(Valuation):
         if self.step is None:
             return self, self.scores
         every = len(self.scores) // _DESCRIBED_CELLS + 1
-        own = self.among(np.arange(len(self.scores)) % every == 0)
+        own = self.filter(np.arange(len(self.scores)) % every == 0)
         people = own.dr_scores.experiment
         scores = self.policy.cell_scores(people)
         single = self.policy.single_arm().allocate(people, scores)

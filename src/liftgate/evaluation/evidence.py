@@ -68,7 +68,7 @@ class Evidence:
     def partition(self) -> Partition:
         """The usable cells."""
         usable, blocks = self.usable, self.blocks
-        experiment = self.experiment if usable.all() else self.experiment.where(usable)
+        experiment = self.experiment if usable.all() else self.experiment.filter(usable)
         present = np.bincount(blocks.of_cell[usable], minlength=len(blocks.people)) > 0
         dr_scores = DoublyRobustScores.doubly_robust(experiment)
         return Partition(dr_scores, self.all_steps, present, WavePrecision.of(experiment))

@@ -62,13 +62,13 @@ class Partition:
     def evaluation(self) -> Evaluation:
         """The steps' policies on the judged cells. A step counts by the root of its training
         rows, since a policy that has learned more has more gain to show."""
-        dr_scores, block = self.dr_scores.where(self.judged), self.block[self.judged]
+        dr_scores, block = self.dr_scores.filter(self.judged), self.block[self.judged]
         experiment, arms = dr_scores.experiment, len(dr_scores.experiment.arms)
         scores, effects = (np.empty((len(experiment.cells), arms)) for _ in range(2))
         parts = []
         for policy, blocks in self.steps.judges:
             if (cells := blocks.take(block)).any():
-                people, places = dr_scores.where(cells).experiment, np.flatnonzero(cells)
+                people, places = dr_scores.filter(cells).experiment, np.flatnonzero(cells)
                 scores[places] = own = policy.cell_scores(people)
                 effects[places] = policy.effects(own)
                 parts.append((policy.allocate(people, own), cells))
@@ -135,5 +135,5 @@ class Partition:
         counts[heaviest.cell] &= not heaviest.flatters
         if not counts.any():
             return []
-        dr_scores = self.dr_scores.of_others(shard.among(counts))
+        dr_scores = self.dr_scores.of_others(shard.filter(counts, recount=False))
         return [function(Partition(dr_scores, self.steps, self.blocks, self.wave_precision))]

@@ -37,7 +37,7 @@ def portraits(policy: Policy, experiment: Experiment) -> dict[str, dict[str, Any
     most = min(_MOST_CELLS, _MOST_VALUES // max(len(experiment.schema.features), 1))
     if len(experiment.cells) > most:
         chosen = np.random.default_rng(0).permutation(len(experiment.cells)) < most
-        experiment = experiment.where(chosen)
+        experiment = experiment.filter(chosen)
     scores, people = policy.cell_scores(experiment), experiment.cells.count
     shares, effects = policy.allocate(experiment, scores).shares, policy.effects(scores)
     columns = [

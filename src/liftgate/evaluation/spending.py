@@ -63,7 +63,7 @@ def spend_curve(
     step = np.zeros(len(scores), dtype=np.int8) if step is None else step
     weights = sum_by(step, dr_scores.experiment.cells.count * cell_weights)
     steps = [step == number for number in np.flatnonzero(weights)]
-    curves = [_points(dr_scores.where(cells), policy, scores[cells]) for cells in steps]
+    curves = [_points(dr_scores.filter(cells), policy, scores[cells]) for cells in steps]
     shares, points = weights[weights > 0].tolist(), {}
     for alike in zip(*curves, strict=True):
         spends, *gains = zip(*alike, strict=True)

@@ -259,4 +259,4 @@ def _sample(experiment: Experiment, cells: Flags) -> Experiment:
         chosen = np.flatnonzero(cells)
         cells = np.zeros_like(cells)
         cells[chosen[np.linspace(0, len(chosen) - 1, MOST_TRAINING_CELLS).astype(np.int64)]] = True
-    return experiment.where(cells)
+    return experiment.filter(cells)

@@ -117,10 +117,10 @@ class Valuation:
             )
         return self
 
-    def among(self, keep: Flags) -> "Valuation":
+    def filter(self, keep: Flags) -> "Valuation":
         """Some of the people, with the arms that they got in the whole list."""
         return Valuation(
-            self.dr_scores.where(keep),
+            self.dr_scores.filter(keep),
             self.economics,
             part_of(self.allocation, keep),
             self.best_arm,

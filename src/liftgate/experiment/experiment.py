@@ -1,8 +1,8 @@
 """A randomized experiment, as cells."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from operator import methodcaller
 from pathlib import Path
 from typing import Any
@@ -15,16 +15,18 @@ from liftgate.compression.cell_table import Columns
 from liftgate.compression.collection import compress
 from liftgate.compression.seen import SeenRows
 from liftgate.compression.source import FrameSource
-from liftgate.core.arrays import Flags, Floats, Hashes, Integers, sum_by
+from liftgate.core.arrays import Flags, Floats, Hashes, Integers, mix, sum_by
 from liftgate.core.errors import DataError, NotEstimableError, SettingsError
 from liftgate.core.estimate import Estimate
 from liftgate.core.groups import distinct, hash_rows
+from liftgate.core.workers import THIS_PROCESS, Result, Workers
 from liftgate.experiment.arms import eligibility_columns
 from liftgate.experiment.assembly import assemble
 from liftgate.experiment.cells import Cells
 from liftgate.experiment.contents import Contents
 from liftgate.experiment.design import Design
-from liftgate.experiment.shards import Shard
+from liftgate.experiment.shards import Shard, map_shards
+from liftgate.experiment.totals import add
 from liftgate.schema.features import Schema
 from liftgate.schema.labels import hash_labels
 from liftgate.schema.roles import NOTHING_CARRIED, ExtraColumns
@@ -228,7 +230,7 @@ class Experiment(Contents):
             keys = side.cells.hashes(without=("context", "design", *renumbered))
             return hash_rows([keys, *map(side.context, shared)], len(keys))
 
-        return whole.where(np.isin(hashes(whole), hashes(self)))
+        return whole.filter(np.isin(hashes(whole), hashes(self)))
 
     @cached_property
     def rows(self) -> int:
@@ -323,20 +325,61 @@ class Experiment(Contents):
                 "score with --explore."
             )
 
-    def where(self, keep: Flags) -> "Experiment":
-        """The cells that `keep` marks, with any observed shares counted afresh."""
-        cells = self.cells.take(keep)
-        design = self.design.narrowed_to(cells)
-        return replace(self, cells=cells, design=design, lost=None, row_sample=None)
+    def map(
+        self, function: Callable[["Experiment"], Result], workers: Workers = THIS_PROCESS
+    ) -> Iterator[Result]:
+        """The result of `function` for each partition, in order."""
+        yield function(replace(self, rest=()) if self.rest else self)
+        yield from map_shards(function, self.rest, workers)
 
-    def among(self, which: Flags | Integers | slice) -> "Experiment":
-        """Some of the cells, which unlike in `where` keep the observed shares of them all."""
-        return replace(self, cells=self.cells.take(which), lost=None, row_sample=None)
+    def sum(
+        self, statistic: Callable[["Experiment"], Result], workers: Workers = THIS_PROCESS
+    ) -> Result:
+        """The total of `statistic` over the partitions, as `add` adds it up."""
+        return reduce(add, self.map(statistic, workers))
 
-    def keeping(self, rule: Callable[["Experiment"], Flags]) -> "Experiment":
-        """As `where`, on disk too. `rule` marks the cells to keep, and must be picklable."""
-        kept = self.where(rule(self))
-        change = partial(_keep, rule, kept.design)
+    def sample(self, most_cells: int | None = None) -> "Experiment":
+        """A random sample of whole units in one partition. A small experiment is its own."""
+        if not self.rest:
+            return self
+        held = [shard.load().cells for shard in self.rest if isinstance(shard.path, Cells)]
+        return replace(
+            self, cells=Cells.join([self.cells, *held]).merged() if held else self.cells, rest=()
+        )
+
+    def partitioned(self, count: int) -> "Experiment":
+        """The same experiment in `count` partitions, which stay in memory."""
+        keys = self.cells.hashes()
+        keys = (
+            keys
+            if self.cells.unit is None
+            else np.where(self.cells.independent, keys, self.cells.unit)
+        )
+        first, *others = (self.cells.take(mix(keys) % np.uint64(count) == n) for n in range(count))
+        head = replace(self, cells=first)
+        return head._with_rest(
+            Shard.beside(head, {c: int(c.count.sum()) for c in others if len(c)})
+        )
+
+    def filter(
+        self,
+        keep: Flags | Integers | slice | Callable[["Experiment"], Flags],
+        *,
+        recount: bool = True,
+    ) -> "Experiment":
+        """Some of the cells.
+
+        Args:
+            keep: Flags or positions of the cells to keep. For an experiment of several
+                partitions, a picklable function from a partition to its flags.
+            recount: Whether observed shares are counted afresh among the cells that are kept.
+        """
+        cells = self.cells.take(keep(self) if callable(keep) else keep)
+        design = self.design.narrowed_to(cells) if recount else self.design
+        kept = replace(self, cells=cells, design=design, lost=None, row_sample=None)
+        if not callable(keep):
+            return kept
+        change = partial(_keep, keep, design)
         return kept._with_rest(shard.then(change, kept.rows / self.rows) for shard in self.rest)
 
     def with_shards(self, rows: dict[Path, int]) -> "Experiment":
@@ -361,7 +404,7 @@ class Experiment(Contents):
 
     def split(self) -> tuple["Experiment", "Experiment"]:
         """The training rows and the holdout."""
-        return self.keeping(partial(_on_side, False)), self.keeping(partial(_on_side, True))
+        return self.filter(partial(_on_side, False)), self.filter(partial(_on_side, True))
 
     def average(self, values: Floats, squares: Floats | float = 0.0) -> Estimate:
         """The mean over people of a quantity, given each cell's mean and centred sum of squares.

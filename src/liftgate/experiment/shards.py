@@ -20,7 +20,7 @@ BLOCK_THREADS = Threads(4)
 class Shard(Generic[Whole]):
     """A handle that is small enough to send to a worker, which reads the file itself."""
 
-    path: Path
+    path: Path | Cells
     # Exact for a whole log. For a subset it is estimated from the cells in memory, and may be 0.
     rows: int
     # The experiment that these cells belong to, without cells.
@@ -29,7 +29,7 @@ class Shard(Generic[Whole]):
     changes: tuple[Callable[[Whole], Whole], ...] = ()
 
     @classmethod
-    def beside(cls, whole: Whole, rows: dict[Path, int]) -> tuple[Self, ...]:
+    def beside(cls, whole: Whole, rows: dict[Path, int] | dict[Cells, int]) -> tuple[Self, ...]:
         no_cells = whole.cells.take(whole.cells.arm[:0])
         header = replace(whole, cells=no_cells, lost=None, new_rows=None, row_sample=None)
         return tuple(cls(path, people, header) for path, people in rows.items())
@@ -39,7 +39,8 @@ class Shard(Generic[Whole]):
         return replace(self, rows=round(self.rows * share), changes=(*self.changes, change))
 
     def load(self) -> Whole:
-        part = replace(self.header, cells=Cells.load(self.path))
+        cells = self.path if isinstance(self.path, Cells) else Cells.load(self.path)
+        part = replace(self.header, cells=cells)
         for change in self.changes:
             part = change(part)
         return part

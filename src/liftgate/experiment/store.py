@@ -49,7 +49,7 @@ def save_experiment(experiment: Experiment, folder: Path) -> None:
         "rest": {
             os.path.relpath(shard.path, folder): shard.rows
             for shard in experiment.rest
-            if not shard.changes
+            if isinstance(shard.path, Path) and not shard.changes
         },
         **{name: getattr(experiment, name) for name in _LISTS},
     }

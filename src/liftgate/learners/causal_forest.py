@@ -54,7 +54,7 @@ def splitting_half(task: Task, grove: int) -> Flags:
 def _grove(task: Task, params: ForestParams, trees: int, grove: int) -> Predictor:
     splits = splitting_half(task, grove)
     params = params.model_copy(update={"random_state": (params.random_state + grove) % 2**31})
-    return honest_trees(task.where(splits).pooled(), task.where(~splits).pooled(), params, trees)
+    return honest_trees(task.filter(splits).pooled(), task.filter(~splits).pooled(), params, trees)
 
 
 def honest_trees(

@@ -65,6 +65,6 @@ def calibrations(
 def _held_out_scores(
     learner: Learner, experiment: Experiment, recipe: LearnerRecipe, held_out: Flags
 ) -> Floats:
-    model, patterns = learner(experiment.where(~held_out), recipe).model, experiment.patterns
+    model, patterns = learner(experiment.filter(~held_out), recipe).model, experiment.patterns
     present, of_cell = np.unique(patterns.of_cell[held_out], return_inverse=True)
     return model.predict(experiment.cells.features[patterns.example[present]])[of_cell]

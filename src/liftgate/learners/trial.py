@@ -40,14 +40,14 @@ class Trial:
         return range(1, len(self.arms))
 
     def of_arm(self, arm: int) -> Task:
-        return self.outcome.where(self.arm == arm)
+        return self.outcome.filter(self.arm == arm)
 
     def pair(self, arm: int) -> tuple[Task, Flags]:
         """The people of an arm and of control, and which groups of them got the arm."""
         if len(self.arms) == 2:
             return self.outcome, self.arm == 1
         both = (self.arm == 0) | (self.arm == arm)
-        return self.outcome.where(both), self.arm[both] == arm
+        return self.outcome.filter(both), self.arm[both] == arm
 
     def as_effect(self, predictor: Predictor) -> Predictor:
         """A predictor of differences in the target, in outcome units."""

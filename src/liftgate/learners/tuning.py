@@ -123,8 +123,8 @@ class _Judge:
     def __call__(self, job: tuple[Params, Flags]) -> float:
         (params, held_out), experiment = job, self.dr_scores.experiment
         recipe = replace(self.recipe, params=self.recipe.params | params)
-        policy, fitted = self.train(experiment.where(~held_out), recipe)
-        fold = experiment.where(held_out)
+        policy, fitted = self.train(experiment.filter(~held_out), recipe)
+        fold = experiment.filter(held_out)
         cells = fold.cells
         mean = partial(np.average, weights=cells.count)
         if self.measure == "loss" and fitted.outcomes is not None:
@@ -138,7 +138,7 @@ class _Judge:
             measured[:, arm] = reward_effects(self.dr_scores, arm)[held_out]
         if self.measure == "policy_value":
             shares, prices = policy.allocate(fold, scores).shares, recipe.economics.prices(fold)
-            dr_scores = self.dr_scores.where(held_out)
+            dr_scores = self.dr_scores.filter(held_out)
             outcomes = dr_scores.matrix() + dr_scores.baseline[:, None]
             money = over_control(shares) * (prices.worth * outcomes - prices.cost)
             return float(mean(money.sum(axis=1)))

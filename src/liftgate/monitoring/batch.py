@@ -57,7 +57,7 @@ def monitor_batch(
 
     def chosen() -> Iterator[Rows]:
         for rows in table.chunks():
-            yield rows if only is None else rows.where(np.isin(versions(rows), list(only)))
+            yield rows if only is None else rows.filter(np.isin(versions(rows), list(only)))
 
     def encoded() -> Iterator[Encoded]:
         nonlocal latest

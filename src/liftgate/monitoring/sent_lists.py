@@ -101,7 +101,7 @@ class SentList:
         """The rows that `keep` marks, with `number` in the column `LIST`."""
         start = 0
         for rows in self.table.chunks():
-            table = self.table.aligned(rows.where(keep[start : (start := start + len(rows))]))
+            table = self.table.aligned(rows.filter(keep[start : (start := start + len(rows))]))
             yield table.append_column(LIST, pa.array(np.full(len(table), number)))
 
 

@@ -103,7 +103,7 @@ class _Join:
         ripe &= ~early
         self.rows += int(ripe.sum())
         self.rows_with_events += int(self.events.knows(people[ripe]).sum())
-        return self.events.joined(rows.where(ripe), people[ripe], times[ripe], str(self.data.time))
+        return self.events.joined(rows.filter(ripe), people[ripe], times[ripe], str(self.data.time))
 
     def write_file(self, table: Table, stem: Path, logged: list[Hashes]) -> None:
         """One file of the log. Adds the key of each of its draws to `logged`."""

@@ -31,9 +31,9 @@ class Pairing:
     # For each further lot, its `terms` for these cells' waves.
     on_disk: Sequence[Sequence[Increment | None]] = ()
 
-    def among(self, keep: Flags) -> "Pairing":
+    def filter(self, keep: Flags) -> "Pairing":
         return Pairing(
-            self.dr_scores.where(keep),
+            self.dr_scores.filter(keep),
             self.economics,
             part_of(self.contender, keep),
             part_of(self.rival, keep),
@@ -57,7 +57,7 @@ class Pairing:
     def terms(self, waves: Sequence[range]) -> list[Increment | None]:
         """Of these cells, and then of those in each run of waves."""
         parts = (in_waves(self.dr_scores.experiment, run) for run in waves)
-        return [self._own_term, *(self.among(p)._own_term if p.any() else None for p in parts)]
+        return [self._own_term, *(self.filter(p)._own_term if p.any() else None for p in parts)]
 
     @cached_property
     def _own_term(self) -> Increment:
@@ -133,7 +133,7 @@ class Contest:
         if not (cells := self.policy_blocks.take(partition.block)).any():
             return None
         evaluation, judged = partition.evaluation, cells[partition.judged]
-        dr_scores = evaluation.dr_scores.where(judged)
+        dr_scores = evaluation.dr_scores.filter(judged)
         return Pairing(
             dr_scores,
             evaluation.economics,
@@ -147,7 +147,7 @@ class Contest:
             return [None] * len(self.arms)
         trained, dr_scores, precision = (
             partition.trained,
-            partition.dr_scores.where(cells),
+            partition.dr_scores.filter(cells),
             partition.precision[cells],
         )
         rival = self.rival.allocate(dr_scores, partition.block[cells])

@@ -68,7 +68,7 @@ class Outlook:
         dr_scores, economics = partition.dr_scores, partition.trained.economics
         if not (cells := rival.fair_by_steps.take(partition.block)).any():
             return cls(dr_scores, economics, rival.allocator(dr_scores.experiment))
-        fair = dr_scores.where(cells)
+        fair = dr_scores.filter(cells)
         return cls(fair, economics, rival.allocate(fair, partition.block[cells]))
 
     @property

@@ -61,7 +61,7 @@ class Rival:
     def allocate(self, dr_scores: DoublyRobustScores, block: Integers) -> Allocation:
         """What these cells get, given the block of each. All of those are `fair_by_steps`."""
         parts = [
-            (allocator(dr_scores.where(cells).experiment), cells)
+            (allocator(dr_scores.filter(cells).experiment), cells)
             for allocator, blocks in ((self.allocator, self.fair), *self.stand_ins)
             if (cells := blocks.take(block)).any()
         ]

@@ -157,7 +157,7 @@ class _Review:
         self.arms = +self.arms
         if len(self.arms) > MOST_LEVELS:
             require_few_arms(len(self.arms), name)
-        return rows.where(np.array([bool(label) for label in labels], dtype=bool).take(codes))
+        return rows.filter(np.array([bool(label) for label in labels], dtype=bool).take(codes))
 
     def _check_values(self, rows: Rows, name: str, feature: Feature | None) -> None:
         data = self.data

@@ -110,7 +110,7 @@ class Rows:
         keys += np.uint64(self.salt)
         return keys
 
-    def where(self, keep: Flags) -> "Rows":
+    def filter(self, keep: Flags) -> "Rows":
         if keep.all():
             return self
         return replace(self, table=self.table.filter(keep), start=self.numbers[keep])

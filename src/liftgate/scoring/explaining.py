@@ -23,7 +23,7 @@ def explain_in_file(
     for rows in table.chunks():
         place = find_person(rows, policy, id) if row is None else row - 1 - passed
         if place is not None and 0 <= place < len(rows):
-            person = rows.where(np.arange(len(rows)) == place)
+            person = rows.filter(np.arange(len(rows)) == place)
             given = assign_table(policy, table).take(np.array([passed + place]))
             return _beside_the_file(explain(policy, person, given, others), person, deployment)
         passed += len(rows)

@@ -44,7 +44,7 @@ def draws(
         if is_log and rows.has(data.treatment):
             no_arm = rows.column(data.treatment, "", data.spelling).is_missing()
             no_time = np.isnan(rows.column(data.time, "data.time", data.spelling, parser).dates())
-            rows = rows.where(~(no_arm & no_time))
+            rows = rows.filter(~(no_arm & no_time))
         people = rows.column(data.id, "data.id", data.spelling).ids("data.events")
         yield rows, people, times_of(rows, data.time, "data.time", data, parser)
 
@@ -88,7 +88,7 @@ class Events:
 
         def columns(chunk: Rows) -> list[NDArray[Any]]:
             # An order by a guest belongs to nobody in the log.
-            rows = chunk.where(
+            rows = chunk.filter(
                 ~chunk.column(person, "data.events.id", data.spelling).names_nobody()
             )
             amounts = (rows.column(n, role, data.spelling, found[n].parser) for n in outcomes)

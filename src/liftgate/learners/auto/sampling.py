@@ -51,7 +51,7 @@ class Sampled:
         is_drawn = by_blocks(lambda block: uniform(mix(key[block])) < chance(block), len(cells))
         drawn, others = np.flatnonzero(is_drawn), np.flatnonzero(~is_drawn)
         parts = [others[block] for block in blocks(len(others), budgets.BLOCK_CELLS)]
-        return cls(whole, whole.among(drawn), on_disk / chance(drawn), parts)
+        return cls(whole, whole.filter(drawn, recount=False), on_disk / chance(drawn), parts)
 
     @property
     def is_whole(self) -> bool:
@@ -59,6 +59,8 @@ class Sampled:
 
     def map(self, function: Callable[[Experiment], Result], workers: Workers) -> Iterator[Result]:
         """Its result for each block outside the sample. Workers read those on disk themselves."""
-        held = BLOCK_THREADS.map(lambda places: function(self.whole.among(places)), self.blocks)
+        held = BLOCK_THREADS.map(
+            lambda places: function(self.whole.filter(places, recount=False)), self.blocks
+        )
         yield from track(held, "Blocks in memory", len(self.blocks))
         yield from map_shards(function, self.whole.rest, workers)

@@ -54,7 +54,7 @@ class Task:
     probability: bool = False
     is_effect: bool = False
 
-    def where(self, keep: Flags) -> "Task":
+    def filter(self, keep: Flags) -> "Task":
         kept = np.flatnonzero(keep)
         names = ("pattern", "fold", "count", "weight", "target", "variance")
         return replace(self, **{name: getattr(self, name)[kept] for name in names})
@@ -107,7 +107,7 @@ def fit_without_folds(
 def _fit_without(base: Base, task: Task, fold: int) -> Predictor:
     others = task.fold != fold
     # A lone fold has to explain itself. The design, not this model, keeps effects unbiased.
-    return base(task.where(others) if others.any() else task)
+    return base(task.filter(others) if others.any() else task)
 
 
 def cross_predict(base: Base, task: Task, folds: int, workers: Workers = THIS_PROCESS) -> Floats:

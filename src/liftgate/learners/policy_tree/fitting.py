@@ -90,7 +90,7 @@ def _everybody(dr_scores: DoublyRobustScores) -> Node:
     eligible = [cells.count @ comparable(experiment, arm) / experiment.rows for arm in range(arms)]
     chance = experiment.propensity * np.array(eligible)[cells.arm]
     surplus = sum_by(key, cells.count * dr_scores.residual / chance, len(keys))
-    return Node(keys // arms, keys % arms, count, surplus).where(count > 0)
+    return Node(keys // arms, keys % arms, count, surplus).filter(count > 0)
 
 
 def _problem(effects: Floats, people: Floats, economics: Economics) -> AllocationProblem:

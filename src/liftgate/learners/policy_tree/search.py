@@ -20,7 +20,7 @@ class Node:
     # The sum of residual / propensity. With each arm's offset, it gives every arm's reward.
     surplus: Floats
 
-    def where(self, keep: Flags) -> "Node":
+    def filter(self, keep: Flags) -> "Node":
         return Node(self.pattern[keep], self.arm[keep], self.count[keep], self.surplus[keep])
 
 
@@ -45,7 +45,7 @@ class SplitSearch:
             )
             return Constant(tuple((dr_scores - dr_scores[0]).tolist()))
         yes = question.answers(self.features)[node.pattern]
-        sides = (self.grow(node.where(side), depth - 1) for side in (yes, ~yes))
+        sides = (self.grow(node.filter(side), depth - 1) for side in (yes, ~yes))
         return Branch(question, *sides)
 
     def totals(self, node: Node, bins: Integers, size: int) -> Floats:
