@@ -1,4 +1,4 @@
-"""Validate, train, evaluate, promote: each task follows one stage of dvc.yaml."""
+"""Validate, train, evaluate, promote: each task runs one stage of dvc.yaml."""
 
 from typing import Any
 

@@ -6,9 +6,8 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from liftgate.project.upgrade import upgrade
 from tests.helpers import trial
-from tests.pipeline.projects import Folder
+from tests.pipeline.projects import Folder, command
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -31,8 +30,10 @@ def test_the_files_become_todays_and_keep_the_users_lines(folder, tmp_path):
     pipeline.write_text(
         text.replace("      - data/cells/train\n", "      - data/cells/train\n      - base.py\n")
     )
-    assert upgrade(folder.project)
-    assert not upgrade(folder.project)
+    command(folder.root, "upgrade")
+    once = pipeline.read_text()
+    command(folder.root, "upgrade")
+    assert pipeline.read_text() == once
     expected = yaml.load(tmp_path / "dvc.yaml")
     expected["stages"]["mail"] = {"cmd": "echo sent"}
     expected["stages"]["train"]["deps"].append("base.py")
@@ -45,6 +46,8 @@ def test_the_files_become_todays_and_keep_the_users_lines(folder, tmp_path):
 
 
 @pytest.mark.slow
-def test_dvc_finishes_the_run_in_which_its_file_is_replaced(folder):
-    assert "Updated dvc.yaml" in folder.call("dvc", "repro")
+def test_a_run_asks_for_the_upgrade_and_works_after_it(folder):
+    assert "liftgate upgrade" in folder.call("dvc", "repro", succeeds=False)
+    command(folder.root, "upgrade")
+    folder.call("dvc", "repro")
     assert folder.report("decision")["promoted"]

@@ -23,17 +23,16 @@ def run() -> None:
     quiet_prefect()
     from liftgate.stages.reproduction import reproducing
 
-    # The stages start first, and work while Prefect is imported and its server starts.
-    with ending_at_interrupt(), reproducing(project):
+    with ending_at_interrupt(), reproducing(project) as reproduction:
+        reproduction.start_ahead()
         from liftgate.flows.pipeline import retrain
         from liftgate.flows.server import any_server
 
         with any_server():
             try:
-                decision = retrain(str(project.root))
+                retrain(str(project.root))
             except ShownError:
                 sys.exit("The run failed. Report: reports/report.html")
-    print("", *decision["summary"], sep="\n")
 
 
 def schedule(
@@ -58,13 +57,19 @@ def schedule(
 
 def stage(name: str) -> None:
     """Run one stage of dvc.yaml. DVC calls this."""
-    from liftgate.stages.running import STAGES, run_by_host, run_stage
+    from liftgate.stages.running import STAGES, run_stage
 
     if name not in STAGES:
         raise SettingsError(f"There is no stage {name!r}. {suggest(name, STAGES)}")
-    if (succeeded := run_by_host()) is not None:
-        sys.exit(0 if succeeded else 1)
     run_stage(Project.at(), name)
+
+
+def upgrade() -> None:
+    """Bring dvc.yaml, .gitignore and DVC's settings up to date with this release."""
+    from liftgate.project.upgrade import upgrade_files
+
+    upgrade_files(Project.at())
+    print("dvc.yaml, .gitignore and .dvc/config are up to date. Commit what has changed.")
 
 
 def notices() -> None:
@@ -105,4 +110,4 @@ def quiet_prefect() -> None:
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
 
 
-COMMANDS = (run, schedule, notices)
+COMMANDS = (run, schedule, notices, upgrade)

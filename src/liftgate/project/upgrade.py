@@ -1,35 +1,38 @@
 """Bringing the files that `init` wrote up to date, in a project that an earlier release made."""
 
 import io
-import sys
 from importlib.resources import files
 from typing import Any
 
+from ruamel.yaml import YAML
+
+from liftgate.core.errors import SettingsError
 from liftgate.core.storage import write_text
+from liftgate.project.dvc import suit_large_data
 from liftgate.project.folder import Project
 
 TEMPLATES = files("liftgate") / "template"
 # Dependencies in the dvc.yaml of 0.1.0 that no stage writes.
-RETIRED = ("data/cells/train", "data/cells/holdout")
+_RETIRED = ("data/cells/train", "data/cells/holdout")
 
 
-def upgrade(project: Project) -> bool:
-    """Whether dvc.yaml was out of date. The user's own lines stay, there and in .gitignore."""
+def require_current(project: Project) -> None:
+    pipeline = (project.root / "dvc.yaml").read_text(encoding="utf-8")
+    if any(f"- {name}\n" in pipeline for name in _RETIRED):
+        raise SettingsError(
+            "An earlier release made this project's dvc.yaml. Run `liftgate upgrade`, and commit "
+            "what it changes. The registry and the policies need no upgrade."
+        )
+
+
+def upgrade_files(project: Project) -> None:
+    """The user's own lines stay, in dvc.yaml and in .gitignore."""
     path = project.root / "dvc.yaml"
-    text = path.read_text(encoding="utf-8")
-    if not any(name in text for name in RETIRED):
-        return False
-    from ruamel.yaml import YAML
-
-    from liftgate.project.dvc import suit_large_data
-
     yaml = YAML()
     yaml.indent(sequence=4, offset=2)
     yaml.preserve_quotes, yaml.width = True, 4096
-    pipeline, template = yaml.load(text), yaml.load((TEMPLATES / "dvc.yaml").read_bytes())
+    pipeline, template = yaml.load(path), yaml.load((TEMPLATES / "dvc.yaml").read_bytes())
     stages = {name: pipeline["stages"].get(name, {}) for name in template["stages"]}
-    if not any(dep in RETIRED for stage in stages.values() for dep in stage.get("deps", ())):
-        return False
     for name, stage in stages.items():
         wanted = template["stages"][name]
         stage["desc"] = wanted["desc"]
@@ -41,17 +44,12 @@ def upgrade(project: Project) -> bool:
     written = io.StringIO()
     yaml.dump(pipeline, written)
     write_text(path, written.getvalue())
-    print(
-        "Updated dvc.yaml, .gitignore and .dvc/config for this release. Commit them.",
-        file=sys.stderr,
-    )
-    return True
 
 
 def _merge(listed: list[Any], wanted: list[Any]) -> None:
     """In place, since the comments hang on the list."""
     for place in reversed(range(len(listed))):
-        if listed[place] in RETIRED:
+        if listed[place] in _RETIRED:
             del listed[place]
     for place, entry in enumerate(wanted):
         paths = [_path_of(other) for other in listed]

@@ -10,7 +10,7 @@ from liftgate.project.config import Config, load_config
 from liftgate.project.folder import Project
 from liftgate.project.inputs import note_input
 from liftgate.project.registry import has_decided, is_experiment, open_latest, remember
-from liftgate.project.upgrade import upgrade
+from liftgate.project.upgrade import require_current
 from liftgate.stages.decision import announce_start
 
 # A change in any of these can change a policy.
@@ -20,6 +20,7 @@ _DERIVED = ("carried", "suite", "input", "code")
 
 def prepare(project: Project) -> None:
     announce_start(project)
+    require_current(project)
     config = load_config(project.params)
     config = config.model_copy(update={"data": config.data.dated()})
     _require_own_registry(project)
@@ -29,11 +30,7 @@ def prepare(project: Project) -> None:
         "suite": hash_file(suite) if suite and suite.is_file() else None,
         "input": note_input(project, config),
     }
-    code = code_state()
-    if upgrade(project):
-        # This run of DVC follows the old file, in which every later stage watches `code`.
-        code["upgrading"] = hash_content(resolved)
-    write_json(project.settings, resolved | {"code": code})
+    write_json(project.settings, resolved | {"code": code_state()})
 
 
 def _require_own_registry(project: Project) -> None:

@@ -1,41 +1,23 @@
 """Running one stage: one at a time, and never leaving an old report that looks current."""
 
-import os
 import shutil
-import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pkgutil import resolve_name
 
 from liftgate.core.errors import TransientError, ValidationFailedError, is_transient, public_message
-from liftgate.core.storage import locked, read_json, write_json
+from liftgate.core.storage import locked, write_json
 from liftgate.project.folder import Project
-from liftgate.project.upgrade import RETIRED
 
 STAGES = ("prepare", "snapshot", "validate", "train", "evaluate", "promote")
-# Under `liftgate run`, this variable names the socket of the process that does the work.
-HOST = "LIFTGATE_STAGE_HOST"
 
 
 def run_stage(project: Project, stage: str) -> None:
     with as_stage(project, stage):
         resolve_name(f"liftgate.stages.{stage}:{stage}")(project)
-        if stage == "validate" and "upgrading" in read_json(project.settings)["code"]:
-            # DVC read the old dvc.yaml before `prepare` replaced it, and still looks for these.
-            for name in RETIRED:
-                (project.root / name).mkdir(exist_ok=True)
         if stage == "promote":
             _safeguard(project)
-
-
-def run_by_host() -> bool | None:
-    """Whether the host ran the stage that DVC is on without fault. None if there is no host."""
-    if HOST not in os.environ:
-        return None
-    with socket.socket(socket.AF_UNIX) as host:
-        host.connect(os.environ[HOST])
-        return host.recv(1) == b"0"
 
 
 def _safeguard(project: Project) -> None:
