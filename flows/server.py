@@ -9,7 +9,8 @@ from importlib import import_module
 from prefect import settings
 
 from liftgate.core.errors import SettingsError, TransientError
-from liftgate.core.tether import tethered
+
+from .tether import tethered
 
 _LOOPBACK = "127.0.0.1"
 # Such a server needs no catalogue of blocks, and stores its events in one go as it stops.

@@ -6,7 +6,8 @@ import sys
 import threading
 
 from liftgate.core.storage import locked
-from liftgate.core.tether import follow_parent
+
+from .tether import follow_parent
 
 
 def main(descriptor: int, *, for_one_run: bool) -> None:
@@ -17,7 +18,7 @@ def main(descriptor: int, *, for_one_run: bool) -> None:
         asked_to_stop.set()
         stopped.wait(seconds)
 
-    answer = follow_parent(lambda: None, stop)
+    answer = follow_parent(stop)
 
     async def serve() -> None:
         import uvicorn

@@ -18,7 +18,7 @@ _SECONDS_TO_LEAVE = 3.0
 
 @contextmanager
 def tethered(module: str, *arguments: str, **options: Any) -> Iterator["subprocess.Popen[str]"]:
-    """Run a module that calls `follow_parent`, and talk to it in lines through its pipes."""
+    """Run a module that calls `follow_parent`, and read its answers from its `stdout`."""
     # In a session of its own, so that Ctrl+C reaches only the parent, which ends things in order.
     child = subprocess.Popen(
         [sys.executable, "-P", "-m", module, *arguments],
@@ -41,9 +41,7 @@ def tethered(module: str, *arguments: str, **options: Any) -> Iterator["subproce
                 os.killpg(child.pid, signal.SIGKILL)
 
 
-def follow_parent(
-    on_line: Callable[[], object], on_close: Callable[[float], object]
-) -> Callable[[str], None]:
+def follow_parent(on_close: Callable[[float], object]) -> Callable[[str], None]:
     """In the child. Returns a function that sends the parent a line; `print` goes nowhere.
 
     When the pipe closes, `on_close` gets the seconds it may take. Then this process ends, with all
@@ -51,15 +49,14 @@ def follow_parent(
     """
     # As in the command line: searching imports for garbage takes a third of the start-up.
     gc.set_threshold(100_000)
-    orders, answers = os.fdopen(os.dup(0)), os.dup(1)
+    from_parent, answers = os.fdopen(os.dup(0)), os.dup(1)
     nowhere = os.open(os.devnull, os.O_RDWR)
     os.dup2(nowhere, 0)
     os.dup2(nowhere, 1)
 
     def listen() -> None:
         try:
-            for _ in orders:
-                on_line()
+            from_parent.read()
             on_close(_SECONDS_TO_LEAVE)
         finally:
             os.killpg(0, signal.SIGKILL)
