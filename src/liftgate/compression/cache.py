@@ -29,7 +29,7 @@ _SECONDS_UNTIL_ABANDONED = 3600
 # These apply before reading or after the files' tables are pooled, or are part of the buckets.
 _OTHER_SETTINGS = {
     *("path", "query", "events", "arms", "shares", "recent_strata", "repeated_ids", "as_of"),
-    *("holdout", "seed"),
+    *("holdout", "seed", "offers"),
 }
 
 

@@ -13,6 +13,7 @@ from liftgate.core.groups import distinct, hash_rows, members
 from liftgate.experiment.design import Design
 from liftgate.schema.labels import find_label, label_key, match_label, natural_order
 from liftgate.schema.limits import require_few_arms
+from liftgate.schema.offers import require_listed
 from liftgate.schema.settings import DataSettings
 
 _FEWEST_ROWS_TO_NAME = 10
@@ -35,6 +36,7 @@ def choose_arms(
         control = every_arm[find_label(data.control, every_arm, "data.control")]
     arms = [control, *sorted(set(present) - {control}, key=natural_order)]
     require_few_arms(len(arms), data.treatment)
+    require_listed(data.offers, arms)
     if len(arms) < 2 and not table.notes.files_without_probabilities:
         raise DataError(
             f"The only arm is the control, {control!r}, so there is nothing to compare. "

@@ -32,6 +32,7 @@ _READING = {
     "query",
     "events",
     "as_of",
+    "offers",
     "encoding",
     "sheet",
     "missing",

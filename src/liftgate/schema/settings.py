@@ -13,6 +13,7 @@ from liftgate.core.settings import Name, Settings
 from liftgate.schema.events import EventSettings
 from liftgate.schema.labels import label_key
 from liftgate.schema.limits import MOST_FEATURES
+from liftgate.schema.offers import Attribute, check_attributes
 from liftgate.schema.roles import ExtraColumns
 from liftgate.schema.spelling import MARKERS, Spelling
 
@@ -85,15 +86,17 @@ class DataSettings(ReadOptions):
     missing_outcome: Literal["zero", "drop"] | None = None
     # By arm, the true/false column that says who could get it.
     eligible: dict[Name, Name] = Field(default_factory=dict)
+    # By arm, what the offer is made of. An arm with no rows yet is a new offer.
+    offers: dict[Name, dict[Name, Attribute]] = Field(default_factory=dict)
     recent_strata: int | None = Field(default=None, ge=1)
     repeated_ids: Literal["fail", "first", "drop"] = "fail"
     holdout: float | None = Field(default=None, gt=0, lt=1)
     seed: int = Field(default=0, ge=0, lt=2**63)
 
-    @field_validator("features", "eligible", mode="before")
+    @field_validator("features", "eligible", "offers", mode="before")
     @classmethod
     def _allow_empty_key(cls, given: object, info: ValidationInfo) -> object:
-        return ({} if info.field_name == "eligible" else ()) if given is None else given
+        return (() if info.field_name == "features" else {}) if given is None else given
 
     @field_validator("outcome_window", mode="before")
     @classmethod
@@ -167,6 +170,7 @@ class DataSettings(ReadOptions):
         for name in self.categorical:
             if name not in self.features:
                 raise ValueError(f"categorical lists {name!r}, so add it to features too.")
+        check_attributes(self.offers, self.control)
         if self.recent_strata and self.strata is None:
             raise ValueError("recent_strata needs strata, the column that holds the wave.")
         if self.outcome_window is not None and self.time is None:
