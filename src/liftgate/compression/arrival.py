@@ -41,7 +41,7 @@ class Arrivals:
 
 def identity_of(parser: RowParser) -> Identity:
     data = parser.data
-    unit = data.cluster or data.id
+    unit = data.unit_name
     features = () if unit else tuple((feature.name, feature.kind) for feature in parser.features)
     occasion = tuple(column_key(name) for name in (data.strata, data.time) if name)
     return Identity(unit, features, occasion)

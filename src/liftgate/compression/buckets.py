@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.core.arrays import Flags, Hashes, Integers, mix, uniform
+from liftgate.core.arrays import Flags, Floats, Hashes, Integers, mix, uniform
+from liftgate.core.groups import blocks
 from liftgate.schema.settings import DataSettings
 
 # The holdout of `Experiment.split` where `data.holdout` is unset.
@@ -62,6 +63,23 @@ class Buckets:
             for share in self.samples[1:]:
                 dealt += np.int16(len(self.edges) * self.folds) * (position < share)
         return dealt
+
+    @property
+    def shares(self) -> Floats:
+        """The share of people that each bucket gets."""
+        samples, slices = (-np.diff([*each, 0]) for each in (self.samples, self.edges))
+        return np.outer(samples, slices).repeat(self.folds) / (self.folds * self.samples[0])
+
+    def deal_counts(self, counts: Floats, key: int) -> tuple[Integers, Integers, Floats]:
+        """Deal the people of rows that stand for several, since a bucket that got a whole row
+        would be no random sample. Returns the row, the bucket and the people of each part."""
+        random, parts = np.random.default_rng([self.seed, key]), []
+        for block in blocks(len(counts)):
+            people = random.multinomial(counts[block].astype(np.int64), self.shares)
+            row, bucket = people.nonzero()
+            parts.append((block.start + row, bucket.astype(np.int16), 1.0 * people[row, bucket]))
+        rows, buckets, sizes = map(np.concatenate, zip(*parts, strict=True))
+        return rows, buckets, sizes
 
     def fold(self, bucket: Integers) -> Integers:
         return bucket % self.folds

@@ -1,7 +1,7 @@
 """From rows to cells: the one path for frames and files, small and large."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -62,6 +62,11 @@ class Compressor:
                 drawn = mix(randomized ^ _THINNING_SEED) % np.uint64(self.thinning) == 0
                 table.keep(drawn != self.others)
                 table.loose |= self.others
+            if self.parser.data.count and "unit" not in table.keys and len(table):
+                counts = table.moments.filled()[0]
+                row, bucket, people = self.buckets.deal_counts(counts, int(randomized[0]))
+                table.select(row, replace(table.moments.take(row), count=people))
+                table.keys["bucket"] = bucket
             yield table.compressed()
 
     def _side_tables(self, parsed: ParsedRows) -> Iterator[SideTable]:

@@ -45,8 +45,8 @@ def marks_of_rows(parsed: ParsedRows, parser: RowParser, features: Hashes | None
     `features` are the rows' `feature_hashes`, if they are at hand."""
     table, data = parsed.table, parser.data
     unit = table.keys.get("unit", parsed.person)
-    if unit is not None:
-        column = parsed.rows.column(data.cluster or data.id or "", "", data.spelling)
+    if unit is not None and len(data.unit_columns) == 1:
+        column = parsed.rows.column(data.unit_columns[0], "", data.spelling)
         unit = _without_leading_zeros(column.values, unit)
     marks = marks_of_cells(table, features if unit is None else unit)
     outcome = table.moments.mean.astype(np.float32)

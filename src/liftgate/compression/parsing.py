@@ -34,6 +34,8 @@ from liftgate.schema.roles import NOTHING_CARRIED, ExtraColumns
 from liftgate.schema.rows import Rows, column_key, find_column
 from liftgate.schema.settings import ASSIGNED_ARM, POLICY_VERSION, DataSettings
 
+# A larger count is an id or an amount, and would lose digits in sums.
+_MOST_PEOPLE = 1e12
 _AS_LABELS = "; if the column holds labels, list the column in data.categorical"
 _NAMED_ELSEWHERE = "named in data.eligible, policy, promote or report"
 
@@ -81,7 +83,7 @@ class RowParser:
     # Each of these has its kind and its parser, and no levels yet.
     features: tuple[Feature, ...]
     context: tuple[Feature, ...]
-    # The outcomes, the time and a logged propensity, by name.
+    # The outcomes, the time, the count and a logged propensity, by name.
     others: Mapping[str, Feature]
 
     @classmethod
@@ -103,6 +105,7 @@ class RowParser:
         features.update(kinds)
         others: dict[str, Expected] = dict.fromkeys((data.outcome, *outcomes), "number")
         others |= {data.propensity: "number"} if data.propensity else {}
+        others |= {data.count: "number"} if data.count else {}
         others |= {data.time: "date"} if data.time else {}
         context = {name: kind or features.get(name) for name, kind in extra_columns.context.items()}
         found = infer_columns(chunks, context | features | others, data.spelling, known)
@@ -131,6 +134,8 @@ class RowParser:
 
     def __call__(self, rows: Rows) -> Iterator[ParsedRows]:
         self._refuse_leaks(rows)
+        if self.data.count:
+            rows = rows.filter(self._counts(rows) > 0)
         if not rows.has(POLICY_VERSION):
             yield self._parse(rows, scored=False)
             return
@@ -159,7 +164,7 @@ class RowParser:
 
     def _parse(self, rows: Rows, scored: bool) -> ParsedRows:
         data = self.data
-        table = CellTable({}, {}, Moments(np.zeros(0)), Notes(rows_read=len(rows)))
+        table = CellTable({}, {}, Moments(np.zeros(0)), Notes(rows_read=self._people(rows)))
         keys = table.keys
         rows = self._add_arms(table, rows, scored)
         if data.strata:
@@ -177,13 +182,25 @@ class RowParser:
         time = self._add_time(table, rows) if data.time else None
         person = self._column(rows, "id").ids("data.id") if data.id else None
         if data.cluster:
-            keys["unit"] = self._column(rows, "cluster").ids("data.cluster")
+            keys["unit"] = rows.ids(data.cluster_columns, "data.cluster", data.spelling)
         return ParsedRows(rows, table, person, time)
 
     def _column(self, rows: Rows, role: str) -> Column:
         name = self.data.roles[role]
         parser = self.others[name].parser if name in self.others else None
         return rows.column(name, f"data.{role}", self.data.spelling, parser)
+
+    def _counts(self, rows: Rows) -> Floats:
+        column = self._column(rows, "count")
+        counts = column.numbers()
+        column.refuse(
+            ~((counts >= 0) & (counts <= _MOST_PEOPLE) & (counts == np.rint(counts))),
+            "is not a whole number of people. data.count takes counts, not weights or shares.",
+        )
+        return counts
+
+    def _people(self, rows: Rows) -> int:
+        return int(self._counts(rows).sum()) if self.data.count else len(rows)
 
     def _add_arms(self, table: CellTable, rows: Rows, scored: bool) -> Rows:
         """Returns the rows that have an arm."""
@@ -196,7 +213,7 @@ class RowParser:
         _add_labels(table, "arm", arm)
         if (armless := _among(table, "arm", data.words_for_no_arm)) is not None:
             rows, keys["arm"] = rows.filter(~armless), keys["arm"][~armless]
-            table.notes.rows_without_arm = int(armless.sum())
+            table.notes.rows_without_arm = table.notes.rows_read - self._people(rows)
         if len(table.labels["arm"]) > MOST_ARMS and not (data.arms or data.recent_strata):
             given = {label_key(table.labels["arm"][code]) for code in np.unique(keys["arm"])}
             require_few_arms(len(given), arm.name)
@@ -235,11 +252,15 @@ class RowParser:
             values = rows.column(name, role, self.data.spelling, self.others[name].parser).numbers()
             if (blank := np.isnan(values)).any():
                 table.keys[BLANK + name], values = blank, np.where(blank, 0.0, values)
+            if name == self.data.outcome and self.data.outcome_cap is not None:
+                values = np.minimum(values, self.data.outcome_cap)
             if not (_is_binary(values[:1024]) and _is_binary(values)):
                 table.notes.outcomes_not_binary.append(name)
             columns.append(values)
         others = np.column_stack(columns[1:]) if columns[1:] else None
         table.moments = Moments(columns[0], other_means=others)
+        if self.data.count:
+            table.moments = replace(table.moments.counted(), count=self._counts(rows))
 
     def _add_time(self, table: CellTable, rows: Rows) -> Floats:
         column = self._column(rows, "time")

@@ -228,7 +228,7 @@ def fit_steps(
             "policy on others. Collect more rows, or keep fewer arms with data.arms."
         )
     steps.append(Step(blocks.signature(blocks.training), final))
-    return Steps(StepPolicies(recipe, settings.cluster or settings.id, tuple(steps)), of_block)
+    return Steps(StepPolicies(recipe, settings.unit_name, tuple(steps)), of_block)
 
 
 def fair_steps(policies: StepPolicies, blocks: Blocks) -> Steps:
@@ -237,7 +237,7 @@ def fair_steps(policies: StepPolicies, blocks: Blocks) -> Steps:
     A policy counts only if its very training rows are found, in the buckets that they had then.
     """
     settings = blocks.experiment.settings
-    dealt_by = settings.cluster or settings.id
+    dealt_by = settings.unit_name
     by_id = dealt_by is not None and dealt_by == policies.dealt_by
     sets = [(rows, blocks.signature(rows)) for rows in blocks.possible_training_sets()]
     of_block = np.full(len(blocks.people), -1, dtype=np.int16)

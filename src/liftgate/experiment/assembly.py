@@ -97,7 +97,7 @@ def assemble(compressed: Compressed) -> Assembly:
         lost=lost,
         audit=audit,
         new_rows=compressed.new_rows.without_files() if moved else compressed.new_rows,
-        row_sample=RowSample.of(compressed, arms, stratum_labels),
+        row_sample=None if data.count else RowSample.of(compressed, arms, stratum_labels),
     )
     return Assembly(contents, strata, designs, design)
 

@@ -30,7 +30,7 @@ from liftgate.experiment.totals import add
 from liftgate.schema.features import Schema
 from liftgate.schema.labels import hash_labels
 from liftgate.schema.roles import NOTHING_CARRIED, ExtraColumns
-from liftgate.schema.rows import Rows, column_key, require_frame
+from liftgate.schema.rows import Rows, find_column, require_frame
 from liftgate.schema.settings import DataSettings
 from liftgate.schema.spelling import Spelling
 
@@ -397,9 +397,10 @@ class Experiment(Contents):
 
     def source_rows(self) -> tuple[pd.DataFrame, Flags]:
         """The original frame, and which of its rows are in this experiment's buckets."""
-        frame, key = self._origin().frame, self.settings.cluster or self.settings.id
-        rows = Rows.of(frame, lambda name: column_key(name) == column_key(key or ""))
-        keys = rows.keys() if key is None else hash_labels(rows.column(key, "", Spelling()).values)
+        frame, data = self._origin().frame, self.settings
+        rows = Rows.of(frame, lambda name: find_column(name, data.unit_columns) is not None)
+        ids = [hash_labels(rows.column(name, "", Spelling()).values) for name in data.unit_columns]
+        keys = hash_rows(ids, len(rows)) if len(ids) > 1 else ids[0] if ids else rows.keys()
         return frame, np.isin(self.buckets.deal(keys), self.cells.bucket)
 
     def split(self) -> tuple["Experiment", "Experiment"]:

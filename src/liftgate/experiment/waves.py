@@ -14,12 +14,13 @@ from liftgate.schema.labels import label_key, natural_order
 from liftgate.schema.settings import DataSettings
 
 _MONTH_FORMATS = ("%b %Y", "%B %Y", "%b-%y", "%m/%Y", "%b", "%B")
-# Numbered strata are waves, unless the column or its labels say that they are places or kinds.
+# Numbered strata are waves, unless their labels say that they are places or kinds.
 _NOT_TIME = re.compile(
-    "site|store|shop|region|clinic|cent(re|er)|school|country|city|branch|market|hospital|state"
-    "|district|village|zip|segment|tier|block|pair|class|group|band|location|area"
+    "(site|store|shop|region|clinic|cent(re|er)|school|country|city|branch|market|hospital|state"
+    "|district|village|zip|segment|tier|block|pair|class|group|band|location|area)(?![a-z])"
 )
-_TIME = re.compile("wave|week|month|year|day|period|round|time|date")
+# Strata that are smaller on average are blocks of a randomization, such as matched pairs.
+_FEWEST_IN_WAVE = 50
 _MOST_DAILY_WAVES, _MOST_WEEKLY_WAVES = 7, 156
 
 
@@ -46,8 +47,10 @@ def order_strata(table: CellTable, data: DataSettings) -> Strata:
     if "day" in table.keys:
         are_waves = _order_by_time(table)
     else:
-        are_waves = days is not None or _are_numbered_waves(labels, data.strata)
+        are_waves = days is not None or _are_numbered_waves(labels, table)
     renamed = dict(zip(map(label_key, labels), names, strict=True))
+    if data.strata_are_waves is not None:
+        return Strata(renamed, data.strata_are_waves)
     return Strata(renamed, are_waves or data.recent_strata is not None)
 
 
@@ -59,11 +62,11 @@ def _months(labels: list[str]) -> Floats | None:
     return None
 
 
-def _are_numbered_waves(labels: list[str], column: str) -> bool:
-    stems = {re.sub(r"\d+", "0", label_key(label)) for label in labels}
-    words = " ".join([column.lower(), *stems])
-    numbered = len(stems) == 1 and "0" in stems.pop()
-    return numbered and bool(_TIME.search(words) or not _NOT_TIME.search(words))
+def _are_numbered_waves(labels: list[str], table: CellTable) -> bool:
+    stem, *others = {re.sub(r"\d+", "0", label_key(label)) for label in labels}
+    people = table.people(table.keys["stratum"]).sum()
+    are_blocks = len(labels) > _MOST_WEEKLY_WAVES or people < _FEWEST_IN_WAVE * len(labels)
+    return "0" in stem and not (others or are_blocks or _NOT_TIME.search(stem))
 
 
 def _order_by_time(table: CellTable) -> bool:

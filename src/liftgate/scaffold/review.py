@@ -132,7 +132,7 @@ class _Review:
                 with self.problems.noted():
                     features |= infer_columns(table.chunks(), {name: kind}, data.spelling)
         # A column is checked up to its first fault.
-        sound = {*features, *({data.id, data.cluster, data.strata} & set(present))}
+        sound = {*features, *({data.id, *data.cluster_columns, data.strata} & set(present))}
         for rows in table.chunks():
             checked, self.rows = self.rows < CHECKED_ROWS, self.rows + len(rows)
             rows = self._count_arms(rows) if with_arms else rows

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from liftgate.core.arrays import Flags, Hashes, Integers
+from liftgate.core.arrays import Flags, Hashes, Integers, hash_columns
 from liftgate.core.errors import DataError
 from liftgate.schema.column import Column
 from liftgate.schema.labels import label_key, offer
@@ -130,6 +130,11 @@ class Rows:
 
     def has(self, name: str) -> bool:
         return self.place_of(name) is not None
+
+    def ids(self, columns: Sequence[str], setting: str, spelling: Spelling) -> Hashes:
+        """A hash of the person or cluster that `columns` name together, for each row."""
+        hashes = [self.column(name, setting, spelling).ids(setting) for name in columns]
+        return hashes[0] if len(hashes) == 1 else hash_columns(hashes, len(self))
 
     def column(
         self,

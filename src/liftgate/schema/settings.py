@@ -72,13 +72,19 @@ class DataSettings(ReadOptions):
     treatment: Name
     control: Name
     outcome: Name
+    # The outcome is winsorized at this value.
+    outcome_cap: float | None = None
     features: tuple[Name, ...] = ()
     categorical: tuple[Name, ...] = ()
     arms: tuple[Name, ...] | None = None
     shares: Literal["equal", "observed"] | dict[Name, Share] = "equal"
     id: Name | None = None
-    cluster: Name | None = None
+    cluster: Name | tuple[Name, ...] | None = None
+    # The column that says how many people each row stands for.
+    count: Name | None = None
     strata: Name | None = None
+    # Whether the strata follow one another in time. Unset, their labels or `time` tell.
+    strata_are_waves: bool | None = None
     propensity: Name | None = None
     time: Name | None = None
     outcome_window: str | None = None
@@ -97,6 +103,13 @@ class DataSettings(ReadOptions):
     @classmethod
     def _allow_empty_key(cls, given: object, info: ValidationInfo) -> object:
         return (() if info.field_name == "features" else {}) if given is None else given
+
+    @field_validator("cluster", mode="before")
+    @classmethod
+    def _unwrap_one_column(cls, given: object) -> object:
+        if not isinstance(given, list | tuple):
+            return given
+        return list(given) if len(given) > 1 else next(iter(given), None)
 
     @field_validator("outcome_window", mode="before")
     @classmethod
@@ -146,10 +159,27 @@ class DataSettings(ReadOptions):
         return set(MARKERS).difference(named, tested) | {""}
 
     @property
+    def cluster_columns(self) -> tuple[str, ...]:
+        return (self.cluster,) if isinstance(self.cluster, str) else self.cluster or ()
+
+    @property
+    def unit_columns(self) -> tuple[str, ...]:
+        """The columns that name what was randomized: the cluster, else the id, else none."""
+        return self.cluster_columns or ((self.id,) if self.id else ())
+
+    @property
+    def unit_name(self) -> str | None:
+        return ", ".join(self.unit_columns) or None
+
+    @property
     def roles(self) -> dict[str, str]:
-        """The column of each role that is set, features aside."""
-        named = ("treatment", "outcome", "id", "cluster", "strata", "propensity", "time")
-        return {role: column for role in named if (column := getattr(self, role)) is not None}
+        """The column of each role that is set, features aside. A cluster's further columns are
+        `cluster[1]` and so on."""
+        named = ("treatment", "outcome", "id", "count", "strata", "propensity", "time")
+        roles = {role: column for role in named if (column := getattr(self, role)) is not None}
+        for place, column in enumerate(self.cluster_columns):
+            roles[f"cluster[{place}]" if place else "cluster"] = column
+        return roles
 
     @model_validator(mode="after")
     def _require_consistency(self) -> Self:
@@ -159,7 +189,7 @@ class DataSettings(ReadOptions):
                 "Keep those that may matter."
             )
         for role, column in (*self.roles.items(), ("arm that a policy assigned", ASSIGNED_ARM)):
-            if role not in ("cluster", "strata", "time") and column in self.features:
+            if not role.startswith(("cluster", "strata", "time")) and column in self.features:
                 raise ValueError(f"{column!r} is the {role}, so remove it from features.")
             for other in ("treatment", "outcome"):
                 if role in self.roles and role != other and column == self.roles[other]:
@@ -181,6 +211,10 @@ class DataSettings(ReadOptions):
             raise ValueError(
                 "events needs id, time and outcome_window, to know whose events count, and when."
             )
+        if self.count and self.id:
+            raise ValueError("id names one person, and count makes a row many. Remove one.")
+        if self.strata_are_waves is not None and self.strata is None:
+            raise ValueError("strata_are_waves needs strata, the column that holds the wave.")
         if self.repeated_ids != "fail" and self.id is None:
             raise ValueError("repeated_ids needs id, the column that names the person.")
         return self

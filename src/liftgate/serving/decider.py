@@ -37,7 +37,7 @@ class Decider:
     @cached_property
     def _fields(self) -> Fields:
         data, needed = self.data, self.deployment.policy.columns if self.deployment else ()
-        ids = [name for name in (data.id, data.cluster) if name is not None]
+        ids = [name for name in (data.id, *data.cluster_columns) if name is not None]
         names = [*ids, *needed, *data.features, *self.context, *filter(None, [data.strata])]
         distinct = {column_key(name): name for name in reversed(names)}
         return Fields(list(distinct.values())[::-1], ids, data.events is not None, data.spelling)
