@@ -61,7 +61,7 @@ def retrain(project: str = ".", push: bool = False) -> State[Any]:
 
 def _publish(project: Project) -> None:
     decision = read_json(project.reports / "decision.json")
-    if decision["status"] in ("promoted", "unresolved"):
+    if decision["status"] in ("promoted", "unresolved", "withdrawn", "awaiting approval"):
         notify(project, decision["status"], decision["reason"], version=decision["candidate"])
     else:
         deliver(project)

@@ -50,9 +50,12 @@ def list_versions() -> None:
 
     registry = _registry()
     history = registry.history()
+    marks = {history.awaiting: "awaiting approval", history.champion: "champion"}
+    if rollout := history.rollout:
+        marks[rollout.version] = f"for {100 * rollout.share:g}% of ids"
 
     def describe(number: int) -> tuple[object, ...]:
-        mark = "champion" if number == history.champion else ""
+        mark = marks.get(number, "")
         try:
             version = registry.version(number)
             if isinstance(registry.store, FolderStore):
@@ -90,16 +93,39 @@ def show(version: _OptionalVersion = None) -> None:
 
 
 @app.command()
-def promote(version: int, reason: Annotated[str, _REASON], author: _Author = None) -> None:
-    """Make a version the champion, without the gate."""
+def promote(
+    version: int,
+    reason: Annotated[str, _REASON] = "",
+    author: _Author = None,
+    share: Annotated[
+        float, Option(help="Give it to this share of the ids. The others keep what is in use.")
+    ] = 1.0,
+) -> None:
+    """Approve a version that waits, or put any version in use without the gate."""
+    from liftgate.project.config import load_config
+
+    if share < 1 and load_config(Project.at().params).data.id is None:
+        raise SettingsError("--share draws people by their id. Set data.id in params.yaml.")
     with _change_by_hand(author) as (registry, name):
-        registry.promote_by_hand(version, reason, name)
-        print(f"Version {version} is now the champion.")
+        history = registry.history()
+        # Going past the gate needs a reason. Approving, or widening a rollout, does not.
+        if version == history.awaiting or (history.rollout and history.rollout.version == version):
+            reason = reason or "Approved."
+        elif share < 1:
+            reason = reason or "A trial on a share of the ids."
+        registry.promote_by_hand(version, reason, name, share)
+        others = "control" if history.champion is None else f"version {history.champion}"
+        if share < 1:
+            print(
+                f"Version {version} now goes to {100 * share:g}% of ids, and {others} to the rest."
+            )
+        else:
+            print(f"Version {version} is now the champion.")
 
 
 @app.command()
 def rollback(reason: Annotated[str, _REASON] = "", author: _Author = None) -> None:
-    """Restore the previous champion, or no policy if this is the first."""
+    """End a rollout. Without one, restore the previous champion, or no policy after the first."""
     with _change_by_hand(author) as (registry, name):
         event = registry.roll_back(reason, name)
         if event.version is None:

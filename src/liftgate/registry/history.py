@@ -3,11 +3,23 @@
 import secrets
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 from liftgate.core.storage import hash_content, seal, unseal
 
-FORMAT = 2
+FORMAT = 3
+
+Action = Literal[
+    "promoted",
+    "rejected",
+    "unresolved",
+    "awaiting approval",
+    "withdrawn",
+    "promoted by hand",
+    "rolled out",
+    "rolled back",
+]
 
 
 def now() -> str:
@@ -30,7 +42,7 @@ class Verdict:
     data: str
     settings: dict[str, Any]
     checks: tuple[GateCheck, ...]
-    # The test of the gain, if a fair one was possible.
+    # The figures that decided, if a fair test was possible.
     look: dict[str, Any] | None = None
 
     @property
@@ -44,9 +56,9 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Event:
-    action: Literal["promoted", "rejected", "unresolved", "promoted by hand", "rolled back"]
+    action: Action
     # The version acted on, and the champion before the action. A rollback's version is the one
-    # restored, or None for no policy.
+    # restored, or None for no policy. A withdrawal has none: its `champion` is the one withdrawn.
     version: int | None
     champion: int | None
     reason: str
@@ -56,32 +68,99 @@ class Event:
     author: str | None = None
     # Tells apart equal changes that two machines make in the same second.
     id: str | None = field(default_factory=lambda: secrets.token_hex(8))
+    # Of the ids, the share that a rollout gives to `version`.
+    share: float | None = None
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """A version that a share of the ids get. The others get the champion, or else control."""
+
+    version: int
+    share: float
+
+
+@dataclass
+class Releases:
+    """What follows from the events so far."""
+
+    # Champions that a rollback can return to, ending with the current one.
+    succession: list[int] = field(default_factory=list)
+    rollout: Rollout | None = None
+    awaiting: int | None = None
+    # Versions that were withdrawn, rolled back or replaced by hand.
+    removed: set[int | None] = field(default_factory=set)
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case Event(action="promoted" | "promoted by hand", version=int(version)):
+                if event.action == "promoted by hand":
+                    self.removed.add(event.champion)
+                self.succession.append(version)
+                self.removed.discard(version)
+                self.rollout = self.awaiting = None
+            case Event(action="rolled out", version=int(version), share=float(share)):
+                self.rollout = Rollout(version, share)
+                self.awaiting = None if self.awaiting == version else self.awaiting
+            case Event(action="awaiting approval"):
+                self.awaiting = event.version
+            case Event(action="rolled back" | "withdrawn") if (
+                self.rollout and event.champion == self.rollout.version
+            ):
+                self.removed.add(event.champion)
+                self.rollout = None
+            case Event(action="rolled back"):
+                self.removed.add(self.succession.pop())
+            case Event(action="withdrawn"):
+                # Its predecessors, and any version that waits, rest on the same outdated rows.
+                self.removed |= {*self.succession, self.awaiting}
+                self.succession, self.awaiting = [], None
 
 
 @dataclass(frozen=True)
 class History:
     events: tuple[Event, ...] = ()
+    # The gate's state after the latest run, as JSON.
+    gate: dict[str, Any] | None = None
+
+    @cached_property
+    def _releases(self) -> Releases:
+        releases = Releases()
+        for event in self.events:
+            releases.apply(event)
+        return releases
 
     @property
     def succession(self) -> list[int]:
         """Champions that a rollback can return to, ending with the current one."""
-        champions: list[int] = []
-        for event in self.events:
-            if event.action in ("promoted", "promoted by hand") and event.version is not None:
-                champions.append(event.version)
-            elif event.action == "rolled back":
-                champions.pop()
-        return champions
+        return list(self._releases.succession)
 
     @property
     def champion(self) -> int | None:
         return self.succession[-1] if self.succession else None
 
-    def was_removed_by_hand(self, version: int) -> bool:
-        return any(
-            event.champion == version and event.action in ("rolled back", "promoted by hand")
-            for event in self.events
-        )
+    @property
+    def rollout(self) -> Rollout | None:
+        return self._releases.rollout
+
+    @property
+    def awaiting(self) -> int | None:
+        """The latest version that passed the gate and waits for `registry promote`."""
+        return self._releases.awaiting
+
+    @property
+    def in_use(self) -> list[int]:
+        """The champion, and then the version that is being rolled out, where there are such."""
+        return self.succession[-1:] + ([self.rollout.version] if self.rollout else [])
+
+    def was_removed(self, version: int) -> bool:
+        """Whether it was withdrawn, rolled back or replaced by hand. The gate never restores it."""
+        return version in self._releases.removed and version not in self.in_use
+
+    def is_barred(self, version: int) -> bool:
+        """Whether it was removed, or still needs a person's approval."""
+        waits = any(e.action == "awaiting approval" and e.version == version for e in self.events)
+        return self.was_removed(version) or (waits and version not in self.in_use)
 
     @property
     def name(self) -> str | None:
@@ -100,12 +179,13 @@ class History:
     def to_bytes(self) -> bytes:
         return seal(FORMAT, {"champion": self.champion, **asdict(self)})
 
-    @classmethod
-    def from_bytes(cls, sealed: bytes, place: str) -> "History":
-        events = []
-        for event in unseal(sealed, place, FORMAT)["events"]:
+    @staticmethod
+    @lru_cache(maxsize=2)
+    def from_bytes(sealed: bytes, place: str) -> "History":
+        stored, events = unseal(sealed, place, FORMAT), []
+        for event in stored["events"]:
             if verdict := event["verdict"]:
                 checks = tuple(GateCheck(**check) for check in verdict["checks"])
                 verdict = Verdict(**verdict | {"checks": checks})
             events.append(Event(**{"id": None} | event | {"verdict": verdict}))
-        return cls(tuple(events))
+        return History(tuple(events), stored.get("gate"))

@@ -1,14 +1,14 @@
 """Versions and their history in a store. Every change ends in one conditional write."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from liftgate.core.errors import SettingsError, StorageError, TransientError
 from liftgate.core.storage import hash_content, hash_file, seal
-from liftgate.registry.history import Event, History, Verdict, now
+from liftgate.registry.history import Event, History, now
 from liftgate.registry.stores import FolderStore, Store, at_once
 from liftgate.registry.versions import FORMAT, RECORD, Version
 
@@ -71,61 +71,66 @@ class Registry:
         self._place_version(number, candidate, names, seal(FORMAT, content))
         return self.version(number)
 
-    def decide(self, version: Version, champion: int | None, verdict: Verdict) -> Event:
-        """Record the gate's verdict on a challenge to `champion`, and promote if it passed."""
+    def decide(
+        self, events: Sequence[Event], seen: History, gate: dict[str, Any] | None = None
+    ) -> None:
+        """Record the gate's decisions and its new state. `seen` is the history that it read."""
+        for event in events:
+            if event.action == "promoted":
+                version, verdict = self.version(event.version), event.verdict
+                if not (verdict and verdict.passed and verdict.candidate == version.policy_hash):
+                    raise StorageError(
+                        f"The verdict is not about version {version.number}, so it cannot promote. "
+                        "Run again."
+                    )
+                version.verify()
 
-        def judged(history: History) -> Event:
-            if history.champion != champion:
+        def decided(history: History) -> Sequence[Event]:
+            if history.in_use != seen.in_use:
                 raise TransientError("The champion changed during the comparison. Run again.")
-            if not verdict.passed:
-                return Event(
-                    "unresolved" if verdict.look is None else "rejected",
-                    version.number,
-                    champion,
-                    verdict.reason,
-                    verdict,
-                )
-            reigning = None if champion is None else self.version(champion).policy_hash
-            if (verdict.candidate, verdict.champion) != (version.policy_hash, reigning):
-                raise StorageError(
-                    f"The verdict is not about version {version.number} and the current champion, "
-                    "so it cannot promote. Run again."
-                )
-            version.verify()
-            return Event("promoted", version.number, champion, verdict.reason, verdict)
+            return events
 
-        return self._append(judged)
+        self._append(decided, gate)
 
-    def promote_by_hand(self, number: int, reason: str, author: str | None = None) -> Event:
+    def promote_by_hand(
+        self, number: int, reason: str, author: str | None = None, share: float = 1.0
+    ) -> Event:
+        """Put a version in use, for everybody or for a share of the ids."""
         if not reason.strip():
             raise SettingsError("Promoting by hand needs a reason. Give one with --reason.")
+        if not 0 < share <= 1:
+            raise SettingsError(f"--share must be above 0 and at most 1, not {share:g}.")
         self.version(number).verify()
 
-        def promoted(history: History) -> Event:
+        def promoted(history: History) -> Sequence[Event]:
             if history.champion == number:
                 raise SettingsError(f"Version {number} is already the champion.")
-            return Event("promoted by hand", number, history.champion, reason, author=author)
+            if share == 1:
+                return [Event("promoted by hand", number, history.champion, reason, author=author)]
+            return [
+                Event("rolled out", number, history.champion, reason, author=author, share=share)
+            ]
 
         return self._append(promoted)
 
     def roll_back(self, reason: str = "", author: str | None = None) -> Event:
-        """Restore the previous champion, or no policy after the first."""
-        meant = self.history().champion
-        if meant is None:
+        """End a rollout. Without one, restore the previous champion, or else no policy."""
+        if not (in_use := self.history().in_use):
             raise SettingsError("No policy is in use, so there is nothing to roll back.")
+        meant = in_use[-1]
 
-        def rolled_back(history: History) -> Event:
+        def rolled_back(history: History) -> Sequence[Event]:
             # Two people who both mean to remove one champion must not remove two.
-            if history.champion != meant:
+            if history.in_use != in_use:
                 raise TransientError(
                     f"Version {meant} stopped being the champion just now, so nothing was rolled "
                     "back. See `liftgate registry list`."
                 )
-            previous = [None, *history.succession][-2]
+            previous = history.champion if history.rollout else [None, *history.succession][-2]
             if previous is not None:
                 self.version(previous).verify()
             why = reason or f"Version {meant} was rolled back."
-            return Event("rolled back", previous, meant, why, author=author)
+            return [Event("rolled back", previous, meant, why, author=author)]
 
         return self._append(rolled_back)
 
@@ -185,13 +190,17 @@ class Registry:
         place = f"{self.store}/{_HISTORY}"
         return History() if sealed is None else History.from_bytes(sealed, place), token
 
-    def _append(self, make: Callable[[History], Event]) -> Event:
-        """Whoever loses the write makes their event again, from the history that won."""
-        event = None
+    def _append(
+        self, make: Callable[[History], Sequence[Event]], gate: dict[str, Any] | None = None
+    ) -> Event:
+        """Whoever loses the write makes their events again, from the history that won. Returns
+        the last of them."""
+        events: Sequence[Event] = ()
         while True:
             history, token = self._latest()
             # The history says who won. A write whose answer is lost is sent again, and refused.
-            if event and any(other.id == event.id for other in history.events):
-                return event
-            event = make(history)
-            self.store.revise(_HISTORY, History((*history.events, event)).to_bytes(), token)
+            if events and any(other.id == events[-1].id for other in history.events):
+                return events[-1]
+            events = make(history)
+            longer = History((*history.events, *events), gate or history.gate)
+            self.store.revise(_HISTORY, longer.to_bytes(), token)

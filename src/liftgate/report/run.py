@@ -25,9 +25,6 @@ _HEAVY_ROW = 0.1
 # By the check of the gate that failed.
 _REMEDIES = {
     "guardrail": "Add rows so that the guardrail can be proven, or allow more in policy.guardrails",
-    "recent_waves": "The effect has changed. Keep the latest waves with data.recent_strata",
-    "carryover": "Measure the outcome over a window that holds what was only brought forward",
-    "adjustment": "Remove from data.features whatever was measured after the arm was drawn",
     "no_responders": "Add rows until every arm has people who responded",
 }
 
@@ -229,6 +226,9 @@ class Run:
             "unfinished": f"This run has not finished. {stays}",
             "promoted by hand": f"Promoted by hand. {now}",
             "rolled back": f"Rolled back. {now}",
+            "rolled out": f"A version now goes to a share of the ids. {stays}",
+            "withdrawn": f"The version in use was withdrawn. {now}",
+            "awaiting approval": f"Passed the gate, and awaits your approval. {stays}",
         }[status]
 
     @property
@@ -247,6 +247,11 @@ class Run:
             return NextStep(
                 "Add rows that neither version has seen and run again, or decide by hand.",
                 f'liftgate registry promote {decision["candidate"]} --reason "..."',
+            )
+        if status == "awaiting approval" and self.in_project:
+            return NextStep(
+                "Approve it. With --share 0.1 it goes to a tenth of the ids first.",
+                f"liftgate registry promote {decision['candidate']}",
             )
         if status == "rejected" and (step := self._after_rejection(again)):
             return step

@@ -9,7 +9,7 @@ from liftgate.project.config import Config
 from liftgate.project.folder import Project
 from liftgate.project.registry import is_experiment, open_registry
 from liftgate.project.snapshot import Snapshot
-from liftgate.registry import GateCheck, Registry, Verdict
+from liftgate.registry import Event, GateCheck, Registry, Verdict
 from liftgate.stages.decision import RunDecision, announce
 from liftgate.stages.lineage import lineage
 from liftgate.stages.prepare import resolved_config
@@ -44,7 +44,7 @@ def _decided_before(
         registry.version(champion).verify()
         reason = f"Version {champion} is already the champion, and this run gave the same policy."
         return RunDecision("unchanged", reason, champion, champion)
-    for number in filter(history.was_removed_by_hand, same):
+    for number in filter(history.was_removed, same):
         reason = (
             f"This run gave version {number} again, which was removed as champion by hand. "
             f"To bring it back: {_by_hand(number)}"
@@ -90,7 +90,8 @@ def _decide(
         (GateCheck("gate", finding.status == "promoted", reason),),
         finding.look,
     )
-    event = registry.decide(version, champion, verdict)
+    event = Event(finding.status, version.number, champion, reason, verdict)
+    registry.decide([event], registry.history())
     champion = version.number if verdict.passed else champion
     return RunDecision(event.action, reason, champion, version.number, _shown(verdict))
 
