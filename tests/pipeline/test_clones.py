@@ -180,3 +180,11 @@ def test_the_recipe_for_ci_retrains_in_a_new_clone_each_week(tmp_path, prefect_s
         assert runner.report("decision")["candidate"] == week
         trial(3_000, seed=week).to_csv(log, mode="a", header=False, index=False)
     assert runner.registry.history().events[1].champion == 1
+
+
+def test_a_registry_that_moves_within_the_repository_stays_out_of_git(folder):
+    folder.commit()
+    assert "a folder of its own" in str(command(folder.root, "registry", "move", "."))
+    command(folder.root, "registry", "move", "team/store")
+    assert (folder.root / "team/store/versions/1/reference").is_dir()
+    assert "team" not in folder.call("git", "status", "--short", "--untracked-files=all")

@@ -83,3 +83,20 @@ def test_each_channel_gets_a_notice_once_though_another_fails(folder, monkeypatc
     assert [(n["title"], n["message"]) for n in received] == [
         ("shop: alert", "<!here> & @\u200beveryone")
     ]
+
+
+def test_a_notice_that_apprise_has_had_refused_does_not_hold_up_the_next(folder, monkeypatch):
+    with listening(400, 400) as (address, received):
+        monkeypatch.setenv("LIFTGATE_NOTICE_URLS", address.replace("http", "json"))
+        assert [send(folder, NOTICE | {"message": text}) for text in ("first", "next")] == [1, 1]
+    assert [notice["message"] for notice in received] == ["next"]
+
+
+def test_a_long_notice_is_cut_to_fit_discord(folder, monkeypatch):
+    from apprise.plugins.discord import NotifyDiscord
+
+    with listening() as (address, received):
+        monkeypatch.setattr(NotifyDiscord, "notify_url", address)
+        monkeypatch.setenv("LIFTGATE_NOTICE_URLS", f"discord://{'1' * 18}/{'t' * 64}")
+        assert send(folder, NOTICE | {"message": "long " * 1000}) == 0
+    assert 1900 < len(received[0]["content"]) <= 2000

@@ -1,6 +1,8 @@
+import os
 import random
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -150,6 +152,61 @@ def test_a_server_that_ignores_the_condition_is_refused(bucket, tmp_path):
 
     with pytest.raises(SettingsError, match="ignores conditional writes"):
         replace(store, system=Careless()).revise("history.json", b"{}", 0)
+
+
+def test_a_conflict_between_conditional_writes_is_tried_again(bucket, tmp_path):
+    from botocore.exceptions import ClientError
+    from s3fs.errors import translate_boto_error
+
+    store = open_store(f"{bucket}/busy", tmp_path)
+    conflicts = [ClientError({"Error": {"Code": "ConditionalRequestConflict"}}, "PutObject")] * 2
+
+    class Busy:
+        def __getattr__(self, name):
+            return getattr(store.system, name)
+
+        def pipe_file(self, *arguments, **options):
+            if conflicts:
+                raise translate_boto_error(conflicts.pop())
+            store.system.pipe_file(*arguments, **options)
+
+    assert replace(store, system=Busy()).create("claim", b"mine")
+    assert store.read("claim") == b"mine"
+
+
+def test_azures_secure_scheme_is_a_place_for_a_registry():
+    url = "abfss://crm@account.dfs.core.windows.net/shop"
+    assert RegistrySettings.parse({"url": url}).url == url
+
+
+@pytest.mark.parametrize("mode", [0o770, 0o1777, 0o755])
+def test_only_a_shared_folder_passes_its_permissions_on(tmp_path, candidates, mode):
+    tmp_path.chmod(mode)
+    usual = os.umask(0o077)
+    try:
+        registry = Registry(tmp_path / "shop")
+        registry.promote_by_hand(add(registry, candidates[0]).number, "trying")
+    finally:
+        os.umask(usual)
+    modes = {path.stat().st_mode & 0o777 for path in tmp_path.rglob("*")}
+    assert modes == ({0o770, 0o660} if mode == 0o770 else {0o700, 0o600})
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as a second user")
+def test_a_second_user_of_a_shared_folder_adds_and_decides():
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o777)
+        FolderStore(Path(folder)).write("candidate/policy/policy.json", b"{}")
+        registry, candidate = Registry(Path(folder, "shop")), Path(folder, "candidate")
+        registry.promote_by_hand(add(registry, candidate, "first").number, "trying")
+        # As a lock is left by a user who joined before the folder was shared.
+        Path(folder, "shop", ".lock").chmod(0o644)
+        os.setresuid(65534, 65534, 0)
+        try:
+            registry.promote_by_hand(add(registry, candidate, "second").number, "trying")
+        finally:
+            os.setresuid(0, 0, 0)
+        assert registry.history().succession == [1, 2]
 
 
 def test_a_missing_bucket_is_named_and_not_made(bucket, tmp_path, candidates):

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from tests.conftest import skip_outside_ci
@@ -25,7 +27,15 @@ def sqlite(tmp_path, monkeypatch):
     monkeypatch.setenv("LIFTGATE_DATABASE_URL", f"sqlite:///{tmp_path}/the crm.db")
 
 
-@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
+@pytest.fixture
+def duckdb(tmp_path, monkeypatch):
+    import duckdb
+
+    duckdb.connect(tmp_path / "crm.duckdb").close()
+    monkeypatch.setenv("LIFTGATE_DATABASE_URL", f"duckdb:///{tmp_path}/crm.duckdb")
+
+
+@pytest.fixture(params=["sqlite", "duckdb", pytest.param("postgresql", marks=pytest.mark.slow)])
 def database(request):
     request.getfixturevalue(request.param)
     return request.param
@@ -35,6 +45,19 @@ def database(request):
 def s3_server():
     with servers.s3() as environment:
         yield environment
+
+
+@pytest.fixture(scope="session")
+def minio_server():
+    if shutil.which("minio") is None:
+        skip_outside_ci("minio is not on PATH")
+    with servers.minio() as environment:
+        yield environment
+
+
+@pytest.fixture
+def minio_bucket(minio_server, monkeypatch):
+    return servers.new_bucket(minio_server, monkeypatch)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Real PostgreSQL and S3-compatible servers on loopback, for tests and benchmarks."""
+"""Real database and S3-compatible servers on loopback, for tests and benchmarks."""
 
 import os
 import secrets
@@ -6,9 +6,11 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import httpx
 import pyarrow as pa
 
 from liftgate.sources.database import connected
@@ -55,25 +57,61 @@ def postgresql():
             run("pg_ctl", "stop", "--mode=immediate")
 
 
+def s3_environment(port):
+    """The environment in which every S3 client reaches this server and nothing else."""
+    return {
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": PASSWORD,
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+        "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{port}",
+    }
+
+
 @contextmanager
 def s3():
-    """The environment in which every S3 client reaches this server and nothing else."""
     from moto.server import ThreadedMotoServer
 
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
-    address = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
     try:
-        yield {
-            "AWS_ACCESS_KEY_ID": "test",
-            "AWS_SECRET_ACCESS_KEY": PASSWORD,
-            "AWS_DEFAULT_REGION": "us-east-1",
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "AWS_ENDPOINT_URL": address,
-            "AWS_ENDPOINT_URL_S3": address,
-        }
+        yield s3_environment(server.get_host_and_port()[1])
     finally:
         server.stop()
+
+
+@contextmanager
+def running(command, is_ready, **options):
+    """A server's process, from the moment that `is_ready()` stops raising."""
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, **quiet, **options) as process:
+        try:
+            for _ in range(1200):
+                assert process.poll() is None, f"{command[0]} did not start."
+                with suppress(Exception):
+                    is_ready()
+                    break
+                time.sleep(0.1)
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def minio():
+    port = free_port()
+    settings = {"ROOT_USER": "test", "ROOT_PASSWORD": PASSWORD, "UPDATE": "off", "BROWSER": "off"}
+    environment = os.environ | {f"MINIO_{name}": value for name, value in settings.items()}
+
+    def is_ready():
+        address = f"http://127.0.0.1:{port}/minio/health/cluster"
+        httpx.get(address, trust_env=False).raise_for_status()
+
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["minio", "server", f"{folder}/data", "--address", f"127.0.0.1:{port}"]
+        with running([*command, "--certs-dir", f"{folder}/certs"], is_ready, env=environment):
+            yield s3_environment(port)
 
 
 def new_bucket(environment, monkeypatch):

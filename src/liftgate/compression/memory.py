@@ -1,6 +1,5 @@
 """How much memory is free, and whether cells will fit in it."""
 
-import resource
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,8 +15,10 @@ def usable_memory() -> int:
     import psutil
 
     free = [psutil.virtual_memory().available, *_room_in_groups()]
-    if (most := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-        free.append(most - psutil.Process().memory_info().rss)
+    process = psutil.Process()
+    # Windows has no such limit, and macOS does not enforce it.
+    if psutil.LINUX and (most := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+        free.append(most - process.memory_info().rss)
     return max(int(min(free)), 0)
 
 

@@ -1,6 +1,5 @@
 """Writing files so that a crash leaves the old content or the new, never a part."""
 
-import fcntl
 import hashlib
 import json
 import os
@@ -11,12 +10,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import lock_descriptor
+
 from liftgate.core.errors import SettingsError, StorageError
 
 
 def flush_to_disk(path: Path) -> None:
     """Make a file's content, or a folder's entries, survive a power cut."""
-    descriptor = os.open(path, os.O_RDONLY)
+    # Windows flushes only what is open for writing, which a folder cannot be.
+    is_windows = os.name == "nt"
+    if is_windows and path.is_dir():
+        return
+    descriptor = os.open(path, os.O_RDWR if is_windows else os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:
@@ -40,13 +45,13 @@ def replacing(path: Path) -> Iterator[Path]:
 def locked(path: Path, waiting_for: str | None = None) -> Iterator[int]:
     """Hold a lock that ends when the last process with its descriptor does, even by `kill -9`."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+    # NFS locks only a file that is open for writing. Elsewhere, another user's file will do.
+    is_anothers = path.exists() and not os.access(path, os.W_OK)
+    with path.open("r" if is_anothers else "a") as file:
+        if not lock_descriptor(file.fileno(), blocking=False):
             if waiting_for:
                 print(f"Waiting for {waiting_for} to finish.", file=sys.stderr)
-            fcntl.flock(file, fcntl.LOCK_EX)
+            lock_descriptor(file.fileno())
         yield file.fileno()
 
 

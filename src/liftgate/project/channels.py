@@ -58,8 +58,12 @@ def _post(address: str, notice: Notice) -> Refusal | None:
         return Refusal(type(error).__name__)
     if 200 <= status < 300:
         return None
+    return _refusal(status, float(wait) if wait.isdecimal() else 0.0)
+
+
+def _refusal(status: int, wait: float = 0.0) -> Refusal:
     may_pass = status in (408, 429) or status >= 500
-    return Refusal(f"HTTP {status}", (float(wait) if wait.isdecimal() else 0) if may_pass else None)
+    return Refusal(f"HTTP {status}", wait if may_pass else None)
 
 
 def _apprise(address: str, notice: Notice) -> Refusal | None:
@@ -70,6 +74,10 @@ def _apprise(address: str, notice: Notice) -> Refusal | None:
     service = apprise.Apprise(asset=asset)
     if not service.add(address):
         return Refusal("not an address that Apprise knows", None)
+    for target in service:
+        # By default Apprise sends a text whole, even one that the service refuses as too long.
+        if target.overflow_mode == apprise.OverflowMode.UPSTREAM:
+            target.overflow_mode = apprise.OverflowMode.TRUNCATE
     # Discord would ring a whole channel for an arm that is named @everyone.
     title, body = (text.replace("@", "@\u200b") for text in (_title(notice), notice["message"]))
     result = service.notify(body, title, body_format=apprise.NotifyFormat.TEXT)
@@ -78,4 +86,4 @@ def _apprise(address: str, notice: Notice) -> Refusal | None:
     # Apprise gives the status only in its log, beside much that may be secret.
     log = " ".join(entry.message for entry in result.logs())
     status = re.search(r"error=(\d{3})\b", log)
-    return Refusal(f"HTTP {status[1]}" if status else "refused, or not reached")
+    return _refusal(int(status[1])) if status else Refusal("refused, or not reached")

@@ -19,6 +19,7 @@ from liftgate.registry.stores import FolderStore, Store, copy_new, open_store
 MOVED = "moved-to"
 # In a default folder that has been pushed or pulled, and so may fall behind the remote.
 SHARED = ".shared"
+HISTORY = "history.json"
 _ADOPT = "`liftgate registry adopt`"
 
 
@@ -44,6 +45,11 @@ class Place:
     @classmethod
     def on_remote(cls, project: Project, remote: Store, name: str) -> "Place":
         return cls.in_store(project, remote.under(f"liftgate/registries/{name}"))
+
+    def keep_out_of_git(self) -> None:
+        """A registry holds people's features, and its folder may lie in a repository."""
+        if isinstance(store := self.registry.store, FolderStore) and store.folder.is_dir():
+            store.create(".gitignore", b"*\n")
 
     def catch_up(self, other: "Place") -> None:
         records, theirs = (place.registry.store.under("records") for place in (self, other))
@@ -119,10 +125,13 @@ def exchange(project: Project, behind: Place, ahead: Place) -> None:
 def remember(project: Project, *, afresh: bool = False) -> Bookmark:
     """Note in git's working tree and index how far the registry has come."""
     url, before = registry_url(project), Bookmark.load(project.registry_lock)
+    place = Place.of(project, url)
+    if url is not None:
+        place.keep_out_of_git()
     # Every machine sees the same store, so its bookmark can stand still and never conflict.
     if before and not afresh and before.decisions and url is not None and before.url == url:
         return before
-    history = Place.of(project, url).registry.history()
+    history = place.registry.history()
     # A history that is begun again must not meet the old one on the remote.
     keeps_name = before is not None and (bool(history.events) or not afresh)
     bookmark = Bookmark.of(history, url, before.name if before and keeps_name else None)

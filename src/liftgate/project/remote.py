@@ -10,9 +10,19 @@ from liftgate.core.storage import write_text
 from liftgate.project import dvc
 from liftgate.project.archive import Archive
 from liftgate.project.folder import Project
-from liftgate.project.registry import MOVED, Place, exchange, open_registry, registry_url, remember
+from liftgate.project.git import git
+from liftgate.project.registry import (
+    HISTORY,
+    MOVED,
+    Place,
+    exchange,
+    open_registry,
+    registry_url,
+    remember,
+)
 from liftgate.registry.bookmark import Bookmark
 from liftgate.registry.settings import RegistrySettings
+from liftgate.registry.stores import FolderStore
 
 
 def push(project: Project, *, allow_missing: bool = False) -> None:
@@ -62,10 +72,20 @@ def move(project: Project, url: str | None) -> str:
             f"{source.registry.store} does not hold this project's decisions. "
             "Move the registry from the copy of the project that has them."
         )
-    target.catch_up(source)
-    if target.registry.store.read(MOVED):
-        target.registry.store.write(MOVED, b"")
-    source.registry.store.write(MOVED, url.encode())
+    old, new = source.registry.store, target.registry.store
+    if isinstance(new, FolderStore) and git(project, "ls-files", "--", str(new)):
+        raise SettingsError(f"Git tracks files in {url}. Give the registry a folder of its own.")
+    try:
+        target.catch_up(source)
+    finally:
+        target.keep_out_of_git()
+    if new.read(MOVED):
+        new.write(MOVED, b"")
+    old.write(MOVED, url.encode())
+    # A running service watches only the history, so that gets a new revision.
+    history, token = old.revision(HISTORY)
+    if history is not None:
+        old.revise(HISTORY, history, token)
     # Again, for whatever another machine decided before the old registry was closed.
     target.catch_up(source)
     if named != url:

@@ -7,7 +7,7 @@ from pydantic import field_validator
 from liftgate.core.settings import Settings
 
 # Their fsspec drivers turn `mode="create"` into a conditional write; others only look first.
-OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "az", "abfs")
+OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss")
 
 
 class RegistrySettings(Settings):

@@ -1,6 +1,9 @@
 """Where a registry and its records lie: a folder, which machines may share, or an object store."""
 
+import os
 import shutil
+import stat
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -13,6 +16,9 @@ from liftgate.core.storage import flush_to_disk, locked, replacing
 from liftgate.registry.settings import OBJECT_STORES
 
 Result = TypeVar("Result")
+
+# S3 answers 409 to a conditional write that meets another one, and asks for a retry.
+_SECONDS_BEFORE_TRIES = (0.0, 0.1, 0.2, 0.4, 0.8, 1.6)
 
 
 class Store(Protocol):
@@ -82,7 +88,10 @@ class FolderStore:
         return content, content
 
     def revise(self, name: str, content: bytes, token: object) -> bool:
-        with locked((self.folder / name).with_name(".lock")):
+        lock = (self.folder / name).with_name(".lock")
+        _make_folder(lock.parent)
+        with locked(lock):
+            _share(lock)
             if self.read(name) != token:
                 return False
             self.write(name, content)
@@ -101,10 +110,33 @@ class FolderStore:
 
     @contextmanager
     def _replacing(self, name: str) -> Iterator[Path]:
+        _make_folder((self.folder / name).parent)
         with replacing(self.folder / name) as draft:
             yield draft
+            _share(draft)
         for folder in Path(name).parents:
             flush_to_disk(self.folder / folder)
+
+
+def _make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        _make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        _share(folder)
+
+
+def _share(path: Path) -> None:
+    """In a folder that a group may write to, give the group and permissions of that folder.
+
+    Otherwise one user's umask would lock out the others. A sticky folder, such as /tmp, is open to
+    all without being shared.
+    """
+    parent = path.parent.stat()
+    if os.name == "posix" and parent.st_mode & (stat.S_IWGRP | stat.S_ISVTX) == stat.S_IWGRP:
+        with suppress(OSError):
+            os.chown(path, -1, parent.st_gid)
+        with suppress(OSError):
+            path.chmod(parent.st_mode & (0o2777 if path.is_dir() else 0o666))
 
 
 @dataclass(frozen=True)
@@ -119,7 +151,7 @@ class ObjectStore:
     root: str
     # Whether machines decide in it, as against keeping a copy there.
     must_refuse: bool = False
-    # Spares a service that asks every second the listing of all revisions.
+    # Spares all reads but the first the listing of every revision.
     _last_read: dict[str, int] = field(default_factory=dict, compare=False)
 
     def __str__(self) -> str:
@@ -145,10 +177,20 @@ class ObjectStore:
             self.system.pipe_file(self._path(name), content)
 
     def create(self, name: str, content: bytes) -> bool:
-        with self._writing(name), suppress(FileExistsError):
-            self.system.pipe_file(self._path(name), content, mode="create")
-            return True
-        return False
+        with self._writing(name):
+            for seconds in _SECONDS_BEFORE_TRIES:
+                time.sleep(seconds)
+                try:
+                    self.system.pipe_file(self._path(name), content, mode="create")
+                    return True
+                except (FileNotFoundError, PermissionError):
+                    raise
+                except OSError as error:
+                    # s3fs knows the refusal of only some servers for what it is.
+                    if isinstance(error, FileExistsError) or self.read(name) is not None:
+                        return False
+                    failure = error
+            raise failure
 
     def revision(self, name: str) -> tuple[bytes | None, object]:
         revisions = self.under(f"{name}.revisions")
@@ -166,11 +208,20 @@ class ObjectStore:
             self._require_refusals()
         if not revisions.create(str(token + 1), content):
             return False
-        if token > 1:
-            # Emptied to save room, but kept: a slow writer must still find its number taken.
+        if token:
+            # Emptied, which `is_latest` sees. Kept, since a slow writer must find its number taken.
             with suppress(TransientError):
-                revisions.write(str(token - 1), b"")
+                revisions.write(str(token), b"")
         return True
+
+    def is_latest(self, name: str, token: object) -> bool:
+        """Whether this revision is still there and the last one, by one request with no body.
+
+        It misses a later revision whose writer died before it could empty this one.
+        """
+        with self._reaching(), suppress(FileNotFoundError):
+            return bool(self.system.info(self._path(f"{name}.revisions/{token}"))["size"])
+        return False
 
     def upload(self, name: str, path: Path) -> None:
         with self._writing(name):
@@ -211,11 +262,13 @@ class ObjectStore:
         self.system.invalidate_cache()
         try:
             yield
+        except TransientError:
+            raise
         except Exception as error:
             # Each driver has its own errors, whose text may hold a signed address.
             raise TransientError(
                 f"{self} could not be read or written ({type(error).__name__}). "
-                "GateCheck that it exists, and your credentials and network.",
+                "Check that it exists, and your credentials and network.",
                 private=str(error),
             ) from None
 
@@ -231,7 +284,8 @@ def open_store(url: str, beside: Path) -> Store:
         return ObjectStore(system, root, must_refuse=True)
     except ImportError as error:
         raise SettingsError(
-            f"{url} needs a driver: {error}. For S3, that is liftgate[s3]."
+            f"{url} needs a driver: {error}. Install liftgate[s3] for S3, gcsfs for Google Cloud "
+            "Storage, or adlfs for Azure."
         ) from None
 
 

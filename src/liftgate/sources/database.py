@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,10 +17,19 @@ from liftgate.core.errors import LiftgateError, SettingsError, TransientError
 from liftgate.sources.addresses import without_secrets
 
 URL_VARIABLE = "LIFTGATE_DATABASE_URL"
-_OTHER_NAMES = {"postgres": "postgresql", "file": "sqlite"}
-_QUOTE_WITH_BACKTICKS = ("bigquery", "databricks", "mysql")
+# By the scheme of an address.
+_VENDORS = {
+    "postgresql": "postgresql",
+    "postgres": "postgresql",
+    "sqlite": "sqlite",
+    "file": "sqlite",
+    "duckdb": "duckdb",
+}
 # SQLSTATE classes: a lost connection, a deadlock, no resources, a shutdown.
 _PASSING_FAULTS = ("08", "40", "53", "57")
+# How long to wait for another program that has locked an SQLite or DuckDB file.
+_SECONDS_TO_WAIT = 60
+_LOCKED = re.compile("database is locked|Could not set lock")
 
 
 @dataclass(frozen=True)
@@ -27,16 +37,23 @@ class Database:
     connection: Any
     vendor: str
 
-    def quoted(self, name: str) -> str:
-        return quoted_name(name, "`" if self.vendor in _QUOTE_WITH_BACKTICKS else '"')
-
     def execute(self, statement: str) -> None:
         with self.connection.cursor() as cursor:
             cursor.execute(statement)
 
+    def is_connected(self) -> bool:
+        """Ends the transaction."""
+        from adbc_driver_manager import Error
 
-def quoted_name(name: str, mark: str = '"') -> str:
-    return mark + name.replace(mark, mark * 2) + mark
+        with suppress(Error):
+            self.connection.rollback()
+            return True
+        # Only a server can be lost.
+        return self.vendor != "postgresql"
+
+
+def quoted_name(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 def quoted_text(text: str) -> str:
@@ -65,7 +82,7 @@ def connected(job: str) -> Iterator[Database]:
     except (Error, OSError, pa.ArrowException) as error:
         if isinstance(error, OSError) and error.filename:
             raise
-        raise _explained(error, job, url, is_open=database is not None) from None
+        raise _explained(error, job, url, database) from None
     finally:
         if database is not None:
             with suppress(Error):
@@ -74,39 +91,65 @@ def connected(job: str) -> Iterator[Database]:
 
 def _connect(url: str) -> Database:
     # SQLAlchemy's addresses also name a Python driver, as in postgresql+psycopg://.
-    parts = re.fullmatch(r"([a-z][a-z0-9]*)(?:\+\w+)?:(.*)", url, re.DOTALL)
-    if parts is None:
-        raise SettingsError(f"{URL_VARIABLE} must begin with a scheme, such as postgresql://.")
-    vendor, uri = _OTHER_NAMES.get(parts[1], parts[1]), f"{parts[1]}:{parts[2]}"
-    if parts[1] == "sqlite":
-        path = Path(parts[2].removeprefix("///")).absolute()
-        if not path.is_file():
-            raise SettingsError(
-                f"{URL_VARIABLE} names an SQLite file that does not exist. Write sqlite:///crm.db "
-                "for a relative path, and sqlite:////data/crm.db for an absolute one."
-            )
-        uri = path.as_uri()
-    # A driver is a Python package, or else a library that the driver manager finds by its name.
-    if find_spec(f"adbc_driver_{vendor}") is None:
-        return Database(import_module("adbc_driver_manager.dbapi").connect(vendor, uri), vendor)
-    return Database(import_module(f"adbc_driver_{vendor}.dbapi").connect(uri), vendor)
+    scheme, _, rest = url.partition(":")
+    scheme = scheme.partition("+")[0]
+    if (vendor := _VENDORS.get(scheme)) is None:
+        raise SettingsError(
+            f"{URL_VARIABLE} must begin with postgresql://, duckdb:// or sqlite://. From another "
+            "warehouse, export the rows as Parquet and name that folder or address instead."
+        )
+    connect = import_module(f"adbc_driver_{vendor}.dbapi").connect
+    if vendor == "postgresql":
+        return Database(connect(f"{scheme}:{rest}"), vendor)
+    if vendor == "sqlite":
+        uri = f"file:{rest}" if scheme == "file" else _existing_file(vendor, rest).as_uri()
+        database = Database(connect(uri), vendor)
+        database.execute(f"PRAGMA busy_timeout = {int(1000 * _SECONDS_TO_WAIT)}")
+        return database
+    path, deadline = _existing_file(vendor, rest), time.monotonic() + _SECONDS_TO_WAIT
+    while True:
+        try:
+            database = Database(connect(str(path)), vendor)
+            break
+        except Exception as error:
+            # DuckDB lets one process at a time open a file, and does not wait by itself.
+            if not _LOCKED.search(str(error)) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
+    database.execute("SET autoinstall_known_extensions = false")
+    return database
 
 
-def _explained(error: Exception, job: str, url: str, is_open: bool) -> LiftgateError:
-    from adbc_driver_manager import AdbcStatusCode
+def _existing_file(vendor: str, rest_of_url: str) -> Path:
+    """The driver would make an empty database under a mistyped name."""
+    path = Path(rest_of_url.removeprefix("///")).absolute()
+    if not path.is_file():
+        raise SettingsError(
+            f"{URL_VARIABLE} names a file that does not exist. Write {vendor}:///crm.db for a "
+            f"relative path, and {vendor}:////data/crm.db for an absolute one."
+        )
+    return path
 
+
+def _explained(error: Exception, job: str, url: str, database: Database | None) -> LiftgateError:
     # The database's words may quote a row or the address.
     private = without_secrets(str(error), url)
-    if not is_open:
+    if _LOCKED.search(private):
         return TransientError(
-            f"{job} failed: the database did not open. Check {URL_VARIABLE}, that the server is "
-            "up, and that its ADBC driver is installed.",
+            f"{job} failed: another program has kept the database locked for {_SECONDS_TO_WAIT} "
+            "seconds. Close it, or try again later.",
+            private=private,
+        )
+    if database is None:
+        return TransientError(
+            f"{job} failed: the database did not open. Check {URL_VARIABLE}, and that the server "
+            "is up.",
             # A driver quotes whichever piece of a malformed address it stumbled on.
             private=re.sub(r'"[^"]*"', '"…"', private),
         )
+    # An error among the rows, such as a division by zero, comes without its SQLSTATE.
     state = getattr(error, "sqlstate", None) or ""
-    lost = isinstance(error, OSError) or getattr(error, "status_code", None) == AdbcStatusCode.IO
-    if state.startswith(_PASSING_FAULTS) or (lost and not state):
+    if state.startswith(_PASSING_FAULTS) or not database.is_connected():
         return TransientError(f"{job} broke off, and nothing was kept.", private=private)
     code = f" (SQLSTATE {state})" if state else ""
     return SettingsError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+import sqlglot
 
 from liftgate.core.errors import DataError
 from liftgate.core.storage import replacing
@@ -19,6 +20,8 @@ from liftgate.sources.shuffling import joined_up, shuffled
 # SQLite's columns have no types, so its driver takes them from the first batch.
 _SQLITE_BATCH_ROWS = 1 << 20
 _HEX_DIGITS = np.frombuffer(b"0123456789abcdef", dtype=np.uint8)
+# A date of `infinity` arrives at either end of its integer type, far beyond any real one.
+_INFINITE_SHARE = 0.99
 
 
 def extract(sql: str, target: Path, keep_order: bool = False, job: str = "the query") -> None:
@@ -38,6 +41,7 @@ def _fetch(sql: str, job: str) -> Generator[pa.Table, None, None]:
         if database.vendor == "sqlite":
             options = {"adbc.sqlite.query.batch_rows": str(_SQLITE_BATCH_ROWS)}
             cursor.adbc_statement.set_options(**options)
+        sql = _without_ending(sql, database.vendor)
         cursor.execute(sql)
         reader = cursor.fetch_record_batch()
         if not reader.schema.names:
@@ -50,6 +54,16 @@ def _fetch(sql: str, job: str) -> Generator[pa.Table, None, None]:
             first = next(tables, first.slice(0, 0))
         yield _plain(first)
         yield from map(_plain, tables)
+
+
+def _without_ending(sql: str, vendor: str) -> str:
+    """Without the semicolons and comments at its end, so that it can stand in parentheses."""
+    # The database explains what cannot be read.
+    with suppress(sqlglot.TokenError, ValueError):
+        tokens = sqlglot.tokenize(sql, "postgres" if vendor == "postgresql" else vendor)
+        last = max(t.end for t in tokens if t.token_type != sqlglot.TokenType.SEMICOLON)
+        return sql[: last + 1]
+    return sql
 
 
 def _has_rounded_numbers(column: pa.ChunkedArray) -> bool:
@@ -68,7 +82,7 @@ def _casting_text(sql: str, schema: pa.Schema) -> str:
         + f" AS {quoted_name(field.name)}"
         for name, field in zip(inner, schema, strict=True)
     )
-    rows = f"liftgate_rows({', '.join(inner)}) AS ({sql.rstrip().rstrip(';')}\n)"
+    rows = f"liftgate_rows({', '.join(inner)}) AS ({sql})"
     return f"WITH {rows} SELECT {columns} FROM liftgate_rows"
 
 
@@ -115,6 +129,8 @@ def _plain_column(field: pa.Field, column: pa.ChunkedArray) -> pa.ChunkedArray |
         raise DataError(f"The unit of the money column {field.name!r} varies. Cast it to numeric.")
     if pa.types.is_dictionary(field.type):
         return column.cast(field.type.value_type)
+    if pa.types.is_date32(field.type) or pa.types.is_timestamp(field.type):
+        return _without_infinity(column)
     if not isinstance(field.type, pa.BaseExtensionType):
         return column
     values = column.combine_chunks().storage
@@ -124,6 +140,12 @@ def _plain_column(field: pa.Field, column: pa.ChunkedArray) -> pa.ChunkedArray |
         return _numbers(field.name, values, int(notes.get(b"POSTGRESQL:typmod", -1)))
     # Enumerations have no name that the driver knows.
     return values.cast(pa.string()) if declared.startswith((b"unnamed", b"citext")) else values
+
+
+def _without_infinity(times: pa.ChunkedArray) -> pa.ChunkedArray:
+    bits = times.type.bit_width
+    stored, limit = times.cast(f"int{bits}"), int(_INFINITE_SHARE * 2 ** (bits - 1))
+    return pc.if_else(pc.and_(pc.greater(stored, -limit), pc.less(stored, limit)), times, None)
 
 
 def _numbers(name: str, digits: pa.Array, modifier: int) -> pa.Array:

@@ -10,10 +10,16 @@ import pyarrow.parquet as pq
 
 from liftgate.core.errors import DataError, SettingsError
 from liftgate.core.storage import hash_content
-from liftgate.sources.database import Database, connected, quoted_text
+from liftgate.sources.database import URL_VARIABLE, Database, connected, quoted_name, quoted_text
 
 # Beside the tables that liftgate made: hashes of each one's name and columns.
 _MADE_TABLES = "liftgate_tables"
+# Makes a second writer wait, and then see what the first one wrote. DuckDB locks its whole file.
+_TAKING_TURNS = {
+    "postgresql": ("SELECT pg_advisory_lock(hashtext('liftgate_tables'))::text", "COMMIT", "BEGIN"),
+    "sqlite": ("COMMIT", "BEGIN IMMEDIATE"),
+    "duckdb": (),
+}
 
 
 @dataclass(frozen=True)
@@ -24,25 +30,32 @@ class _Table:
 
     @classmethod
     def named(cls, database: Database, name: str) -> "_Table":
-        schema, dot, rest = name.partition(".")
-        if dot and database.vendor != "sqlite":
-            return cls(database, schema, rest)
-        return cls(database, None, name)
+        if database.vendor == "sqlite":
+            return cls(database, None, name)
+        *places, table = name.split(".", 2)
+        if len(places) == 2 and places[0] != (current := database.connection.adbc_current_catalog):
+            raise SettingsError(
+                f"The table {name} would lie in the database {places[0]!r}, but {URL_VARIABLE} "
+                f"names {current!r}. Change one of the two."
+            )
+        return cls(database, places[-1] if places else None, table)
 
     def __str__(self) -> str:
-        return ".".join(self.database.quoted(part) for part in (self.schema, self.name) if part)
+        return ".".join(quoted_name(part) for part in (self.schema, self.name) if part)
 
     def columns(self) -> pa.Schema | None:
-        """None if there is no such table, which ends the transaction."""
+        """None if there is no such table, which ends the transaction, except in SQLite."""
         from adbc_driver_manager import AdbcStatusCode, Error
 
         connection = self.database.connection
         try:
             return connection.adbc_get_table_schema(self.name, db_schema_filter=self.schema)
         except Error as error:
-            if error.status_code != AdbcStatusCode.NOT_FOUND:
+            # DuckDB reports a missing table as an internal error.
+            if error.status_code != AdbcStatusCode.NOT_FOUND and "Catalog Error" not in str(error):
                 raise
-            connection.rollback()
+            if self.database.vendor != "sqlite":
+                connection.rollback()
             return None
 
     def append(self, rows: pa.Table | pa.RecordBatchReader, mode: str = "create_append") -> None:
@@ -57,11 +70,13 @@ def require_writable(name: str) -> None:
 
 
 def load_table(path: Path, name: str) -> None:
-    """Put the rows of a Parquet file in the table `name` or `schema.name`, in place of any."""
+    """Put the rows of a Parquet file in the table `[[database.]schema.]name`, in place of any."""
     with connected(f"Writing the table {name}") as database, pq.ParquetFile(path) as file:
+        for statement in _TAKING_TURNS[database.vendor]:
+            database.execute(statement)
         table = _Table.named(database, name)
         old = _own_columns(table)
-        # Some warehouses commit each CREATE at once, so the rows go in under another name.
+        # The rows go in under another name, so that readers do not wait for the upload.
         draft = replace(table, name=f"liftgate_draft_{secrets.token_hex(6)}")
         schema = pa.schema(_storable(field, database.vendor) for field in file.schema_arrow)
         draft.append(pa.RecordBatchReader.from_batches(schema, _batches(file, schema)), "create")
@@ -79,7 +94,7 @@ def load_table(path: Path, name: str) -> None:
             if database.vendor == "sqlite":
                 # Otherwise a view of the dropped table stops the renaming.
                 database.execute("PRAGMA legacy_alter_table = ON")
-            database.execute(f"ALTER TABLE {draft} RENAME TO {database.quoted(table.name)}")
+            database.execute(f"ALTER TABLE {draft} RENAME TO {quoted_name(table.name)}")
         _note_made(table, new)
         database.connection.commit()
 
@@ -103,17 +118,20 @@ def _own_columns(table: _Table) -> pa.Schema | None:
 
 
 def _note_made(table: _Table, columns: pa.Schema) -> None:
-    made, quoted = replace(table, name=_MADE_TABLES), table.database.quoted
+    made = replace(table, name=_MADE_TABLES)
     name, names = hash_content(table.name), hash_content(columns.names)
     made.append(pa.table({"name_hash": [name], "columns_hash": [names]}))
     table.database.execute(
-        f"DELETE FROM {made} WHERE {quoted('name_hash')} = {quoted_text(name)} "
-        f"AND {quoted('columns_hash')} <> {quoted_text(names)}"
+        f"DELETE FROM {made} WHERE name_hash = {quoted_text(name)} "
+        f"AND columns_hash <> {quoted_text(names)}"
     )
 
 
 def _storable(field: pa.Field, vendor: str) -> pa.Field:
     kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    if kind == pa.uint64() and vendor != "duckdb":
+        # These have only signed integers, in which a large id would turn negative.
+        kind = pa.decimal128(20)
     if pa.types.is_decimal(kind) and vendor == "sqlite":
         kind = pa.float64() if kind.scale else pa.string()
     elif pa.types.is_null(kind) or pa.types.is_string_view(kind):
