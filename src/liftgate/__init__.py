@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from liftgate.core.lazy import on_first_use
 
 if TYPE_CHECKING:
+    from liftgate.analysis.estimator import UpliftEstimator
     from liftgate.core.errors import LiftgateError
     from liftgate.core.estimate import Estimate
     from liftgate.decision import Policy
@@ -20,6 +21,7 @@ __all__ = [
     "Experiment",
     "LiftgateError",
     "Policy",
+    "UpliftEstimator",
     "autoc",
     "auuc",
     "evaluate",
@@ -40,6 +42,7 @@ os.environ.setdefault("DVC_NO_ANALYTICS", "1")
 
 __getattr__ = on_first_use(
     __name__,
+    analysis=("UpliftEstimator",),
     core=("Estimate", "LiftgateError"),
     evaluation=("autoc", "auuc", "evaluate", "scikit_uplift_auuc", "scikit_uplift_qini"),
     experiment=("Experiment",),

@@ -19,8 +19,6 @@ from liftgate.experiment.experiment import require_experiment
 from liftgate.schema.labels import find_label, match_label
 from liftgate.validation import require_overlap
 
-_ROUNDING = 1e-9
-
 
 @overload
 def evaluate(
@@ -33,25 +31,34 @@ def evaluate(
 def evaluate(
     policy: Policy | Rule, holdout: Experiment, *, against: Policy | Rule | None = None, **keys: Any
 ) -> Valuation:
-    """What `policy` earns on `holdout`.
+    """What a policy or a rule earns on people that it was not trained on.
 
-    `policy` and `against` can each be a trained policy, an arm's name, "uniform" for a random arm,
-    a function from a frame to arm names, or the arm names for the holdout's rows. `keys` are those
-    of `policy:` in params.yaml, by default a trained policy's own. Gains are valued at those
-    prices, and whatever exceeds those limits goes to a random share of the people it picks.
+    Args:
+        policy: A trained `Policy`, an arm's name, "uniform" for a random arm, a function from a
+            frame to arm names, or the arm names for the holdout's rows.
+        holdout: The people to judge it on, such as the second part of `Experiment.split`.
+        against: Any of the same, for a paired comparison in `gain_over_rival`.
+        **keys: Keys of `policy:` in params.yaml, by default a trained policy's own. A trained
+            policy decides afresh under them, as `liftgate score` would. Where a rule exceeds a
+            limit, a random share of the people that it picks get their arm.
+
+    Returns:
+        The figures, as attributes: `gain_over_control`, `gain_over_best_arm`, `assigned` and
+            more. A trained policy also has rankings, such as `auuc` and `deciles`.
     """
     require_experiment(holdout, "evaluate")
     contenders = [_understood(each, holdout) for each in (policy, against) if each is not None]
-    policies = [each for each in contenders if isinstance(each, Policy)]
-    own = policies[0].economics.settings.model_dump() if policies else {}
+    trained = next((each for each in contenders if isinstance(each, Policy)), None)
+    own = trained.economics.settings.model_dump() if trained else {}
     settings = PolicySettings.parse(own | keys, "policy")
-    for each in (settings, *(trained.economics.settings for trained in policies)):
-        holdout = holdout.carrying(each.extra_columns)
+    holdout = holdout.carrying(settings.extra_columns)
+    economics = Economics.for_experiment(settings, holdout)
+    contenders = [_under(settings, each) for each in contenders]
+    policies = [each for each in contenders if isinstance(each, Policy)]
     rules = [each for each in contenders if not isinstance(each, Policy | str)]
     holdout, followed = follow(rules, holdout)
     dr_scores, first = DoublyRobustScores.doubly_robust(holdout), contenders[0]
     require_overlap(holdout)
-    economics = Economics.for_experiment(settings, holdout)
     scores = first.cell_scores(holdout) if isinstance(first, Policy) else None
 
     def limited(shares: Floats) -> Allocation:
@@ -61,18 +68,14 @@ def evaluate(
         if not isinstance(contender, Policy):
             is_name = isinstance(contender, str)
             return limited(_named(str(contender), holdout) if is_name else followed.pop(0))
-        allocation = contender.allocate(holdout, scores if contender is first else None)
-        if contender.economics.settings == settings:
-            return allocation
-        within = limited(allocation.shares)
-        return allocation if np.allclose(within.shares, allocation.shares, 0, _ROUNDING) else within
+        return contender.allocate(holdout, scores if contender is first else None)
 
     allocation, *rivals = map(allocation_of, contenders)
-    if policies and policies[0].economics.settings == settings:
+    if policies:
         best_arm, single = policies[0].best_arm, policies[0].single_arm().allocate(holdout, scores)
     else:
         # With no training rows to choose it on, the single arm is chosen here, which favours it.
-        effects = policies[0].average_effects if policies else AverageEffects(holdout).values
+        effects = AverageEffects(holdout).values
         arm = economics.best_single_arm(holdout, np.nan_to_num(effects))
         best_arm, single = holdout.arms[arm], limited(np.eye(1, len(holdout.arms), arm))
     valued = (dr_scores, economics, allocation, best_arm, single, rivals[0] if rivals else None)
@@ -102,6 +105,12 @@ def _understood(contender: Policy | Rule, holdout: Experiment) -> Policy | Rule:
             "second, or use liftgate.learn, which trains on every row and still judges fairly."
         )
     return replace(contender, arms=holdout.arms)
+
+
+def _under(settings: PolicySettings, contender: Policy | Rule) -> Policy | Rule:
+    if isinstance(contender, Policy) and contender.economics.settings != settings:
+        return contender.under(settings)
+    return contender
 
 
 def _named(name: str, holdout: Experiment) -> Floats:

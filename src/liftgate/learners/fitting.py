@@ -12,7 +12,7 @@ from liftgate.estimation.outliers import without_outliers
 from liftgate.experiment import Experiment
 from liftgate.experiment.experiment import require_experiment
 from liftgate.learners.cross_fitting import calibrations
-from liftgate.learners.methods import METHODS
+from liftgate.learners.methods import MethodChoice, method_name, method_of
 from liftgate.learners.recipe import Fitted, LearnerRecipe
 from liftgate.learners.settings import TrainSettings
 from liftgate.learners.side_models import fit_side_models
@@ -28,9 +28,9 @@ def fit(train: Experiment, *, workers: Workers = THIS_PROCESS, **keys: Any) -> P
         if key not in known:
             raise SettingsError(f"fit: unknown key {key!r}. {suggest(key, known)}")
     policy = {key: keys.pop(key) for key in PolicySettings.model_fields if key in keys}
-    return fit_policy(
-        train, TrainSettings.parse(keys, "train"), PolicySettings.parse(policy, "policy"), workers
-    )
+    settings = TrainSettings.parse(keys, "train")
+    settings.require_base_is_used()
+    return fit_policy(train, settings, PolicySettings.parse(policy, "policy"), workers)
 
 
 def fit_policy(
@@ -39,10 +39,10 @@ def fit_policy(
     policy: PolicySettings,
     workers: Workers = THIS_PROCESS,
 ) -> Policy:
-    if not METHODS[settings.method].has_params and (settings.params or settings.tune):
+    if not method_of(settings.method).has_params and (settings.params or settings.tune):
         raise SettingsError(
-            f"{settings.method} has nothing to set or tune. Remove train.params and train.tune, "
-            "or name a method that takes them, such as x_learner."
+            f"{method_name(settings.method)} has nothing to set or tune. Remove train.params and "
+            "train.tune, or name a method that takes them, such as x_learner."
         )
     train.require_probabilities()
     if policy.extra_columns:
@@ -54,25 +54,25 @@ def fit_policy(
     tuned = None
     if settings.tune is not None and train.schema.features:
         tuned = tune(
-            partial(_train, method), METHODS[method].family, winsorized, recipe, settings.tune
+            partial(_train, method), method_of(method).family, winsorized, recipe, settings.tune
         )
         recipe = replace(recipe, params=settings.params | tuned["params"])
-    trained = _train(method, winsorized, recipe)[0]
+    trained = _train(method, train if callable(method) else winsorized, recipe)[0]
     details = trained.details if tuned is None else {**trained.details, "tuned": tuned}
     return replace(trained, details=details, training=rows_fingerprint(train))
 
 
-def _train(method: str, train: Experiment, recipe: LearnerRecipe) -> tuple[Policy, Fitted]:
+def _train(method: MethodChoice, train: Experiment, recipe: LearnerRecipe) -> tuple[Policy, Fitted]:
     # First, because it refuses rows that lack an arm.
     effects = average_effects(train)
-    learner = METHODS[method].learner
+    learner = method_of(method).learner
     fitted = learner(train, recipe)
     curves = calibrations(learner, train, recipe) if fitted.model.ranks_only else ()
     policy = Policy.build(
         train,
         fitted.model,
         recipe.economics,
-        method=method,
+        method=method_name(method),
         average_effects=effects if fitted.average_effects is None else fitted.average_effects,
         calibrations=curves,
         side_models=fit_side_models(method, train, recipe, fitted.model, curves),

@@ -1,24 +1,30 @@
 """Every method by name. Settings read this table, so a learner is imported only when it runs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from liftgate.learners.recipe import Learner
 
 MethodFamily = Literal["baseline", "outcome", "effect", "assignment", "ensemble"]
+# A name in `METHODS`, or a user's own learner.
+MethodChoice = str | Callable[..., Any]
 
 
 @dataclass(frozen=True)
 class Method:
     family: MethodFamily
-    # As `module:name`, below this package.
-    source: str
+    # As `module:name`, below this package; or a user's own learner.
+    source: MethodChoice
     has_params: bool = True
 
     @property
     def learner(self) -> "Learner":
+        if callable(self.source):
+            return partial(resolve_name("liftgate.learners.own:fit_own"), self.source)
         learner: Learner = resolve_name(f"liftgate.learners.{self.source}")
         return learner
 
@@ -39,3 +45,12 @@ METHODS = {
     "policy_tree": Method("assignment", "policy_tree:fit_policy_tree"),
     "auto": Method("ensemble", "auto:fit_auto", has_params=False),
 }
+
+
+def method_of(choice: MethodChoice) -> Method:
+    return METHODS[choice] if isinstance(choice, str) else Method("effect", choice, False)
+
+
+def method_name(choice: MethodChoice) -> str:
+    """An own learner goes by its function's name, in a form that no built-in method has."""
+    return choice if isinstance(choice, str) else f"{getattr(choice, '__name__', 'learner')}()"

@@ -4,9 +4,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_serializer, field_validator, model_validator
 
-from liftgate.core.errors import suggest
+from liftgate.core.errors import SettingsError, suggest
 from liftgate.core.settings import Settings
-from liftgate.learners.methods import METHODS
+from liftgate.learners.methods import METHODS, method_name
 
 BASES = ("linear", "lightgbm", "tree", "forest", "svm")
 _ESTIMATOR = ("fit", "predict", "get_params")
@@ -52,7 +52,8 @@ class TuneSettings(Settings):
 
 
 class TrainSettings(Settings):
-    method: str = "auto"
+    # A name, or in Python also a function.
+    method: Any = "auto"
     # A name, or in Python also a scikit-learn estimator.
     base: Any = "lightgbm"
     params: dict[str, Any] = Field(default_factory=dict)
@@ -62,9 +63,10 @@ class TrainSettings(Settings):
 
     @field_validator("method")
     @classmethod
-    def _refuse_unknown_method(cls, method: str) -> str:
-        if method not in METHODS:
-            raise ValueError(f"there is no method {method!r}. {suggest(method, METHODS, most=20)}")
+    def _refuse_unknown_method(cls, method: Any) -> Any:
+        if not callable(method) and str(method) not in METHODS:
+            hint = suggest(str(method), METHODS, most=20)
+            raise ValueError(f"there is no method {method!r}. {hint}")
         return method
 
     @field_validator("base")
@@ -83,6 +85,11 @@ class TrainSettings(Settings):
             )
         return base
 
+    @field_serializer("method", when_used="json")
+    def _describe_method(self, method: Any) -> str:
+        # Two functions of one name are two methods.
+        return method if isinstance(method, str) else f"{method_name(method)} at {id(method):#x}"
+
     @field_serializer("base", when_used="json")
     def _describe_base(self, base: Any) -> str:
         # An estimator's own text leaves out the end of a long list of parameters.
@@ -92,3 +99,11 @@ class TrainSettings(Settings):
     @classmethod
     def _accept_empty(cls, params: object) -> object:
         return {} if params is None else params
+
+    def require_base_is_used(self) -> None:
+        """For Python's callers. In params.yaml, `liftgate compare` uses the base too."""
+        if self.base != "lightgbm" and (self.method == "auto" or callable(self.method)):
+            raise SettingsError(
+                f"{method_name(self.method)} uses no base model. Remove base, or name a method "
+                "that has one, such as x_learner."
+            )

@@ -21,7 +21,7 @@ from liftgate.estimation.precision import wave_precision
 from liftgate.experiment import Experiment
 from liftgate.learners.bases.task import regroup
 from liftgate.learners.cross_fitting import calibrations
-from liftgate.learners.methods import METHODS
+from liftgate.learners.methods import MethodChoice, method_of
 from liftgate.learners.recipe import LearnerRecipe
 from liftgate.learners.support import comparable
 from liftgate.models import Booster, Constant, Model, Predictor, Sum
@@ -37,7 +37,7 @@ _SLOPE_SPREAD = 0.2
 
 
 def fit_side_models(
-    method: str,
+    method: MethodChoice,
     experiment: Experiment,
     recipe: LearnerRecipe,
     model: Model,
@@ -53,16 +53,20 @@ def fit_side_models(
     )
 
 
-def _curves(method: str, experiment: Experiment, recipe: LearnerRecipe) -> tuple[Calibration, ...]:
+def _curves(
+    method: MethodChoice, experiment: Experiment, recipe: LearnerRecipe
+) -> tuple[Calibration, ...]:
     if method in _SELF_CALIBRATED:
         return ()
-    return calibrations(METHODS[method].learner, experiment, recipe)
+    return calibrations(method_of(method).learner, experiment, recipe)
 
 
-def _guardrail(method: str, experiment: Experiment, recipe: LearnerRecipe) -> GuardrailModel:
+def _guardrail(
+    method: MethodChoice, experiment: Experiment, recipe: LearnerRecipe
+) -> GuardrailModel:
     cells = experiment.cells
-    if METHODS[method].family == "assignment":
-        # These learn who is worth an arm's cost, which says nothing of another outcome.
+    if method_of(method).family == "assignment" or callable(method):
+        # These learn who is worth an arm's cost, or were written for the main outcome.
         method, recipe = "auto", replace(recipe, params={})
     elif method in ("response", "two_model_ratio", "class_transform"):
         method = "two_model"
@@ -70,7 +74,7 @@ def _guardrail(method: str, experiment: Experiment, recipe: LearnerRecipe) -> Gu
         method = "best_arm"
     winsorized = without_outliers(experiment)
     model, curves = (
-        METHODS[method].learner(winsorized, recipe).model,
+        method_of(method).learner(winsorized, recipe).model,
         _curves(method, winsorized, recipe),
     )
     some, people = sampled_cells(cells.count)

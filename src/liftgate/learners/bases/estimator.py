@@ -108,9 +108,15 @@ class EstimatorParams:
                 "estimator, or one of linear, lightgbm, tree, forest and svm."
             ) from None
         except (ValueError, TypeError, NotImplementedError) as error:
+            message = f"{self.name} cannot fit these {examples.people:,.0f} people."
+            if not isinstance(self.base, str):
+                # Only Python's callers pass an object, so this text reaches no file or notice.
+                raise SettingsError(
+                    f"{message} It gets an array of numbers, with categories encoded and no "
+                    f"column names. The cause: {error}"
+                ) from error
             raise SettingsError(
-                f"{self.name} cannot fit these {examples.people:,.0f} people. "
-                "Change train.params or train.base." + _named_parameter(error),
+                f"{message} Change train.params or train.base.{_named_parameter(error)}",
                 private=str(error),
             ) from None
         return model
