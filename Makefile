@@ -13,7 +13,7 @@ PINNED = $(UV) pip install --quiet --python .venv/bin/python --constraint constr
 # One thread each, since the two processes fill both cores.
 PYTEST := OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses 2 --dist worksteal
 
-.PHONY: run quick test lint install
+.PHONY: run quick test lint docs install
 
 run: .venv/runs data/raw/campaign.csv
 	.venv/bin/liftgate run
@@ -29,6 +29,11 @@ lint: install
 	.venv/bin/ruff format --check .
 	.venv/bin/lint-imports
 	.venv/bin/mypy
+
+docs: install
+	@rm -rf build/manual && mkdir -p build/manual
+	@cp -r README.md CHANGELOG.md docs examples build/manual
+	.venv/bin/mkdocs build
 
 install: .venv/develops
 
