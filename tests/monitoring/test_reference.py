@@ -85,7 +85,7 @@ def test_shares_match_fishers_test(before, after):
 @pytest.mark.parametrize("scale", [1e-9, 1, 1e9])
 def test_the_distance_is_in_deviations_at_any_scale(scale):
     before, after = np.random.default_rng(0).normal(size=(2, 20_000)) * scale
-    size, p_value = compare_numbers(before, after + 0.25 * scale)
+    size, p_value, _ = compare_numbers("x", before, after + 0.25 * scale)
     assert size == pytest.approx(0.25, abs=0.03)
     assert p_value < 1e-9
 
@@ -100,7 +100,7 @@ def test_cents_are_seen_in_awkward_features(kind):
         before[0] = after[0] = 1e12
     else:
         before = after = np.ones(5000)
-    assert compare_numbers(before, after)[1] > 0.005
-    size, p_value = compare_numbers(before, np.where(after < 1e12, 100 * after, after))
+    assert compare_numbers("x", before, after).p_value > 0.005
+    size, p_value, _ = compare_numbers("x", before, np.where(after < 1e12, 100 * after, after))
     assert size > 0.5
     assert p_value < 1e-9

@@ -12,13 +12,12 @@ from liftgate.monitoring.batch import Promise, monitor_batch
 from liftgate.monitoring.health import Health
 from liftgate.monitoring.reference import Reference
 from liftgate.monitoring.scored_rows import UNSCORED, count_versions
-from liftgate.monitoring.workspace import record, record_failure, serve
+from liftgate.monitoring.history import MonitoringHistory
 from liftgate.project.config import Config, load_config
 from liftgate.project.folder import Project
 from liftgate.project.outcomes import with_outcomes
 from liftgate.project.registry import open_records, open_registry
 from liftgate.registry import Registry, Version
-from liftgate.registry.stores import download_new, upload_new
 from liftgate.sources import open_table
 from liftgate.sources.addresses import is_address
 from liftgate.sources.places import Query, Source, fetched, shown
@@ -37,6 +36,7 @@ def monitor(
     if number is not None or not registry.numbers():
         # A wrong option is no fault of the batch, and does not belong in its history.
         registry.version(number)
+    history = MonitoringHistory(open_records(project, "monitoring"))
     champion, name = registry.history().champion, batch_name(batch)
     try:
         with fetched(batch) as copy, with_outcomes(project, config, copy) as path:
@@ -45,29 +45,18 @@ def monitor(
             parts = {number: None} if number else _parts(meant, registry, name)
             healths = [_check(registry.version(n), config, path, only) for n, only in parts.items()]
     except (DataError, SettingsError) as error:
-        record_failure(project.dashboard, name, str(error), when)
-        _share_history(project)
+        history.add_failure(name, str(error), when)
         raise
     health = Health.of_parts([replace(part, batch=name) for part in healths])
     write_json(project.reports / "health.json", health.to_json())
     is_trial = number is not None and set(meant.values()) != {number}
-    record(project.dashboard, health, champion, when, is_trial)
-    _share_history(project)
+    history.add(health, when, is_trial)
     return health
 
 
 def batch_name(batch: Source) -> str:
     is_local = not (isinstance(batch, Query) or is_address(batch))
     return Path(str(batch)).absolute().name if is_local else shown(batch)
-
-
-def show_dashboard(project: Project, host: str, port: int) -> None:
-    download_new(open_records(project, "monitoring").under("workspace"), project.dashboard)
-    serve(project.dashboard, host, port)
-
-
-def _share_history(project: Project) -> None:
-    upload_new(project.dashboard, open_records(project, "monitoring").under("workspace"))
 
 
 def _parts(

@@ -8,8 +8,10 @@ import numpy as np
 from liftgate.core.arrays import Features, Floats, snap
 from liftgate.core.progress import track
 from liftgate.decision import Policy
+from liftgate.evaluation.breakdown import FEWEST_PEOPLE
 from liftgate.monitoring.health import Alert, Kind, Shift
 from liftgate.monitoring.methods import (
+    SMALLEST_DISTANCE,
     compare_levels,
     compare_numbers,
     compare_shares,
@@ -21,12 +23,16 @@ from liftgate.schema.features import Feature
 
 # The chance that an unshifted batch raises any of these alerts.
 _SIGNIFICANCE = 0.005
-# The mean or the commonest level of fewer people could give one's value away.
-_FEWEST_PEOPLE = 30
 # The smallest distance that matters, and what to do about one.
 _ALERTS: dict[Kind, tuple[float, str]] = {
-    "score_drift": (0.1, "The model now meets other people; retrain on a recent experiment."),
-    "feature_drift": (0.1, "Check its unit and its source; if the change is real, retrain."),
+    "score_drift": (
+        SMALLEST_DISTANCE,
+        "The model now meets other people; retrain on a recent experiment.",
+    ),
+    "feature_drift": (
+        SMALLEST_DISTANCE,
+        "Check its unit and its source; if the change is real, retrain.",
+    ),
     "arm_mix": (0.05, "Check that the new mix and its cost are acceptable."),
     "missing_values": (0.02, "Check the job that supplies it."),
     "unseen_categories": (0.01, "They are scored as missing; correct their spelling, or retrain."),
@@ -120,8 +126,9 @@ def _feature_shifts(
 def _number_shift(
     kind: Kind, name: str, subject: str, before: Floats, after: Floats, dates: bool = False
 ) -> Shift:
-    distance, p_value = compare_numbers(before, after)
-    if min(len(before), len(after)) < _FEWEST_PEOPLE:
+    title = f"score for {name}" if kind == "score_drift" else name + " (days since 1970)" * dates
+    distance, p_value, widgets = compare_numbers(title, before, after)
+    if min(len(before), len(after)) < FEWEST_PEOPLE:
         return _undescribed(kind, name, subject, distance, p_value)
     means, spread = (float(before.mean()), float(after.mean())), float(before.std())
     then, now = (np.datetime64(round(mean), "D") if dates else f"{mean:.4g}" for mean in means)
@@ -133,12 +140,13 @@ def _number_shift(
             # The mean hides a change of shape, or an outlier makes the deviation large.
             moved = percentiles_moved(before, after)
             description += f", while values moved by {moved:.1f} percentiles on average"
-    return Shift(kind, name, size, distance, p_value, *means, description)
+    return Shift(kind, name, size, distance, p_value, *means, description, widgets)
 
 
 def _level_shift(feature: Feature, before: Floats, after: Floats) -> Shift:
-    name, (distance, p_value) = feature.name, compare_levels(before, after)
-    if min(len(before), len(after)) < _FEWEST_PEOPLE:
+    name = feature.name
+    distance, p_value, widgets = compare_levels(name, before, after, feature.levels)
+    if min(len(before), len(after)) < FEWEST_PEOPLE:
         return _undescribed("feature_drift", name, repr(name), distance, p_value)
     earlier, later = (
         np.bincount(codes.astype(np.intp), minlength=len(feature.levels))
@@ -146,10 +154,11 @@ def _level_shift(feature: Feature, before: Floats, after: Floats) -> Shift:
     )
     level = int(np.argmax(np.abs(later / len(after) - earlier / len(before))))
     then, now = float(earlier[level] / len(before)), float(later[level] / len(after))
-    is_common = max(earlier[level], later[level]) >= _FEWEST_PEOPLE
+    is_common = max(earlier[level], later[level]) >= FEWEST_PEOPLE
     shown = f"{feature.levels[level]!r:.60}" if is_common else "a rare value"
     description = f"In the mix of {name!r}, {shown} is {now:.1%} of rows, and was {then:.1%}"
-    return Shift("feature_drift", name, abs(now - then), distance, p_value, then, now, description)
+    size = abs(now - then)
+    return Shift("feature_drift", name, size, distance, p_value, then, now, description, widgets)
 
 
 def _undescribed(kind: Kind, name: str, subject: str, distance: float, p_value: float) -> Shift:

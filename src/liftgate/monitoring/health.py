@@ -1,7 +1,7 @@
 """What monitoring found in one batch."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from liftgate.core.estimate import Estimate
@@ -41,6 +41,8 @@ class Shift:
     reference: float | None
     batch: float | None
     description: str
+    # Its part of Evidently's report, which is stored apart.
+    widgets: list[dict[str, Any]] = field(default_factory=list, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -88,22 +90,41 @@ class Health:
         return "alert" if self.alerts else "ok"
 
     @property
-    def findings(self) -> dict[str, Kind]:
-        """Every sentence worth reading, alerts first, with its kind."""
-        findings = {alert.message: alert.kind for alert in self.alerts}
-        findings.setdefault(self.gain_message, "realised_gain")
-        for guardrail in self.guardrails:
-            findings.setdefault(guardrail.message, "guardrail")
+    def findings(self) -> list[str]:
+        """Every sentence worth reading, alerts first."""
+        findings = [alert.message for alert in self.alerts]
+        findings += [self.gain_message, *(guardrail.message for guardrail in self.guardrails)]
         for part in self.other_versions:
-            start = f"In the rows of version {part.version}: "
-            findings.setdefault(start + part.gain_message, "realised_gain")
-        return findings
+            findings.append(f"In the rows of version {part.version}: {part.gain_message}")
+        return list(dict.fromkeys(findings))
 
     def to_json(self) -> dict[str, Any]:
         """The content of reports/health.json."""
-        content = {"status": self.status, **asdict(self)}
+        plain = replace(self, shifts=tuple(replace(each, widgets=[]) for each in self.shifts))
+        content = {"status": self.status, **asdict(plain)}
+        for shift in content["shifts"]:
+            del shift["widgets"]
         lists = {name: list(content[name]) for name in ("alerts", "shifts", "guardrails")}
         return content | lists | {"other_versions": [p.to_json() for p in self.other_versions]}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Health":
+        def estimate(content: dict[str, float] | None) -> Estimate | None:
+            return Estimate(**content) if content else None
+
+        fields = stored | {
+            "alerts": tuple(Alert(**alert) for alert in stored["alerts"]),
+            "shifts": tuple(Shift(**shift) for shift in stored["shifts"]),
+            "promised_gain": estimate(stored["promised_gain"]),
+            "realised_gain": estimate(stored["realised_gain"]),
+            "guardrails": tuple(
+                GuardrailChange(**each | {"change": estimate(each["change"])})
+                for each in stored["guardrails"]
+            ),
+            "other_versions": tuple(map(cls.from_json, stored["other_versions"])),
+        }
+        del fields["status"]
+        return cls(**fields)
 
     def __repr__(self) -> str:
         parts = (f"{p.rows:,} rows, version {p.version}" for p in (self, *self.other_versions))
