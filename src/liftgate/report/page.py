@@ -16,13 +16,13 @@ from liftgate.report.wording import Json
 
 
 def write_report(path: str | Path, run: Run) -> None:
-    library = _plotly() if run.judged else ""
+    library = plotly_library() if run.judged else ""
     write_text(Path(path), render("report.html", run=run, plotly=library))
 
 
 def write_comparison(path: Path, rows: Sequence[Json], terms: DecisionTerms, **facts: Any) -> None:
     """`rows` are those of comparison.csv. `facts` are its `time`, `folds` and `holdout`."""
-    content = {"rows": rows, "terms": terms, "plotly": _plotly(), **facts}
+    content = {"rows": rows, "terms": terms, "plotly": plotly_library(), **facts}
     write_text(path, render("comparison.html", **content))
 
 
@@ -39,12 +39,14 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for name in ("amount", "capital", "interval", "moment", "percent"):
+    for name in ("amount", "capital", "interval", "moment", "percent", "split_commands"):
         environment.filters[name] = getattr(wording, name)
     environment.filters["thousands"] = "{:,.0f}".format
+    environment.tests["instance"] = isinstance
     environment.globals.update(charts=charts, ranking=ranking, tables=tables, PER=wording.PER)
     return environment
 
 
-def _plotly() -> str:
+@cache
+def plotly_library() -> str:
     return (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")

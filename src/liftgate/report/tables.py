@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from liftgate.report.ranking import lead_of
 from liftgate.report.wording import NOBODY, PER, Json, amount, capital, exactly, interval, percent
@@ -20,7 +21,21 @@ class Number:
         return f"{self.text} ({self.interval})" if self.interval else self.text
 
 
-Cell = str | Number
+@dataclass(frozen=True)
+class Link:
+    text: str
+    address: str
+
+
+@dataclass(frozen=True)
+class Badge:
+    """A state, in words and in colour."""
+
+    text: str
+    tone: Literal["good", "bad", "warn", "plain"] = "plain"
+
+
+Cell = str | Number | Link | Badge
 
 
 @dataclass(frozen=True)
@@ -35,10 +50,11 @@ class TextTable:
 def estimated(estimate: Json | None, scale: float = 1.0) -> Number:
     if not estimate or "value" not in estimate:
         return Number(_UNKNOWN)
-    return Number(amount(scale * estimate["value"]), interval(estimate, scale))
+    has_width = estimate["low"] < estimate["high"]
+    return Number(amount(scale * estimate["value"]), interval(estimate, scale) * has_width)
 
 
-def _count(rows: float) -> Number:
+def count(rows: float) -> Number:
     return Number(f"{rows:,.0f}")
 
 
@@ -60,7 +76,7 @@ def arm_averages(validation: Json) -> TextTable:
     return TextTable(
         ("Arm", "Rows", "Share", "Mean outcome", "Difference from control"),
         [
-            (name, _count(arm["rows"]), Number(percent(arm["share"])), mean, effect)
+            (name, count(arm["rows"]), Number(percent(arm["share"])), mean, effect)
             for name, arm, mean, effect in zip(
                 validation["arms"], arms, means, effects, strict=True
             )
@@ -71,7 +87,7 @@ def arm_averages(validation: Json) -> TextTable:
 def gains(metrics: Json, unit: str) -> TextTable:
     rivals = {
         "gain_over_control": "Over control for all",
-        "gain_over_control_ipw": "The same, by inverse-propensity weighting alone",
+        "gain_over_control_ipw": "The same, unadjusted: inverse-propensity weighting alone",
         "gain_over_incumbent": "Over what is done today",
         "gain_over_best_arm": f"Over the best single arm, {metrics['best_arm']}, on the same terms",
         "gain_over_rival": "Over the rival",
@@ -90,45 +106,73 @@ def waves(by_wave: Sequence[Json]) -> TextTable:
     return TextTable(
         ("Wave", "Number", "Rows", "Gain per 1,000 people"),
         [
-            (wave["wave"], _count(number), _count(wave["rows"]), estimated(wave["gain"], PER))
+            (wave["wave"], count(number), count(wave["rows"]), estimated(wave["gain"], PER))
             for number, wave in enumerate(by_wave, start=1)
         ],
     )
 
 
+def allowed(guardrail: Json) -> str:
+    move = "rise" if guardrail["direction"] == "increase" else "fall"
+    return f"a {move} of {exactly(PER * guardrail['limit'])}"
+
+
+def guardrail_state(guardrail: Json) -> Badge:
+    """It holds if its whole interval is allowed, and is broken if none of it is."""
+    if not (change := guardrail["change"]):
+        return Badge("Not measured")
+    sign = 1 if guardrail["direction"] == "increase" else -1
+    least, most = sorted(sign * change[end] for end in ("low", "high"))
+    if most <= guardrail["limit"]:
+        return Badge("Holds", "good")
+    if least > guardrail["limit"]:
+        return Badge("Broken", "bad")
+    return Badge("Not proven to hold", "warn")
+
+
 def guardrails(tested: Sequence[Json]) -> TextTable:
-    def allowed(guardrail: Json) -> Number:
-        move = "rise" if guardrail["direction"] == "increase" else "fall"
-        return Number(f"a {move} of {exactly(PER * guardrail['limit'])}")
-
-    def finding(guardrail: Json) -> str:
-        if guardrail["passed"]:
-            return "Holds"
-        change = guardrail["change"]
-        least = change and (
-            change["low"] if guardrail["direction"] == "increase" else -change["high"]
-        )
-        return "Broken" if change and least > guardrail["limit"] else "Not proven to hold"
-
     return TextTable(
         ("Outcome", "Allowed per 1,000 people", "Change per 1,000 people", "Finding"),
-        [(g["outcome"], allowed(g), estimated(g["change"], PER), finding(g)) for g in tested],
+        [
+            (g["outcome"], Number(allowed(g)), estimated(g["change"], PER), guardrail_state(g))
+            for g in tested
+        ],
     )
 
 
 def limit_costs(limits: Sequence[Json]) -> TextTable:
+    def row(limit: Json) -> list[Cell]:
+        key, _, name = limit["setting"].partition(".")
+        words, scale = {
+            "budget": ("Spend per person", 1),
+            "total_budget": ("Spend per list", 1),
+            "max_share": ("People treated, in %", 100),
+            "capacity": (f"People per list who get {name}", 1),
+            "guardrails": (f"Harm to {name} per 1,000 people", PER),
+        }[key]
+        set_to, used = exactly(scale * limit["limit"]), amount(scale * limit["used"], signed=False)
+        lifted = limit["gain_if_lifted"]
+        if not limit["binds"]:
+            cost = Number("Not reached")
+        else:
+            cost = estimated(lifted, PER) if lifted["high"] > 0 else Number("None measured")
+        return [words, Number(set_to), Number(used), cost]
+
+    headers = ("Limit", "Set to", "Used", "Extra gain per 1,000 people without it")
+    return TextTable(headers, [row(limit) for limit in limits])
+
+
+def arm_segments(portrait: Json) -> TextTable:
+    """The people who get one arm. See `evaluation.portraits`."""
+    found = portrait["groups"] or filter(None, [portrait.get("among")])
     return TextTable(
-        ("Limit", "Set to", "Used", "Extra gain per 1,000 people without it"),
+        ("Segment", "Share of this arm's people", "Share of the segment who get it"),
         [
             (
-                f"policy.{limit['setting']}",
-                Number(exactly(limit["limit"])),
-                Number(amount(limit["used"], signed=False)),
-                estimated(limit["gain_if_lifted"], PER)
-                if limit["binds"]
-                else Number("Not reached"),
+                ", and ".join(group["conditions"]),
+                *(Number(percent(round(group[share], 2))) for share in ("holds", "given")),
             )
-            for limit in limits
+            for group in found
         ],
     )
 
@@ -141,7 +185,7 @@ def groups(column: str, found: Sequence[Json]) -> TextTable:
     return TextTable(
         (column, "Rows", "Who gets what", "Gain per 1,000 of them"),
         [
-            (g["name"], _count(g["rows"]), mix(g["assigned"]), estimated(g["gain"], PER))
+            (g["name"], count(g["rows"]), mix(g["assigned"]), estimated(g["gain"], PER))
             for g in found
         ],
     )
@@ -162,8 +206,8 @@ def deciles(table: Sequence[Json]) -> TextTable:
         means = [(decile[f"{side}_mean"] or {}).get("value") for side in ("treated", "control")]
         return [
             f"Decile {decile['decile']}",
-            _count(decile["treated_rows"]),
-            _count(decile["control_rows"]),
+            count(decile["treated_rows"]),
+            count(decile["control_rows"]),
             *_means(means, (decile["difference"] or {}).get("value", 0)),
             estimated(decile["difference"]),
         ]
@@ -178,7 +222,7 @@ def segments(found: Sequence[Json]) -> TextTable:
         [
             (
                 s["name"],
-                _count(s["rows"]),
+                count(s["rows"]),
                 s["arm"],
                 Number(amount(s["predicted"])),
                 estimated(s["measured"]),
@@ -216,7 +260,7 @@ def learning(rows: Sequence[Json]) -> TextTable:
             (
                 row["method"],
                 row["family"],
-                _count(row["train_rows"]),
+                count(row["train_rows"]),
                 row["not_estimable"] or _of_row(row, "gain", "low", "high", PER),
                 _of_row(row, "lift_percent", "lift_low", "lift_high", 1),
             )

@@ -1,6 +1,7 @@
 """Figures as text, alike on pages and on the terminal."""
 
 import math
+import re
 from typing import Any
 
 Json = dict[str, Any]
@@ -46,6 +47,12 @@ def percent(share: float) -> str:
 def moment(time: str) -> str:
     """A stored time, to the minute."""
     return f"{time[:16].replace('T', ' ')} UTC"
+
+
+def split_commands(message: str) -> list[str]:
+    """Plain text and code, by turns. Only our own commands and keys are code, so that backticks
+    in a user's name stay text."""
+    return re.split(r"`((?:liftgate|dvc|git|pip) [^`]*|[a-z_]+:)`", message)
 
 
 def capital(words: str) -> str:
