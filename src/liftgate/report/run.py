@@ -1,25 +1,17 @@
 """What a run decided and what to do next, in plain words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from liftgate.report.changes import Changes
 from liftgate.report.terms import DecisionTerms
-from liftgate.report.wording import (
-    NOBODY,
-    PER,
-    Json,
-    amount,
-    capital,
-    interval,
-    per_thousand,
-    percent,
-)
+from liftgate.report.version import VersionView
+from liftgate.report.wording import PER, Json, amount, percent
 
-_SCORE = "liftgate score people.csv --output data/scored/next.csv --explore 0.1"
+_SCORE = "liftgate score people.csv --output data/scored/next.csv --explore auto"
 _RUN = "liftgate run"
+_OWN_RUN = "These figures are from the run that made it, at that run's values, costs and limits."
 _MOST_CHARTED_ARMS = 10
-# An arm with this share is best described by the few who get another.
-_NEARLY_EVERYBODY = 0.8
 # From this share of the outcome's variation, one row is worth a warning.
 _HEAVY_ROW = 0.1
 # By the check of the gate that failed.
@@ -27,115 +19,18 @@ _REMEDIES = {
     "guardrail": "Add rows so that the guardrail can be proven, or allow more in policy.guardrails",
     "no_responders": "Add rows until every arm has people who responded",
 }
+# The colour of each decision.
+TONES = {
+    **dict.fromkeys(("promoted", "promoted by hand", "rolled out"), "good"),
+    **dict.fromkeys(("failed", "withdrawn"), "bad"),
+    **dict.fromkeys(("unresolved", "unfinished", "awaiting approval", "rolled back"), "warn"),
+}
 
 
 @dataclass(frozen=True)
 class NextStep:
     advice: str
     command: str
-
-
-@dataclass(frozen=True)
-class ArmPeople:
-    arm: str
-    share: float
-    who: list[str]
-    why: str
-
-
-@dataclass(frozen=True)
-class VersionView:
-    """A version's record, with the terms that it was judged on."""
-
-    record: Json
-    terms: DecisionTerms
-
-    @property
-    def gain(self) -> Json:
-        return dict(self.record["gain_over_control"])
-
-    @property
-    def earnings(self) -> str:
-        """The words under the gain."""
-        words = (
-            f"{capital(self.terms.gain_unit)}, over control for all. "
-            f"The 95% interval is {interval(self.gain, PER)}."
-        )
-        if self.gain["high"] < 0:
-            words = f"It loses. {words}"
-        if cost := self.record["cost"]:
-            words += f" Its costs, {amount(PER * cost, signed=False)} per 1,000, are counted."
-        if people := self.terms.policy.get("list_size"):
-            words += f" On a list of {people:,.0f} that is {amount(people * self.gain['value'])}."
-        return words
-
-    @property
-    def personalising(self) -> tuple[str, str]:
-        """Whether personalising beats the best single arm: the answer, and the evidence."""
-        metrics = self.record["metrics"]
-        gain, arm = metrics["gain_over_best_arm"], metrics["best_arm"]
-        if gain["standard_error"] == 0 and gain["value"] == 0:
-            return "Not proven", f"The policy is the same as the best single arm, {arm}."
-        evidence = f"Against the best single arm, {arm}, the trained policy makes "
-        evidence += f"{per_thousand(gain)}."
-        if self.record["fell_back"]:
-            evidence += f" So {arm} stands in its place."
-        if gain["high"] < 0:
-            return "It loses", evidence
-        is_proven = gain["low"] > 0 and not self.record["fell_back"]
-        return "Proven" if is_proven else "Not proven", evidence
-
-    @cached_property
-    def people(self) -> list[ArmPeople]:
-        """Every arm that anybody gets, largest share first."""
-        shares = self.record["assigned"]
-        given = sorted((arm for arm in shares if shares[arm] > NOBODY), key=lambda a: -shares[a])
-        return [ArmPeople(arm, shares[arm], self._who(arm), self._why(arm)) for arm in given]
-
-    @property
-    def unused(self) -> list[str]:
-        return [arm for arm, share in self.record["assigned"].items() if share <= NOBODY]
-
-    def _portrait(self, arm: str) -> Json:
-        return dict((self.record.get("who_gets_what") or {}).get(arm, {}))
-
-    def _who(self, arm: str) -> list[str]:
-        if self.record["assigned"][arm] > 1 - NOBODY:
-            return ["Everybody."]
-        if not self.record["personalised"]:
-            return ["People chosen at random, as far as the terms allow."]
-        if not (portrait := self._portrait(arm)):
-            return []
-        if portrait.get("too_few"):
-            return ["Too few people to describe."]
-        if not portrait["groups"] and self.record["assigned"][arm] > _NEARLY_EVERYBODY:
-            return ["Everybody but the people below."]
-        if wider := portrait.get("among"):
-            return [
-                f"{_holding(wider, 'among the')}. Which of those get it depends on finer detail."
-            ]
-        return [
-            f"{_holding(group, 'other' * bool(number))} "
-            f"({percent(round(group['given'], 2))} of such people get it)."
-            for number, group in enumerate(portrait["groups"])
-        ] or ["No short description fits: many features decide together."]
-
-    def _why(self, arm: str) -> str:
-        if not (self.record["personalised"] and (portrait := self._portrait(arm))):
-            return ""
-        if arm == next(iter(self.record["assigned"])):
-            barred = ", or the terms rule it out" if self.terms.is_limited else ""
-            return f"For them, no other arm is expected to pay{barred}."
-        why = f"It is expected to change their {self.terms.outcome} by "
-        why += f"{amount(PER * portrait['effect'])} per 1,000 people"
-        if portrait["others"] is None:
-            return f"{why}."
-        return f"{why}, and everybody else's by {amount(PER * portrait['others'])}."
-
-
-def _holding(group: Json, which: str) -> str:
-    people = f"{which} people whose {', and whose '.join(group['conditions'])}".strip()
-    return f"{percent(round(group['holds'], 2))} of them are {people}"
 
 
 @dataclass(frozen=True)
@@ -148,40 +43,71 @@ class Run:
     candidate: Json | None = None
     figures: Json | None = None
     champion: Json | None = None
+    # The record of the champion that the candidate met, or else of the version before it.
+    previous: Json | None = None
     # False for `liftgate.learn`, whose user has no project to run commands in.
     in_project: bool = True
 
     @cached_property
     def judged(self) -> VersionView | None:
-        """This run's version."""
-        if self.candidate and self.figures:
-            return VersionView(self.candidate, DecisionTerms.of_figures(self.figures))
-        return None
+        """This run's version, with the figures that decided."""
+        if not (self.candidate and self.figures):
+            return None
+        number, look = self.decision.get("candidate"), self._look
+        terms = DecisionTerms.of_figures(self.figures)
+        name = f"version {number}" if number else "this run's policy"
+        view = VersionView(name, self.candidate, terms, self._metrics)
+        if self.decision["status"] in ("promoted by hand", "rolled back"):
+            return replace(view, source=_OWN_RUN)
+        if "gain" in look.get("failed", ()):
+            view = replace(view, failed_bound=look.get("lower_bound"))
+        if look.get("comparison") and number != self.decision["champion"]:
+            return self._on_same_rows(view, "candidate")
+        if look.get("test") == "launch" and look["rival"] == "control for all":
+            view = replace(view, measured=self._metrics | {"gain_over_control": look["gain"]})
+            if look["contender"] != "policy" and self.candidate["personalised"]:
+                source = f"This gain decided. It is that of {look['contender']} for all."
+                return replace(view, source=source)
+        return view
 
     @cached_property
     def in_use(self) -> VersionView | None:
-        decision = self.decision
-        is_champion = decision["champion"] is not None and (
-            decision["champion"] == decision.get("candidate")
-        )
-        if self.judged and (is_champion or decision["status"] == "promoted"):
+        number, record = self.decision["champion"], self.champion
+        if self.judged and number is not None and number == self.decision.get("candidate"):
             return self.judged
-        if not self.champion:
+        if record and "lineage" in record:
+            terms = DecisionTerms.of_settings(record["lineage"]["settings"])
+        elif record and self.judged:
+            terms = self.judged.terms
+        else:
             return None
-        if "lineage" in self.champion:
-            return VersionView(
-                self.champion, DecisionTerms.of_settings(self.champion["lineage"]["settings"])
-            )
-        return VersionView(self.champion, self.judged.terms) if self.judged else None
+        view = VersionView(f"version {number}", record, terms, record["metrics"], _OWN_RUN)
+        if self.judged and (self._look.get("comparison") or {}).get("champion_version") == number:
+            return self._on_same_rows(replace(view, terms=self.judged.terms), "champion")
+        return view
+
+    def _on_same_rows(self, view: VersionView, side: str) -> VersionView:
+        comparison = self._look["comparison"]
+        source = f"Both versions are measured on the same {comparison['rows']:,} rows."
+        return replace(view, measured=comparison[side], source=source)
 
     @property
     def challenger(self) -> VersionView | None:
         return None if self.judged is self.in_use else self.judged
 
     @property
+    def changes(self) -> Changes | None:
+        if not (self.previous and self.candidate):
+            return None
+        comparison = self._look.get("comparison")
+        is_theirs = comparison and comparison["champion_version"] == self.previous["version"]
+        after = self.candidate | {"version": self.decision.get("candidate")}
+        return Changes(self.previous, after, comparison if is_theirs else None)
+
+    @property
     def terms(self) -> DecisionTerms | None:
-        standing = self.judged or self.in_use
-        return standing.terms if standing else None
+        view = self.judged or self.in_use
+        return view.terms if view else None
 
     @property
     def charted_arms(self) -> list[str]:
@@ -197,9 +123,9 @@ class Run:
     @property
     def heaviest_row(self) -> str:
         share = self._metrics.get("heaviest_row") or 0
-        if share < _HEAVY_ROW and not self._metrics.get("heaviest_row_left_out"):
-            return ""
         left_out = self._metrics.get("heaviest_row_left_out")
+        if share < _HEAVY_ROW and not left_out:
+            return ""
         return (
             f"One row holds {percent(share)} of all variation in the outcome. "
             + ("It flattered treatment, so the figures leave it out. " if left_out else "")
@@ -211,14 +137,30 @@ class Run:
         return dict(self.candidate["metrics"]) if self.candidate else {}
 
     @property
+    def _look(self) -> Json:
+        return self.decision.get("look") or {}
+
+    @property
+    def tone(self) -> str:
+        return TONES.get(self.decision["status"], "plain")
+
+    @property
     def headline(self) -> str:
-        number, status = self.decision["champion"], self.decision["status"]
+        number, candidate = self.decision["champion"], self.decision.get("candidate")
         stays = "No policy is in use." if number is None else f"Version {number} stays in use."
         now = stays if number is None else f"Version {number} is now in use."
         failed = "Validation" if self.decision.get("failed_stage") == "validate" else "The run"
+        promoted = f"Promoted. Version {number} is now the champion."
+        if replaced := (self._look.get("comparison") or {}).get("champion_version"):
+            promoted += f" It replaces version {replaced}."
         return {
-            "promoted": f"Promoted. Version {number} is now the champion.",
+            "promoted": promoted,
             "rejected": f"Not promoted. {stays}",
+            "withdrawn": "The champion was withdrawn. "
+            + ("Everybody now gets control." if number is None else now),
+            "awaiting approval": f"Version {candidate} is awaiting approval. {stays}",
+            "rolled out": f"Version {candidate} now goes to a share of people. The others get "
+            + ("control." if number is None else f"version {number}."),
             "unchanged": f"Nothing new. {stays}",
             "unresolved": f"Not promoted: this needs your decision. {stays}",
             "experiment": f"Not promoted. {stays}",
@@ -226,51 +168,56 @@ class Run:
             "unfinished": f"This run has not finished. {stays}",
             "promoted by hand": f"Promoted by hand. {now}",
             "rolled back": f"Rolled back. {now}",
-            "rolled out": f"A version now goes to a share of the ids. {stays}",
-            "withdrawn": f"The version in use was withdrawn. {now}",
-            "awaiting approval": f"Passed the gate, and awaits your approval. {stays}",
-        }[status]
+        }[self.decision["status"]]
+
+    @property
+    def failed_checks(self) -> list[str]:
+        """The checks that stopped this run, whose messages the page gives with the checks."""
+        if self.decision["status"] != "failed" or not (self.validation or {}).get("arms"):
+            return []
+        checks = (self.validation or {})["checks"]
+        return [check["name"] for check in checks if not (check["passed"] or check["waived"])]
 
     @property
     def next_step(self) -> NextStep:
         decision = self.decision
-        status, has_champion = decision["status"], decision["champion"] is not None
+        status, champion = decision["status"], decision["champion"]
         again = _RUN if self.in_project else "liftgate.learn(experiment, after=result)"
-        score = _SCORE if self.in_project else "result.champion.assign(people)"
+        score = _SCORE if self.in_project else 'result.score(people, explore="auto")'
+        promote = f'liftgate registry promote {decision.get("candidate")}'
         if status == "failed":
             if decision.get("retry"):
                 return NextStep("This may not happen twice, so run again.", again)
-            return NextStep("Put right what is named above, then run again.", again)
+            return NextStep("Put right what has failed, then run again.", again)
         if status in ("unfinished", "experiment"):
             return NextStep("Run the whole pipeline to get a decision.", again)
         if status == "unresolved" and self.in_project:
-            return NextStep(
-                "Add rows that neither version has seen and run again, or decide by hand.",
-                f'liftgate registry promote {decision["candidate"]} --reason "..."',
-            )
+            advice = "Add rows that neither version has seen and run again, or decide by hand."
+            return NextStep(advice, f'{promote} --reason "..."')
         if status == "awaiting approval" and self.in_project:
-            return NextStep(
-                "Approve it. With --share 0.1 it goes to a tenth of the ids first.",
-                f"liftgate registry promote {decision['candidate']}",
-            )
-        if status == "rejected" and (step := self._after_rejection(again)):
+            advice = "Approve it. To give it to a tenth of people first, add --share 0.1."
+            return NextStep(advice, promote)
+        if status == "rolled out":
+            return NextStep("Score your next list, and add its outcomes to compare the two.", score)
+        if status == "withdrawn" and champion is None:
+            return NextStep("Keep exploring, so that a new version can be proven.", score)
+        if status == "rejected" and champion is None and (step := self._to_launch(again)):
             return step
-        if not has_champion:
+        if champion is None:
             return NextStep("Add a new wave of randomized rows to the data, then run again.", again)
-        advice = f"Score your next list with version {decision['champion']}."
-        if self.in_project:
-            advice += " A tenth gets a random arm, to measure the gain and train the next version."
-        return NextStep(advice, score)
+        return NextStep(
+            f"Score your next list with version {champion}. It explores where the best arm is in "
+            "doubt, to measure the gain and train the next version.",
+            score,
+        )
 
-    def _after_rejection(self, again: str) -> NextStep | None:
-        """None where the best course is to carry on as before."""
-        if not (look := self.decision.get("look")):
+    def _to_launch(self, again: str) -> NextStep | None:
+        """What might get a first version past the gate. None if only more rows can."""
+        if not (look := self._look):
             return None
         failed, gain = look.get("failed", ()), look["gain"]
         for obstacle in filter(_REMEDIES.__contains__, failed):
             return NextStep(f"{_REMEDIES[obstacle]}, then run again.", again)
-        if self.decision["champion"] is not None:
-            return None
         if self._every_arm_harms:
             return NextStep(
                 "Every arm does worse than control, and no group is shown to differ. Check the "
@@ -324,13 +271,15 @@ class Run:
                 lines.append(f"Rows left out: {self.left_out}.")
         if judged := self.judged:
             answer, evidence = judged.personalising
-            pays = "loses" if answer == "It loses" else f"is {answer.lower()} to pay"
+            pays = {"It loses": "loses", "Ruled out": "is ruled out"}.get(
+                answer, f"is {answer.lower()} to pay"
+            )
             shares = ", ".join(f"{each.arm} {percent(each.share)}" for each in judged.people)
-            whose = " under this run's policy" if self.challenger else ""
+            whose = f" under {judged.name}" if self.challenger else ""
             lines += [
                 f"Who gets what{whose}: {shares}.",
-                f"Gain over control, as {judged.terms.gain_unit} per 1,000 people: "
-                f"{amount(PER * judged.gain['value'])} (95% interval {interval(judged.gain, PER)})."
+                f"Gain over control{whose}, as {judged.terms.gain_unit} per 1,000 people: "
+                f"{amount(PER * judged.gain['value'])} ({judged.certainty})."
                 + " It loses."
                 * (judged.gain["high"] < 0),
                 f"Personalising {pays}. {evidence}",

@@ -1,27 +1,32 @@
-"""reports/decision.json and reports/report.html, which every run rewrites, however it ends."""
+"""reports/decision.json and reports/report.html, which every run rewrites, however it ends.
+
+The figures of each version's report are also kept beside the registry.
+"""
 
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from typing import Any
 
-from liftgate.core.errors import LiftgateError, StorageError
-from liftgate.core.storage import locked, read_json, write_json
+from liftgate.core.errors import LiftgateError, StorageError, TransientError
+from liftgate.core.storage import locked, read_json, seal, unseal, write_json
 from liftgate.project.folder import Project
-from liftgate.project.registry import open_registry
+from liftgate.project.registry import open_records, open_registry
 from liftgate.registry.history import now
 from liftgate.report.page import write_report
 from liftgate.report.run import Run
+from liftgate.report.wording import Json
+
+# Of the figures that are kept for each version's report.
+_FORMAT = 1
 
 
 @dataclass(frozen=True)
 class RunDecision:
-    # promoted, rejected, unchanged, unresolved, experiment, failed or unfinished; after a change
-    # by hand, "promoted by hand" or "rolled back".
+    # An action of the registry's history, or unchanged, experiment, failed or unfinished.
     status: str
     reason: str
     champion: int | None
     candidate: int | None = None
-    look: dict[str, Any] | None = None
+    look: Json | None = None
     failed_stage: str | None = None
     # Whether running again, with nothing changed, might succeed.
     retry: bool = False
@@ -30,46 +35,85 @@ class RunDecision:
 def announce(
     project: Project,
     decision: RunDecision,
-    candidate: dict[str, Any] | None = None,
-    figures: dict[str, Any] | None = None,
+    candidate: Json | None = None,
+    figures: Json | None = None,
 ) -> str:
     """Write the decision and its page, and return the lines that sum up the run."""
-    content = {"promoted": decision.status == "promoted", **asdict(decision), "time": now()}
     validation = None
     if candidate or decision.status == "failed":
         with suppress(StorageError):
             validation = read_json(project.reports / "validation.json")
-    run = Run(content, validation, candidate, figures, _record(project, decision.champion))
-    content |= {"next_step": asdict(run.next_step), "summary": run.summary()}
-    write_json(project.reports / "decision.json", content)
-    write_report(project.reports / "report.html", run)
-    return "\n".join(content["summary"])
+    run = _write(project, decision, validation, candidate, figures)
+    if decision.candidate and candidate:
+        kept = seal(
+            _FORMAT, {"decision": run.decision, "validation": validation, "figures": figures}
+        )
+        # The decision stands even if its report cannot be kept, and the next run tries again.
+        with suppress(TransientError, OSError):
+            open_records(project, "reports").create(f"{decision.candidate}.json", kept)
+    return "\n".join(run.summary())
 
 
 def refresh(project: Project) -> None:
-    """After a promotion or rollback by hand, make both files describe the version in use."""
+    """After a change outside a run, make both files describe what is now in use."""
     with locked(project.local / "stage.lock", "a stage of a run"):
-        registry = open_registry(project)
-        history = registry.history()
+        history = open_registry(project).history()
         event, champion = history.events[-1], history.champion
         if event.verdict is not None:
             # A run has decided since, and has written its own page.
             return
         reason = f"This was decided by hand, without the gate. The reason given: {event.reason}"
-        record, figures = _record(project, champion), None
-        with suppress(StorageError):
-            # The last run's figures still apply if it is that run's version which is in use.
-            if record and record["metrics"] == read_json(project.reports / "metrics.json"):
-                figures = read_json(project.candidate / "figures.json")
-        if figures and "terms" in figures:
-            announce(
-                project, RunDecision(event.action, reason, champion, champion), record, figures
-            )
-        else:
-            announce(project, RunDecision(event.action, reason, champion))
+        kept = _kept(project, event.version)
+        decision = RunDecision(event.action, reason, champion, event.version)
+        record = _record(project, event.version) if kept else None
+        _write(project, decision, kept.get("validation"), record, kept.get("figures"))
 
 
-def read_decision(project: Project) -> dict[str, Any] | None:
+def report_of(project: Project, number: int) -> Run | None:
+    """The report of the run that made a version. Earlier releases kept none."""
+    if not (kept := _kept(project, number)):
+        return None
+    record = open_registry(project).version(number).record
+    return _run(project, kept["decision"], kept["validation"], record, kept["figures"])
+
+
+def _kept(project: Project, number: int | None) -> Json:
+    store, name = open_records(project, "reports"), f"{number}.json"
+    stored = store.read(name)
+    return {} if stored is None else unseal(stored, f"{store}/{name}", _FORMAT)
+
+
+def _write(
+    project: Project,
+    decision: RunDecision,
+    validation: Json | None,
+    candidate: Json | None,
+    figures: Json | None,
+) -> Run:
+    content = {"promoted": decision.status == "promoted", **asdict(decision), "time": now()}
+    run = _run(project, content, validation, candidate, figures)
+    words = {"next_step": asdict(run.next_step), "summary": run.summary()}
+    write_json(project.reports / "decision.json", content | words)
+    write_report(project.reports / "report.html", run)
+    return run
+
+
+def _run(
+    project: Project,
+    decision: Json,
+    validation: Json | None,
+    candidate: Json | None,
+    figures: Json | None,
+) -> Run:
+    before = None
+    if decision["candidate"] and decision["status"] not in ("unchanged", "rolled back"):
+        comparison = (decision["look"] or {}).get("comparison")
+        before = comparison["champion_version"] if comparison else decision["candidate"] - 1
+    champion, previous = _record(project, decision["champion"]), _record(project, before or None)
+    return Run(decision, validation, candidate, figures, champion, previous)
+
+
+def read_decision(project: Project) -> Json | None:
     path = project.reports / "decision.json"
     return read_json(path) if path.exists() else None
 
@@ -94,7 +138,7 @@ def _champion(project: Project) -> int | None:
     return None
 
 
-def _record(project: Project, number: int | None) -> dict[str, Any] | None:
+def _record(project: Project, number: int | None) -> Json | None:
     if number is not None:
         with suppress(LiftgateError, OSError):
             return open_registry(project).version(number).record

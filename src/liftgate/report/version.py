@@ -1,0 +1,127 @@
+"""What one version earns and who gets what, in plain words."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from liftgate.report.tables import TextTable, arm_segments
+from liftgate.report.terms import DecisionTerms
+from liftgate.report.wording import NOBODY, PER, Json, amount, capital, interval, per_thousand
+
+# An arm with this share is best described by the few who get another.
+_NEARLY_EVERYBODY = 0.8
+
+
+@dataclass(frozen=True)
+class ArmPeople:
+    arm: str
+    share: float
+    # A sentence on who they are, and the segments that hold them. Either may be empty.
+    who: str
+    segments: TextTable | None
+    why: str
+
+
+@dataclass(frozen=True)
+class VersionView:
+    """A version's record, with the terms that it was judged on."""
+
+    name: str
+    record: Json
+    terms: DecisionTerms
+    # The figures to show: `gain_over_control`, `cost` and `guardrails`.
+    measured: Json
+    # A sentence on the rows that they come from, where that is not plain.
+    source: str = ""
+    # The gate's lower bound, if that failed to prove the gain.
+    failed_bound: float | None = None
+
+    @property
+    def gain(self) -> Json:
+        return dict(self.measured["gain_over_control"])
+
+    @property
+    def certainty(self) -> str:
+        """The gain's interval, unless that would suggest a proof which the gate did not find."""
+        if self.failed_bound is None or self.gain["low"] <= max(self.failed_bound, 0):
+            return f"95% interval {interval(self.gain, PER)}"
+        bound = amount(PER * self.failed_bound)
+        return f"allowing for every test so far, it may be as low as {bound}"
+
+    @property
+    def earnings(self) -> str:
+        """The words under the gain."""
+        words = f"{capital(self.terms.gain_unit)}, over control for all ({self.certainty})."
+        if self.gain["high"] < 0:
+            words = f"It loses. {words}"
+        if cost := self.measured["cost"]:
+            words += f" Its costs, {amount(PER * cost, signed=False)} per 1,000, are counted."
+        if people := self.terms.policy.get("list_size"):
+            words += f" On a list of {people:,.0f} that is {amount(people * self.gain['value'])}."
+        return words
+
+    @property
+    def personalising(self) -> tuple[str, str]:
+        """Whether personalising beats the best single arm: the answer, and the evidence."""
+        metrics = self.record["metrics"]
+        lead, arm = metrics["gain_over_best_arm"], metrics["best_arm"]
+        if lead["standard_error"] == 0 and lead["value"] == 0:
+            return "Not proven", f"The policy is the same as the best single arm, {arm}."
+        evidence = f"Against the best single arm, {arm}, the trained policy makes"
+        if lead["low"] > 0 and self.record["fell_back"]:
+            return "Ruled out", (
+                f"{evidence} {per_thousand(lead)}, but it is not proven to keep the guardrails. "
+                f"So {arm} stands in its place."
+            )
+        if lead["low"] > 0 and self.failed_bound is not None:
+            figure = f"{amount(PER * lead['value'])} per 1,000 people"
+            return "Not proven", f"{evidence} {figure}, but its own gain is not proven yet."
+        evidence += f" {per_thousand(lead)}."
+        if self.record["fell_back"]:
+            evidence += f" So {arm} stands in its place."
+        if lead["high"] < 0:
+            return "It loses", evidence
+        return "Proven" if lead["low"] > 0 else "Not proven", evidence
+
+    @cached_property
+    def people(self) -> list[ArmPeople]:
+        """Every arm that anybody gets, largest share first."""
+        shares = self.record["assigned"]
+        given = sorted((arm for arm in shares if shares[arm] > NOBODY), key=lambda a: -shares[a])
+        return [ArmPeople(arm, shares[arm], *self._who(arm), self._why(arm)) for arm in given]
+
+    @property
+    def unused(self) -> list[str]:
+        return [arm for arm, share in self.record["assigned"].items() if share <= NOBODY]
+
+    def _portrait(self, arm: str) -> Json:
+        return dict((self.record.get("who_gets_what") or {}).get(arm, {}))
+
+    def _who(self, arm: str) -> tuple[str, TextTable | None]:
+        share, portrait = self.record["assigned"][arm], self._portrait(arm)
+        if share > 1 - NOBODY:
+            return "Everybody.", None
+        if not self.record["personalised"]:
+            return "People chosen at random, as far as the terms allow.", None
+        if not portrait:
+            return "", None
+        if portrait.get("too_few"):
+            return "Too few people to describe.", None
+        if portrait["groups"]:
+            return "", arm_segments(portrait)
+        if share > _NEARLY_EVERYBODY:
+            return "Everybody but the people below.", None
+        if portrait.get("among"):
+            return "Finer detail decides who in this segment gets it.", arm_segments(portrait)
+        return "No short description fits: many features decide together.", None
+
+    def _why(self, arm: str) -> str:
+        if not (self.record["personalised"] and (portrait := self._portrait(arm))):
+            return ""
+        if arm == next(iter(self.record["assigned"])):
+            barred = ", or the terms rule it out" if self.terms.is_limited else ""
+            return f"For them, no other arm is expected to pay{barred}."
+        why = f"It is expected to change their {self.terms.outcome} by "
+        why += f"{amount(PER * portrait['effect'])} per 1,000 people"
+        if portrait["others"] is None:
+            return f"{why}."
+        return f"{why}, and everybody else's by {amount(PER * portrait['others'])}."
