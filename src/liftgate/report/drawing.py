@@ -31,7 +31,17 @@ class Chart:
 
 
 def _dash(trace: Json) -> str:
-    return str(trace["line"]["dash"]) if "line" in trace else "mark"
+    if "line" in trace:
+        return str(trace["line"]["dash"])
+    return f"mark {trace['marker'].get('symbol', '')}"
+
+
+def fill(number: int) -> str:
+    """The colour of the `number`th arm's bars. Control is grey, and later turns are paler."""
+    turn, place = divmod(number - 1, len(_PALETTE))
+    if number == 0:
+        return "#c9ced6"
+    return "rgba({}, {}, {}, {})".format(*bytes.fromhex(_PALETTE[place][1:]), 0.85 * 0.5**turn)
 
 
 def style(number: int) -> tuple[str, str]:

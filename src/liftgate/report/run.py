@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from liftgate.report.changes import Changes
+from liftgate.report.tables import Tone
 from liftgate.report.terms import DecisionTerms
 from liftgate.report.version import VersionView
 from liftgate.report.wording import PER, Json, amount, percent
@@ -20,7 +21,7 @@ _REMEDIES = {
     "no_responders": "Add rows until every arm has people who responded",
 }
 # The colour of each decision.
-TONES = {
+TONES: dict[str, Tone] = {
     **dict.fromkeys(("promoted", "promoted by hand", "rolled out"), "good"),
     **dict.fromkeys(("failed", "withdrawn"), "bad"),
     **dict.fromkeys(("unresolved", "unfinished", "awaiting approval", "rolled back"), "warn"),

@@ -9,6 +9,8 @@ from liftgate.report.wording import NOBODY, PER, Json, amount, capital, exactly,
 
 _UNKNOWN = "Not estimable"
 
+Tone = Literal["good", "bad", "warn", "plain"]
+
 
 @dataclass(frozen=True)
 class Number:
@@ -32,7 +34,7 @@ class Badge:
     """A state, in words and in colour."""
 
     text: str
-    tone: Literal["good", "bad", "warn", "plain"] = "plain"
+    tone: Tone = "plain"
 
 
 Cell = str | Number | Link | Badge

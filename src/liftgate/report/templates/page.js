@@ -20,3 +20,10 @@ addEventListener("afterprint", () => {
   for (const details of folded) details.open = false;
   for (const chart of charts) Plotly.relayout(chart, {width: null, height: null, autosize: true});
 });
+
+document.querySelector("#compare")?.addEventListener("submit", event => {
+  event.preventDefault();
+  const chosen = [...event.target.querySelectorAll("select")].map(select => Number(select.value));
+  const [earlier, later] = chosen.sort((a, b) => a - b);
+  location.href = earlier === later ? `version-${later}.html` : `compare-${earlier}-${later}.html`;
+});

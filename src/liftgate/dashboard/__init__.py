@@ -1,0 +1,1 @@
+"""Read-only pages on a project's registry, ledger and monitoring history."""

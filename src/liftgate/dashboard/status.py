@@ -1,0 +1,201 @@
+"""The first page: what is in use, whether it is healthy, and what needs a person."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import islice
+
+from liftgate.core.errors import SettingsError
+from liftgate.dashboard.records import Records
+from liftgate.monitoring.health import GuardrailChange, Health
+from liftgate.monitoring.history import MonitoredBatch
+from liftgate.project.config import load_config
+from liftgate.registry import Event
+from liftgate.report.changes import changed_settings
+from liftgate.report.tables import Badge, Link, guardrail_state
+from liftgate.report.terms import DecisionTerms
+from liftgate.report.version import VersionView
+from liftgate.report.wording import Json, percent
+from liftgate.stages.decision import read_decision
+
+# A quarter of weekly batches. The first page reads no more, however long the history.
+_RECENT = 13
+
+
+@dataclass(frozen=True)
+class Task:
+    """Something that needs a person."""
+
+    badge: Badge
+    words: str
+    link: Link | None = None
+    command: str | None = None
+
+
+@dataclass(frozen=True)
+class Status:
+    records: Records
+
+    @cached_property
+    def batches(self) -> list[MonitoredBatch]:
+        """Newest first."""
+        return list(islice(self.records.real_batches(), _RECENT))
+
+    @cached_property
+    def champion(self) -> VersionView | None:
+        if (number := self.records.history.champion) is None:
+            return None
+        record = self.records.registry.version(number).record
+        terms = DecisionTerms.of_settings(record["lineage"]["settings"])
+        return VersionView(f"version {number}", record, terms, record["metrics"])
+
+    @property
+    def latest_change(self) -> Event | None:
+        """The decision that put in use what is now in use."""
+        idle = ("rejected", "unresolved", "awaiting approval")
+        return next((e for e in reversed(self.records.history.events) if e.action not in idle), None)
+
+    @property
+    def measured(self) -> MonitoredBatch | None:
+        """The latest batch with a realised gain."""
+        return next((b for b in self.batches if b.health and b.health.realised_gain), None)
+
+    @property
+    def in_use(self) -> str:
+        history = self.records.history
+        if rollout := history.rollout:
+            others = "control" if history.champion is None else f"version {history.champion}"
+            share = percent(rollout.share)
+            return f"Version {rollout.version} is in use for {share} of people, and {others} for the rest."
+        if history.champion is None:
+            return "No policy is in use."
+        return f"Version {history.champion} is in use."
+
+    @property
+    def health(self) -> Badge:
+        if tasks := self.tasks:
+            count = "One thing needs" if len(tasks) == 1 else f"{len(tasks)} things need"
+            is_bad = any(task.badge.tone == "bad" for task in tasks)
+            return Badge(f"{count} a person.", "bad" if is_bad else "warn")
+        if not self.records.history.in_use:
+            return Badge("")
+        if not self.batches:
+            return Badge("No batch has been monitored yet.")
+        return Badge("Nothing needs a person.", "good")
+
+    @cached_property
+    def _today(self) -> Json | str:
+        """params.yaml, or why it cannot be read."""
+        try:
+            return load_config(self.records.project.params).to_json()
+        except SettingsError as error:
+            return str(error)
+
+    @property
+    def changed_terms(self) -> list[tuple[str, str, str]]:
+        """What `score` applies today that the champion was not judged on."""
+        if not self.champion or isinstance(self._today, str):
+            return []
+        return changed_settings({"policy": self.champion.terms.policy}, self._today)
+
+    @cached_property
+    def guardrails(self) -> list[tuple[Json, str]]:
+        """Today's guardrails, each with the champion's latest figure and where that comes from."""
+        if not self.champion:
+            return []
+        today = self.champion.terms.policy if isinstance(self._today, str) else self._today["policy"]
+        figures, found = sorted(self._guardrail_figures(), key=lambda each: each[0])[::-1], []
+        for outcome, bounds in (today.get("guardrails") or {}).items():
+            latest = ((g["change"], source) for _, g, source in figures if g["outcome"] == outcome)
+            change, source = next((each for each in latest if each[0]), (None, ""))
+            for direction in ("increase", "decrease"):
+                if (limit := bounds.get(f"max_{direction}")) is not None:
+                    guardrail = {"outcome": outcome, "direction": direction, "limit": limit}
+                    found.append((guardrail | {"change": change}, source))
+        return found
+
+    def _guardrail_figures(self) -> Iterator[tuple[str, Json, str]]:
+        """The champion's: when each was measured, the figure, and its source in words."""
+        assert self.champion is not None
+        record, number = self.champion.record, self.records.history.champion
+        for guardrail in record["metrics"].get("guardrails") or ():
+            yield record["created"], guardrail, f"Measured when version {number} was made."
+        for event in self.records.history.events:
+            comparison = event.verdict and (event.verdict.look or {}).get("comparison")
+            if comparison and comparison["champion_version"] == number:
+                for guardrail in comparison["champion"]["guardrails"]:
+                    yield event.time, guardrail, f"Measured for version {number} by a later run."
+        for batch in reversed(self.batches):
+            for part in parts_of(batch):
+                for change in part.guardrails if part.version == number else ():
+                    source = f"Measured for version {number} on {batch.name}."
+                    yield batch.time, as_guardrail(change), source
+
+    @cached_property
+    def tasks(self) -> list[Task]:
+        """The gravest first."""
+        tasks = [*self._run_tasks(), *self._release_tasks(), *self._batch_tasks()]
+        return sorted(tasks, key=lambda task: task.badge.tone != "bad")
+
+    def _run_tasks(self) -> Iterator[Task]:
+        if isinstance(self._today, str):
+            yield Task(Badge("Settings", "bad"), self._today)
+        decision, events = read_decision(self.records.project), self.records.history.events
+        # Another machine may have decided since this one last ran.
+        if not decision or (events and events[-1].time > decision.get("time", "")):
+            return
+        command = decision.get("next_step", {}).get("command")
+        if decision["status"] == "failed":
+            words = f"The last run failed. {decision['reason']}"
+            yield Task(Badge("Failed run", "bad"), words, command=command)
+        elif decision["status"] == "unresolved":
+            yield Task(Badge("Undecided", "warn"), decision["reason"], command=command)
+
+    def _release_tasks(self) -> Iterator[Task]:
+        history, latest = self.records.history, self.latest_change
+        if latest and latest.action == "withdrawn" and not history.in_use:
+            words = f"Version {latest.champion} was withdrawn, and everybody gets control."
+            yield Task(Badge("Withdrawn", "bad"), words, command="liftgate run")
+        for guardrail, source in self.guardrails:
+            if guardrail_state(guardrail).tone == "bad":
+                words = f"The guardrail on {guardrail['outcome']} is broken. {source}"
+                yield Task(Badge("Guardrail", "bad"), words, command="liftgate registry rollback")
+        if number := history.awaiting:
+            yield Task(
+                Badge("Approval", "warn"),
+                f"Version {number} passed the gate, and is awaiting approval.",
+                Link("See what would change", f"version-{number}.html"),
+                f"liftgate registry promote {number}",
+            )
+        if rollout := history.rollout:
+            yield Task(
+                Badge("Rollout", "warn"),
+                f"Give version {rollout.version} to everybody once you trust it, or end the "
+                "rollout with `liftgate registry rollback`.",
+                command=f"liftgate registry promote {rollout.version}",
+            )
+
+    def _batch_tasks(self) -> Iterator[Task]:
+        for batch in self.batches[:1]:
+            link = Link(f"See {batch.name}", f"batch-{batch.id}.html")
+            if batch.health is None:
+                words = f"{batch.name} could not be monitored. {batch.failure}"
+                yield Task(Badge("Failed batch", "bad"), words, link)
+                continue
+            is_current = any(p.version in self.records.history.in_use for p in parts_of(batch))
+            for alert in batch.health.alerts:
+                # What a version did is settled once it is gone. A fault in the data is not.
+                if is_current or alert.kind not in ("realised_gain", "guardrail", "withdrawn"):
+                    yield Task(Badge("Alert", "bad"), alert.message, link)
+
+
+def parts_of(batch: MonitoredBatch) -> tuple[Health, ...]:
+    """The health of each version's rows."""
+    return (batch.health, *batch.health.other_versions) if batch.health else ()
+
+
+def as_guardrail(change: GuardrailChange) -> Json:
+    """In the form of metrics.json."""
+    direction = "increase" if math.copysign(1, change.limit) > 0 else "decrease"
+    return asdict(change) | {"direction": direction, "limit": abs(change.limit)}
