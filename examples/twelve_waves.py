@@ -9,7 +9,6 @@ The comments give the command that each call stands for.
 
 import subprocess
 import sys
-from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -101,7 +100,7 @@ def play(folder, retrain=reproduce, seed=0):
         scored.to_csv(log, index=False)
         truth = true_gain(project, people, wave)
         # liftgate monitor wave.csv
-        health = monitor(project, log, when=datetime.now() - timedelta(days=30 * (WAVES - wave)))
+        health = monitor(project, log)
         retrain(project)
         yield wave, health, truth, read_decision(project), true_gain(project, people, wave)
 

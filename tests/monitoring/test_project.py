@@ -13,6 +13,8 @@ from liftgate.core.errors import DataError
 from liftgate.core.storage import hash_file
 from liftgate.jobs.batches import Inbox
 from liftgate.jobs.monitor import monitor
+from liftgate.monitoring.history import MonitoringHistory
+from liftgate.project.registry import open_records
 from liftgate.sources.places import source_of
 from tests.monitoring.campaign import COST, effect, people, send
 
@@ -25,17 +27,9 @@ def monitored(folder, frame, number=None, name="wave.csv"):
 
 
 def history(folder):
-    """Each run's name, tags and plotted points, oldest first."""
-    paths = folder.project.dashboard.glob("*/snapshots/*.json")
-    runs = sorted((json.loads(path.read_bytes()) for path in paths), key=lambda r: r["timestamp"])
-    return [
-        (
-            run["name"],
-            run["tags"],
-            {r["display_name"]: r["value"] for r in run["metric_results"].values()},
-        )
-        for run in runs
-    ]
+    """Oldest first."""
+    store = open_records(folder.project, "monitoring")
+    return list(MonitoringHistory(store).newest_first())[::-1]
 
 
 def holds(estimate, truth):
@@ -50,10 +44,9 @@ def test_a_wave_is_judged_under_the_version_in_its_rows(folder, random):
     assert "It loses" in health.gain_message
     assert monitored(folder, wave, 2).realised_gain.low > 0
     assert monitored(folder, people(random, 100)).version == 2
-    (_, _, old), (_, tags, trial), _ = history(folder)
-    assert old["version"] == 2
-    assert old["gain"] == pytest.approx(1000 * health.realised_gain.high)
-    assert (tags, trial) == (["ok", "trial"], {})
+    old, trial, _ = history(folder)
+    assert (old.health, old.is_trial) == (health, False)
+    assert (trial.status, trial.is_trial) == ("ok", True)
 
 
 def test_each_version_answers_for_its_own_rows(folder, random):
@@ -104,7 +97,7 @@ def test_a_failed_batch_is_in_the_history_without_its_values(folder, random):
         monitored(folder, people(random, 100).assign(x="ann@example.org"), name="bad.csv")
     with pytest.raises(DataError, match="version 9"):
         monitored(folder, people(random, 100).assign(policy_version=9))
-    assert history(folder)[1] == ("bad.csv", ["failed"], {"alerts": 1})
+    assert (history(folder)[1].name, history(folder)[1].status) == ("bad.csv", "failed")
     assert not (folder.root / "reports" / "health.json").exists()
     assert not any(b"example.org" in content for content in folder.files("monitoring").values())
 
@@ -163,6 +156,5 @@ def test_the_history_lives_with_a_shared_registry(folder, random, tmp_path):
     shutil.move(folder.project.registry, tmp_path / "shared")
     folder.set("registry", url=str(tmp_path / "shared"))
     monitored(folder, people(random, 100))
-    shutil.rmtree(folder.project.monitoring)
     monitored(folder, people(random, 100), name="next.csv")
-    assert len(list((tmp_path / "shared").rglob("snapshots/*.json"))) == 2
+    assert len(list((tmp_path / "shared").rglob("batches/*.json"))) == 2

@@ -1,12 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from evidently.ui.workspace import Workspace
 
 from examples.twelve_waves import REVERSAL, WAVES, play
 from liftgate.core.errors import LiftgateError
 from liftgate.jobs.score import score
-from liftgate.monitoring.workspace import PROJECT_ID
 from tests.pipeline.projects import Folder
 
 
@@ -29,7 +27,6 @@ def test_the_loop_notices_a_reversal_and_recovers(tmp_path):
     assert earned > 0.9 * (0.08 - 0.01) * 35 / 62
     promise = last_health.promised_gain
     assert abs(promise.value - earned) < 3.5 * promise.standard_error
-    assert len(Workspace(folder.project.dashboard).list_runs(PROJECT_ID)) == WAVES
 
     # A wave scored without exploring has no probabilities, so it cannot be learned from.
     log = tmp_path / "data" / "raw" / "wave_13.csv"

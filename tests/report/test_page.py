@@ -96,7 +96,7 @@ def test_the_page_opens_with_what_a_manager_needs(folder, page):
     assert f"{1000 * gain['value']:+,.0f}" in tiles.inner_text()
     assert sum(tiles.bounding_box()[part] for part in ("y", "height")) < 720
     arms = page.locator(".arm").all_inner_texts()
-    assert "whose <i>x</i> is at least" in next(arm for arm in arms if arm.startswith(ARM))
+    assert "<i>x</i> is at least" in next(arm for arm in arms if arm.startswith(ARM))
     terms = page.inner_text("#terms")
     assert all(words in terms for words in ("is worth 10", "b costs 1 per person", "at most 30%"))
     assert "your limit, policy.max_share" in page.inner_text("#spend")
@@ -114,10 +114,12 @@ def test_the_version_in_use_comes_first_and_follows_changes_by_hand(tmp_path, pa
 
     def shown():
         opened(page, folder)
-        return folder.report("decision")["champion"], page.locator("h2").all_inner_texts()[:2]
+        return folder.report("decision")["champion"], page.locator(
+            "section:not(#changes) h2"
+        ).all_inner_texts()[:2]
 
-    assert shown() == (1, ["In use: version 1", "Not in use: version 2, from this run"])
-    earned = page.inner_text("#in-use .big")
+    assert shown() == (1, ["In use: version 1", "Not in use: version 2"])
+    earned = page.inner_text("#in-use .big >> nth=0")
     folder.registry.promote_by_hand(2, "It is simpler.")
     refresh(folder.project)
     assert shown() == (2, ["In use: version 2", "The terms"])
@@ -127,7 +129,7 @@ def test_the_version_in_use_comes_first_and_follows_changes_by_hand(tmp_path, pa
         refresh(folder.project)
         champion, headings = shown()
         assert (champion, headings[0]) == expected
-        assert champion is None or page.inner_text("#in-use .big") == earned
+        assert champion is None or page.inner_text("#in-use .big >> nth=0") == earned
 
 
 def test_a_comparison_is_ranked_dated_and_never_stale(tmp_path, page):

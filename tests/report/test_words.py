@@ -24,8 +24,9 @@ def run(status="rejected", champion=None, estimate=None, failed=("gain",), **key
         "personalised": True,
         "fell_back": False,
         "cost": 0,
-        "metrics": {"gain_over_best_arm": estimate, "best_arm": "arm 0", "detectable_gain": 0.04},
     }
+    lead = {"gain_over_best_arm": estimate, "best_arm": "arm 0", "detectable_gain": 0.04}
+    candidate["metrics"] = candidate | lead
     return Run(decision, None, candidate, {"outcome": "y", "terms": {"policy": {}}}, **keys)
 
 
@@ -46,10 +47,11 @@ def test_an_interval_below_zero_is_a_loss_and_every_arm_is_listed():
         (run(estimate=gain(0, 0)), "liftgate plan --gain 0.02", "20.0 per 1,000"),
         (run(champion=1), "liftgate score", "version 1"),
         (run(failed=["guardrail"]), "liftgate run", "policy.guardrails"),
-        (run(failed=["recent_waves"]), "liftgate run", "data.recent_strata"),
+        (run("awaiting approval", 1), "liftgate registry promote 2", "--share"),
+        (run("withdrawn"), "liftgate score", "Keep exploring"),
         (run("unresolved", 1), "liftgate registry promote 2", "by hand"),
         (run("failed"), "liftgate run", "Put right"),
-        (run("promoted", 2, in_project=False), "result.champion.assign", "version 2"),
+        (run("promoted", 2, in_project=False), "result.score", "version 2"),
     ],
 )
 def test_the_next_step_fits_the_decision(result, command, advice):
@@ -86,7 +88,7 @@ def test_a_guardrail_that_is_not_proven_is_not_called_broken():
         {"outcome": "orders", "direction": "decrease", "limit": 0.01, "change": c, "passed": False}
         for c in (gain(-0.03, 0.0), gain(-0.05, -0.02))
     ]
-    assert [row[-1] for row in guardrails(tested).rows] == ["Not proven to hold", "Broken"]
+    assert [row[-1].text for row in guardrails(tested).rows] == ["Not proven to hold", "Broken"]
 
 
 def test_only_nobody_is_no_percent():
@@ -120,4 +122,4 @@ def test_an_arm_that_nearly_all_get_is_described_by_the_rest():
     result = run()
     result.candidate["assigned"] = {"none": 0.96, "mail": 0.04}
     result.candidate["who_gets_what"] = {"none": {"groups": []}}
-    assert result.judged.people[0].who == ["Everybody but the people below."]
+    assert result.judged.people[0].who == "Everybody but the people below."

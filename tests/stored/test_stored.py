@@ -1,16 +1,15 @@
 """What an earlier liftgate stored, from simulated rows, still opens. Never write these anew."""
 
-import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from evidently.ui.workspace import Workspace
 
 import liftgate
+from liftgate.monitoring.history import MonitoringHistory
 from liftgate.monitoring.reference import Reference
-from liftgate.monitoring.workspace import PROJECT_ID
 from liftgate.registry import Registry
+from liftgate.registry.stores import FolderStore
 
 STORED = Path(__file__).parent / "format_1"
 
@@ -41,6 +40,31 @@ def test_a_registry_opens_whole():
     assert Reference.load(version.folder / "reference").names == ("x", "z")
 
 
-def test_monitoring_history_opens(tmp_path):
-    workspace = Workspace(shutil.copytree(STORED / "workspace", tmp_path / "workspace"))
-    assert len(workspace.list_runs(PROJECT_ID)) == 1
+def test_monitoring_history_of_format_1_opens_whole():
+    history = MonitoringHistory(FolderStore(STORED))
+    (batch,) = history.newest_first()
+    health = batch.health
+    assert (batch.name, batch.status, health.version, health.rows) == ("log.csv", "ok", 1, 3000)
+    gain = health.realised_gain
+    assert (gain.value, gain.low, gain.high) == pytest.approx((0.3096, 0.2361, 0.3828), abs=1e-4)
+    assert health.promised_gain.value == pytest.approx(0.3885, abs=1e-4)
+    assert len(health.shifts) == 9
+    assert len(history.widgets(batch)) == 2
+
+
+def test_monitoring_history_of_format_2_opens_whole():
+    history = MonitoringHistory(FolderStore(STORED.with_name("format_2")))
+    failed, trial, week = history.newest_first()
+    assert (failed.status, failed.failure) == ("failed", "bad.csv has no column 'age'.")
+    assert (trial.is_trial, trial.status, trial.health.version) == (True, "alert", 3)
+    health = week.health
+    assert (week.name, week.is_trial) == ("week <1>.csv", False)
+    assert [alert.kind for alert in health.alerts] == ["feature_drift", "guardrail"]
+    assert health.realised_gain.value == pytest.approx(0.04)
+    assert health.realised_gain.standard_error == pytest.approx(0.01)
+    (guardrail,) = health.guardrails
+    assert (guardrail.limit, guardrail.change.value) == pytest.approx((0.002, 0.009))
+    assert {s.name: s.batch for s in health.shifts if s.kind == "arm_mix"} == {
+        "none": 0.58,
+        "mail": 0.42,
+    }

@@ -1,6 +1,8 @@
 """Commands that watch a policy in use."""
 
+from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -44,12 +46,22 @@ def earnings(
 def dashboard(
     host: Annotated[str, Option(help="Anyone who can reach it can read it.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535)] = 8000,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Write the pages to this folder, and end.")
+    ] = None,
 ) -> None:
-    """Show the policy's health over time, until stopped."""
+    """Show what is in use, whether it is healthy and what it has earned, until stopped."""
     project = Project.at()
-    from liftgate.jobs.monitor import show_dashboard
+    from liftgate.dashboard.server import Server
+    from liftgate.dashboard.site import Site
 
-    show_dashboard(project, host, port)
+    if output is not None:
+        Site(project, is_live=False).write(output)
+        print(f"The dashboard is written. Open {output / 'index.html'}.")
+        return
+    with Server(Site(project), host, port) as server, suppress(KeyboardInterrupt):
+        print(f"The dashboard is at {server.url} (Ctrl+C stops it).", flush=True)
+        server.serve_forever()
 
 
 COMMANDS = (monitor, earnings, dashboard)

@@ -111,7 +111,7 @@ def shifts(health: Health) -> TextTable:
 
     ordered = sorted(health.shifts, key=lambda s: (not is_alert(s.description), -s.distance))
     return TextTable(
-        ("Comparison", "Finding", "Distance", "Corrected p-value"),
+        ("Comparison", "Finding", "Distance", "p, corrected"),
         [
             (
                 shift.description,

@@ -1,4 +1,4 @@
-"""What one page reads of a project. Each part is read on first use, so the first page stays quick."""
+"""What one page reads of a project. Each part is read on first use."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

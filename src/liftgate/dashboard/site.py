@@ -27,8 +27,9 @@ _MOST_COMPARED_IN_FILES = 15
 _MARKER = ".liftgate-dashboard"
 # Evidently's page has no such rule of its own, and a name in it could be Markdown for an image.
 _OFFLINE = (
-    '<meta http-equiv="Content-Security-Policy" content="default-src \'none\'; img-src data: blob:; '
-    "font-src data:; style-src 'unsafe-inline'; script-src 'self' file: 'unsafe-inline'\">"
+    '<meta http-equiv="Content-Security-Policy" content="default-src \'none\'; '
+    "img-src data: blob:; font-src data:; style-src 'unsafe-inline'; "
+    "script-src 'self' file: 'unsafe-inline'\">"
     '<link rel="icon" href="data:,"><title>Evidently</title>'
 )
 
@@ -113,7 +114,12 @@ class Pages:
         return sorted({*numbers[-_MOST_COMPARED_IN_FILES:], *self.records.history.in_use})
 
     def _render(self, template: str, tab: str, plotly: bool = False, **content: object) -> str:
-        shared = {"site": self.site, "records": self.records, "listings": listings, "asdict": asdict}
+        shared = {
+            "site": self.site,
+            "records": self.records,
+            "listings": listings,
+            "asdict": asdict,
+        }
         return render(template, tab=tab, plotly=plotly, **shared, **content)
 
     def _now(self) -> str:
@@ -121,7 +127,9 @@ class Pages:
         batches = status.batches[::-1]
         recent = [event for event in events if batches and event.time >= batches[0].time]
         charts = BatchTrends(batches, recent).gain
-        return self._render("dashboard/now.html", "index", bool(charts), status=status, shown=charts)
+        return self._render(
+            "dashboard/now.html", "index", bool(charts), status=status, shown=charts
+        )
 
     def _over_time(self) -> str:
         trends = BatchTrends(list(self.records.real_batches())[::-1], self.records.history.events)

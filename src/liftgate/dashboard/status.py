@@ -54,7 +54,9 @@ class Status:
     def latest_change(self) -> Event | None:
         """The decision that put in use what is now in use."""
         idle = ("rejected", "unresolved", "awaiting approval")
-        return next((e for e in reversed(self.records.history.events) if e.action not in idle), None)
+        return next(
+            (e for e in reversed(self.records.history.events) if e.action not in idle), None
+        )
 
     @property
     def measured(self) -> MonitoredBatch | None:
@@ -67,7 +69,7 @@ class Status:
         if rollout := history.rollout:
             others = "control" if history.champion is None else f"version {history.champion}"
             share = percent(rollout.share)
-            return f"Version {rollout.version} is in use for {share} of people, and {others} for the rest."
+            return f"Version {rollout.version} is in use for {share}, and {others} for the rest."
         if history.champion is None:
             return "No policy is in use."
         return f"Version {history.champion} is in use."
@@ -104,15 +106,23 @@ class Status:
         """Today's guardrails, each with the champion's latest figure and where that comes from."""
         if not self.champion:
             return []
-        today = self.champion.terms.policy if isinstance(self._today, str) else self._today["policy"]
+        today = (
+            self.champion.terms.policy if isinstance(self._today, str) else self._today["policy"]
+        )
+        # Of equal times, the one that is yielded later is the later.
         figures, found = sorted(self._guardrail_figures(), key=lambda each: each[0])[::-1], []
         for outcome, bounds in (today.get("guardrails") or {}).items():
-            latest = ((g["change"], source) for _, g, source in figures if g["outcome"] == outcome)
-            change, source = next((each for each in latest if each[0]), (None, ""))
+            own = (
+                (g, source) for _, g, source in figures if g["outcome"] == outcome and g["change"]
+            )
+            latest, source = next(own, ({"outcome": outcome, "change": None}, ""))
             for direction in ("increase", "decrease"):
                 if (limit := bounds.get(f"max_{direction}")) is not None:
-                    guardrail = {"outcome": outcome, "direction": direction, "limit": limit}
-                    found.append((guardrail | {"change": change}, source))
+                    rule = {"direction": direction, "limit": limit}
+                    # An alert, or its absence, says nothing about another limit.
+                    is_same = rule.items() <= latest.items()
+                    kept = latest if is_same else {"outcome": outcome, "change": latest["change"]}
+                    found.append((kept | rule, source))
         return found
 
     def _guardrail_figures(self) -> Iterator[tuple[str, Json, str]]:
@@ -130,7 +140,7 @@ class Status:
             for part in parts_of(batch):
                 for change in part.guardrails if part.version == number else ():
                     source = f"Measured for version {number} on {batch.name}."
-                    yield batch.time, as_guardrail(change), source
+                    yield batch.time, as_guardrail(change, part), source
 
     @cached_property
     def tasks(self) -> list[Task]:
@@ -145,20 +155,22 @@ class Status:
         # Another machine may have decided since this one last ran.
         if not decision or (events and events[-1].time > decision.get("time", "")):
             return
-        command = decision.get("next_step", {}).get("command")
         if decision["status"] == "failed":
             words = f"The last run failed. {decision['reason']}"
-            yield Task(Badge("Failed run", "bad"), words, command=command)
-        elif decision["status"] == "unresolved":
-            yield Task(Badge("Undecided", "warn"), decision["reason"], command=command)
+            yield Task(Badge("Failed run", "bad"), words, command="liftgate run")
 
     def _release_tasks(self) -> Iterator[Task]:
         history, latest = self.records.history, self.latest_change
         if latest and latest.action == "withdrawn" and not history.in_use:
             words = f"Version {latest.champion} was withdrawn, and everybody gets control."
             yield Task(Badge("Withdrawn", "bad"), words, command="liftgate run")
+        for event in history.events[-1:]:
+            if event.action == "unresolved":
+                yield Task(Badge("Undecided", "warn"), event.reason)
         for guardrail, source in self.guardrails:
-            if guardrail_state(guardrail).tone == "bad":
+            # An alert on the latest batch is a task already.
+            is_alerted = any(guardrail.get("message") == each.words for each in self._batch_tasks())
+            if guardrail_state(guardrail).tone == "bad" and not is_alerted:
                 words = f"The guardrail on {guardrail['outcome']} is broken. {source}"
                 yield Task(Badge("Guardrail", "bad"), words, command="liftgate registry rollback")
         if number := history.awaiting:
@@ -195,7 +207,8 @@ def parts_of(batch: MonitoredBatch) -> tuple[Health, ...]:
     return (batch.health, *batch.health.other_versions) if batch.health else ()
 
 
-def as_guardrail(change: GuardrailChange) -> Json:
-    """In the form of metrics.json."""
+def as_guardrail(change: GuardrailChange, health: Health) -> Json:
+    """In the form of metrics.json. In a batch, it counts as broken only if it raised an alert."""
+    broken = any(alert.message == change.message for alert in health.alerts)
     direction = "increase" if math.copysign(1, change.limit) > 0 else "decrease"
-    return asdict(change) | {"direction": direction, "limit": abs(change.limit)}
+    return asdict(change) | {"direction": direction, "limit": abs(change.limit), "broken": broken}

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 
 from liftgate.core.estimate import Estimate
-from liftgate.dashboard.status import as_guardrail
 from liftgate.monitoring.history import MonitoredBatch
 from liftgate.monitoring.methods import SMALLEST_DISTANCE
 from liftgate.registry import Event
@@ -54,11 +53,15 @@ class Timeline:
     moments: Sequence[Moment]
     events: Sequence[Event]
 
-    def estimates(self, name: str, found: Sequence[Estimate | None], colour: str, scale: float) -> Json:
+    def estimates(
+        self, name: str, found: Sequence[Estimate | None], colour: str, scale: float
+    ) -> Json:
         known = {place: asdict(each) for place, each in enumerate(found) if each}
         return self._named(whiskered(name, list(known), list(known.values()), colour, scale))
 
-    def values(self, name: str, found: Sequence[float | None], colour: str, dash: str = "solid") -> Json:
+    def values(
+        self, name: str, found: Sequence[float | None], colour: str, dash: str = "solid"
+    ) -> Json:
         known = {place: each for place, each in enumerate(found) if each is not None}
         return self._named(line(name, list(known), list(known.values()), colour, dash))
 
@@ -67,7 +70,9 @@ class Timeline:
         traces = []
         for number, arm in enumerate(dict.fromkeys(arm for each in shares for arm in each)):
             trace = self.values(arm, [each.get(arm) for each in shares], fill(number))
-            traces.append({key: trace[key] for key in trace.keys() - {"mode", "line"}} | {"type": "bar"})
+            traces.append(
+                {key: trace[key] for key in trace.keys() - {"mode", "line"}} | {"type": "bar"}
+            )
         chart = self.chart(title, reading, "Share of people", traces, tickformat=".0%")
         chart.layout["barmode"] = "stack"
         return chart
@@ -80,11 +85,18 @@ class Timeline:
         layout = axes(
             "",
             unit,
-            xaxis=across | {"zeroline": False, "showgrid": False, "tickangle": 0, "tickfont": {"size": 11}},
+            xaxis=across
+            | {"zeroline": False, "showgrid": False, "tickangle": 0, "tickfont": {"size": 11}},
             yaxis={"rangemode": "tozero", "domain": [0, 0.88], **y},
         )
         # The marks get a strip of their own, above the figures.
-        layout["yaxis2"] = {"domain": [0.9, 1], "range": [-1, 1], "visible": False, "fixedrange": True}
+        layout["yaxis2"] = {
+            "domain": [0.9, 1],
+            "range": [-1, 1],
+            "visible": False,
+            "fixedrange": True,
+        }
+        layout["margin"] = {"l": 60, "r": 12, "t": 8, "b": 36}
         return Chart(title, reading, [t for t in traces if t["x"]] + self._marks(), layout)
 
     def _named(self, trace: Json) -> Json:
@@ -96,9 +108,13 @@ class Timeline:
         marks: dict[tuple[str, str, str], dict[float, str]] = {}
         for event in self.events:
             if event.action in _MARKS:
-                number = event.version if _MARKS[event.action][2] == "triangle-up" else event.champion
+                number = (
+                    event.version if _MARKS[event.action][2] == "triangle-up" else event.champion
+                )
                 place = bisect_right(times, event.time) - 0.5
-                marks.setdefault(_MARKS[event.action], {})[place] = f"Version {number} {event.action}"
+                marks.setdefault(_MARKS[event.action], {})[place] = (
+                    f"Version {number} {event.action}"
+                )
         for place, each in enumerate(self.moments):
             if each.has_alert:
                 marks.setdefault(("Alert", "#d97706", "diamond"), {})[place] = text(each.name)
@@ -109,6 +125,7 @@ class Timeline:
                 # A withdrawal is often followed at once by a promotion.
                 "y": [{"triangle-up": 0.45, "triangle-down": -0.45}.get(symbol, 0)] * len(words),
                 "yaxis": "y2",
+                "cliponaxis": False,
                 "mode": "markers",
                 "marker": {"color": colour, "symbol": symbol, "size": 10},
                 "hovertext": list(words.values()),
@@ -142,7 +159,9 @@ class BatchTrends:
             timeline.values("Promised", promised, GREY, "dash"),
             timeline.estimates("Realised, with its 95% interval", realised, BLUE, PER),
         ]
-        reading = "The gain over control of the version that scored each batch, had it not explored."
+        reading = (
+            "The gain over control of the version that scored each batch, had it not explored."
+        )
         chart = timeline.chart("Realised gain", reading, "Gain per 1,000 people", traces)
         return [chart] if any(realised) else []
 
@@ -150,17 +169,21 @@ class BatchTrends:
     def guardrails(self) -> list[Chart]:
         timeline, charts = self._timeline, []
         found = [
-            {(g.outcome, as_guardrail(g)["direction"]): g for g in b.health.guardrails} if b.health else {}
+            {(g.outcome, g.limit < 0): g for g in b.health.guardrails} if b.health else {}
             for b in self.batches
         ]
         for key in dict.fromkeys(key for each in found for key in each if each[key].change):
             own = [each.get(key) for each in found]
             traces = [
                 timeline.values("Limit", [PER * g.limit if g else None for g in own], _RED, "dash"),
-                timeline.estimates("Change, with its 95% interval", [g and g.change for g in own], BLUE, PER),
+                timeline.estimates(
+                    "Change, with its 95% interval", [g and g.change for g in own], BLUE, PER
+                ),
             ]
             reading = "The guardrail is broken where the whole interval lies beyond the limit."
-            charts.append(timeline.chart(f"Guardrail: {key[0]}", reading, "Change per 1,000 people", traces))
+            charts.append(
+                timeline.chart(f"Guardrail: {key[0]}", reading, "Change per 1,000 people", traces)
+            )
         return charts
 
     @property
@@ -180,7 +203,9 @@ class BatchTrends:
                 timeline.values(name, [each.get(name) for each in found], *style(number))
                 for number, name in enumerate(names)
             ]
-            bar = timeline.values("Large enough to matter", [SMALLEST_DISTANCE] * len(found), GREY, "dash")
+            bar = timeline.values(
+                "Large enough to matter", [SMALLEST_DISTANCE] * len(found), GREY, "dash"
+            )
             reading = "The largest distances from the people whom the version was trained on."
             charts.append(timeline.chart(title, reading, "Standard deviations", [*traces, bar]))
         return charts

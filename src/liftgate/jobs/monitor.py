@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
 
 from liftgate.core.errors import DataError, SettingsError
@@ -10,9 +9,9 @@ from liftgate.core.storage import write_json
 from liftgate.jobs.score import deployment
 from liftgate.monitoring.batch import Promise, monitor_batch
 from liftgate.monitoring.health import Health
+from liftgate.monitoring.history import MonitoringHistory
 from liftgate.monitoring.reference import Reference
 from liftgate.monitoring.scored_rows import UNSCORED, count_versions
-from liftgate.monitoring.history import MonitoringHistory
 from liftgate.project.config import Config, load_config
 from liftgate.project.folder import Project
 from liftgate.project.outcomes import with_outcomes
@@ -23,9 +22,7 @@ from liftgate.sources.addresses import is_address
 from liftgate.sources.places import Query, Source, fetched, shown
 
 
-def monitor(
-    project: Project, batch: Source, number: int | None = None, when: datetime | None = None
-) -> Health:
+def monitor(project: Project, batch: Source, number: int | None = None) -> Health:
     """Write reports/health.json, and add the batch to the dashboard's history.
 
     Rows are judged under version `number`, or else the one that scored them, or else the champion.
@@ -45,12 +42,12 @@ def monitor(
             parts = {number: None} if number else _parts(meant, registry, name)
             healths = [_check(registry.version(n), config, path, only) for n, only in parts.items()]
     except (DataError, SettingsError) as error:
-        history.add_failure(name, str(error), when)
+        history.add_failure(name, str(error))
         raise
     health = Health.of_parts([replace(part, batch=name) for part in healths])
     write_json(project.reports / "health.json", health.to_json())
     is_trial = number is not None and set(meant.values()) != {number}
-    history.add(health, when, is_trial)
+    history.add(health, is_trial)
     return health
 
 

@@ -11,5 +11,5 @@ if TYPE_CHECKING:
 
 __all__ = ["Alert", "Health", "Reference", "build_reference", "monitor_batch"]
 
-# Evidently takes seconds to import, which building a reference must not cost.
+# Validation takes seconds to import, which building a reference must not cost.
 __getattr__ = on_first_use(__name__, batch=("monitor_batch",))

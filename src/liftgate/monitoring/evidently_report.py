@@ -46,10 +46,11 @@ def as_text(text: str) -> str:
 def report_html(widgets: list[Json], script: str) -> str:
     """Evidently's page, which loads `library` from the address `script`. Each page would
     otherwise hold its own copy, of 3.5 MB."""
-    from evidently import Report, Run
+    from evidently import Run
 
-    empty = Run(Report([]), name=None, timestamp=pd.Timestamp(0), metadata={}, tags=[])
-    page = Run.load_dict(empty.dump_dict() | {"widgets": widgets}).get_html_str(as_iframe=False)
+    stored = {"report": {"items": []}, "timestamp": 0, "metadata": {}, "tags": []}
+    stored |= {"metric_results": {}, "top_level_metrics": [], "tests_widgets": []}
+    page = Run.load_dict(stored | {"widgets": widgets}).get_html_str(as_iframe=False)
     return str(page.replace(f"<script>{library()}</script>", f'<script src="{script}"></script>'))
 
 

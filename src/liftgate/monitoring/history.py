@@ -46,15 +46,15 @@ class MonitoringHistory:
     # Records by id. A server passes the same dict each time, so that it reads each record once.
     known: dict[str, MonitoredBatch] = field(default_factory=dict)
 
-    def add(self, health: Health, when: datetime | None = None, is_trial: bool = False) -> None:
-        record_id, time = _stamp(when)
+    def add(self, health: Health, is_trial: bool = False) -> None:
+        record_id, time = _stamp(datetime.now())
         if widgets := [widget for shift in health.shifts for widget in shift.widgets]:
             content = json.dumps(widgets, default=np.ndarray.tolist).encode()
             self.store.write(f"evidently/{record_id}.json.gz", gzip.compress(content))
         self._write(record_id, time, health.batch, health=health.to_json(), is_trial=is_trial)
 
-    def add_failure(self, name: str, message: str, when: datetime | None = None) -> None:
-        self._write(*_stamp(when), name, health=None, failure=message)
+    def add_failure(self, name: str, message: str) -> None:
+        self._write(*_stamp(datetime.now()), name, health=None, failure=message)
 
     def newest_first(self) -> Iterator[MonitoredBatch]:
         """Records are read as they are asked for."""
@@ -94,8 +94,9 @@ class MonitoringHistory:
         return self.known[record_id]
 
 
-def _stamp(when: datetime | None) -> tuple[str, str]:
-    moment = (when or datetime.now()).astimezone(UTC)
+def _stamp(when: datetime) -> tuple[str, str]:
+    """A new record's id, and its time."""
+    moment = when.astimezone(UTC)
     return f"{moment:%Y%m%d-%H%M%S%f}-{secrets.token_hex(3)}", moment.isoformat(timespec="seconds")
 
 

@@ -59,10 +59,6 @@ class Project:
         return self.root / "monitoring"
 
     @property
-    def dashboard(self) -> Path:
-        return self.monitoring / "workspace"
-
-    @property
     def reports(self) -> Path:
         return self.root / "reports"
 

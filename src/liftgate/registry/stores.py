@@ -316,10 +316,6 @@ def download_new(store: Store, folder: Path) -> None:
     copy_new(store, FolderStore(folder))
 
 
-def upload_new(folder: Path, store: Store) -> None:
-    copy_new(FolderStore(folder), store)
-
-
 def _is_hidden(name: str) -> bool:
     """Locks and drafts."""
     return "/." in f"/{name}"

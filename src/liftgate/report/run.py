@@ -185,7 +185,7 @@ class Run:
         status, champion = decision["status"], decision["champion"]
         again = _RUN if self.in_project else "liftgate.learn(experiment, after=result)"
         score = _SCORE if self.in_project else 'result.score(people, explore="auto")'
-        promote = f'liftgate registry promote {decision.get("candidate")}'
+        promote = f"liftgate registry promote {decision.get('candidate')}"
         if status == "failed":
             if decision.get("retry"):
                 return NextStep("This may not happen twice, so run again.", again)

@@ -127,7 +127,7 @@ def guardrail_state(guardrail: Json) -> Badge:
     least, most = sorted(sign * change[end] for end in ("low", "high"))
     if most <= guardrail["limit"]:
         return Badge("Holds", "good")
-    if least > guardrail["limit"]:
+    if guardrail.get("broken", least > guardrail["limit"]):
         return Badge("Broken", "bad")
     return Badge("Not proven to hold", "warn")
 
@@ -168,7 +168,7 @@ def arm_segments(portrait: Json) -> TextTable:
     """The people who get one arm. See `evaluation.portraits`."""
     found = portrait["groups"] or filter(None, [portrait.get("among")])
     return TextTable(
-        ("Segment", "Share of this arm's people", "Share of the segment who get it"),
+        ("Segment", "Share of the arm", "Who get the arm"),
         [
             (
                 ", and ".join(group["conditions"]),
