@@ -10,7 +10,7 @@ from liftgate.core import cluster
 from liftgate.estimation.effects import AverageEffects
 from liftgate.experiment import read_experiment
 from liftgate.learners.auto import budgets
-from liftgate.learners.auto.sampling import Sampled
+from liftgate.learners.auto.sampling import draw_sample
 from tests.auto.helpers import bell_curves, experiment_of, fit, two_arms
 from tests.experiment.helpers import use_small_chunks, use_small_memory
 
@@ -51,7 +51,7 @@ def test_rows_outside_the_sample_teach_as_much_as_those_in_it(kind, request):
     experiment = experiment_of(faint(kind), FEATURES)
     whole = liftgate.fit(experiment)
     request.getfixturevalue("small_budgets")
-    assert len(Sampled.of(experiment).sample.cells) < 2_300
+    assert len(draw_sample(experiment)[0].cells) < 2_300
     sampled = liftgate.fit(experiment)
     gains = [share_of_best_gain(policy, FAINT[kind](NEW)) for policy in (whole, sampled)]
     assert gains[1] > max(gains[0] - 0.06, 0.8)
@@ -76,10 +76,10 @@ def test_a_crowd_among_lone_people_is_always_sampled(small_budgets):
     random = np.random.default_rng(0)
     frame = bell_curves(random, 20_000)
     frame[:8_000] = 1.0
-    sampled = Sampled.of(experiment_of(two_arms(random, frame, 0), FEATURES))
-    cells = sampled.sample.cells
+    sample, expansion = draw_sample(experiment_of(two_arms(random, frame, 0), FEATURES))
+    cells = sample.cells
     assert cells.count[(cells.features == 1).all(axis=1)].sum() == 8_000
-    assert cells.count @ sampled.expansion == pytest.approx(20_000, rel=0.05)
+    assert cells.count @ expansion == pytest.approx(20_000, rel=0.05)
 
 
 @pytest.mark.parametrize(("rows_each", "wanted"), [(40, 2_000), (5, 4_000), (1, 8_000)])
@@ -87,7 +87,7 @@ def test_the_sample_grows_with_very_many_rows(small_budgets, monkeypatch, rows_e
     monkeypatch.setattr(budgets, "ROWS_PER_SAMPLED_GROUP", rows_each)
     random = np.random.default_rng(0)
     whole = experiment_of(two_arms(random, bell_curves(random, 20_000), 0), FEATURES)
-    assert Sampled.of(whole).sample.rows == pytest.approx(wanted, rel=0.06)
+    assert draw_sample(whole)[0].rows == pytest.approx(wanted, rel=0.06)
 
 
 @pytest.fixture

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 
 from liftgate.learners.auto.dictionary import Dictionary
-from liftgate.learners.auto.groups import Groups, Target
-from liftgate.learners.auto.problem import MemberTask
+from liftgate.learners.auto.groups import Groups
+from liftgate.learners.auto.loss import RLoss, Target
 from liftgate.learners.auto.rules import fit_rules
 from liftgate.learners.auto.shrinkage import Shape
 from liftgate.learners.auto.sums import Layout
+from liftgate.learners.auto.task import MemberTask
 from liftgate.learners.auto.terms import build_terms
 
 ROWS = 5_000
@@ -14,13 +15,16 @@ CODES = np.random.default_rng(0).integers(1, 9, size=(ROWS, 3), dtype=np.uint8)
 NOISE = np.random.default_rng(1).normal(size=(ROWS, 2))
 
 
-def posed(values):
-    people, every = np.ones(ROWS), np.arange(ROWS)
-    groups = Groups(CODES, np.tile(np.arange(256.0), (3, 1)), (2,), people, every % 3, every)
-    target = Target(people, values, (values**2).mean(axis=1))
-    layout = Layout.choose(groups, build_terms(groups), target, with_pairs=True)
+def posed(effects):
+    """Each person has a cell for each output, and the outcome there is its effect plus noise."""
+    people, every, ones = np.full(ROWS, 2.0), np.arange(ROWS), np.ones(2 * ROWS)
+    values = np.tile(np.arange(256.0), (3, 1))
+    groups = Groups(CODES, values, (2,), people, every % 3, every.repeat(2))
+    treatment = np.tile(np.eye(2), (ROWS, 1))
+    loss = RLoss(ones, effects.ravel(), 0 * ones, treatment, ones, ones / 2, ones)
+    layout = Layout.choose(groups, build_terms(groups), groups.pooled(loss.target()), True)
     arms = np.array([[-(0.5**0.5), -(0.5**0.5)], [1, 0], [0, 1]])
-    return MemberTask(groups, layout, target, Shape(np.ones(2), arms, np.zeros(3)), people)
+    return MemberTask.of(groups, layout, Shape(np.ones(2), arms, np.zeros(3)), loss)
 
 
 @pytest.mark.parametrize("sceptical", [False, True])

@@ -27,8 +27,8 @@ def solved(coefficients, shape=ONE_OUTPUT, seed=0):
     every, ones = np.arange(COLUMNS), np.ones(COLUMNS)
     prior = Prior(every, ones, np.zeros(COLUMNS, dtype=int), np.ones(1), shape, noise / ROWS, noise)
     alone = RawCoefficients(moment / ROWS, np.full(moment.shape, ROWS / noise))
-    shrunk, evidence, _ = solve(Equations(every, gram, moment, noise, ones, ROWS), prior, alone)
-    return shrunk, np.linalg.solve(gram, moment), evidence
+    found = solve(Equations(every, gram, moment, noise, ones, ROWS), prior, alone)
+    return found.coefficients, np.linalg.solve(gram, moment), found.log_bayes_factor
 
 
 def test_large_dense_coefficients_are_those_of_least_squares():

@@ -1,136 +1,144 @@
-"""From people's outcomes to the members' target, in the sample and in any other block of rows."""
+"""From people's outcomes to the members' loss, in the sample and in any other block of rows."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from liftgate.core.arrays import Floats, Integers, sum_by
-from liftgate.estimation.effects import offered
 from liftgate.estimation.outliers import without_outliers
 from liftgate.experiment import Experiment
+from liftgate.learners.auto.baseline import design_effect, fit_baseline, relative_variance
 from liftgate.learners.auto.contrasts import Contrasts
-from liftgate.learners.auto.eligibility import propensities
-from liftgate.learners.auto.groups import Groups, Target, predict_rows
+from liftgate.learners.auto.groups import Groups, predict_rows
 from liftgate.learners.auto.hurdle import Part
-from liftgate.learners.auto.outcome import (
-    Levels,
-    Residuals,
-    design_effect,
-    fit_baseline,
-    relative_variance,
-)
-from liftgate.learners.auto.problem import MemberTask
-from liftgate.learners.auto.scale import USUAL_POWER, choose_power
+from liftgate.learners.auto.loss import RLoss
+from liftgate.learners.auto.scale import choose_power
 from liftgate.learners.auto.sums import Layout, Sums
+from liftgate.learners.auto.task import MemberTask
 from liftgate.learners.auto.terms import Terms, with_baseline
 from liftgate.models import Predictor
 from liftgate.models.binned import Bins, code_numbers, with_column
 
+# A stratum's mean is shrunk as if by this many more people, so it is never mostly one's own.
+_PRIOR_PEOPLE = 30
+
 
 @dataclass(frozen=True, eq=False)
-class Corrections:
-    """What rows say against the sample's average effects. They add up, however rows are sorted."""
+class Offsets:
+    """What the arm, the stratum and the design add to an outcome."""
 
-    totals: Floats
-    # For each arm, the people who could have got both it and control.
-    people: Floats
+    arms: Floats
+    strata: Floats
+    designs: Floats
 
     @classmethod
-    def of(cls, rows: Experiment, residual: Floats | float) -> "Corrections":
-        cells, both = rows.cells, offered(rows)
-        place = cells.design.astype(np.int64) * len(rows.arms) + cells.arm
-        totals = sum_by(place, cells.count * residual / rows.propensity, both.size)
-        by_design = totals.reshape(both.shape)
-        people = sum_by(cells.design, cells.count, len(both)) @ both
-        return cls((both * (by_design - by_design[:, :1])).sum(axis=0), people)
+    def of(cls, rows: Experiment, contrasts: Contrasts, loss: RLoss) -> "Offsets":
+        cells, arms = rows.cells, contrasts.loadings @ loss.constant_effects()
+        left, found = loss.outcome - arms[cells.arm], []
+        sizes = len(rows.strata), len(rows.design.probabilities)
+        for part, size in zip((cells.stratum, cells.design), sizes, strict=True):
+            mean = np.average(left, weights=cells.count)
+            people = sum_by(part, cells.count, size) + _PRIOR_PEOPLE
+            found.append(mean + sum_by(part, cells.count * (left - mean), size) / people)
+            left -= found[-1][part]
+        return cls(arms, *found)
 
-    def __add__(self, other: "Corrections") -> "Corrections":
-        return Corrections(self.totals + other.totals, self.people + other.people)
+    def of_cells(self, rows: Experiment) -> Floats:
+        cells = rows.cells
+        return self.arms[cells.arm] + self.strata[cells.stratum] + self.designs[cells.design]
 
 
 @dataclass(frozen=True, eq=False)
 class Adjustment:
-    """All that is fitted before the members. Effects are in units of `scale`."""
+    """All that is fitted before the members. Outcomes and effects are in units of `scale`."""
 
     origin: float
     scale: float
+    contrasts: Contrasts
     baseline: Predictor
     # Of the baseline's codes, and the outcome's relative variance at each.
     edges: Floats
     variances: Floats
-    levels: Levels
-    # Residuals are clipped here.
+    offsets: Offsets
+    # Residuals are winsorized here.
     limit: float
-    eligibility: dict[int, Predictor]
-    contrasts: Contrasts
-    design_effect: float = 1.0
-    # Members learn effects over the variance to this power.
-    power: float = USUAL_POWER
+    design_effect: float
+    # Members learn effects over the variance to this power, less their constant part.
+    power: float = 0.0
+    constant: Floats | None = None
 
     @classmethod
     def fit(
-        cls,
-        sample: Experiment,
-        groups: Groups,
-        terms: Terms,
-        eligibility: dict[int, Predictor],
-        is_whole: bool,
-    ) -> tuple["Adjustment", MemberTask]:
-        """Also the sample's problem, whose groups have the baseline as their last feature."""
-        origin, scale = sample.outcome_mean, sample.outcome_spread
-        left = (sample.cells.mean - origin) / scale
-        outcome = Levels.of(sample, left).residuals(sample, left, scale)
-        baseline, predicted, smooth = fit_baseline(sample, groups, terms, outcome)
-        left -= predicted[groups.of_cell]
-        levels = Levels.of(sample, left)
-        residuals = levels.residuals(sample, left, scale)
-        propensity = propensities(sample, eligibility, groups.codes, groups.of_cell)
+        cls, sample: Experiment, groups: Groups, terms: Terms, is_whole: bool
+    ) -> tuple["Adjustment", MemberTask, RLoss]:
+        """Also the members' task, whose groups have the baseline as their last feature, and the
+        sample's loss with no weights and no winsorizing."""
+        origin, scale, cells = sample.outcome_mean, sample.outcome_spread, sample.cells
+        contrasts = Contrasts.of(sample)
+        loss = contrasts.loss(sample, (cells.mean - origin) / scale, cells.squares / scale**2)
+        # A policy's propensities follow the features, so their means would take from the baseline.
+        offsets = Offsets.of(sample, contrasts, loss)
+        outcome = loss.outcome - offsets.arms[cells.arm] - offsets.strata[cells.stratum]
+        baseline, predicted, smooth = fit_baseline(sample, groups, terms, outcome, loss.squares)
+        loss = replace(loss, outcome=loss.outcome - predicted[groups.of_cell])
+        offsets = Offsets.of(sample, contrasts, loss)
+        loss = replace(loss, outcome=loss.outcome - offsets.of_cells(sample))
         # The sample stands for any other rows, which get the refitted baseline and not a fold's.
         index = predicted if is_whole else predict_rows(baseline, groups.codes)[:, 0]
         groups, edges = groups.with_index(index)
-        variances = relative_variance(groups, residuals, sample.cells.count)
-        contrasts = Contrasts.of(sample, propensity)
-        limit = residuals.limit(sample.cells.count)
-        fitted = cls(
-            origin, scale, baseline, edges, variances, levels, limit, eligibility, contrasts
+        code = groups.codes[groups.of_cell, -1]
+        variances = relative_variance(code, loss)
+        nuisances = baseline, edges, variances, offsets, _limit(loss), design_effect(sample, loss)
+        fitted = cls(origin, scale, contrasts, *nuisances)
+
+        weighted, shape = (
+            fitted._weighted(loss, code),
+            contrasts.shape(np.ones(len(offsets.arms) - 1)),
         )
-        target = fitted._target(sample, propensity, residuals, groups.codes[groups.of_cell, -1])
-        inflation = design_effect(sample, contrasts.target(sample, propensity, residuals))
-        target = groups.pooled(replace(target, squares=inflation * target.squares))
-        layout = Layout.choose(groups, with_baseline(terms, groups), target, with_pairs=True)
-        shape = contrasts.shape(np.ones(target.total.shape[1]))
+        layout = Layout.choose(
+            groups,
+            with_baseline(terms, groups),
+            groups.pooled(weighted.scaled(np.sqrt(variances[code])).target()),
+            with_pairs=True,
+        )
         main = smooth.main_effects(layout)
-        problem = MemberTask(groups, layout, target, shape, np.ones(len(groups)), main=main)
-        variance = variances[groups.codes[:, -1]]
-        if (power := choose_power(problem, variance)) != USUAL_POWER:
-            problem = replace(problem, target=target.over(variance ** (power - USUAL_POWER)))
-        return replace(fitted, design_effect=inflation, power=power), problem
+        power = choose_power(groups, layout, shape, weighted, main, variances[code])
+        scaled = weighted.scaled(variances[code] ** power)
+        constant = scaled.constant_effects()
+        task = MemberTask.of(groups, layout, shape, scaled.minus(constant), main)
+        return replace(fitted, power=power, constant=constant), task, loss
+
+    @property
+    def factors(self) -> Floats:
+        """For each code of the baseline, what turns the members' outputs into contrasts."""
+        return self.variances**self.power
 
     def add_up(
         self, part: Part, bins: Bins, layout: Layout, block: Experiment
-    ) -> tuple[Sums, Corrections] | None:
-        """For rows outside the sample; None if there are none."""
-        if not len(block.cells):
-            return None
+    ) -> tuple[Sums, Floats]:
+        """The members' sums for any rows, and the moments of their unweighted loss."""
         block = part.of(without_outliers(block))
         codes = predict_rows(bins, block.cells.features)
         predicted = predict_rows(self.baseline, codes)[:, 0]
-        left = (block.cells.mean - self.origin) / self.scale - predicted
-        residuals = self.levels.residuals(block, left, self.scale)
-        propensity = propensities(block, self.eligibility, codes, np.arange(len(codes)))
-        index = code_numbers(predicted, self.edges)
-        target = self._target(block, propensity, residuals, index)
-        sums = layout.add_up(with_column(codes, index), target, block.rows)
-        return sums, Corrections.of(block, residuals.mean)
+        outcome = (block.cells.mean - self.origin) / self.scale
+        outcome -= predicted + self.offsets.of_cells(block)
+        loss = self.contrasts.loss(block, outcome, block.cells.squares / self.scale**2)
+        code = code_numbers(predicted, self.edges)
+        assert self.constant is not None
+        target = self._weighted(loss, code).scaled(self.factors[code]).minus(self.constant).target()
+        return layout.add_up(with_column(codes, code), target, loss.count.sum()), loss.moments()
 
-    def _target(
-        self, rows: Experiment, propensity: Floats, residuals: Residuals, index: Integers
-    ) -> Target:
-        """Each cell's contrasts, weighted by their precision, on the members' scale."""
-        residuals = replace(residuals, mean=residuals.mean.clip(-self.limit, self.limit))
-        target = self.contrasts.target(rows, propensity, residuals)
-        # An effect in proportion to something needs its level back.
-        total = target.minus(-self.contrasts.of_arms(self.levels.arms)).total
-        variance, squares = self.variances[index], self.design_effect * target.squares
-        precise = Target(target.weight / variance, total / variance[:, None], squares / variance**2)
-        return precise.over((self.variances**self.power)[index])
+    def _weighted(self, loss: RLoss, code: Integers) -> RLoss:
+        """Winsorized and weighted by precision, with the arms' average effects put back."""
+        outcome = loss.outcome.clip(-self.limit, self.limit)
+        outcome += loss.explained(self.offsets.arms @ self.contrasts.of_arms)
+        loss = replace(loss, outcome=outcome, design_effect=self.design_effect)
+        return loss.weighted(1 / self.variances[code])
+
+
+def _limit(loss: RLoss) -> float:
+    """Beyond it lie only the wildest few, so that no one large purchase makes a segment."""
+    sizes = np.abs(loss.outcome)
+    place = len(sizes) - 1 - int(np.sqrt(len(sizes)) / 2)
+    spread = np.sqrt((loss.count @ sizes**2 + loss.squares.sum()) / loss.count.sum())
+    return float(max(4 * spread, np.partition(sizes, place)[place]))

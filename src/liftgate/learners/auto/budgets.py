@@ -6,8 +6,8 @@ SAMPLED_CODES = 30_000_000
 # Past so many times the sample, it grows with the rows, to at most so many times its size. What
 # it settles, such as the baseline, would else limit what the other rows can add.
 ROWS_PER_SAMPLED_GROUP, MOST_GROWTH = 40, 4
-# Cells beyond the sample that are added up at a time.
-BLOCK_CELLS = 250_000
+# Cells that are added up at a time, on each of so many threads.
+BLOCK_CELLS, BLOCK_THREADS = 250_000, 4
 # Groups that settle a quantile or a mean.
 QUANTILE_GROUPS = 100_000
 
@@ -15,6 +15,9 @@ QUANTILE_GROUPS = 100_000
 PAIRED_COLUMNS = 40
 SMOOTH_COLUMNS = 150
 SMOOTH_GRAM_ROWS = 200_000
+# Where contrasts are fitted together: columns × contrasts, and the rows of their normal equations.
+JOINT_COEFFICIENTS = 900
+JOINT_GRAM_ROWS = 40_000
 
 # Rules: features taken singly, pairs of features × contrasts, and rows that say how rules overlap.
 RULE_FEATURES = 48

@@ -11,41 +11,12 @@ from liftgate.core.binning import even_quantiles, quantile_edges
 from liftgate.core.groups import by_blocks
 from liftgate.experiment import Experiment
 from liftgate.learners.auto import budgets
+from liftgate.learners.auto.loss import Target
 from liftgate.learners.bases.task import regroup
 from liftgate.models import Predictor
 from liftgate.models.binned import CODES, Bins, Codes, code_numbers, with_column
 
 FOLDS = 3
-
-
-@dataclass(frozen=True, eq=False)
-class Target:
-    """What a member should predict, as sums over the people of each cell or group."""
-
-    weight: Floats
-    # Rows × outputs: the sum of weight × value.
-    total: Floats
-    # The sum of (weight × value)², averaged over outputs: the variance of `total`.
-    squares: Floats
-
-    @property
-    def mean(self) -> Floats:
-        mean: Floats = self.total.sum(axis=0) / self.weight.sum()
-        return mean
-
-    @property
-    def noise(self) -> float:
-        """The variance of an observation of weight 1."""
-        return max(float(self.squares.sum() / self.weight.sum()), 1e-12)
-
-    def over(self, factor: Floats) -> "Target":
-        """The target for f, where values are `factor` × f."""
-        return Target(
-            self.weight * factor**2, self.total * factor[:, None], self.squares * factor**2
-        )
-
-    def minus(self, values: Floats) -> "Target":
-        return replace(self, total=self.total - self.weight[:, None] * values)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,9 +12,9 @@ import numpy as np
 from liftgate.core.arrays import Floats, Integers
 from liftgate.learners.auto import budgets
 from liftgate.learners.auto.dictionary import Dictionary, Narrow
-from liftgate.learners.auto.problem import Fit, MemberTask
 from liftgate.learners.auto.shrinkage import Shape
 from liftgate.learners.auto.sums import BANDS
+from liftgate.learners.auto.task import Fit, MemberTask
 from liftgate.models.binned import CODES, Tables
 
 # The steps for one contrast and for each further one, and the chance that a step has a rule.
@@ -28,16 +28,16 @@ _ON_ONE_ARM = 0.6
 _MOST_STORED_PRODUCTS = 32
 
 
-def fit_rules(problem: MemberTask, sceptical: bool) -> Fit | None:
-    sums = problem.sums.centred()
-    dictionary = Dictionary.of(problem.groups, problem.layout)
-    kept = np.r_[dictionary.features, len(problem.layout.ranking) : len(sums.tables)]
+def fit_rules(task: MemberTask, sceptical: bool) -> Fit | None:
+    sums = task.sums.centred()
+    dictionary = Dictionary.of(task.groups, task.layout)
+    kept = np.r_[dictionary.features, len(task.layout.ranking) : len(sums.tables)]
     cells = sums.tables[kept].reshape(len(kept) * CODES, -1) / sums.weight
-    codes, sampled = problem.gram_rows(budgets.RULE_GRAM_ROWS)
-    membership = problem.layout.membership(codes, dictionary.features).astype(np.float32)
+    codes, sampled = task.gram_rows(budgets.RULE_GRAM_ROWS)
+    membership = task.layout.membership(codes, dictionary.features).astype(np.float32)
     weight = (sampled / sums.weight).astype(np.float32)[:, None]
     single_effect = _SingleEffect.of(
-        dictionary, cells, membership.T @ weight, sums.weight, problem.shape
+        dictionary, cells, membership.T @ weight, sums.weight, task.shape
     )
 
     left, fitted = cells[:, 2:].astype(np.float32), np.zeros_like(cells[:, 2:])
@@ -53,7 +53,7 @@ def fit_rules(problem: MemberTask, sceptical: bool) -> Fit | None:
         fitted += step
     if not fitted.any():
         return None
-    model = _as_tables(problem, dictionary.features, fitted, cells[:, 0])
+    model = _as_tables(task, dictionary.features, fitted, cells[:, 0])
     return Fit(model, evidence=evidence, moment=sums.weight * float((fitted * cells[:, 2:]).sum()))
 
 
@@ -139,9 +139,9 @@ class _SingleEffect:
         return means, float(np.log(found + np.exp(-peak)) + peak)
 
 
-def _as_tables(problem: MemberTask, features: Integers, fitted: Floats, mass: Floats) -> Tables:
+def _as_tables(task: MemberTask, features: Integers, fitted: Floats, mass: Floats) -> Tables:
     """Each pair's table is two curves, and a few products of curves."""
-    layout, outputs, cells = problem.layout, fitted.shape[1], len(features) * CODES
+    layout, outputs, cells = task.layout, fitted.shape[1], len(features) * CODES
     curves = fitted[:cells].reshape(len(features), CODES, outputs).copy()
     tables = fitted[cells:].T.reshape(outputs, -1, BANDS, BANDS)
     joint = mass[cells:].reshape(-1, BANDS, BANDS)
@@ -159,7 +159,7 @@ def _as_tables(problem: MemberTask, features: Integers, fitted: Floats, mass: Fl
     trends = np.stack([ones[output, pair, :, rank], others[output, pair, rank]], axis=1)
     trends = np.divide(trends, roots[pair], out=np.zeros_like(trends), where=roots[pair] > 0)
     return Tables(
-        problem.sums.mean - mass @ fitted,
+        task.sums.mean - mass @ fitted,
         tuple(features.tolist()),
         curves,
         tuple((one, other) for one, other in layout.pairs[pair].tolist()),

@@ -1,66 +1,52 @@
-"""An experiment as a sample that members can hold, and blocks of all the other rows."""
+"""The sample that members can hold, and sums over all rows, a block at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 
-from liftgate.core.arrays import Floats, Integers, mix, sum_by, uniform
+from liftgate.core.arrays import Floats, mix, sum_by, uniform
 from liftgate.core.groups import blocks, by_blocks
-from liftgate.core.progress import track
-from liftgate.core.workers import Result, Workers
+from liftgate.core.workers import Result, Threads
 from liftgate.experiment import Experiment
-from liftgate.experiment.shards import BLOCK_THREADS, map_shards
+from liftgate.experiment.totals import add
 from liftgate.learners.auto import budgets
 from liftgate.learners.auto.groups import FOLDS
 
 
-@dataclass(frozen=True, eq=False)
-class Sampled:
-    whole: Experiment
-    sample: Experiment
-    # For each cell of the sample, how many of the whole experiment it stands for.
-    expansion: Floats
-    # The places of the other cells in memory. `whole.rest` holds those on disk.
-    blocks: Sequence[Integers]
+def draw_sample(whole: Experiment) -> tuple[Experiment, Floats]:
+    """The sample, and for each of its cells how many of the whole experiment it stands for.
 
-    @classmethod
-    def of(cls, whole: Experiment) -> "Sampled":
-        """Crowds are likelier to be drawn than lone people, whatever their arm or outcome."""
-        cells, on_disk = whole.cells, whole.all_rows / whole.rows
-        room = min(budgets.SAMPLED_GROUPS, budgets.SAMPLED_CODES // (cells.features.shape[1] + 1))
-        grown = min(whole.all_rows // budgets.ROWS_PER_SAMPLED_GROUP, len(cells) // 2)
-        room = int(np.clip(grown, room, budgets.MOST_GROWTH * room))
-        pattern = whole.patterns.of_cell
-        people = sum_by(pattern, cells.count)
-        groups = np.minimum(np.bincount(pattern), FOLDS)
-        if groups.sum() <= room:
-            return cls(whole, whole, np.full(len(cells), on_disk), [])
-        # Patterns are in the order of a hash, so the first are a random sample of them.
-        some, rate = slice(budgets.SAMPLED_GROUPS), room / whole.rows
-        room_for_some = room * len(groups[some]) / len(groups)
-        for _ in range(8):
-            rate *= room_for_some / (groups[some] @ np.minimum(rate * people[some], 1))
+    People who share their features are drawn together, with probability proportional to their
+    number, whatever their arm or outcome.
+    """
+    held = whole.sample()
+    cells, expansion = held.cells, whole.all_rows / held.rows
+    room = min(budgets.SAMPLED_GROUPS, budgets.SAMPLED_CODES // (cells.features.shape[1] + 1))
+    grown = min(whole.all_rows // budgets.ROWS_PER_SAMPLED_GROUP, len(cells) // 2)
+    room = int(np.clip(grown, room, budgets.MOST_GROWTH * room))
+    pattern = held.patterns.of_cell
+    people, groups = sum_by(pattern, cells.count), np.minimum(np.bincount(pattern), FOLDS)
+    if groups.sum() <= room:
+        return held, np.full(len(cells), expansion)
+    # Patterns are in the order of a hash, so the first are a random sample of them.
+    some, rate = slice(budgets.SAMPLED_GROUPS), room / held.rows
+    room_for_some = room * len(groups[some]) / len(groups)
+    for _ in range(8):
+        rate *= room_for_some / (groups[some] @ np.minimum(rate * people[some], 1))
+    chance = np.minimum(rate * people, 1)
+    # A unit stays whole, so that the sample shows how its rows move together.
+    key = pattern.astype(np.uint64)
+    key = key if cells.unit is None else np.where(cells.independent, key, cells.unit)
+    is_drawn = by_blocks(lambda some: uniform(mix(key[some])) < chance[pattern[some]], len(cells))
+    return held.filter(is_drawn, recount=False), expansion / chance[pattern[is_drawn]]
 
-        def chance(places: Integers | slice) -> Floats:
-            return np.minimum(rate * people.take(pattern[places]), 1)
 
-        # A unit stays whole, so that the sample shows how its rows move together.
-        key = pattern.astype(np.uint64)
-        key = key if cells.unit is None else np.where(cells.independent, key, cells.unit)
-        is_drawn = by_blocks(lambda block: uniform(mix(key[block])) < chance(block), len(cells))
-        drawn, others = np.flatnonzero(is_drawn), np.flatnonzero(~is_drawn)
-        parts = [others[block] for block in blocks(len(others), budgets.BLOCK_CELLS)]
-        return cls(whole, whole.filter(drawn, recount=False), on_disk / chance(drawn), parts)
+def sum_blocks(statistic: Callable[[Experiment], Result], partition: Experiment) -> Result | None:
+    """The total of a statistic over blocks of cells; None if there are no cells."""
 
-    @property
-    def is_whole(self) -> bool:
-        return not (self.blocks or self.whole.rest)
+    def of_block(block: slice) -> Result:
+        return statistic(partition.filter(block, recount=False))
 
-    def map(self, function: Callable[[Experiment], Result], workers: Workers) -> Iterator[Result]:
-        """Its result for each block outside the sample. Workers read those on disk themselves."""
-        held = BLOCK_THREADS.map(
-            lambda places: function(self.whole.filter(places, recount=False)), self.blocks
-        )
-        yield from track(held, "Blocks in memory", len(self.blocks))
-        yield from map_shards(function, self.whole.rest, workers)
+    parts = blocks(len(partition.cells), budgets.BLOCK_CELLS)
+    return reduce(add, Threads(budgets.BLOCK_THREADS).map(of_block, parts), None)

@@ -12,8 +12,8 @@ import pandas as pd
 
 from liftgate.core.arrays import Floats, Integers, sum_by
 from liftgate.learners.auto import budgets
-from liftgate.learners.auto.groups import Target
-from liftgate.learners.auto.problem import Fit, MemberTask
+from liftgate.learners.auto.loss import Target
+from liftgate.learners.auto.task import Fit, MemberTask
 from liftgate.models import Sum
 from liftgate.models.binned import Lookup, segment_keys
 
@@ -26,12 +26,12 @@ _VARIANCES = np.geomspace(0.01, 1e5, 24)
 _SCEPTICS_EVIDENCE = 3.0
 
 
-def fit_segments(problem: MemberTask, sceptical: bool) -> Fit | None:
-    groups, target, baseline = problem.groups, problem.residual, problem.groups.codes.shape[1] - 1
+def fit_segments(task: MemberTask, sceptical: bool) -> Fit | None:
+    groups, target, baseline = task.groups, task.target, task.groups.codes.shape[1] - 1
     most_segments = groups.people.sum() / _FEWEST_PEOPLE_A_SEGMENT
     coarse = [
         int(place)
-        for place in problem.layout.ranking[: budgets.SEGMENT_FEATURES]
+        for place in task.layout.ranking[: budgets.SEGMENT_FEATURES]
         if place != baseline
         and (
             place in groups.categorical
@@ -66,7 +66,7 @@ def _crosses(features: list[int], room: int) -> list[tuple[int, ...]]:
 
 def _backfit(target: Target, segments: Sequence[Integers], least: float) -> list[Floats]:
     """For each cross, segments × outputs."""
-    weight, left = target.weight, target.minus(target.mean).total.T.copy()
+    weight, left = target.weight, target.centred().total.T.copy()
     noise = target.noise
     sizes = [sum_by(segment, weight) for segment in segments]
     tables = [np.zeros((len(left), len(size))) for size in sizes]

@@ -193,6 +193,8 @@ class Equations:
     """The normal equations of some centred columns."""
 
     columns: Integers
+    # Columns × columns if it holds for each output by itself. Else it has a row for every output
+    # of the first column, then for every output of the second, and so on.
     gram: Floats
     # Columns × outputs.
     moment: Floats
@@ -203,19 +205,35 @@ class Equations:
     people: float
 
 
-def solve(
-    equations: Equations, prior: Prior, alone: RawCoefficients
-) -> tuple[Floats, float, RawCoefficients]:
-    """Coefficients, columns × outputs; their log Bayes factor; and each one's last evidence.
+@dataclass(frozen=True, eq=False)
+class Solution:
+    # Columns × outputs.
+    coefficients: Floats
+    log_bayes_factor: float
+    # For every candidate column.
+    given_others: RawCoefficients
+    # The effective number of parameters.
+    freedom: float
 
-    `alone` is each candidate column's evidence when fitted by itself. As in expectation
-    propagation, each round gives every column the normal prior that would treat its evidence as
-    the real prior does, and then finds each column's evidence given the others.
+
+def solve(equations: Equations, prior: Prior, alone: RawCoefficients) -> Solution:
+    """The posterior mean of the coefficients, by expectation propagation.
+
+    `alone` is each candidate column's evidence when fitted by itself. Each round gives every
+    column the normal prior that would treat its evidence as the real prior does, and then finds
+    each column's evidence given the others.
     """
     columns, gram, moment = equations.columns, equations.gram, equations.moment
     evidence = RawCoefficients(alone.estimate.copy(), alone.precision.copy())
     noise, outputs = equations.noise, moment.shape[1]
-    information = np.maximum(np.diag(gram), 1e-9)[:, None] / noise
+    information = np.maximum(np.diag(gram), 1e-9).reshape(len(moment), -1) / noise
+
+    def by_system(values: Floats) -> Floats:
+        return values.reshape(len(gram), -1).T
+
+    def by_column(values: Floats) -> Floats:
+        return values.T.reshape(moment.shape)
+
     precision, variance, shift = information, np.ones_like(moment), np.zeros_like(moment)
     for step in (1.0, *[0.7] * (_ROUNDS - 1)):
         posterior = prior.update(evidence)
@@ -226,16 +244,17 @@ def solve(
         borrowed = (posterior.mean - posterior.retained * evidence.estimate)[columns]
         shift += step * (borrowed * precision / kept - shift)
 
-        spread = np.sqrt(variance / noise).T
+        spread = by_system(np.sqrt(variance / noise))
         inverse = np.linalg.inv(np.eye(len(gram)) + spread[:, :, None] * gram * spread[:, None, :])
-        coefficients = (spread * np.matvec(inverse, spread * (moment + noise * shift).T)).T
-        learned = np.clip(1 - np.einsum("oii->io", inverse), 1e-12, 1 - 1e-12)
+        solved = spread * np.matvec(inverse, spread * by_system(moment + noise * shift))
+        coefficients = by_column(solved)
+        learned = np.clip(1 - by_column(np.einsum("sii->si", inverse)), 1e-12, 1 - 1e-12)
         precision = learned / (1 - learned) / variance
         evidence.estimate[columns] = (coefficients - (1 - learned) * variance * shift) / learned
         evidence.precision[columns] = precision / equations.inflation[:, None]
 
-        explained = (coefficients * (2 * moment - gram @ coefficients)).sum() / outputs
+        explained = (coefficients * (2 * moment - by_column(solved @ gram))).sum() / outputs
         freedom = max(equations.people - learned.sum() / outputs, 1.0)
         left = (equations.noise * equations.people - explained) / freedom
         noise = max(left, noise / 10, equations.noise * 1e-4)
-    return coefficients, posterior.log_bayes_factor, evidence
+    return Solution(coefficients, posterior.log_bayes_factor, evidence, float(learned.sum()))

@@ -10,11 +10,11 @@ import numpy as np
 from liftgate.core.arrays import Floats, Integers, sum_by
 from liftgate.core.groups import map_blocks
 from liftgate.learners.auto import budgets
-from liftgate.learners.auto.problem import Fit, MemberTask
 from liftgate.learners.auto.shrinkage import Equations, MainEffects, Prior, RawCoefficients, solve
 from liftgate.learners.auto.sums import Layout
+from liftgate.learners.auto.task import Fit, MemberTask, systematic_sample
 from liftgate.learners.auto.terms import Family
-from liftgate.models.binned import CODES, Tables
+from liftgate.models.binned import CODES, Codes, Tables
 
 _EXPECTED_TERMS = {
     Family.TREND: 5.0,
@@ -44,15 +44,15 @@ class Candidates:
     inflation: Floats
 
     @classmethod
-    def of(cls, problem: MemberTask, expected_share: float = 1.0) -> "Candidates":
+    def of(cls, task: MemberTask, expected_share: float = 1.0) -> "Candidates":
         sums, terms, products = (
-            problem.sums.centred(),
-            problem.layout.terms,
-            problem.layout.products,
+            task.sums.centred(),
+            task.layout.terms,
+            task.layout.products,
         )
         columns, variances = (
             np.vstack([sums.of_columns(terms), sums.products]),
-            problem.shape.variances,
+            task.shape.variances,
         )
         weight = np.maximum(columns[:, 0], 1e-9 * sums.weight)
         # Never below 1: with a rare outcome, a column that saw no event is not free of noise.
@@ -70,10 +70,10 @@ class Candidates:
             np.concatenate([terms.share, terms.share[products].prod(axis=1)]),
             np.concatenate([terms.family, np.where(is_likely, Family.LIKELY_PAIR, Family.PAIR)]),
             expected_share * np.array([_EXPECTED_TERMS[family] for family in Family]),
-            problem.shape,
+            task.shape,
             smallest=sums.noise / sums.weight,
             largest=sums.noise / sums.weight * max(sums.people, 4),
-            main=problem.main,
+            main=task.main,
         )
         return cls(prior, evidence, weight, inflation)
 
@@ -98,34 +98,49 @@ class SmoothFit(Fit):
         return MainEffects(evidence, np.minimum(absence[places], 0) * is_known)
 
 
-def fit_smooth(problem: MemberTask, sceptical: bool) -> SmoothFit | None:
-    sums, candidates = problem.sums, Candidates.of(problem, _SCEPTICS_SHARE if sceptical else 1.0)
-    if sceptical and candidates.prior.update(candidates.evidence).log_bayes_factor < 0:
+def fit_smooth(task: MemberTask, is_rough: bool = False) -> SmoothFit:
+    """If `is_rough`, contrasts are fitted one by one, even where propensities tie them together."""
+    return _fit(task, Candidates.of(task), is_joint=not (is_rough or task.is_balanced))
+
+
+def fit_clear_terms(task: MemberTask) -> SmoothFit | None:
+    """Only terms for which there is clear evidence; None if there are none."""
+    candidates = Candidates.of(task, _SCEPTICS_SHARE)
+    if candidates.prior.update(candidates.evidence).log_bayes_factor < 0:
         return None
-    columns = _choose(candidates, int(budgets.SMOOTH_COLUMNS / len(sums.mean) ** 0.25))
-    gram = _gram(problem, columns)
-    means, weight = gram[0, 1:] / gram[0, 0], candidates.weight[columns]
+    fit = _fit(task, candidates, is_joint=not task.is_balanced)
+    return fit if fit.evidence >= _SCEPTICS_EVIDENCE else None
+
+
+def _fit(task: MemberTask, candidates: Candidates, is_joint: bool) -> SmoothFit:
+    sums, outputs = task.sums, len(task.sums.mean)
+    together = outputs if is_joint else 1
+    room = min(budgets.SMOOTH_COLUMNS / outputs**0.25, budgets.JOINT_COEFFICIENTS / together)
+    columns = _choose(candidates, int(room))
+    products = _joint_gram(task, columns) if is_joint else _gram(task, columns)
+    # The first `together` rows are the constant's, which is not shrunk.
+    constant, others = slice(together), slice(together, None)
+    means = np.linalg.lstsq(products[constant, constant], products[constant, others])[0]
+    gram = products[others, others] - products[others, constant] @ means
     # A rare column may be all but absent from the sampled rows.
-    shortfall = np.maximum(0.9 * weight - np.diag(gram)[1:], 0)
+    weight = candidates.weight[columns]
+    found = np.diag(products)[others].reshape(-1, together).mean(axis=1)
+    gram += np.diag(np.maximum(0.9 * weight / together - found, 0).repeat(together))
+    moment = candidates.evidence.estimate[columns] * weight[:, None]
     equations = Equations(
-        columns,
-        gram[1:, 1:] - np.outer(means, gram[0, 1:]) + np.diag(shortfall),
-        candidates.evidence.estimate[columns] * weight[:, None],
-        sums.noise,
-        candidates.inflation[columns],
-        sums.people,
+        columns, gram, moment, sums.noise, candidates.inflation[columns], sums.people
     )
-    slopes, log_bayes_factor, given_others = solve(equations, candidates.prior, candidates.evidence)
-    if sceptical and log_bayes_factor < _SCEPTICS_EVIDENCE:
-        return None
-    model = _as_tables(problem.layout, columns, slopes, sums.mean - means @ slopes)
+    solution = solve(equations, candidates.prior, candidates.evidence)
+    slopes = solution.coefficients
+    offset = sums.mean - (means @ slopes.reshape(len(gram), -1)).ravel()
     return SmoothFit(
-        model,
-        problem.layout,
+        _as_tables(task.layout, columns, slopes, offset),
+        task.layout,
         candidates.prior,
-        given_others,
-        evidence=log_bayes_factor,
-        moment=float((slopes * equations.moment).sum()),
+        solution.given_others,
+        evidence=solution.log_bayes_factor,
+        moment=float((slopes * moment).sum()),
+        freedom=solution.freedom,
     )
 
 
@@ -142,22 +157,38 @@ def _choose(candidates: Candidates, room: int) -> Integers:
     return np.flatnonzero(np.isin(prior.term, order[fits]))
 
 
-def _gram(problem: MemberTask, columns: Integers) -> Floats:
-    """The weighted products of a constant and these columns."""
-    terms, (rows, weight) = problem.layout.terms, problem.gram_rows(budgets.SMOOTH_GRAM_ROWS)
-    singles = columns[columns < len(terms.term)]
-    pairs = problem.layout.products[columns[len(singles) :] - len(terms.term)]
+def _gram(task: MemberTask, columns: Integers) -> Floats:
+    """The weighted products of a constant and these columns, which hold for every output."""
+    codes, weight = task.gram_rows(budgets.SMOOTH_GRAM_ROWS)
+    return _products(task.layout, columns, codes, np.sqrt(weight)[None])
+
+
+def _joint_gram(task: MemberTask, columns: Integers) -> Floats:
+    """The same for each column times each output's treatment, so column by column."""
+    loss, groups, lengths = task.loss, task.groups, task.loss.lengths
+    telling = loss.count * loss.weight * lengths * task.expansion[groups.of_cell]
+    cells, weight = systematic_sample(telling, budgets.JOINT_GRAM_ROWS)
+    factors = loss.treatment[cells].T * np.sqrt(weight / lengths[cells])
+    codes = np.asfortranarray(groups.codes[groups.of_cell[cells]])
+    return _products(task.layout, columns, codes, factors)
+
+
+def _products(layout: Layout, columns: Integers, codes: Codes, factors: Floats) -> Floats:
+    """The Gram matrix of a constant and the columns, each times each row of `factors`."""
+    terms, singles = layout.terms, columns[columns < len(layout.terms.term)]
+    pairs = layout.products[columns[len(singles) :] - len(terms.term)]
     paired, sides = np.unique(pairs, return_inverse=True)
 
     def of_block(block: slice) -> Floats:
-        codes = rows[block]
-        values = terms.look_up(paired, codes)
+        rows = codes[block]
+        values = terms.look_up(paired, rows)
         products = values[sides[:, 0]] * values[sides[:, 1]]
-        design = np.concatenate([np.ones((1, len(codes))), terms.look_up(singles, codes), products])
-        design *= np.sqrt(weight[block])
+        design = np.concatenate([np.ones((1, len(rows))), terms.look_up(singles, rows), products])
+        design = (design[:, None] * factors[:, block]).reshape(-1, len(rows))
         return design @ design.T
 
-    return sum(map_blocks(of_block, len(rows), 4096), np.zeros((len(columns) + 1,) * 2))
+    size = (len(columns) + 1) * len(factors)
+    return sum(map_blocks(of_block, len(codes), 2048), np.zeros((size, size)))
 
 
 def _as_tables(layout: Layout, columns: Integers, slopes: Floats, offset: Floats) -> Tables:

@@ -8,7 +8,8 @@ import numpy as np
 from liftgate.core.arrays import Floats, Integers, sum_by
 from liftgate.core.groups import blocks, map_blocks
 from liftgate.learners.auto import budgets
-from liftgate.learners.auto.groups import Groups, Target
+from liftgate.learners.auto.groups import Groups
+from liftgate.learners.auto.loss import Target
 from liftgate.learners.auto.terms import Terms
 from liftgate.models.binned import CODES, Codes
 

@@ -8,7 +8,7 @@ from liftgate.core.arrays import Floats
 from liftgate.core.boosting import TreeGrower
 from liftgate.learners.auto import budgets
 from liftgate.learners.auto.groups import Groups
-from liftgate.learners.auto.problem import Fit, MemberTask
+from liftgate.learners.auto.task import Fit, MemberTask
 from liftgate.models import Booster, Predictor, Sum
 from liftgate.models.binned import CODES
 
@@ -44,8 +44,8 @@ def learning_rate(groups: Groups) -> float:
     return float(np.clip(0.15 * (len(groups) / 20_000) ** 0.25, 0.15, 0.4))
 
 
-def effect_trees(problem: MemberTask) -> TreeGrower:
-    groups, weight = problem.groups, problem.target.weight
+def effect_trees(task: MemberTask) -> TreeGrower:
+    groups, weight = task.groups, task.target.weight
     people = groups.people.sum()
     leaf_people = max(20.0, np.sqrt(people))
     settings = {
@@ -60,10 +60,10 @@ def effect_trees(problem: MemberTask) -> TreeGrower:
     return TreeGrower(groups.codes, weight * (people / weight.sum()), groups.categorical, settings)
 
 
-def fit_trees(problem: MemberTask, sceptical: bool) -> Fit | None:
+def fit_trees(task: MemberTask, sceptical: bool) -> Fit | None:
     """Trees learn noise readily, so they are always sceptical."""
-    groups, target = problem.groups, problem.residual.minus(problem.residual.mean)
-    grower, parts, weights = problem.grower or effect_trees(problem), [], []
+    groups, target = task.groups, task.target.centred()
+    grower, parts, weights = task.grower or effect_trees(task), [], []
     out_of_fold = np.zeros_like(target.total)
     for output, total in enumerate(target.total.T[: budgets.TREE_CONTRASTS]):
         boosted = Boosted.of(grower, groups, total / target.weight)

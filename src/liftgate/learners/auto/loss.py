@@ -1,0 +1,106 @@
+"""The R-learner's loss (Nie and Wager), from which every member learns.
+
+A person's outcome, less a baseline, is regressed on their arm, less its expectation under their
+propensities. No propensity is inverted, so each row counts for as much as it can tell.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from liftgate.core.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """The loss's gradient and curvature, as sums over the people of each cell or group."""
+
+    weight: Floats
+    # Rows × outputs: the sum of weight × value.
+    total: Floats
+    # The variance of `total`, averaged over outputs.
+    squares: Floats
+
+    @property
+    def mean(self) -> Floats:
+        mean: Floats = self.total.sum(axis=0) / self.weight.sum()
+        return mean
+
+    @property
+    def noise(self) -> float:
+        """The variance of an observation of weight 1."""
+        return max(float(self.squares.sum() / self.weight.sum()), 1e-12)
+
+    def centred(self) -> "Target":
+        return replace(self, total=self.total - self.weight[:, None] * self.mean)
+
+
+@dataclass(frozen=True, eq=False)
+class RLoss:
+    """Weighted least squares of `outcome` on `treatment` times the effects, cell by cell."""
+
+    count: Floats
+    # The mean residual, and the sum of squares around it.
+    outcome: Floats
+    squares: Floats
+    # Cells × outputs. Its expectation is 0 for every person.
+    treatment: Floats
+    # Each person's weight in the loss.
+    weight: Floats
+    # The expected curvature for one person, as one number for all outputs.
+    curvature: Floats
+    # That number over the mean for all outputs. It is 1 if no contrast is better known than others.
+    imbalance: Floats
+    design_effect: float = 1.0
+
+    @classmethod
+    def of_mean(cls, count: Floats, outcome: Floats, squares: Floats) -> "RLoss":
+        """Ordinary least squares, for a model of the outcome itself."""
+        ones = np.ones(len(count))
+        return cls(count, outcome, squares, ones[:, None], ones, ones, ones)
+
+    def target(self) -> Target:
+        total = (self.count * self.weight * self.outcome)[:, None] * self.treatment
+        squares = self.weight**2 * self.lengths * (self.count * self.outcome**2 + self.squares)
+        inflation = self.imbalance * self.design_effect
+        return Target(self.count * self.curvature, total, inflation * squares)
+
+    @property
+    def lengths(self) -> Floats:
+        """The mean square of each cell's `treatment`."""
+        lengths: Floats = np.einsum("co,co->c", self.treatment, self.treatment)
+        return lengths / self.treatment.shape[1]
+
+    def value(self) -> float:
+        return float((self.count * self.weight) @ self.outcome**2)
+
+    def explained(self, effects: Floats) -> Floats:
+        """What effects, (cells or 1) × outputs, add to each cell's outcome."""
+        explained: Floats = np.vecdot(self.treatment, effects)
+        return explained
+
+    def minus(self, effects: Floats) -> "RLoss":
+        return replace(self, outcome=self.outcome - self.explained(effects))
+
+    def scaled(self, factor: Floats) -> "RLoss":
+        """The loss for f, where each cell's effects are `factor` × f."""
+        treatment = self.treatment * factor[:, None]
+        return replace(self, treatment=treatment, curvature=self.curvature * factor**2)
+
+    def weighted(self, factor: Floats) -> "RLoss":
+        return replace(self, weight=self.weight * factor, curvature=self.curvature * factor)
+
+    def moments(self) -> Floats:
+        """The products of a constant, the treatment and the outcome. They add up over rows."""
+        columns = np.column_stack([np.ones(len(self.count)), self.treatment, self.outcome])
+        moments: Floats = (columns.T * (self.count * self.weight)) @ columns
+        return moments
+
+    def constant_effects(self) -> Floats:
+        return constant_effects(self.moments())
+
+
+def constant_effects(moments: Floats) -> Floats:
+    """The effects that fit best if they are the same for everybody, from `RLoss.moments`."""
+    effects: Floats = np.linalg.lstsq(moments[:-1, :-1], moments[:-1, -1])[0][1:]
+    return effects
