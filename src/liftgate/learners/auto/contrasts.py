@@ -86,7 +86,7 @@ class Contrasts:
         return RLoss(cells.count, outcome, squares, treatment, chances.weight, curvature, imbalance)
 
     def _curvature(self, chances: Floats) -> tuple[Floats, Floats]:
-        """One number for the covariance of a person's contrasts, and its ratio to the mean variance.
+        """One number for the covariance of a person's contrasts, and its ratio to their variance.
 
         It is the mean eigenvalue, weighted by itself. A member that takes this curvature for every
         contrast does not overshoot along those that the person says most about.
