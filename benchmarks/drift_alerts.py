@@ -71,7 +71,7 @@ class Champion:
         """A scored batch with its outcomes joined on."""
         people(random, rows).to_parquet(path)
         scored = path.with_name("scored.parquet")
-        score_file(self.policy, path, scored, version=1, explore=explore, seed=0)
+        score_file(Deployment(1, self.policy, self.data), path, scored, explore=explore, seed=0)
         frame = pd.read_parquet(scored)
         return frame.assign(y=outcomes(random, frame, frame["assigned_arm"] == "mail", sign))
 

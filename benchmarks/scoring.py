@@ -19,6 +19,8 @@ import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
 from liftgate import Experiment, Policy, fit
+from liftgate.decision import Deployment
+from liftgate.schema.settings import DataSettings
 from liftgate.scoring import score_file
 from liftgate.simulate import SCENARIOS, simulate, stream
 from liftgate.sources import write_table
@@ -73,7 +75,8 @@ def measure(folder, source, explore):
     if explore is None:
         bare(policy, source, target)
     else:
-        score_file(policy, source, target, version=1, explore=explore, seed=0)
+        data = DataSettings(treatment="arm", control=policy.arms[0], outcome="y")
+        score_file(Deployment(1, policy, data), source, target, explore=explore, seed=0)
     return time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 

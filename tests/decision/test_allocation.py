@@ -56,7 +56,7 @@ def test_allocation_matches_a_linear_programme_to_within_one_person(seed):
     costs=st.lists(st.sampled_from([0, 0.1, 0.3, 1]), min_size=3, max_size=3),
     spare=st.none() | st.sampled_from([0, 0.03, 0.1, 0.25]),
     cap=st.none() | st.sampled_from([0, 0.1, 0.3, 1 / 3, 0.9, 1]),
-    explore=st.sampled_from([0, 0, 0.02, 0.1]),
+    explore=st.sampled_from([0, 0, 0.02, 0.1, "auto"]),
 )
 def test_no_batch_exceeds_its_limits(seed, rows, levels, costs, spare, cap, explore):
     random = np.random.default_rng(seed)
@@ -72,7 +72,7 @@ def test_no_batch_exceeds_its_limits(seed, rows, levels, costs, spare, cap, expl
     try:
         arm = assign_batch(policy, offers, None, explore, seed).arm
     except SettingsError as error:
-        assert explore and "alone exceeds" in str(error)  # noqa: PT017, PT018
+        assert explore in (0.02, 0.1) and "alone exceeds" in str(error)  # noqa: PT017, PT018
         return
     assert budget is None or np.array(costs)[arm].sum() <= budget * rows + 1e-9
     assert cap is None or (arm > 0).sum() <= cap * rows + 1e-9
@@ -155,7 +155,18 @@ def test_totals_and_eligibility_hold_on_every_batch(seed):
         max_share=0.6,
     )
     policy = policy.fixed_arm(f"arm{seed % 3 + 1}") if seed % 4 == 3 else policy
-    for rows, explore in ((7, 0), (150, 0), (400, 0), (400, 0.1), (900, 0), (900, 0.05)):
+    for rows, explore in (
+        (7, 0),
+        (150, 0),
+        (400, 0),
+        (400, 0.1),
+        (900, 0),
+        (900, 0.05),
+        (7, "auto"),
+        (150, "auto"),
+        (400, "auto"),
+        (900, "auto"),
+    ):
         batch = frame.sample(rows, replace=True, random_state=random)
         ids = batch.person.to_numpy(np.uint64) if seed % 5 == 0 else None
         arm = assign_batch(policy, offers_of(policy, batch), ids, explore, seed).arm
@@ -190,7 +201,7 @@ def test_a_part_of_a_list_leaves_room_for_exploring():
     offers = offers_of(policy, frame)
     halves = (offers.take(np.arange(start, 4000, 2)) for start in (0, 1))
     expected = sum(
-        assign_batch(policy, half, None, 0.1).chances.by_row[:, 3].sum() for half in halves
+        assign_batch(policy, half, None, 0.1).propensities.by_row[:, 3].sum() for half in halves
     )
     assert expected == pytest.approx(200, rel=0.1)
 
@@ -204,15 +215,16 @@ def test_a_fixed_arm_goes_to_the_eligible_whatever_they_cost_or_gain():
     assert set(policy.fixed_arm("none").assign(frame)) == {"none"}
 
 
-def test_logged_probabilities_are_the_true_frequencies():
+@pytest.mark.parametrize(("explore", "times"), [(0.2, 500), ("auto", 150)])
+def test_logged_probabilities_are_the_true_frequencies(explore, times):
     policy, frame = crowd(60, levels=3, capacity={"arm3": 8}, total_budget=18)
     offers = offers_of(policy, frame)
-    draws = [assign_batch(policy, offers, None, 0.2, seed) for seed in range(500)]
-    logged = draws[0].chances.by_row
+    draws = [assign_batch(policy, offers, None, explore, seed) for seed in range(times)]
+    logged = draws[0].propensities.by_row
     seen = np.mean([np.eye(4)[draw.arm] for draw in draws], axis=0)
-    assert all(np.array_equal(draw.chances.by_row, logged) for draw in draws)
+    assert all(np.array_equal(draw.propensities.by_row, logged) for draw in draws)
     assert ((logged > 0) == offers.allowed).all()
-    assert (np.abs(seen - logged) <= 4.2 * np.sqrt(logged * (1 - logged) / len(draws))).all()
+    assert (np.abs(seen - logged) <= 4 * np.sqrt(logged * (1 - logged) / times) + 1 / times).all()
 
 
 def test_exploring_more_than_a_limit_allows_is_refused_by_name():

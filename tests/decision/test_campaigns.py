@@ -49,7 +49,8 @@ def log():
 
 @pytest.mark.parametrize("method", sorted(set(METHODS) - {"class_transform"}))
 def test_every_method_keeps_every_limit_in_truth(log, method, tmp_path):
-    liftgate.fit(log, method=method, base="linear", **TERMS).save(tmp_path)
+    base = {} if method == "auto" else {"base": "linear"}
+    liftgate.fit(log, method=method, **base, **TERMS).save(tmp_path)
     given = liftgate.Policy.load(tmp_path).assign(PEOPLE).to_numpy()[:, None] == ARMS
     assert not given[~PEOPLE.may, 1].any()
     assert given[:, 1].sum() <= 400

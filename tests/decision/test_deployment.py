@@ -87,7 +87,7 @@ def test_one_by_one_agrees_with_the_scored_file(deploy, tmp_path):
     people.to_parquet(tmp_path / "in.parquet")
     for explore in (0, 0.2):
         target = tmp_path / "out.parquet"
-        score_file(deployment.policy, tmp_path / "in.parquet", target, version=7, explore=explore)
+        score_file(deployment, tmp_path / "in.parquet", target, explore=explore)
         choices = deployment.decide_each(people.to_dict("records"), explore)
         singly = pd.DataFrame([choice.decide().columns for choice in choices])
         scored = pd.read_parquet(target).drop(columns=list(people))
@@ -132,9 +132,9 @@ def test_closed_arms_have_no_chance_and_the_next_best_is_given(deploy):
 def test_the_summary_remarks_on_limits(deploy, tmp_path, keys, rows, words):
     people = PEOPLE.assign(gappy=PEOPLE.may.map({True: "yes"}))[:rows]
     (people.assign(x=4) if rows == 3 else people).to_csv(tmp_path / "in.csv", index=False)
-    policy = deploy(**keys).policy
-    summary = score_file(policy, tmp_path / "in.csv", tmp_path / "out.csv", version=7)
-    assert words in " ".join(summary.lines(policy.economics))
+    deployment = deploy(**keys)
+    summary = score_file(deployment, tmp_path / "in.csv", tmp_path / "out.csv")
+    assert words in " ".join(summary.lines(deployment.policy.economics))
 
 
 def test_a_policy_of_format_1_follows_todays_terms():

@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from liftgate.decision import solver
-from liftgate.decision.exploring import rounded_without_bias
+from liftgate.decision.dealing import rounded_without_bias
 from liftgate.decision.problem import AllocationProblem, Limit, treated_use
 from liftgate.decision.solver import solve
 
@@ -78,11 +78,12 @@ def test_new_people_are_left_to_chance_only_at_the_margin():
     assert (shadow_prices.shares(new).max(axis=1) < 1).mean() < 0.001
 
 
-def test_rounding_is_unbiased_and_keeps_every_total():
+@pytest.mark.parametrize("kinds", [2, 25])
+def test_rounding_is_unbiased_and_keeps_every_total(kinds):
     random = np.random.default_rng(0)
-    chances, size = random.dirichlet(np.ones(4), 6), random.integers(1, 9, 6)
+    chances, size = random.dirichlet(np.ones(4), kinds), random.integers(1, 9, kinds)
     wanted = chances * size[:, None]
-    draws = np.array([rounded_without_bias(chances, size, random) for _ in range(1000)])
+    draws = np.array([rounded_without_bias(chances, size, random) for _ in range(500)])
     assert (draws.sum(axis=2) == size).all()
     assert (np.abs(draws - wanted) < 1).all()
     assert (np.abs(draws.sum(axis=1) - wanted.sum(axis=0)) < 1).all()

@@ -15,7 +15,7 @@ from liftgate.core.workers import THIS_PROCESS, Threads
 from liftgate.experiment import read_experiment
 from liftgate.scoring import score_file
 from tests.experiment.helpers import assert_same, customers, segments, settings, use_small_chunks
-from tests.scoring.helpers import train
+from tests.scoring.helpers import deployed, train
 
 
 @pytest.fixture(scope="module")
@@ -61,10 +61,12 @@ def test_cells_are_the_same_even_if_a_worker_is_killed(workers, tmp_path):
 def test_scores_are_the_same_even_if_a_worker_is_killed(workers, tmp_path, monkeypatch):
     use_small_chunks(monkeypatch, 100)
     customers(1500, 3).drop(columns="y").to_csv(tmp_path / "in.csv")
-    score = partial(score_file, train(max_share=0.3), tmp_path / "in.csv", tmp_path / "out.csv")
+    score = partial(
+        score_file, deployed(train(max_share=0.3)), tmp_path / "in.csv", tmp_path / "out.csv"
+    )
     saboteur, written = Saboteur(workers), set()
     for where in (THIS_PROCESS, workers, saboteur):
-        score(version=1, explore=0.1, seed=0, workers=where)
+        score(explore=0.1, seed=0, workers=where)
         written.add((tmp_path / "out.csv").read_bytes())
     assert (len(written), saboteur.killed) == (1, True)
 

@@ -10,7 +10,7 @@ from liftgate.core.errors import DataError, SettingsError
 from liftgate.experiment import read_experiment
 from liftgate.scoring import score_file
 from tests.experiment.helpers import customers, from_frame, settings, use_small_chunks
-from tests.scoring.helpers import train
+from tests.scoring.helpers import deployed, train
 
 BATCH = customers(400, seed=5).drop(columns=["arm", "y"])
 
@@ -27,7 +27,7 @@ def score(tmp_path, monkeypatch):
     def run(policy, frame, source="in.csv", target="out.csv", **options):
         write = frame.to_csv if source.endswith("csv") else frame.to_parquet
         write(tmp_path / source, index=False)
-        summary = score_file(policy, tmp_path / source, tmp_path / target, version=3, **options)
+        summary = score_file(deployed(policy, 3), tmp_path / source, tmp_path / target, **options)
         if target.endswith("parquet"):
             return pd.read_parquet(tmp_path / target), summary
         return pd.read_csv(
@@ -184,7 +184,7 @@ def test_a_folder_is_one_batch(policy, tmp_path):
     BATCH[100:][BATCH.columns[::-1]].assign(extra="x").to_csv(
         tmp_path / "in" / "b.csv", index=False
     )
-    score_file(policy, tmp_path / "in", tmp_path / "out.parquet", version=1)
+    score_file(deployed(policy), tmp_path / "in", tmp_path / "out.parquet")
     scored = pd.read_parquet(tmp_path / "out.parquet")
     assert list(scored.assigned_arm) == list(policy.assign(BATCH))
     assert (list(scored.id), scored.extra.count()) == (list(BATCH.id), 300)
@@ -200,8 +200,8 @@ def test_an_explored_file_is_formula_safe_and_is_the_next_log(tmp_path, encoding
     first = hostile(customers(1500)).assign(wave=1)
     batch = hostile(BATCH).assign(wave=2, arm="stale")
     batch.to_csv(tmp_path / "in.csv", index=False, encoding=encoding)
-    options = {"version": 1, "options": settings(**data), "explore": 0.3, "seed": 0}
-    score_file(train(first, data), tmp_path / "in.csv", tmp_path / "out.csv", **options)
+    deployment = deployed(train(first, data), **data)
+    score_file(deployment, tmp_path / "in.csv", tmp_path / "out.csv", explore=0.3, seed=0)
     with (tmp_path / "out.csv").open(encoding=encoding) as file:
         risky = [
             field for row in csv.reader(file) for field in row if field.startswith(tuple("=+-@"))

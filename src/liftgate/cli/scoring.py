@@ -8,6 +8,13 @@ from liftgate.project.folder import Project
 
 VersionOption = Annotated[int | None, Option(help="By default, the champion.")]
 People = Annotated[str | None, Argument(help="The people: a file, a folder or an address.")]
+ExploreOption = Annotated[
+    str,
+    Option(
+        metavar="auto|SHARE",
+        help="auto explores where the best arm is in doubt. A share of people explores evenly.",
+    ),
+]
 Query = Annotated[str | None, Option(help="SQL that gives the people, in place of a file.")]
 
 
@@ -17,7 +24,7 @@ def score(
         str | None, Option("--output", "-o", help="A .csv or .parquet file, or its address.")
     ] = None,
     version: VersionOption = None,
-    explore: Annotated[float, Option(help="The share of people who get a random arm.")] = 0.0,
+    explore: ExploreOption = "0",
     seed: Annotated[int | None, Option(min=0, help="Makes exploring repeatable.")] = None,
     query: Query = None,
     table: Annotated[str | None, Option(help="A table to write, in place of --output.")] = None,
@@ -26,11 +33,12 @@ def score(
     ] = False,
 ) -> None:
     """Assign an arm to every row."""
+    from liftgate.decision.exploring import parse_explore
     from liftgate.jobs.score import score
     from liftgate.sources.places import source_of, target_of
 
     people, target = source_of(source, query), target_of(output, table)
-    print(score(Project.at(), people, target, version, explore, seed, trial))
+    print(score(Project.at(), people, target, version, parse_explore(explore), seed, trial))
 
 
 def explain(

@@ -2,8 +2,10 @@
 
 from liftgate.decision.deployment import Deployment
 from liftgate.decision.economics import Economics
+from liftgate.decision.exploring import Explore
 from liftgate.decision.offers import Prices
-from liftgate.decision.policy import Allocation, Policy
+from liftgate.decision.policy import Policy
+from liftgate.decision.priced_model import Allocation
 from liftgate.decision.settings import Guardrail, PolicySettings
 from liftgate.decision.side_models import Calibration
 
@@ -12,6 +14,7 @@ __all__ = [
     "Calibration",
     "Deployment",
     "Economics",
+    "Explore",
     "Guardrail",
     "Policy",
     "PolicySettings",

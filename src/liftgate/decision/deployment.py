@@ -2,23 +2,45 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import compress
+from typing import Any
 
+import pandas as pd
+import pyarrow as pa
+
+from liftgate.core.arrays import Flags, Hashes
 from liftgate.core.errors import SettingsError
-from liftgate.decision.exploring import require_share
-from liftgate.decision.people import Record
+from liftgate.decision.batch import assign_batch
+from liftgate.decision.columns import added_columns, refuse_clashes
+from liftgate.decision.contacts import Cooldown, contacts_in_log, in_rollout
+from liftgate.decision.exploring import Explore, parse_explore
+from liftgate.decision.people import (
+    Record,
+    read_people,
+    require_record_units,
+    rows_of_frame,
+    units_of_records,
+)
 from liftgate.decision.policy import Policy
-from liftgate.decision.pricing import leaving_room
-from liftgate.decision.settings import PolicySettings
-from liftgate.decision.single import Choice, choices
+from liftgate.decision.settings import EVERY_ARM, PolicySettings
+from liftgate.decision.single import Choice, ProbabilityRule, choices, probability_rule
+from liftgate.schema.features import require_values
 from liftgate.schema.labels import match_label
-from liftgate.schema.rows import column_key
-from liftgate.schema.settings import DataSettings
+from liftgate.schema.rows import column_key, require_frame
+from liftgate.schema.settings import (
+    ASSIGNED_ARM,
+    POLICY_VERSION,
+    ROLLOUT_SHARE,
+    ROLLOUT_VERSION,
+    DataSettings,
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Deployment:
-    number: int
+    # None where control stands in for a version.
+    number: int | None
     # At today's arms, prices and limits, and reading values as today's settings say.
     policy: Policy
     # Today's `data:` section.
@@ -27,11 +49,15 @@ class Deployment:
     changes: tuple[str, ...] = ()
     # Whether arms, prices and limits are those that its promise rests on.
     is_on_trained_terms: bool = True
+    # During a rollout: the new version with its share of ids, and what the other ids get.
+    rollout: tuple[int, float] | None = None
+    others: "Deployment | None" = None
 
     @classmethod
     def of(
         cls, number: int, trained: Policy, data: DataSettings, settings: PolicySettings
     ) -> "Deployment":
+        settings.require_columns_for_contact_rules(data)
         others = (arm for arm in data.arms or () if match_label(arm, [data.control]) is None)
         arms = (data.control, *others) if data.arms else None
         try:
@@ -49,22 +75,118 @@ class Deployment:
                 )
         except SettingsError as error:
             raise SettingsError(f"Version {number} cannot follow params.yaml. {error}") from None
-        schema, id_column = policy.schema.under(data.spelling), data.id or policy.id_column
-        policy = replace(policy, schema=schema, id_column=id_column)
+        policy = replace(
+            policy,
+            schema=policy.schema.under(data.spelling),
+            id_column=data.id or policy.id_column,
+            cluster_columns=data.cluster_columns,
+        )
         changes = _changes(trained, policy) + _passed_over(policy, settings)
-        # A guardrail that is added later changes no decision.
-        then, today = (replace(each.economics, guardrails=()) for each in (trained, policy))
+        # These change no decision about the people who may be contacted.
+        then, today = (
+            replace(each.economics, guardrails=(), cooldown=None, global_holdout=None)
+            for each in (trained, policy)
+        )
         return cls(number, policy, data, changes, then == today)
 
-    def decide_each(self, records: Sequence[Record], explore: float = 0.0) -> list[Choice]:
+    def __str__(self) -> str:
+        name = "control for all" if self.number is None else f"version {self.number}"
+        if self.others is None:
+            return name
+        rest = "control" if self.others.number is None else self.others
+        return f"{name} for {100 * self.share:g}% of ids and {rest} for the rest"
+
+    def as_control(self) -> "Deployment":
+        """Control for everybody who is not explored, with this version's scores."""
+        remark = "No policy is in use, so everybody who is not explored gets control."
+        return Deployment(None, self.policy.fixed_arm(self.policy.arms[0]), self.data, (remark,))
+
+    def as_experiment(self) -> "Deployment":
+        """For `auto` where no version has been promoted: this one's scores guide the draws."""
+        remark = (
+            "No policy is in use, since there is no champion. This goes on with the experiment, "
+            f"by the latest version, {self.number}."
+        )
+        return replace(self, policy=self.policy.targeted(), changes=(remark, *self.changes))
+
+    def rolled_out(self, share: float, others: "Deployment | None") -> "Deployment":
+        """For this share of ids. The rest get `others`, or else control."""
+        assert self.number is not None
+        if not self.data.unit_columns:
+            raise SettingsError(
+                f"Version {self.number} goes to a share of ids, so data.id must be set."
+            )
+        rollout = self.number, share
+        rest = replace(others or self.as_control(), rollout=rollout)
+        return replace(self, rollout=rollout, others=rest)
+
+    @property
+    def sides(self) -> "list[Deployment]":
+        return [self] if self.others is None else [self, self.others]
+
+    @property
+    def share(self) -> float:
+        """The share of ids that this side decides."""
+        version, share = self.rollout or (self.number, 1.0)
+        return share if version == self.number else 1 - share
+
+    def decides(self, units: Hashes) -> Flags:
+        """During a rollout, the people who are on this side of it."""
+        assert self.rollout is not None
+        is_mine: Flags = in_rollout(units, *self.rollout) == (self.rollout[0] == self.number)
+        return is_mine
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        """The columns that say which version decided a row."""
+        rollout = zip((ROLLOUT_VERSION, ROLLOUT_SHARE), self.rollout or (), strict=False)
+        return {POLICY_VERSION: self.number, **dict(rollout)}
+
+    @property
+    def columns(self) -> list[str]:
+        """What a batch must have."""
+        return list(dict.fromkeys(name for side in self.sides for name in side.policy.columns))
+
+    def score(
+        self,
+        frame: pd.DataFrame,
+        explore: Explore,
+        seed: int | None,
+        log: pd.DataFrame,
+    ) -> pd.DataFrame:
+        """The frame with the columns that `liftgate score` adds, all by this one version. The
+        cooldown counts the contacts in the experiment's `log`."""
+        policy, frame, explore = self.policy, require_frame(frame), parse_explore(explore)
+        refuse_clashes(policy, [str(name) for name in frame.columns], bool(explore))
+        data, cooldown = self.data, None
+        rows = rows_of_frame(policy, frame, data.time or "")
+        if span := policy.economics.settings.cooldown_span:
+            sent = [rows_of_frame(policy, log, *data.roles.values(), ASSIGNED_ARM)]
+            contacts_since = partial(contacts_in_log, lambda: sent, data)
+            cooldown = Cooldown.for_list(lambda: [rows], data, span, contacts_since)
+        people = read_people(policy, rows, cooldown)
+        require_values(people.missing, len(frame))
+        assigned = assign_batch(policy, people.offers, people.units, explore, seed)
+        added = added_columns(policy, self.labels, people.scores, assigned, people.held_out)
+        return pd.concat([frame, pa.table(added).to_pandas().set_axis(frame.index)], axis=1)
+
+    def decide_each(self, records: Sequence[Record], explore: Explore = 0.0) -> list[Choice]:
         """Predict for these people at once. Each is then decided alone, by `Choice.decide`."""
-        if explore not in self._exploring:
-            require_share(explore)
-            self._exploring[explore] = leaving_room(self.policy, explore)
-        return choices(self._exploring[explore], records, explore, self.number)
+        if self.others is None:
+            return self._choices(records, explore)
+        units = units_of_records(self.policy, records)
+        is_new = self.decides(require_record_units(self.policy, units, "a rollout"))
+        new = iter(self._choices(list(compress(records, is_new)), explore))
+        old = iter(self.others._choices(list(compress(records, ~is_new)), explore))
+        return [next(new if chosen else old) for chosen in is_new]
+
+    def _choices(self, records: Sequence[Record], explore: Explore) -> list[Choice]:
+        if explore not in self._rules:
+            self._rules[explore] = probability_rule(self.policy, parse_explore(explore))
+        return choices(self.policy, records, self._rules[explore], self.labels)
 
     @cached_property
-    def _exploring(self) -> dict[float, Policy]:
+    def _rules(self) -> dict[Explore, ProbabilityRule]:
         return {}
 
 
@@ -76,9 +198,9 @@ def _passed_over(policy: Policy, settings: PolicySettings) -> tuple[str, ...]:
     """A wrong name in a rule would otherwise leave its arm open to all, unnoticed."""
     return tuple(
         f"policy.{key} names {arm!r}, which is no arm of this version, so that entry does nothing."
-        for key in ("costs", "eligible", "capacity")
+        for key in ("costs", "eligible", "capacity", "closed")
         for arm in getattr(settings, key)
-        if match_label(arm, policy.arms) is None
+        if arm != EVERY_ARM and match_label(arm, policy.arms) is None
     )
 
 

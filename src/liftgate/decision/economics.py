@@ -20,10 +20,11 @@ from liftgate.decision.problem import (
     treated_use,
     whole,
 )
-from liftgate.decision.settings import Amount, FromColumn, Guardrail, PolicySettings
+from liftgate.decision.settings import EVERY_ARM, Amount, FromColumn, Guardrail, PolicySettings
 from liftgate.estimation.effects import AverageEffects
 from liftgate.experiment import Experiment
 from liftgate.schema.labels import find_label, match_label
+from liftgate.schema.offers import new_offers
 from liftgate.schema.roles import ExtraColumns
 from liftgate.schema.rows import column_key
 
@@ -49,14 +50,17 @@ class Economics:
     # Arms, each with the true/false column that allows it: the policy's, and the experiment's.
     policy_eligible: tuple[tuple[str, str], ...] = ()
     data_eligible: tuple[tuple[str, str], ...] = ()
-    # Arms that nobody may get.
+    # Arms that nobody may get: those that `data.arms` leaves out, and those in `policy.closed`.
     closed: tuple[str, ...] = ()
+    policy_closed: tuple[str, ...] = ()
     budget: float | None = None
     max_share: float | None = None
     capacity: tuple[tuple[str, int], ...] = ()
     total_budget: float | None = None
     list_size: int | None = None
     guardrails: tuple[Guardrail, ...] = ()
+    cooldown: str | None = None
+    global_holdout: float | None = None
     # From the log: the people in its latest wave, and the sign of a column of values.
     latest_wave: int | None = None
     value_sign: int = 1
@@ -80,32 +84,39 @@ class Economics:
             return tuple((arms[place], places[place]) for place in sorted(places))
 
         costs = dict(by_arm(settings.costs, "policy.costs"))
+        eligible = dict(settings.eligible)
+        for_all = [(EVERY_ARM, eligible.pop(EVERY_ARM))] if EVERY_ARM in eligible else []
+        closed = by_arm(dict.fromkeys(settings.closed), "policy.closed")
         return cls(
-            tuple(arms),
-            _term(settings.outcome_value),
-            tuple(_term(costs[arm].fixed) if arm in costs else 0.0 for arm in arms),
-            tuple(_term(costs[arm].per_outcome) if arm in costs else 0.0 for arm in arms),
-            by_arm(settings.eligible, "policy.eligible"),
-            by_arm(data_eligible or {}, "data.eligible"),
-            (),
-            settings.budget,
-            settings.max_share,
-            by_arm(settings.capacity, "policy.capacity"),
-            settings.total_budget,
-            settings.list_size,
-            settings.guardrail_list,
+            arms=tuple(arms),
+            outcome_value=_term(settings.outcome_value),
+            costs=tuple(_term(costs[arm].fixed) if arm in costs else 0.0 for arm in arms),
+            per_outcome=tuple(_term(costs[a].per_outcome) if a in costs else 0.0 for a in arms),
+            policy_eligible=(*for_all, *by_arm(eligible, "policy.eligible")),
+            data_eligible=by_arm(data_eligible or {}, "data.eligible"),
+            policy_closed=tuple(arm for arm, _ in closed),
+            budget=settings.budget,
+            max_share=settings.max_share,
+            capacity=by_arm(settings.capacity, "policy.capacity"),
+            total_budget=settings.total_budget,
+            list_size=settings.list_size,
+            guardrails=settings.guardrail_list,
+            cooldown=settings.cooldown,
+            global_holdout=settings.global_holdout or None,
         )
 
     @classmethod
     def for_experiment(cls, settings: PolicySettings, experiment: Experiment) -> "Economics":
         """With what the experiment adds: who was eligible, and the size of a list."""
         settings.require_costs_for_budgets()
+        settings.require_columns_for_contact_rules(experiment.settings)
         for outcome in settings.guardrails:
             if column_key(outcome) == column_key(experiment.settings.outcome):
                 raise SettingsError(
                     f"policy.guardrails names {outcome!r}, the outcome that the policy is for. "
                     "A guardrail is another column."
                 )
+        settings = settings.without_arms(new_offers(experiment.settings.offers, experiment.arms))
         drawn = experiment.settings.eligible
         known = {a: c for a, c in drawn.items() if match_label(a, experiment.arms) is not None}
         economics = cls.of(settings, experiment.arms, known)
@@ -150,6 +161,9 @@ class Economics:
                 "total_budget": self.total_budget,
                 "list_size": self.list_size,
                 "guardrails": {rail.outcome: rail.setting for rail in self.guardrails},
+                "closed": self.policy_closed,
+                "cooldown": self.cooldown,
+                "global_holdout": self.global_holdout,
             }
         )
 
@@ -161,7 +175,26 @@ class Economics:
 
     @property
     def eligible(self) -> tuple[tuple[str, str], ...]:
-        return (*self.data_eligible, *self.policy_eligible)
+        """Each arm with each true/false column that it needs."""
+        return tuple(
+            (arm, column)
+            for named, column in (*self.data_eligible, *self.policy_eligible)
+            for arm in (self.arms[1:] if named == EVERY_ARM else [named])
+        )
+
+    @property
+    def closed_arms(self) -> dict[str, str]:
+        """The arms that nobody may get, each with the setting that says so."""
+        return {
+            **dict.fromkeys(self.arms[1:] if self.max_share == 0 else (), "policy.max_share"),
+            **{arm: f"policy.capacity.{arm}" for arm, people in self.capacity if not people},
+            **dict.fromkeys(self.policy_closed, "policy.closed"),
+            **dict.fromkeys(self.closed, "data.arms"),
+        }
+
+    @property
+    def has_contact_rules(self) -> bool:
+        return bool(self.cooldown or self.global_holdout)
 
     @property
     def capacities(self) -> dict[str, int]:
@@ -197,7 +230,7 @@ class Economics:
         return self.has_totals and batch >= _WHOLE_LIST * (self.people_in_list or 0)
 
     def role_of(self, column: str) -> str:
-        """The setting that names a column of `carried.context`."""
+        """The setting that names a column of `extra_columns.context`."""
         roles: dict[str, list[PriceSource]] = {
             "policy.outcome_value": [self.outcome_value],
             "policy.costs": [*self.costs, *self.per_outcome],
@@ -258,10 +291,8 @@ class Economics:
         allowed = np.ones((rows, len(self.arms)), dtype=bool)
         for arm, column in self.eligible:
             allowed[:, self.arms.index(arm)] &= context[column] == 1
-        for arm in (*self.closed, *(arm for arm, people in self.capacity if not people)):
+        for arm in self.closed_arms:
             allowed[:, self.arms.index(arm)] = False
-        if self.max_share == 0:
-            allowed[:, 1:] = False
         return allowed
 
     def offers(self, forecast: Forecast, context: Context) -> Offers:

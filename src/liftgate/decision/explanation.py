@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from html import escape
 from numbers import Integral
-from typing import TYPE_CHECKING
 from uuid import UUID
 
 import numpy as np
@@ -12,16 +11,16 @@ import pandas as pd
 from liftgate.core.arrays import Features, Flags, Floats
 from liftgate.core.errors import DataError, SettingsError
 from liftgate.decision.batch import Assignment
-from liftgate.decision.people import read_context
+from liftgate.decision.contacts import Cooldown
+from liftgate.decision.people import read_context, read_people
+from liftgate.decision.priced_model import PricedModel
 from liftgate.decision.problem import AllocationProblem
+from liftgate.decision.settings import EVERY_ARM
 from liftgate.decision.shadow_prices import PriceRule
 from liftgate.schema.column import LOST_DIGITS, have_lost_digits
 from liftgate.schema.labels import hash_labels
 from liftgate.schema.rows import Rows
 from liftgate.schema.values import as_text, to_arrow
-
-if TYPE_CHECKING:
-    from liftgate.decision.policy import Policy
 
 _PATHS = 256
 _SHOWN_FEATURES = 8
@@ -80,7 +79,7 @@ def _figure(number: float) -> str:
     return f"{number:,.0f}" if abs(number) >= 1000 else f"{number + 0:.4g}"
 
 
-def find_person(rows: Rows, policy: "Policy", id: object) -> int | None:
+def find_person(rows: Rows, policy: PricedModel, id: object) -> int | None:
     """The position of the first row with this id."""
     name = policy.id_column or "id"
     if not rows.has(name):
@@ -110,15 +109,22 @@ def nobody(id: object, rows: int) -> DataError:
     return DataError(f"None of these {rows:,} rows has that id.", private=f"The id is {id!r}.")
 
 
-def explain(policy: "Policy", person: Rows, given: Assignment, others: Features) -> Explanation:
+def explain(
+    policy: PricedModel,
+    person: Rows,
+    given: Assignment,
+    others: Features,
+    cooldown: Cooldown | None = None,
+) -> Explanation:
     """For the one row in `person`, and their part of a list's assignment. Scores are set against
     those of `others`."""
     if not len(others):
         raise DataError("among has no rows. Give it the people to set this one against.")
     economics, arm = policy.economics, int(given.arm[0])
-    features = policy.schema.encode(person).features
+    seen = read_people(policy, person, cooldown)
+    features, offers = seen.features, seen.offers
     forecast, context = policy.forecast(features), read_context(person, policy.schema, economics)
-    offers, prices = economics.offers(forecast, context), economics.prices_in(context)
+    prices = economics.prices_in(context)
     value = ((prices.worth + prices.per_outcome) * forecast.effects)[0]
     # A cost may be missing where its arm is not allowed, which does not make that arm free.
     terms = zip(economics.costs, economics.per_outcome, strict=True)
@@ -132,7 +138,11 @@ def explain(policy: "Policy", person: Rows, given: Assignment, others: Features)
     limit, why = _cause(policy, arm, gains, allowed, charges, given.binding)
     lead = (gains - charge)[ranked[0]] - (gains - charge)[arm] if ranked else 0.0
     if given.repeats and policy.personalised and lead > _TIED * np.abs(gains[allowed]).max():
-        limit, why = None, "Their id has several rows, which get one arm together."
+        limit, why = None, "Their id or cluster has several rows, which get one arm together."
+    if seen.cooling is not None and seen.cooling[0]:
+        limit, why = "policy.cooldown", "They were contacted too recently, by policy.cooldown."
+    if seen.held_out is not None and seen.held_out[0]:
+        limit, why = "policy.global_holdout", "They are in the global holdout."
     arms = pd.DataFrame(
         {
             "allowed": allowed,
@@ -172,7 +182,7 @@ def _charges(problem: AllocationProblem, rule: PriceRule) -> dict[str, Floats]:
 
 
 def _cause(
-    policy: "Policy",
+    policy: PricedModel,
     arm: int,
     gains: Floats,
     allowed: Flags,
@@ -209,21 +219,18 @@ def _cause(
     )
 
 
-def _barring(policy: "Policy", arm: int) -> str:
+def _barring(policy: PricedModel, arm: int) -> str:
     economics, name = policy.economics, policy.arms[arm]
-    settings = {
-        "data.arms": name in economics.closed,
-        f"policy.capacity.{name}": economics.capacities.get(name) == 0,
-        "policy.max_share": economics.max_share == 0,
-    }
     rules = {"data": economics.data_eligible, "policy": economics.policy_eligible}
-    eligible = " or ".join(
-        f"{s}.eligible.{name}" for s, rule in rules.items() if name in dict(rule)
+    return economics.closed_arms.get(name) or " or ".join(
+        f"{section}.eligible.{key}"
+        for section, rule in rules.items()
+        for key, _ in rule
+        if key in (name, EVERY_ARM)
     )
-    return next((setting for setting, bars in settings.items() if bars), eligible)
 
 
-def _parts(policy: "Policy", person: Features, others: Features) -> pd.DataFrame:
+def _parts(policy: PricedModel, person: Features, others: Features) -> pd.DataFrame:
     """Shapley values by sampling: start from another person, take on this one's features in a
     random order, and credit each with the change in score. Every path adds up exactly."""
     random, width = np.random.default_rng(0), person.shape[1]

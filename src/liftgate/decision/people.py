@@ -1,22 +1,140 @@
-"""The columns that a policy reads besides its features: ids, values, costs and eligibility."""
+"""Reading the people to be decided: their features, ids, values, costs and eligibility."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
-from liftgate.core.arrays import Flags, Floats, Hashes
+from liftgate.core.arrays import Features, Flags, Floats, Hashes, hash_columns
 from liftgate.core.errors import DataError
+from liftgate.core.groups import group_rows, members
+from liftgate.decision.contacts import Cooldown, in_holdout
 from liftgate.decision.economics import Economics
-from liftgate.decision.offers import Context
+from liftgate.decision.offers import Context, Offers
+from liftgate.decision.priced_model import PricedModel
 from liftgate.schema.features import Schema
+from liftgate.schema.labels import hash_labels
 from liftgate.schema.limits import LARGEST_NUMBER
-from liftgate.schema.rows import Rows, require_column
+from liftgate.schema.rows import Rows, column_key, find_column, require_column
 from liftgate.schema.values import to_arrow
 
 Record = Mapping[str, Any]
 _RECORD = "The record"
+
+
+@dataclass(frozen=True, eq=False)
+class People:
+    """Some rows, as a policy sees them."""
+
+    features: Features
+    scores: Floats
+    # The contact rules have been applied to these.
+    offers: Offers
+    # The hash of each row's cluster, or else of its id. None if the rows have neither.
+    units: Hashes | None
+    # None where there is no such rule.
+    held_out: Flags | None
+    cooling: Flags | None
+    # Numbers of people, by column.
+    missing: dict[str, int]
+    unseen: dict[str, int]
+    missing_eligibility: dict[str, int]
+
+
+def read_people(policy: PricedModel, rows: Rows, cooldown: Cooldown | None = None) -> People:
+    economics, units = policy.economics, read_units(policy, rows)
+    encoded, context = policy.schema.encode(rows), read_context(rows, policy.schema, economics)
+    scores, offers = _predicted(policy, encoded.features, context)
+    held_out = None
+    if share := economics.global_holdout:
+        held_out = in_holdout(require_units(policy, rows, units, "policy.global_holdout"), share)
+    cooling = None if cooldown is None else cooldown.covers(rows)
+    for barred in (held_out, cooling):
+        offers = offers if barred is None else offers.only(~barred[:, None])
+    blank = {column: int(np.isnan(context[column]).sum()) for _, column in economics.eligible}
+    missing, unseen = encoded.missing, encoded.unseen
+    return People(
+        encoded.features, scores, offers, units, held_out, cooling, missing, unseen, blank
+    )
+
+
+def _predicted(policy: PricedModel, features: Features, context: Context) -> tuple[Floats, Offers]:
+    """People with the same features are predicted once."""
+    groups = group_rows(list(features.T), len(features)) if len(features) else None
+    distinct = features if groups is None else features[members(*groups)]
+    scores = policy.predict(distinct)
+    forecast = policy.forecast(distinct, scores)
+    if groups is None:
+        return scores, policy.economics.offers(forecast, context)
+    if context:
+        offers = policy.economics.offers(forecast.take(groups[0]), context)
+    else:
+        offers = policy.economics.offers(forecast, context).take(groups[0])
+    return scores.take(groups[0], axis=0), offers
+
+
+def rows_of_frame(policy: PricedModel, frame: pd.DataFrame, *also: str) -> Rows:
+    names = (*policy.columns, *policy.cluster_columns, policy.id_column or "id", *also)
+    wanted = set(map(column_key, names))
+    return Rows.of(frame, lambda name: column_key(name) in wanted)
+
+
+def require_units(policy: PricedModel, rows: Rows, units: Hashes | None, purpose: str) -> Hashes:
+    """For a lasting draw, which would change if a list without clusters were drawn by its ids."""
+    for name in unit_columns(policy):
+        require_column(name, rows.table.column_names, rows.source, f"for {purpose}")
+    if units is None:
+        raise DataError(f"{purpose} picks its people by their id. Set data.id.")
+    return units
+
+
+def unit_columns(policy: PricedModel) -> tuple[str, ...]:
+    return policy.cluster_columns or ((policy.id_column,) if policy.id_column else ())
+
+
+def read_units(policy: PricedModel, rows: Rows) -> Hashes | None:
+    """The hash of each row's cluster, or else of its id. None if the rows have neither."""
+
+    def read(name: str, setting: str) -> Hashes:
+        return policy.schema.column(rows, name, setting).ids(setting)
+
+    has_ids = policy.id_column is not None and rows.has(policy.id_column)
+    ids = read(str(policy.id_column), "data.id") if has_ids else None
+    if policy.cluster_columns and all(map(rows.has, policy.cluster_columns)):
+        return _joined([read(name, "data.cluster") for name in policy.cluster_columns])
+    return ids
+
+
+def units_of_records(policy: PricedModel, records: Sequence[Record]) -> list[int | None]:
+    """Like `read_units`, with None for each record that lacks a value."""
+
+    def value(record: Record, name: str) -> object:
+        if name in record:
+            return record[name]
+        keys = list(record.keys())
+        place = find_column(name, [str(key) for key in keys])
+        return None if place is None else record[keys[place]]
+
+    columns = [[value(record, name) for record in records] for name in unit_columns(policy)]
+    if not columns:
+        return [None] * len(records)
+    units = _joined([hash_labels(pa.array(list(map(str, values)))) for values in columns])
+    by_record = zip(units.tolist(), *columns, strict=True)
+    return [None if any(v is None for v in values) else unit for unit, *values in by_record]
+
+
+def require_record_units(policy: PricedModel, units: list[int | None], purpose: str) -> Hashes:
+    if None in units:
+        names = " and ".join(map(repr, unit_columns(policy)))
+        raise DataError(f"{_RECORD} needs {names}, by which {purpose} picks its people.")
+    return np.array(units, dtype=np.uint64)
+
+
+def _joined(columns: Sequence[Hashes]) -> Hashes:
+    return columns[0] if len(columns) == 1 else hash_columns(columns, len(columns[0]))
 
 
 def read_context(rows: Rows, schema: Schema, economics: Economics) -> Context:
@@ -30,13 +148,6 @@ def read_context(rows: Rows, schema: Schema, economics: Economics) -> Context:
 def _as_in_cells(context: Context) -> Context:
     """Rounded as training saw it, so that people who were tied then are tied still."""
     return {name: values.astype(np.float32).astype(np.float64) for name, values in context.items()}
-
-
-def read_ids(rows: Rows, schema: Schema, column: str | None) -> Hashes | None:
-    """None if the rows have no such column."""
-    if column is None or not rows.has(column):
-        return None
-    return schema.column(rows, column, "data.id").ids("data.id")
 
 
 def context_of_records(records: Sequence[Record], schema: Schema, economics: Economics) -> Context:

@@ -46,7 +46,7 @@ def taken(table: Floats, arm: Integers) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Limit:
-    # What is limited. A threshold stores its prices under these names.
+    # What is limited. Shadow prices are stored under these names.
     resource: str
     # Where params.yaml sets it.
     setting: str
@@ -80,6 +80,10 @@ class AllocationProblem:
         return int(self.gains.shape[1])
 
     @cached_property
+    def allowed(self) -> Flags:
+        return self.gains > -np.inf
+
+    @cached_property
     def people(self) -> float:
         return float(self.count.sum())
 
@@ -96,6 +100,17 @@ class AllocationProblem:
         limits = (replace(limit, bound=min(limit.bound, limit.list_bound)) for limit in self.limits)
         return replace(self, limits=tuple(limits))
 
+    def portion(self, share: float) -> "AllocationProblem":
+        """With this share of each limit. A limit on people stays a whole number."""
+
+        def cut(limit: Limit) -> Limit:
+            bound = share * limit.bound
+            if limit.hard and limit.resource != SPEND:
+                bound = whole(bound * self.people) / self.people
+            return replace(limit, bound=bound, list_bound=share * limit.list_bound)
+
+        return self if share == 1 else replace(self, limits=tuple(map(cut, self.limits)))
+
     def usage(self, arm: Integers) -> Floats:
         """Each limit's use per person, if each row gets `arm`."""
         people = sum_by(arm, self.count, self.arms)
@@ -107,8 +122,10 @@ class AllocationProblem:
 
     def usage_of_shares(self, shares: Floats) -> Floats:
         """Each limit's use per person, under `shares` (rows × arms)."""
-        totals = [(self.count * (shares * limit.use).sum(axis=1)).sum() for limit in self.limits]
-        return np.array(totals, dtype=np.float64) / self.people
+        return np.array([self.use_of(limit, shares) for limit in self.limits], dtype=np.float64)
+
+    def use_of(self, limit: Limit, shares: Floats) -> float:
+        return float((self.count * (shares * limit.use).sum(axis=1)).sum() / self.people)
 
     def exceeded(self, usage: Floats) -> list[Limit]:
         return [
@@ -126,8 +143,7 @@ class AllocationProblem:
 
     def reach(self) -> Floats:
         """For each arm alone, the share of the eligible who can get it, drawn at random."""
-        allowed = self.gains > -np.inf
-        usage = [self._mean(limit.use * allowed) for limit in self.limits]
+        usage = [self._mean(limit.use * self.allowed) for limit in self.limits]
         by_arm = np.reshape(usage, (len(usage), self.arms)).T
         return np.array([self.affordable_share(used) for used in by_arm])
 
@@ -137,7 +153,7 @@ class AllocationProblem:
 
     def mean_gains(self) -> Floats:
         """Each arm's gain per person, if it goes to all who are eligible."""
-        return self._mean(np.where(self.gains > -np.inf, self.gains, 0.0))
+        return self._mean(np.where(self.allowed, self.gains, 0.0))
 
     def _mean(self, table: Floats) -> Floats:
         means: Floats = np.einsum("r,ra->a", self.count, table) / self.people

@@ -1,7 +1,5 @@
 """Whole people from fractional shares, within every hard limit."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 
@@ -35,15 +33,15 @@ def totals_by_kind(problem: AllocationProblem, limit: Limit, kind: Integers) -> 
 def whole_people(
     problem: AllocationProblem,
     shadow_prices: ShadowPrices,
-    draws: Callable[[Integers], Floats],
+    keys: Hashes,
     by_rank: bool,
 ) -> Integers:
-    """Each row's arm. Tied rows are settled by their `draws`: `by_rank`, which fills each limit to
-    the last person, or else each by its own, which no other row affects unless a limit is hit."""
+    """Each row's arm. Tied rows are settled by a hash of their `keys`. `by_rank` fills each limit
+    to the last person. Otherwise no row affects another, unless a limit is hit."""
     picks = shadow_prices.picks(problem)
     arm: Integers = picks[0].copy()
     tied = np.flatnonzero((picks != picks[0]).any(axis=0))
-    drawn = draws(tied)
+    drawn = tie_draws(keys[tied])
     if len(tied) and not by_rank:
         arm[tied] = drawn_arms(shadow_prices.shares_of(picks[:, tied], problem.arms), drawn)
     elif len(tied):

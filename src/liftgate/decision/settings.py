@@ -1,16 +1,22 @@
 """The `policy:` section: what outcomes are worth, what arms cost, and the limits."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from liftgate.core.errors import SettingsError
 from liftgate.core.settings import Name, Settings
+from liftgate.schema.labels import match_label
 from liftgate.schema.roles import ExtraColumns
+from liftgate.schema.settings import DataSettings, parse_duration
+
+# In `eligible`, every arm but control.
+EVERY_ARM = "*"
 
 
 class FromColumn(Settings):
@@ -88,6 +94,48 @@ class PolicySettings(Settings):
     total_budget: float | None = Field(default=None, ge=0)
     list_size: int | None = Field(default=None, ge=1)
     guardrails: dict[Name, GuardrailSettings] = Field(default_factory=dict)
+    closed: tuple[Name, ...] = ()
+    cooldown: Name | None = None
+    global_holdout: float | None = Field(default=None, ge=0, lt=1)
+
+    @field_validator("closed", mode="before")
+    @classmethod
+    def _take_a_lone_arm_as_a_list(cls, given: object) -> object:
+        if given is None:
+            return ()
+        return [given] if isinstance(given, str | int | float) else given
+
+    @field_validator("cooldown")
+    @classmethod
+    def _require_a_duration(cls, given: str | None) -> str | None:
+        return given if given is not None and parse_duration(given) else None
+
+    @property
+    def cooldown_span(self) -> timedelta | None:
+        return None if self.cooldown is None else parse_duration(self.cooldown)
+
+    def without_arms(self, arms: Sequence[str]) -> Self:
+        """Without the entries that name one of `arms`."""
+
+        def kept(name: str) -> bool:
+            return match_label(name, arms) is None
+
+        left = {
+            key: {name: entry for name, entry in getattr(self, key).items() if kept(name)}
+            for key in ("costs", "eligible", "capacity")
+        }
+        return self.model_copy(update={**left, "closed": tuple(filter(kept, self.closed))})
+
+    def require_columns_for_contact_rules(self, data: DataSettings) -> None:
+        if self.cooldown and not (data.id and data.time):
+            raise SettingsError(
+                "policy.cooldown needs to know who was contacted, and when. Set data.id and "
+                "data.time, or remove it."
+            )
+        if self.global_holdout and not data.unit_columns:
+            raise SettingsError(
+                "policy.global_holdout picks its people by their id. Set data.id, or remove it."
+            )
 
     @field_validator("outcome_value")
     @classmethod

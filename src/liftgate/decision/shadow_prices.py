@@ -102,7 +102,7 @@ class ShadowPrices:
         return [max(usage, key=lambda limit: usage[limit] / max(limit.list_bound, 1e-300))]
 
     def displacement(self, problem: AllocationProblem, shares: Floats) -> Floats | float:
-        """Where this threshold was solved on these very people, whoever takes up a resource pushes
+        """Where these prices were solved on these very people, whoever takes up a resource pushes
         somebody at the margin out. This is each row's part in that, in money and centred."""
         if problem.at_random:
             return 0.0

@@ -63,5 +63,9 @@ class SideModels:
     # By outcome.
     guardrails: dict[str, GuardrailModel] = field(default_factory=dict)
 
+    @property
+    def variances(self) -> dict[str, Floats]:
+        return {name: np.array(rail.variances) for name, rail in self.guardrails.items()}
+
     def __bool__(self) -> bool:
         return self.level is not None or bool(self.guardrails)

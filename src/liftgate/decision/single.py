@@ -3,26 +3,27 @@
 import math
 import secrets
 from bisect import bisect_right
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from liftgate.core.arrays import Floats
-from liftgate.decision.exploring import with_exploring
+from liftgate.decision.contacts import in_holdout
+from liftgate.decision.exploring import AUTO, Explore, with_exploring
 from liftgate.decision.offers import Offers
-from liftgate.decision.people import Record, context_of_records
+from liftgate.decision.people import (
+    Record,
+    context_of_records,
+    require_record_units,
+    units_of_records,
+)
+from liftgate.decision.priced_model import PricedModel
 from liftgate.decision.rounding import tie_draws
-from liftgate.schema.labels import hash_labels
-from liftgate.schema.rows import find_column
-from liftgate.schema.settings import ASSIGNED_ARM, POLICY_VERSION, PROPENSITY
-
-if TYPE_CHECKING:
-    from liftgate.decision.policy import Policy
+from liftgate.schema.settings import ASSIGNED_ARM, GLOBAL_HOLDOUT, POLICY_VERSION, PROPENSITY
 
 
 @dataclass(frozen=True)
@@ -34,49 +35,66 @@ class Decision:
     spend: float
 
 
+@dataclass(frozen=True, eq=False)
+class ProbabilityRule:
+    """Each person's probability of each arm, whoever else is being decided."""
+
+    of: Callable[[Offers], Floats]
+    explores: bool
+
+
+def probability_rule(policy: PricedModel, explore: Explore) -> ProbabilityRule:
+    """Its prices keep the limits on the policy's sample of people, exploration included."""
+    if explore == AUTO:
+        problem = policy.softmax_problem(policy.sample_offers, policy.sample.count)
+        softmax, _ = policy.softmax.within_limits(problem)
+
+        def by_softmax(offers: Offers) -> Floats:
+            return softmax.probabilities(policy.softmax_problem(offers, np.ones(len(offers.gains))))
+
+        return ProbabilityRule(by_softmax, explores=True)
+    if not (share := explore):
+        return ProbabilityRule(policy.shares, explores=False)
+    priced = policy.leaving_room(share)
+    return ProbabilityRule(
+        lambda offers: with_exploring(priced.shares(offers), offers.allowed, share), explores=True
+    )
+
+
 class _Group:
     """People predicted together. Lists are rows × arms: quicker to read than arrays."""
 
     def __init__(
-        self, policy: "Policy", records: Sequence[Record], explore: float, version: int | None
+        self,
+        policy: PricedModel,
+        records: Sequence[Record],
+        rule: ProbabilityRule,
+        labels: Mapping[str, Any],
     ) -> None:
-        self.policy, self.records, self.explore, self.version = policy, records, explore, version
+        self.policy, self.records, self.rule, self.labels = policy, records, rule, labels
         features = np.concatenate([policy.schema.encode_one(record) for record in records])
         context = context_of_records(records, policy.schema, policy.economics)
         scores = policy.predict(features)
         self.offers = policy.economics.offers(policy.forecast(features, scores), context)
+        self.held_out: list[bool] | None = None
+        if share := policy.economics.global_holdout:
+            held = in_holdout(require_record_units(policy, self.units, "the holdout"), share)
+            self.offers, self.held_out = self.offers.only(~held[:, None]), held.tolist()
         self.scores: list[list[float]] = scores.tolist()
         self.allowed: list[list[bool]] = self.offers.allowed.tolist()
         self.spend: list[list[float]] = np.broadcast_to(self.offers.spend, scores.shape).tolist()
         self._chances: dict[frozenset[str], list[list[float]]] = {}
 
     @cached_property
-    def tie_draws(self) -> list[float | None]:
-        """None for a person without an id."""
-        ids = [_id_of(record, self.policy.id_column) for record in self.records]
-        draws = tie_draws(hash_labels(pa.array([str(id) for id in ids]))).tolist()
-        return [None if id is None else draw for id, draw in zip(ids, draws, strict=True)]
+    def units(self) -> list[int | None]:
+        return units_of_records(self.policy, self.records)
 
     def chances(self, closed: frozenset[str]) -> list[list[float]]:
         if closed not in self._chances:
             is_open = np.array([[arm not in closed for arm in self.policy.arms]])
             offers = self.offers.only(is_open) if closed else self.offers
-            self._chances[closed] = self._chances_of(offers).tolist()
+            self._chances[closed] = self.rule.of(offers).tolist()
         return self._chances[closed]
-
-    def _chances_of(self, offers: Offers) -> Floats:
-        shares = self.policy.shares(offers)
-        return with_exploring(shares, offers.allowed, self.explore) if self.explore else shares
-
-
-def _id_of(record: Record, name: str | None) -> object:
-    if name is None:
-        return None
-    if name in record:
-        return record[name]
-    keys = list(record.keys())
-    place = find_column(name, [str(key) for key in keys])
-    return None if place is None else record[keys[place]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +103,17 @@ class Choice:
 
     _group: _Group
     _row: int
+
+    @property
+    def version(self) -> int | None:
+        """None where control stands in for a version."""
+        number: int | None = self._group.labels[POLICY_VERSION]
+        return number
+
+    @property
+    def unit(self) -> int | None:
+        """The hash of the person's cluster, or else of their id."""
+        return self._group.units[self._row]
 
     @property
     def allowed(self) -> dict[str, bool]:
@@ -105,8 +134,8 @@ class Choice:
         if (largest := max(chances)) == 1:
             arm = chances.index(largest)
         else:
-            if not group.explore and (by_id := group.tie_draws[self._row]) is not None:
-                draw = by_id
+            if not group.rule.explores and self.unit is not None:
+                draw = float(tie_draws(np.array([self.unit], dtype=np.uint64))[0])
             elif draw is None:
                 draw = secrets.SystemRandom().random()
             # As `drawn_arms` does for a batch.
@@ -114,18 +143,24 @@ class Choice:
         columns = {
             ASSIGNED_ARM: policy.arms[arm],
             **dict(zip(policy.score_columns, group.scores[self._row][1:], strict=True)),
-            POLICY_VERSION: group.version,
+            **group.labels,
         }
-        if group.explore:
+        if group.held_out is not None:
+            columns[GLOBAL_HOLDOUT] = group.held_out[self._row]
+        if group.rule.explores:
             columns[PROPENSITY] = chances[arm]
-            columns.update(zip(policy.chance_columns, chances, strict=True))
+            columns.update(zip(policy.propensity_columns, chances, strict=True))
         return Decision(policy.arms[arm], columns, spend[arm])
 
 
 def choices(
-    policy: "Policy", records: Sequence[Record], explore: float = 0.0, version: int | None = None
+    policy: PricedModel,
+    records: Sequence[Record],
+    rule: ProbabilityRule,
+    labels: Mapping[str, Any] | None = None,
 ) -> list[Choice]:
+    """`labels` are the columns that say which version decides."""
     if not len(records):
         return []
-    group = _Group(policy, records, explore, version)
+    group = _Group(policy, records, rule, labels or {POLICY_VERSION: None})
     return [Choice(group, row) for row in range(len(records))]

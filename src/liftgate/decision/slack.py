@@ -50,7 +50,7 @@ def targeted_slack(
 
 def untargeted_slack(problem: AllocationProblem, variances: Mapping[str, Floats]) -> Slack:
     """For one arm given to a random share, whose harm and error both scale with that share."""
-    eligible = np.einsum("r,ra->a", problem.count, problem.gains > -np.inf) / problem.people
+    eligible = np.einsum("r,ra->a", problem.count, problem.allowed) / problem.people
     return {name: _charges(each, np.sqrt(eligible * each)) for name, each in variances.items()}
 
 

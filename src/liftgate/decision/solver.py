@@ -28,7 +28,7 @@ _MOST_RULES_PER_LIMIT = 300
 
 
 def solve(problem: AllocationProblem) -> ShadowPrices:
-    """The threshold that earns most within the limits."""
+    """The prices that earn most within the limits."""
     if not problem.limits or not len(problem):
         return ShadowPrices()
     problem.require_solvable()
@@ -41,7 +41,7 @@ def solve(problem: AllocationProblem) -> ShadowPrices:
 
 
 def random_share(share: float) -> ShadowPrices:
-    """For a problem `at_random`: the threshold that treats this share of the eligible."""
+    """For a problem `at_random`: the prices that treat this share of the eligible."""
     rules = (PriceRule({}, share), PriceRule({TREATED: 1.0}, 1 - share))
     return ShadowPrices(tuple(rule for rule in rules if rule.weight > 0))
 
@@ -152,7 +152,7 @@ class _Mix:
                     break
             else:
                 break
-        return self._threshold(duals)
+        return self._shadow_prices(duals)
 
     def _optimise(self) -> tuple[Floats, float]:
         """Move to the best mix of the rules so far, and give its prices and its value."""
@@ -189,7 +189,7 @@ class _Mix:
         excess = (self.problem.usage(arm) - self.bounds) / self.use_scales
         return self._value(arm) / self.value_scale, np.append(excess, 1.0)
 
-    def _threshold(self, duals: Floats) -> ShadowPrices:
+    def _shadow_prices(self, duals: Floats) -> ShadowPrices:
         weights = np.linalg.inv(self.columns[:, self.basis])[:, -1]
         mixed = (self.basis >= len(duals)) & (weights > _TOLERANCE)
         return ShadowPrices(

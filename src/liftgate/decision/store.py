@@ -4,7 +4,7 @@ import hashlib
 import io
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from liftgate.core.storage import (
 )
 from liftgate.decision.economics import Economics
 from liftgate.decision.offers import Forecast
+from liftgate.decision.priced_model import PricedModel
 from liftgate.decision.problem import SPEND, TREATED
 from liftgate.decision.sample import PricingSample
 from liftgate.decision.shadow_prices import PriceRule, ShadowPrices
@@ -26,21 +27,21 @@ from liftgate.decision.side_models import Calibration, GuardrailModel, LevelMode
 from liftgate.models import load_model
 from liftgate.schema.features import Schema
 
-if TYPE_CHECKING:
-    from liftgate.decision.policy import Policy
-
-FORMAT = 2
+FORMAT = 3
 _MANIFEST = "policy.json"
 _PLAIN = ("method", "outcome", "id_column", "fixed", "own_prices_from", "details", "training")
 
 Files = dict[str, bytes]
 
 
-def save(policy: "Policy", folder: Path) -> None:
+def save(policy: PricedModel, folder: Path) -> None:
     files: Files = {}
     description = {
         **{name: getattr(policy, name) for name in _PLAIN},
         "arms": policy.arms,
+        "arm_rows": policy.arm_rows,
+        "outcome_spread": policy.outcome_spread,
+        "cluster_columns": policy.cluster_columns,
         "economics": asdict(policy.economics),
         "threshold": [asdict(rule) for rule in policy.shadow_prices.rules],
         "slack": policy.slack,
@@ -61,7 +62,13 @@ def load(folder: Path) -> tuple[dict[str, Any], bool]:
     if "personalised" in stored:
         stored = _from_format_1(stored)
     averages = np.array(stored["average_effects"])
-    sample = stored["sample"]
+    sample = (
+        PricingSample.of_averages(averages)
+        if stored["sample"] is None
+        else _load_sample(stored["sample"], files)
+    )
+    if "arm_rows" not in stored:
+        stored = _from_format_2(stored, sample)
     fields = {
         **{name: stored.get(name) for name in _PLAIN},
         "arms": tuple(stored["arms"]),
@@ -73,9 +80,10 @@ def load(folder: Path) -> tuple[dict[str, Any], bool]:
         "calibrations": _curves(stored),
         "model": load_model(stored["model"], files),
         "side_models": _load_side_models(stored, files),
-        "sample": PricingSample.of_averages(averages)
-        if sample is None
-        else _load_sample(sample, files),
+        "sample": sample,
+        "arm_rows": tuple(stored["arm_rows"]),
+        "outcome_spread": stored["outcome_spread"],
+        "cluster_columns": tuple(stored["cluster_columns"]),
     }
     return fields, personalised
 
@@ -94,6 +102,14 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
         "guardrails": {},
         "sample": None,
     }
+
+
+def _from_format_2(stored: dict[str, Any], sample: PricingSample) -> dict[str, Any]:
+    """Format 2 does not say how sure the model is. Its standard errors are taken to be a quarter
+    of its effects, which is about the most that passes the gate."""
+    size = float(np.sqrt(np.mean(sample.forecast.effects[:, 1:] ** 2))) or 1.0
+    rows = [4.0**2] * len(stored["arms"])
+    return stored | {"arm_rows": rows, "outcome_spread": size, "cluster_columns": []}
 
 
 def _curves(stored: dict[str, Any]) -> tuple[Calibration, ...]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from liftgate.core.errors import SettingsError
 from liftgate.decision.economics import Economics
-from liftgate.decision.settings import PolicySettings
+from liftgate.decision.settings import EVERY_ARM, PolicySettings
 from liftgate.schema.labels import match_label
 
 
@@ -26,9 +26,9 @@ def todays_economics(
         )
 
     def known(entries: Mapping[str, Any], setting: str) -> dict[str, Any]:
-        places = {name: match_label(name, own) for name in entries}
+        places = {name: match_label(name, own) for name in entries if name != EVERY_ARM}
         unnamed = [arm for place, arm in enumerate(own) if place not in places.values()]
-        for name in entries:
+        for name in places:
             is_new = places[name] is None and match_label(name, arms or ()) is None
             # Passing over a misspelt name would make its arm free, or open to all.
             if is_new and (meant := get_close_matches(name, unnamed, n=1, cutoff=0.75)):
@@ -36,14 +36,14 @@ def todays_economics(
                     f"{setting}: there is no arm {name!r}. Did you mean {meant[0]!r}? "
                     "If it is a new arm, list the arms in data.arms."
                 )
-        return {name: entry for name, entry in entries.items() if places[name] is not None}
+        return {name: entry for name, entry in entries.items() if places.get(name, 0) is not None}
 
     settings.require_costs_for_budgets()
     by_arm = ("costs", "eligible", "capacity")
     kept = {key: known(getattr(settings, key), f"policy.{key}") for key in by_arm}
-    today = Economics.of(
-        settings.model_copy(update=kept), own, known(data_eligible, "data.eligible")
-    )
+    closed = tuple(known(dict.fromkeys(settings.closed), "policy.closed"))
+    settings = settings.model_copy(update={**kept, "closed": closed})
+    today = Economics.of(settings, own, known(data_eligible, "data.eligible"))
     # The model knows nothing of an arm's effect on those who could not get it in training.
     drawn_among = dict(trained.data_eligible) | dict(today.data_eligible)
     return replace(

@@ -1,6 +1,8 @@
 """Explaining in a project: why a registered version gives somebody their arm."""
 
-from liftgate.jobs.score import deployment
+from liftgate.core.arrays import Features
+from liftgate.decision import Deployment
+from liftgate.jobs.score import cooldown_for, require_in_use
 from liftgate.monitoring.reference import Reference
 from liftgate.project.config import load_config
 from liftgate.project.folder import Project
@@ -17,8 +19,15 @@ def explain(
     number: int | None = None,
 ) -> str:
     """The person is set against the version's sample of its training people."""
-    config, version = load_config(project.params), open_registry(project).version(number)
-    deployed, reference = deployment(version, config), Reference.load(version.part("reference"))
+    config, registry = load_config(project.params), open_registry(project)
+    deployed = require_in_use(registry, config, number=number)
+
+    def sample(side: Deployment) -> Features:
+        version = registry.version(side.number or deployed.number or max(registry.numbers()))
+        return Reference.load(version.part("reference")).features
+
     with fetched(source, keep_order=True) as people:
-        found = explain_in_file(deployed, people, reference.features, id, row)
-    return "\n".join([f"Version {deployed.number}. {found}", *deployed.changes])
+        cooldown = cooldown_for(project, config, people)
+        side, found = explain_in_file(deployed, people, sample, id, row, cooldown)
+    opening = "" if side.number is None else f"Version {side.number}. "
+    return "\n".join([f"{opening}{found}", *side.changes])

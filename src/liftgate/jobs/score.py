@@ -1,20 +1,26 @@
 """Scoring in a project: a registered version applied to a file."""
 
+from datetime import datetime
 from pathlib import Path
+
+import pandas as pd
 
 from liftgate.core.cluster import connect
 from liftgate.core.errors import SettingsError
-from liftgate.decision import Deployment
+from liftgate.decision import Deployment, Explore
+from liftgate.decision.contacts import Cooldown, contacts_in_log
+from liftgate.decision.exploring import AUTO
 from liftgate.monitoring.reference import Reference
 from liftgate.project.config import Config, load_config
 from liftgate.project.folder import Project
 from liftgate.project.inputs import local_log
 from liftgate.project.registry import open_registry
 from liftgate.project.sent import decision_log, sending
-from liftgate.registry import Version
+from liftgate.registry import Registry, Version
 from liftgate.registry.stores import FolderStore, Store
 from liftgate.scoring import score_file
-from liftgate.sources.places import Source, Target, shown
+from liftgate.sources.places import Source, Target, fetched, located, shown
+from liftgate.sources.table import open_table
 
 
 def deployment(version: Version, config: Config) -> Deployment:
@@ -24,34 +30,77 @@ def deployment(version: Version, config: Config) -> Deployment:
     return Deployment.of(version.number, policy, config.data, config.policy)
 
 
+def in_use(
+    registry: Registry, config: Config, explore: Explore = 0.0, number: int | None = None
+) -> Deployment | None:
+    """What decides now, or else version `number`. None if nothing does."""
+
+    def deployed(version: int) -> Deployment:
+        return deployment(registry.version(version), config)
+
+    if number is not None:
+        return deployed(number)
+    history = registry.history()
+    champion = None if history.champion is None else deployed(history.champion)
+    if (rollout := history.rollout) is not None:
+        return deployed(rollout.version).rolled_out(rollout.share, champion)
+    was_withdrawn = any(event.action == "withdrawn" for event in history.events)
+    if champion is not None or not (explore == AUTO or was_withdrawn):
+        return champion
+    if (latest := max(registry.numbers(), default=None)) is None:
+        return None
+    if explore == AUTO and not history.is_barred(latest):
+        return deployed(latest).as_experiment()
+    return deployed(latest).as_control()
+
+
+def require_in_use(
+    registry: Registry, config: Config, explore: Explore = 0.0, number: int | None = None
+) -> Deployment:
+    if (found := in_use(registry, config, explore, number)) is None:
+        raise SettingsError(
+            "No policy is in use: none has been promoted, or it was rolled back. Run `liftgate "
+            "run`. If it has run, `liftgate registry list` shows the versions, and `liftgate score "
+            "--explore auto` goes on with the experiment."
+        )
+    return found
+
+
+def cooldown_for(project: Project, config: Config, people: Path) -> Cooldown | None:
+    """From the contacts in the experiment's log and in the ledger."""
+    data, span = config.data, config.policy.cooldown_span
+    if span is None:
+        return None
+
+    def contacts_since(since: datetime) -> "pd.Series[int]":
+        with fetched(located(data.path, data.query, project.root, "data")) as log:
+            return contacts_in_log(open_table(log, data).chunks, data, since)
+
+    return Cooldown.for_list(open_table(people, data).chunks, data, span, contacts_since)
+
+
 def score(
     project: Project,
     source: Source,
     target: Target,
     number: int | None = None,
-    explore: float = 0.0,
+    explore: Explore = 0.0,
     seed: int | None = None,
     trial: bool = False,
 ) -> str:
     """Write the scored file, and return the lines that sum it up. A `trial` is not kept as sent."""
     config, registry = load_config(project.params), open_registry(project)
-    deployed = deployment(registry.version(number), config)
+    deployed = require_in_use(registry, config, explore, number)
     with (
         sending(project, config, source, target, keep=not trial) as (people, scored),
         connect(config.compute.dask) as workers,
     ):
         _refuse_own_folders(project, config, registry.store, scored)
+        cooldown = cooldown_for(project, config, people)
         summary = score_file(
-            deployed.policy,
-            people,
-            scored,
-            version=deployed.number,
-            options=deployed.data,
-            explore=explore,
-            seed=seed,
-            workers=workers,
+            deployed, people, scored, explore=explore, seed=seed, cooldown=cooldown, workers=workers
         )
-    opening = f"Scored {summary.rows:,} rows with version {deployed.number} into {shown(target)}."
+    opening = f"Scored {summary.rows:,} rows with {deployed} into {shown(target)}."
     return "\n".join([opening, *summary.lines(deployed.policy.economics), *deployed.changes])
 
 

@@ -5,13 +5,13 @@ import sys
 from contextlib import closing
 from functools import partial
 
+from liftgate.decision.columns import refuse_clashes
 from liftgate.jobs.score import deployment
 from liftgate.project.config import load_config
 from liftgate.project.copies import stamp
 from liftgate.project.folder import Project
 from liftgate.project.registry import open_registry
 from liftgate.project.sent import decision_log, ship_decisions
-from liftgate.scoring.columns import refuse_clashes
 from liftgate.serving.app import Service, listen, run
 from liftgate.serving.decider import Decider
 from liftgate.serving.log import DecisionLog

@@ -87,6 +87,7 @@ def monitor_batch(
 
         realised, message = _gain(policy, wave, promise, alerts)
         changes = tuple(_guardrail(policy, wave, each, alerts) for each in guardrails)
+    assert deployment.number is not None
     return Health(
         batch=batch.name,
         version=deployment.number,

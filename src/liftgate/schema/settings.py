@@ -21,12 +21,15 @@ from liftgate.schema.spelling import MARKERS, Spelling
 ASSIGNED_ARM = "assigned_arm"
 POLICY_VERSION = "policy_version"
 PROPENSITY = "propensity"
+GLOBAL_HOLDOUT = "global_holdout"
+ROLLOUT_VERSION = "rollout_version"
+ROLLOUT_SHARE = "rollout_share"
 
 _DURATION = re.compile(r"(\d{1,6}(?:\.\d+)?) ?(w|weeks?|d|days?|h|hours?|min|minutes?|s|seconds?)")
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
 
 
-def _duration(text: str) -> timedelta:
+def parse_duration(text: str) -> timedelta:
     if not (parts := _DURATION.fullmatch(text.strip().lower())):
         raise ValueError(f"{text!r} is no length of time. Write it like 14d, 2w, 36h or 30min.")
     return timedelta(seconds=float(parts[1]) * _SECONDS[parts[2][0]])
@@ -118,7 +121,7 @@ class DataSettings(ReadOptions):
             given = f"{given / timedelta(hours=1):.6f}h"
         if given is None:
             return None
-        _duration(str(given))
+        parse_duration(str(given))
         return str(given)
 
     @field_validator("as_of", mode="before")
@@ -132,7 +135,7 @@ class DataSettings(ReadOptions):
 
     @property
     def window(self) -> timedelta | None:
-        return None if self.outcome_window is None else _duration(self.outcome_window)
+        return None if self.outcome_window is None else parse_duration(self.outcome_window)
 
     def dated(self) -> Self:
         """These settings with today as `as_of`, if a window needs one and none is given."""

@@ -1,12 +1,15 @@
 """Explaining one person of a batch file."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from liftgate.core.arrays import Features
 from liftgate.decision import Deployment
+from liftgate.decision.contacts import Cooldown
 from liftgate.decision.explanation import Explanation, explain, find_person, nobody, require_one_key
+from liftgate.decision.people import read_units, require_units
 from liftgate.schema.rows import Rows
 from liftgate.schema.settings import ASSIGNED_ARM
 from liftgate.scoring.batch import assign_table
@@ -14,20 +17,36 @@ from liftgate.sources.table import open_table
 
 
 def explain_in_file(
-    deployment: Deployment, source: Path, others: Features, id: str | None, row: int | None
-) -> Explanation:
-    """The arm is the one that `score` gives on this file without exploring. `row` counts from 1."""
+    deployment: Deployment,
+    source: Path,
+    others: Callable[[Deployment], Features],
+    id: str | None,
+    row: int | None,
+    cooldown: Cooldown | None,
+) -> tuple[Deployment, Explanation]:
+    """The version that decides the person, and why `score` without exploring gives them their arm.
+    `row` counts from 1, and `others` gives the people whom a version sets them against."""
     require_one_key(id, row)
     policy, passed = deployment.policy, 0
-    table = open_table(source, deployment.data, policy.columns)
+    table = open_table(source, deployment.data, deployment.columns)
     for rows in table.chunks():
         place = find_person(rows, policy, id) if row is None else row - 1 - passed
         if place is not None and 0 <= place < len(rows):
             person = rows.filter(np.arange(len(rows)) == place)
-            given = assign_table(policy, table).take(np.array([passed + place]))
-            return _beside_the_file(explain(policy, person, given, others), person, deployment)
+            side = _side_of(deployment, person)
+            given = assign_table(side, table, cooldown).take(np.array([passed + place]))
+            found = explain(side.policy, person, given, others(side), cooldown)
+            return side, _beside_the_file(found, person, side)
         passed += len(rows)
     raise nobody(id, passed)
+
+
+def _side_of(deployment: Deployment, person: Rows) -> Deployment:
+    if deployment.others is None:
+        return deployment
+    policy = deployment.policy
+    unit = require_units(policy, person, read_units(policy, person), "the rollout")
+    return deployment if deployment.decides(unit)[0] else deployment.others
 
 
 def _beside_the_file(found: Explanation, person: Rows, deployment: Deployment) -> Explanation:

@@ -19,6 +19,8 @@ class ScoringSummary:
     missing: dict[str, int]
     unseen: dict[str, int]
     missing_eligibility: dict[str, int]
+    # By setting, the people who get control because of a contact rule.
+    left_alone: dict[str, int]
     # As in `Assignment`.
     binding: tuple[str, ...]
     exceeded: tuple[str, ...]
@@ -33,6 +35,7 @@ class ScoringSummary:
             "Missing values": self.missing,
             "Categories unseen in training": self.unseen,
             "Missing eligibility, taken as not eligible": self.missing_eligibility,
+            "Given control by a contact rule": self.left_alone,
         }
         lines = [
             f"{label}: {listed}."
@@ -43,7 +46,9 @@ class ScoringSummary:
             label = "Expected cost" if any(economics.per_outcome) else "Cost"
             lines.append(f"{label}: {amount(self.spend, signed=False)}.")
         if self.repeats:
-            lines.append(f"Rows that repeat an id, and have that person's arm: {self.repeats:,}.")
+            lines.append(
+                f"Rows that repeat an id or a cluster, and share its arm: {self.repeats:,}."
+            )
         if self.defused:
             lines.append(f"Fields like formulas, given an apostrophe in front: {self.defused:,}.")
         return lines + self._on_limits(economics)

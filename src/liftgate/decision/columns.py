@@ -1,0 +1,67 @@
+"""The columns that scoring adds to each person."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from liftgate.core.arrays import Flags, Floats
+from liftgate.core.errors import DataError
+from liftgate.decision.batch import Assignment
+from liftgate.decision.priced_model import PricedModel
+from liftgate.schema.rows import find_column
+from liftgate.schema.settings import (
+    ASSIGNED_ARM,
+    GLOBAL_HOLDOUT,
+    POLICY_VERSION,
+    PROPENSITY,
+    ROLLOUT_SHARE,
+    ROLLOUT_VERSION,
+)
+
+
+def added_columns(
+    policy: PricedModel,
+    labels: Mapping[str, Any],
+    scores: Floats,
+    assigned: Assignment,
+    held_out: Flags | None,
+) -> dict[str, Any]:
+    """By name, an array with an entry for each row. `labels` say which version decided."""
+    arm = assigned.arm
+    added = {
+        ASSIGNED_ARM: pa.array(policy.arms).take(arm),
+        **dict(zip(policy.score_columns, scores.T[1:], strict=True)),
+        **{name: _repeated(label, len(arm)) for name, label in labels.items()},
+    }
+    if held_out is not None:
+        added[GLOBAL_HOLDOUT] = held_out
+    if assigned.propensities is not None:
+        chances = assigned.propensities.by_row
+        added[PROPENSITY] = chances[np.arange(len(arm)), arm]
+        added.update(zip(policy.propensity_columns, chances.T, strict=True))
+    return added
+
+
+def _repeated(label: float | None, rows: int) -> pa.Array:
+    return pa.nulls(rows, pa.int64()) if label is None else pa.repeat(label, rows)
+
+
+def refuse_clashes(policy: PricedModel, columns: Sequence[str], exploring: bool) -> None:
+    # Old chances would pass for this batch's, so they are refused even when not exploring.
+    reserved = [ASSIGNED_ARM, *policy.score_columns, POLICY_VERSION, *policy.propensity_columns]
+    reserved += [GLOBAL_HOLDOUT] if policy.economics.global_holdout else []
+    for name in [*reserved, ROLLOUT_VERSION, ROLLOUT_SHARE] + [PROPENSITY] * exploring:
+        if find_column(name, columns, "The input") is not None:
+            raise DataError(
+                f"The input already has a column {name!r}, which scoring writes. "
+                "Rename or remove it, or score the file that this one was made from."
+            )
+    outcomes = (policy.outcome, *(rail.outcome for rail in policy.economics.guardrails))
+    for outcome in outcomes * exploring:
+        if find_column(outcome, columns, "The input") is not None:
+            raise DataError(
+                f"The input already holds the outcome {outcome!r}, which the arms drawn now cannot "
+                "have caused. Remove that column, and join the new outcomes on afterwards."
+            )

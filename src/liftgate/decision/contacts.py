@@ -1,0 +1,103 @@
+"""Contact rules: who is in the global holdout, in a rollout, or still in their cooldown."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from liftgate.core.arrays import Flags, Floats, Hashes, Integers, mix, uniform
+from liftgate.schema.inference import infer_columns
+from liftgate.schema.labels import match_label
+from liftgate.schema.parser import Parser
+from liftgate.schema.rows import Rows
+from liftgate.schema.settings import ASSIGNED_ARM, DataSettings
+from liftgate.sources.events import times_of
+
+# Each draw by id has a salt of its own, which keeps it independent of the others. People stay in
+# the global holdout for years, so these must never change.
+_HOLDOUT_SALT, _ROLLOUT_SALT = 0x676C6F62616C686F, 0x726F6C6C6F757400
+_EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
+
+
+def in_holdout(units: Hashes, share: float) -> Flags:
+    """A larger share keeps everybody who is in a smaller one."""
+    return _draws(units, _HOLDOUT_SALT) < share
+
+
+def in_rollout(units: Hashes, version: int, share: float) -> Flags:
+    """Each version goes to other people first. A larger share keeps those who had it."""
+    return _draws(units, _ROLLOUT_SALT + version) < share
+
+
+def _draws(units: Hashes, salt: int) -> Floats:
+    return uniform(mix(units ^ mix(np.array([salt], dtype=np.uint64))))
+
+
+@dataclass(frozen=True, eq=False)
+class Cooldown:
+    """Times are microseconds since 1970, in UTC."""
+
+    data: DataSettings
+    # By the hash of their id: when each person may be contacted again.
+    until: "pd.Series[int]"
+    # How the list writes its times, and the time of a list that has none.
+    parser: Parser
+    now: int
+
+    @classmethod
+    def for_list(
+        cls,
+        chunks: Callable[[], Iterable[Rows]],
+        data: DataSettings,
+        span: timedelta,
+        contacts_since: "Callable[[datetime], pd.Series[int]]",
+    ) -> Self:
+        """`contacts_since` gives the times of contacts from a moment on, by the hash of the id."""
+        now, parser = datetime.now(UTC), Parser()
+        if any(rows.has(str(data.time)) for rows in islice(chunks(), 1)):
+            parser = time_parser(chunks(), data)
+        nobody = cls(data, pd.Series(), parser, (now - _EPOCH) // _MICROSECOND)
+        earliest = min((nobody._times(r).min() for r in chunks() if len(r)), default=nobody.now)
+        contacts = contacts_since(_EPOCH + int(earliest) * _MICROSECOND - span)
+        return replace(nobody, until=contacts.groupby(level=0).max() + span // _MICROSECOND)
+
+    def covers(self, rows: Rows) -> Flags:
+        ids = rows.ids([str(self.data.id)], "policy.cooldown", self.data.spelling)
+        until = self.until.reindex(ids, fill_value=np.iinfo(np.int64).min).to_numpy(np.int64)
+        covered: Flags = self._times(rows) < until
+        return covered
+
+    def _times(self, rows: Rows) -> Integers:
+        if not rows.has(str(self.data.time)):
+            return np.full(len(rows), self.now)
+        return times_of(rows, str(self.data.time), "data.time", self.data, self.parser)
+
+
+def time_parser(chunks: Iterable[Rows], data: DataSettings) -> Parser:
+    name = str(data.time)
+    return infer_columns(chunks, {name: "date"}, data.spelling)[name].parser
+
+
+def contacts_in_log(
+    chunks: Callable[[], Iterable[Rows]], data: DataSettings, since: datetime
+) -> "pd.Series[int]":
+    """By the hash of their id, when people in an experiment's log got an arm other than control."""
+    parser, found = time_parser(chunks(), data), [pd.Series([], np.zeros(0, np.uint64), np.int64)]
+    for rows in chunks():
+        treated = np.zeros(len(rows), dtype=bool)
+        for name in filter(rows.has, (data.treatment, ASSIGNED_ARM)):
+            column = rows.column(name, "", data.spelling)
+            codes, labels = column.labels()
+            is_offer = np.array([match_label(data.control, [label]) is None for label in labels])
+            named = ~column.is_missing()
+            treated[named] = is_offer[codes[named]]
+        if treated.any():
+            contacted = rows.filter(treated)
+            times = times_of(contacted, str(data.time), "data.time", data, parser)
+            ids = contacted.ids([str(data.id)], "policy.cooldown", data.spelling)
+            found.append(pd.Series(times, ids)[times >= (since - _EPOCH) // _MICROSECOND])
+    return pd.concat(found)

@@ -1,0 +1,200 @@
+"""A model with its prices: what it predicts, and what an experiment's people would get."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from liftgate.core.arrays import Features, Floats
+from liftgate.core.errors import NotEstimableError
+from liftgate.decision.allocator import Allocator
+from liftgate.decision.economics import Economics
+from liftgate.decision.offers import Forecast, Offers
+from liftgate.decision.sample import PricingSample, sampled_cells
+from liftgate.decision.side_models import Calibration, calibrated
+from liftgate.decision.solver import solve
+from liftgate.experiment import Experiment
+from liftgate.models import Model
+from liftgate.schema.features import Schema
+from liftgate.schema.labels import match_label
+from liftgate.schema.settings import PROPENSITY
+
+
+@dataclass(frozen=True, eq=False)
+class Allocation:
+    # The share of each cell that gets each of the experiment's arms.
+    shares: Floats
+    # In money: see `ShadowPrices.displacement`.
+    displacement: Floats | float = 0.0
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class PricedModel(Allocator):
+    """All that a `Policy` holds, and what liftgate's own code does with one."""
+
+    schema: Schema
+    outcome: str
+    method: str
+    model: Model
+    # One curve per arm but control, where the model only ranks.
+    calibrations: tuple[Calibration, ...] = ()
+    # The columns that name a person and their cluster. Each gets one arm in a batch, and keeps
+    # it in a tie from batch to batch.
+    id_column: str | None = None
+    cluster_columns: tuple[str, ...] = ()
+    # What training found, for people to read: coefficients, rules, members, tuned settings.
+    details: dict[str, Any] = field(default_factory=dict)
+    # The fingerprint of the training rows.
+    training: dict[str, Any] | None = None
+
+    @classmethod
+    def build(
+        cls,
+        experiment: Experiment,
+        model: Model,
+        economics: Economics,
+        *,
+        average_effects: Floats,
+        **fields: Any,
+    ) -> Self:
+        """Turn a model into a policy, with the prices that meet the limits on `experiment`."""
+        context, count = economics.context_of(experiment), experiment.cells.count
+        parsers = {column.name: column.parser for column in experiment.context_schema.features}
+        policy = cls(
+            schema=replace(experiment.schema, parsers=experiment.schema.parsers | parsers),
+            arms=experiment.arms,
+            outcome=experiment.settings.outcome,
+            model=model,
+            economics=economics,
+            average_effects=tuple(average_effects.tolist()),
+            sample=PricingSample.of_averages(average_effects),
+            arm_rows=tuple(experiment.arm_rows.tolist()),
+            outcome_spread=experiment.outcome_spread,
+            id_column=experiment.settings.id,
+            cluster_columns=experiment.settings.cluster_columns,
+            **fields,
+        )
+        cells, people = sampled_cells(count)
+        everybody = policy.cell_forecast(experiment) if economics.is_limited else None
+        if everybody is None:
+            forecast = policy.forecast(experiment.cells.features[cells])
+        else:
+            forecast = everybody.take(cells)
+        sample = PricingSample(forecast, {name: c[cells] for name, c in context.items()}, people)
+        policy = replace(policy, sample=sample)._with_slack()
+        if everybody is None:
+            return policy
+        problem = policy.problem(economics.offers(everybody, context), count)
+        return replace(policy, shadow_prices=solve(problem))
+
+    @property
+    def columns(self) -> list[str]:
+        """What a batch must have."""
+        return list(dict.fromkeys([*self.schema.names, *self.economics.extra_columns.context]))
+
+    @cached_property
+    def score_columns(self) -> list[str]:
+        prefix = "score" if self.model.ranks_only else "uplift"
+        return [f"{prefix}_{arm}" for arm in self.arms[1:]]
+
+    @cached_property
+    def propensity_columns(self) -> list[str]:
+        return [f"{PROPENSITY}_{arm}" for arm in self.arms]
+
+    def predict(self, features: Features) -> Floats:
+        """The model's scores, rows × arms, for features encoded by `schema`."""
+        return self.model.predict(features) if len(features) else np.zeros((0, len(self.arms)))
+
+    def effects(self, scores: Floats) -> Floats:
+        """Scores as effects over control, in outcome units."""
+        return calibrated(scores, self.calibrations)
+
+    def forecast(self, features: Features, scores: Floats | None = None) -> Forecast:
+        """All that is predicted of these people. `scores` saves predicting them again."""
+        scores = self.predict(features) if scores is None else scores
+        level, guardrails = self.side_models.level, self.side_models.guardrails
+        if not len(features):
+            return Forecast(scores, scores, dict.fromkeys(guardrails, scores))
+        return Forecast(
+            self.effects(scores),
+            None if level is None else level.predict(features, scores),
+            {name: guardrail.predict(features) for name, guardrail in guardrails.items()},
+        )
+
+    def typical_shares(self, features: Features, scores: Floats | None = None) -> Floats:
+        """Each row's share of each arm, were these a list of eligible people at the mean prices."""
+        context = self.sample.typical_context(self.economics)
+        offers = self.economics.offers(self.forecast(features, scores), context)
+        problem = self.problem(offers, np.ones(len(features)))
+        size = self.economics.people_in_list or len(features)
+        return self.prices_for(problem, size).shares(problem)
+
+    def cell_scores(self, experiment: Experiment) -> Floats:
+        """Scores, cells × this policy's arms. Each distinct feature row is predicted once."""
+        return self.predict(self._patterns(experiment)).take(experiment.patterns.of_cell, axis=0)
+
+    def cell_offers(self, experiment: Experiment, scores: Floats | None = None) -> Offers:
+        context = self.economics.context_of(experiment)
+        return self.economics.offers(self.cell_forecast(experiment, scores), context)
+
+    def cell_forecast(self, experiment: Experiment, scores: Floats | None = None) -> Forecast:
+        if scores is not None and not self.side_models:
+            return Forecast(self.effects(scores))
+        patterns = experiment.patterns
+        own = None if scores is None else scores[patterns.example]
+        forecast = self.forecast(self._patterns(experiment), own)
+        effects = forecast.effects[patterns.of_cell] if scores is None else self.effects(scores)
+        return replace(forecast.take(patterns.of_cell), effects=effects)
+
+    def _patterns(self, experiment: Experiment) -> Features:
+        features = experiment.cells.features.take(experiment.patterns.example, axis=0)
+        return self.schema.recode(features, experiment.schema)
+
+    def sampled_from(self, features: Features) -> Self:
+        """With these people as its sample, for a policy of format 1, which kept none."""
+        rows, people = sampled_cells(np.ones(len(features)))
+        return replace(self, sample=PricingSample(self.forecast(features[rows]), {}, people))
+
+    def for_list_of(self, experiment: Experiment) -> Self:
+        """With totals spread over this experiment's latest wave, unless `list_size` is set.
+        Policies from different weeks are then compared within the same limits."""
+        economics = replace(self.economics, latest_wave=experiment.log_waves[-1])
+        is_same = economics.people_in_list == self.economics.people_in_list
+        return self if is_same else replace(self, economics=economics)
+
+    def allocate(self, experiment: Experiment, scores: Floats | None = None) -> Allocation:
+        """What the experiment's people get, were they a list. `scores` saves predicting again."""
+        if (sized := self.for_list_of(experiment)) is not self:
+            return sized.allocate(experiment, scores)
+        if self.fixed is not None and not self.side_models:
+            scores = np.zeros((1, len(self.arms)))
+        problem = self.problem(self.cell_offers(experiment, scores), experiment.cells.count)
+        shadow_prices = self.prices_for(problem, self.economics.people_in_list or experiment.rows)
+        shares = own = shadow_prices.shares(problem)
+        if self.arms != experiment.arms:
+            shares = np.zeros((len(own), len(experiment.arms)))
+            for arm in np.flatnonzero(own.any(axis=0)):
+                if (place := match_label(self.arms[arm], experiment.arms)) is None:
+                    raise NotEstimableError(
+                        f"The policy gives the arm {self.arms[arm]!r}, which this data lacks."
+                    )
+                shares[:, place] = own[:, arm]
+        if shadow_prices is self.shadow_prices:
+            return Allocation(shares)
+        return Allocation(shares, shadow_prices.displacement(problem, own))
+
+    def net_gains(self, experiment: Experiment, scores: Floats | None = None) -> Floats:
+        """Predicted money over control, cells × arms. It is 0 where the arm is not allowed."""
+        offers = self.cell_offers(experiment, scores)
+        return np.where(offers.allowed, offers.gains, 0.0)
+
+    def cutoff_shares(self, experiment: Experiment, scores: Floats) -> dict[str, float]:
+        """For each arm, the share of people for whom it beats control at the stored prices."""
+        count = experiment.cells.count
+        problem = self.problem(self.cell_offers(experiment, scores), count)
+        keen = np.sum(
+            [r.weight * (count @ (r.offers(problem) > r.hurdle)) for r in self.shadow_prices.rules],
+            0,
+        )
+        return dict(zip(self.arms[1:], (keen[1:] / problem.people).tolist(), strict=True))
