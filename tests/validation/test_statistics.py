@@ -8,7 +8,7 @@ from scipy import stats
 from benchmarks.false_alarms import FAULTS, failed_checks
 from benchmarks.sound_designs import DESIGNS, sound_experiment
 from liftgate import Experiment, validate
-from liftgate.validation.balance_test import tail
+from liftgate.validation.tables import tail
 from tests.validation.helpers import check, failed, trial, validated
 
 

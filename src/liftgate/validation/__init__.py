@@ -10,11 +10,11 @@ from liftgate.validation.settings import ValidateSettings
 if TYPE_CHECKING:
     from liftgate.experiment import Experiment
     from liftgate.sources import Table
-    from liftgate.validation.overlap import require_overlap
+    from liftgate.validation.assignment import require_overlap
 
 __all__ = ["Check", "ValidateSettings", "Validation", "require_overlap", "validate"]
 
-__getattr__ = on_first_use(__name__, overlap=("require_overlap",))
+__getattr__ = on_first_use(__name__, assignment=("require_overlap",))
 
 
 def validate(
@@ -24,10 +24,17 @@ def validate(
     *,
     table: "Table | None" = None,
 ) -> Validation:
-    """Run every check. Those named in `waive` are reported, but do not fail the experiment.
+    """Check that a log is a sound experiment, and large enough to learn from.
 
-    `suite` is a Great Expectations suite, its JSON or that file's path. It is run on the frame that
-    the experiment was made from, or on `table`, the files that it was read from.
+    Args:
+        experiment: The log, from `Experiment.from_frame`.
+        waive: Checks that are reported but do not fail the experiment, such as `sample_ratio`, or
+            `balance:age` for one feature.
+        suite: Your own Great Expectations suite, its JSON content, or the path of that file.
+        table: The files that the experiment was read from, if it was not made from a frame.
+
+    Returns:
+        Every check's verdict, the rows that were left out, and each arm's mean and effect.
     """
     # Great Expectations takes seconds to import, which reading the settings must not cost.
     from liftgate.experiment.experiment import require_experiment

@@ -1,96 +1,75 @@
 """Each arm's size, mean and plain effect."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from liftgate.compression.moments import Moments
-from liftgate.core.arrays import Floats, sum_by
 from liftgate.core.estimate import Estimate
 from liftgate.core.groups import members
 from liftgate.estimation.effects import AverageEffects
 from liftgate.experiment import Experiment
-from liftgate.validation.cross_tables import numbered
+from liftgate.validation.log import Log
 from liftgate.validation.result import ArmSummary, UniformPolicy
+from liftgate.validation.tables import numbered
 
 # The mean of fewer rows gives somebody's outcome away.
 _FEWEST_IN_MEAN = 3
 
 
-@dataclass(frozen=True, eq=False)
-class PropensityWeights:
-    """Sums by arm of one over the probability of the arm taken, and of its square."""
-
-    totals: Floats
-    squares: Floats
-
-    @classmethod
-    def of(cls, experiment: Experiment) -> "PropensityWeights | None":
-        """None unless every probability is known."""
-        cells, arms, propensity = experiment.cells, len(experiment.arms), experiment.propensity
-        if experiment.audit.rows_without_probabilities or not (len(cells) and propensity.min() > 0):
-            return None
-        weight = cells.count / propensity
-        return cls(sum_by(cells.arm, weight, arms), sum_by(cells.arm, weight / propensity, arms))
-
-    @property
-    def effective_rows(self) -> Floats:
-        """For each arm, the equally weighted rows that would be as precise (Kish)."""
-        return self.totals**2 / np.maximum(self.squares, 1e-300)
-
-    @property
-    def effective_sample_size(self) -> float:
-        return float(self.totals.sum() ** 2 / self.squares.sum())
+def _can_weight(log: Log) -> bool:
+    totals = log.totals
+    unknown = log.experiment.audit.rows_without_probabilities or totals.impossible
+    return not (unknown or totals.forbidden.any()) and bool(np.isfinite(totals.outcome).all())
 
 
-def by_design(experiment: Experiment) -> Experiment:
+def _by_design(sample: Experiment) -> Experiment:
     """The fewest cells that give the same figures for arms: one per design row and arm."""
-    cells = experiment.cells
+    cells = sample.cells
     if cells.unit is not None or cells.logged_propensity is not None:
-        return experiment
-    keys, group = numbered(cells.design.astype(np.int64) * len(experiment.arms) + cells.arm)
+        return sample
+    keys, group = numbered(cells.design.astype(np.int64) * len(sample.arms) + cells.arm)
     _, moments = Moments(cells.mean, cells.count, cells.squares).pooled(group, len(keys))
     count, mean, squares = moments.filled()
     pooled = replace(cells.take(members(group, len(keys))), count=count, mean=mean, squares=squares)
-    return replace(experiment, cells=pooled)
+    return replace(sample, cells=pooled)
 
 
-def summarise_arms(
-    experiment: Experiment, weighting: PropensityWeights | None
-) -> dict[str, ArmSummary]:
-    cells, lost, rows = experiment.cells, experiment.lost, experiment.arm_rows
-    arms = len(experiment.arms)
-    means = sum_by(cells.arm, cells.count * cells.mean, arms) / np.maximum(rows, 1)
-    missing = np.zeros(arms) if lost is None else sum_by(lost.arm, lost.count, arms)
-    effects: list[Estimate | None] = [None] * arms
-    weighted = means
-    if weighting and np.isfinite(means).all():
-        average = AverageEffects(experiment)
+def summarise_arms(log: Log) -> dict[str, ArmSummary]:
+    totals, rows, can_weight = log.totals, log.totals.rows, _can_weight(log)
+    weighted = means = totals.outcome / np.maximum(rows, 1)
+    effects: list[Estimate | None] = [None] * len(rows)
+    if can_weight:
+        average = AverageEffects(_by_design(log.sample))
         effects, weighted = average.estimates, average.means
         weighted = np.where(np.isnan(weighted), means, weighted)
     shown = (rows >= _FEWEST_IN_MEAN) & np.isfinite(means)
+    effective = totals.by_wave.by_arm().effective_rows
     return {
         name: ArmSummary(
             rows=int(rows[arm]),
-            share=float(rows[arm] / max(experiment.rows, 1)),
+            share=float(rows[arm] / rows.sum()),
             mean=float(means[arm]) if shown[arm] else None,
             weighted_mean=float(weighted[arm]) if shown[arm] else None,
             effect=effects[arm] if shown[arm] and shown[0] else None,
-            effective_rows=float(weighting.effective_rows[arm]) if weighting else None,
-            missing_outcomes=int(missing[arm]),
+            effective_rows=float(effective[arm]) if can_weight else None,
+            missing_outcomes=int(totals.lost[:, arm].sum()),
         )
-        for arm, name in enumerate(experiment.arms)
+        for arm, name in enumerate(log.arms)
     }
 
 
-def uniform_policy(
-    experiment: Experiment, weighting: PropensityWeights | None
-) -> UniformPolicy | None:
-    cells = experiment.cells
-    if weighting is None or cells.logged_propensity is None or not np.isfinite(cells.mean).all():
+def effective_rows(log: Log) -> float | None:
+    """Kish's effective sample size, over all arms."""
+    sums = log.totals.by_wave
+    return float(sums.weights.sum() ** 2 / sums.squares.sum()) if _can_weight(log) else None
+
+
+def uniform_policy(log: Log) -> UniformPolicy | None:
+    if not (_can_weight(log) and np.isnan(log.experiment.design.probabilities).all()):
         return None
-    total = float((cells.count * cells.mean / experiment.propensity).sum())
+    totals, total = log.totals, float(log.totals.weighted_outcome.sum())
     return UniformPolicy(
-        inverse_propensity=total / len(experiment.arms) / experiment.rows,
-        self_normalised=total / float(weighting.totals.sum()),
+        inverse_propensity=total / len(log.arms) / float(totals.rows.sum()),
+        self_normalised=total / float(totals.by_wave.weights.sum()),
     )

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from liftgate.core.arrays import Floats, sum_by
 from liftgate.core.binning import bin_numbers, quantile_edges
-from liftgate.validation.cross_tables import CHUNK
+from liftgate.validation.tables import CHUNK
 from liftgate.validation.units import FEWEST_NAMED, Covariate
 
 _QUANTILES = np.array([0.01, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99])

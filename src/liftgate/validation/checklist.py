@@ -1,158 +1,127 @@
-"""Every check, and from the suite's results and the user's waivers to a verdict."""
+"""The list of checks, and the way from their figures and the user's waivers to a verdict."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from liftgate.core.errors import SettingsError, suggest
 from liftgate.experiment import Experiment
-from liftgate.schema.labels import label_key
-from liftgate.validation import suite as great_expectations
-from liftgate.validation.arm_summaries import (
-    PropensityWeights,
-    by_design,
-    summarise_arms,
-    uniform_policy,
+from liftgate.validation import (
+    arm_summaries,
+    assignment,
+    balance,
+    columns,
+    ids,
+    leaks,
+    outcomes,
+    repeated_rows,
+    size,
+    stable_shares,
 )
 from liftgate.validation.criteria import Bounded, Criterion, Figure, PValues
-from liftgate.validation.integrity import column_criteria, eligibility, probabilities, unit_criteria
-from liftgate.validation.outcomes import late_outcomes, missing_outcomes, outcome_leak
-from liftgate.validation.randomization import randomization_criteria
-from liftgate.validation.repeated_rows import repeated_rows
+from liftgate.validation.log import Log
 from liftgate.validation.result import WAIVER_HINT, Check, Validation
-from liftgate.validation.size import size_criteria
-from liftgate.validation.stable_shares import stable_shares
-from liftgate.validation.units import FEWEST_NAMED, Units
+from liftgate.validation.suite import judge
 
 if TYPE_CHECKING:
     from liftgate.sources import Table
 
+# Users know each check by its function's name.
+CHECKS: tuple[Callable[[Log], Criterion], ...] = (
+    columns.columns,
+    columns.types,
+    columns.missing_values,
+    columns.vanished_features,
+    columns.id_like_features,
+    ids.duplicate_ids,
+    ids.ids_in_two_arms,
+    ids.clusters_in_two_arms,
+    ids.undeclared_clusters,
+    repeated_rows.repeated_rows,
+    outcomes.missing_outcomes,
+    outcomes.late_outcomes,
+    leaks.outcome_leak,
+    assignment.eligibility,
+    assignment.probabilities,
+    size.empty_arms,
+    size.enough_people,
+    size.enough_responders,
+    size.effective_sample_size,
+    stable_shares.stable_shares,
+    assignment.sample_ratio,
+    balance.balance,
+    balance.attrition,
+    assignment.overlap,
+)
 _MOST_COMPLAINTS = 4
-# A label this short, such as an item's number, tells nothing of a person.
-_LONGEST_CODE = 3
-# No number of copies gives a p-value this small, so a feature really does predict the arm.
-_GROSS_IMBALANCE = 1e-15
 
 
 def run_checks(
     experiment: Experiment, waive: Sequence[str], suite: object, table: "Table | None"
 ) -> Validation:
-    experiment, private = _without_stray_names(experiment)
-    pooled, units = by_design(experiment), Units.of(experiment)
-    weighting = PropensityWeights.of(pooled)
-    criteria, saved = _criteria(units, pooled, weighting), {}
+    log = Log(experiment, waive, table)
+    criteria, saved = {check.__name__: check(log) for check in CHECKS}, {}
+    private = [
+        f"{shown.capitalize()} is {arm!r:.80}."
+        for arm, shown in zip(experiment.arms, log.arms, strict=True)
+        if shown != arm
+    ]
     if suite is not None:
-        own, saved["user_suite_result"], details = _user_suite(suite, experiment, table)
-        criteria.append(own)
+        # Imported here, so that validating a frame does not load the readers of files.
+        from liftgate.validation.user_suite import user_suite
+
+        criteria["suite"], saved["user_suite_result"], details = user_suite(suite, log)
         private.append(details)
     for waiver in waive:
         _require_known(waiver, criteria, experiment.schema.names)
-    size = units.independent.count.sum()
-    columns = {
-        criterion.name: {
-            f"{criterion.name}_{'p_values' if isinstance(measure, PValues) else number}": (
-                measure.bounded(size) if isinstance(measure, PValues) else measure
-            )
-            for number, measure in enumerate(criterion.measures, 1)
-            if measure.figures
-        }
-        for criterion in criteria
-    }
-    passed, saved["suite"], saved["result"] = great_expectations.judge(
-        {name: measure for own_columns in columns.values() for name, measure in own_columns.items()}
+    measures = {name: _measures(name, each, log) for name, each in criteria.items()}
+    passed, saved["suite"], saved["result"] = judge(
+        {column: measure for own in measures.values() for column, measure in own.items()}
     )
-    judged = [_check(criterion, columns[criterion.name], passed, waive) for criterion in criteria]
-    arms, on_disk = summarise_arms(pooled, weighting), experiment.audit.rows_on_disk
+    judged = [_check(name, each, measures[name], passed, waive) for name, each in criteria.items()]
+    rows = int(log.totals.rows.sum())
     return Validation(
-        rows=experiment.rows + on_disk,
-        arms=arms,
+        rows=rows,
+        arms=arm_summaries.summarise_arms(log),
         checks=tuple(check for check, _ in judged),
         waived=tuple(sorted({waiver for _, used in judged for waiver in used})),
         rows_read=experiment.audit.rows_read,
-        left_out=_left_out(experiment),
-        effective_sample_size=weighting.effective_sample_size if weighting else None,
-        uniform_policy=uniform_policy(pooled, weighting),
-        rows_sampled=experiment.rows if on_disk else None,
+        left_out=_left_out(log),
+        effective_sample_size=arm_summaries.effective_rows(log),
+        uniform_policy=arm_summaries.uniform_policy(log),
+        rows_sampled=log.sample.rows if log.sample.rows < rows else None,
         expectations=saved,
         private="\n".join(filter(None, private)) or None,
     )
 
 
-def _criteria(
-    units: Units, pooled: Experiment, weighting: PropensityWeights | None
-) -> list[Criterion]:
-    experiment, randomization = units.experiment, randomization_criteria(units)
-    imbalance = [test.value for each in randomization["balance"].measures for test in each.figures]
-    return [
-        *column_criteria(experiment),
-        *unit_criteria(experiment),
-        repeated_rows(experiment, min(imbalance, default=1) < _GROSS_IMBALANCE),
-        missing_outcomes(experiment),
-        late_outcomes(experiment),
-        outcome_leak(experiment),
-        eligibility(experiment),
-        probabilities(units),
-        *size_criteria(units, pooled, weighting),
-        stable_shares(experiment),
-        *randomization.values(),
-    ]
+def _measures(name: str, criterion: Criterion, log: Log) -> dict[str, Bounded]:
+    """The criterion's figures, by the name of their column in the suite's table."""
+    measures: dict[str, Bounded] = {}
+    for number, measure in enumerate(criterion.measures, 1):
+        column = f"{name}_{number}"
+        if isinstance(measure, PValues):
+            column = f"{column if f'{name}_p_values' in measures else name}_p_values"
+            measure = measure.bounded(log.totals.draws.sum())
+        if measure.figures:
+            measures[column] = measure
+    return measures
 
 
-def _user_suite(
-    suite: object, experiment: Experiment, table: "Table | None"
-) -> tuple[Criterion, great_expectations.Json, str]:
-    # Imported here, so that validating a frame does not load the readers of files.
-    from liftgate.validation.suite_rows import FileRows, FrameRows
-    from liftgate.validation.user_suite import user_suite
-
-    if table is not None:
-        return user_suite(suite, FileRows(table, experiment.settings.spelling))
-    return user_suite(suite, FrameRows(experiment.source_rows()[0]))
+def _left_out(log: Log) -> dict[str, int]:
+    audit = asdict(log.experiment.audit)
+    reasons = (
+        *("without_arm", "of_other_arms", "of_older_strata", "of_repeated_ids"),
+        *("without_probabilities", "too_young", "with_certain_arm"),
+    )
+    rows = {reason: audit[f"rows_{reason}"] for reason in reasons}
+    return rows | {"without_outcome": int(log.totals.lost.sum())}
 
 
-def _without_stray_names(experiment: Experiment) -> tuple[Experiment, list[str]]:
-    """An arm of very few rows may be a stray value from somebody's row, such as their address.
-    Unless the settings name it, it goes by a number, and only the terminal shows its name."""
-    settings, rows = experiment.settings, experiment.arm_rows
-    if (lost := experiment.lost) is not None:
-        rows = rows + np.bincount(lost.arm, lost.count, len(rows))
-    shares = settings.shares if isinstance(settings.shares, dict) else ()
-    named = set(map(label_key, (experiment.arms[0], *(settings.arms or ()), *shares)))
-    few = (rows < FEWEST_NAMED) & ((rows < 3) | (rows < 0.1 * rows.max()))
-    strays = [
-        arm
-        for arm, rare in zip(experiment.arms, few, strict=True)
-        if rare and len(arm) > _LONGEST_CODE and label_key(arm) not in named
-    ]
-    if not strays:
-        return experiment, []
-    aliases = {arm: f"rare arm {number}" for number, arm in enumerate(strays, 1)}
-    shown = tuple(aliases.get(arm, arm) for arm in experiment.arms)
-    notes = [f"{alias.capitalize()} is {arm!r:.80}." for arm, alias in aliases.items()]
-    return replace(experiment, arms=shown), notes
-
-
-def _left_out(experiment: Experiment) -> dict[str, int]:
-    audit, lost = experiment.audit, experiment.lost
-    return {
-        "without_arm": audit.rows_without_arm,
-        "without_outcome": 0 if lost is None else int(lost.count.sum()),
-        "of_other_arms": audit.rows_of_other_arms,
-        "of_older_strata": audit.rows_of_older_strata,
-        "of_repeated_ids": audit.rows_of_repeated_ids,
-        "without_probabilities": audit.rows_without_probabilities,
-        "too_young": audit.rows_too_young,
-        "with_certain_arm": audit.rows_with_certain_arm,
-    }
-
-
-def _require_known(waiver: str, criteria: list[Criterion], features: list[str]) -> None:
+def _require_known(waiver: str, criteria: Mapping[str, Criterion], features: list[str]) -> None:
     name, colon, feature = waiver.partition(":")
-    criterion = next((criterion for criterion in criteria if criterion.name == name), None)
-    if criterion is None:
-        waivable = [criterion.name for criterion in criteria if criterion.waivable]
+    if (criterion := criteria.get(name)) is None:
+        waivable = [known for known, each in criteria.items() if each.waivable]
         fault = f"there is no check {name!r}. {suggest(name, waivable)}"
     elif not criterion.waivable:
         fault = f"{name!r} cannot be waived: no estimate means anything when it fails."
@@ -166,16 +135,19 @@ def _require_known(waiver: str, criteria: list[Criterion], features: list[str]) 
 
 
 def _check(
-    criterion: Criterion, columns: dict[str, Bounded], passed: dict[str, bool], waive: Sequence[str]
+    name: str,
+    criterion: Criterion,
+    measures: Mapping[str, Bounded],
+    passed: Mapping[str, bool],
+    waive: Sequence[str],
 ) -> tuple[Check, set[str]]:
     """The check, and the waivers that it used."""
-    name, tests = criterion.name, columns.get(f"{criterion.name}_p_values")
-    p_value = float(tests.figures[0].value) if tests else None
-    failed = [measure for column, measure in columns.items() if not passed[column]]
+    tests = [each.figures[0].value for key, each in measures.items() if key.endswith("_p_values")]
+    p_value = float(min(tests)) if tests else None
+    failed = [measure for column, measure in measures.items() if not passed[column]]
     if not failed:
-        return Check(
-            name, True, f"{criterion.if_passed}{_p_words(p_value)}.", False, p_value
-        ), set()
+        message = f"{criterion.if_passed}{_p_words(p_value)}."
+        return Check(name, True, message, False, p_value), set()
     faults = [fault for measure in failed for fault in measure.out_of_range()]
 
     def waiver(fault: Figure) -> str:

@@ -1,4 +1,8 @@
-"""What a check hands to Great Expectations: a few figures, each with the range it must be in."""
+"""The interface of a check: a function from a `Log` to a `Criterion`.
+
+A criterion holds a few figures, each with the range that it must be in. Great Expectations judges
+them.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -23,16 +27,15 @@ class Figure:
 
 @dataclass(frozen=True)
 class Bounded:
-    """Figures with either a least or a greatest allowed value."""
+    """Figures with a least allowed value, or else a greatest."""
 
     figures: Sequence[Figure]
     least: float | None = None
-    most: float | None = None
+    most: float = 0
 
     def out_of_range(self) -> list[Figure]:
         if self.least is not None:
             return [figure for figure in self.figures if figure.value < self.least]
-        assert self.most is not None
         return [figure for figure in self.figures if figure.value > self.most]
 
 
@@ -45,14 +48,13 @@ class PValues:
     def bounded(self, units: float) -> Bounded:
         """The corrected p-values, smallest first, for an experiment of this many units."""
         level = _HIGHEST_LEVEL * min(_UNITS_AT_HIGHEST_LEVEL / max(units, 1), 1)
-        return Bounded(corrected(self.figures), least=max(level, _LOWEST_LEVEL))
+        return Bounded(_corrected(self.figures), least=max(level, _LOWEST_LEVEL))
 
 
 @dataclass(frozen=True)
 class Criterion:
     """One check, before it is judged."""
 
-    name: str
     measures: Sequence[Bounded | PValues]
     if_passed: str
     # Begins with the step that cannot lead to a false gain.
@@ -62,7 +64,7 @@ class Criterion:
     by_feature: bool = False
 
 
-def corrected(tests: Sequence[Figure]) -> list[Figure]:
+def _corrected(tests: Sequence[Figure]) -> list[Figure]:
     """Bonferroni's correction, which holds however the tests depend on each other."""
     ordered = sorted(tests, key=lambda test: test.value)
     return [replace(test, value=min(test.value * len(tests), 1.0)) for test in ordered]
@@ -70,9 +72,9 @@ def corrected(tests: Sequence[Figure]) -> list[Figure]:
 
 def smallest(tests: Iterable[Figure], feature: str | None = None) -> list[Figure]:
     """Several p-values as one, corrected for their number; nothing if there are none."""
-    return [replace(test, feature=feature) for test in corrected(list(tests))[:1]]
+    return [replace(test, feature=feature) for test in _corrected(list(tests))[:1]]
 
 
 def none_of(count: float, complaint: str) -> Bounded:
     """A count that must be 0; `complaint` follows it in the message."""
-    return Bounded([Figure(count, f"{count:,.0f} {complaint}")], most=0)
+    return Bounded([Figure(count, f"{count:,.0f} {complaint}")])

@@ -6,46 +6,46 @@ that chance does not: in their order, in how often rows occur, and in sharing th
 
 import numpy as np
 
-from liftgate.core.arrays import Flags, Hashes, Integers, mix, sum_by
+from liftgate.core.arrays import Hashes, Integers, mix, sum_by
 from liftgate.core.groups import distinct, hash_rows
-from liftgate.experiment import Experiment, RowSample
-from liftgate.validation.balance_test import tail
+from liftgate.experiment import RowSample
 from liftgate.validation.criteria import Bounded, Criterion, Figure, PValues
-from liftgate.validation.cross_tables import cross_sums
+from liftgate.validation.log import Log
+from liftgate.validation.tables import cross_sums, tail
+from liftgate.validation.units import Units, joined
 
 # A file's first rows are looked for in the others. A power of two.
 _HEAD_ROWS = 128
+# Chance repeats a head with this much information in no log of any size.
 _FEWEST_BITS_IN_HEAD = 60
-_FEWEST_RESPONDERS = 20
-# Files with fewer different rows can agree in their counts by chance.
-_FEWEST_KINDS_IN_FILE = 8
+# Fewer kinds of row, responders or groups of equal features can agree by chance.
+_FEWEST_KINDS = 10
 _MOST_COPIES = 4
 # So many different counts are all multiples of one number by chance once in 16,000 times.
 _FEWEST_COUNTS = 14
 _COMPARED_CELLS = 200_000
-_FEWEST_IN_DESIGN = 100
-# Fewer groups of equal features test balance, not copies.
-_FEWEST_GROUPS = 100
 # Copies of a smaller share of the rows leave every standard error as it is.
 _MATERIAL_SHARE = 0.01
+# No number of copies gives a p-value this small, so a feature really does predict the arm.
+_GROSS_IMBALANCE = 1e-15
 
 
-def repeated_rows(experiment: Experiment, grossly_imbalanced: bool) -> Criterion:
-    """Where a feature all but gives the arm away, equal features share an arm without copies."""
-    settings, sample = experiment.settings, experiment.row_sample
+def repeated_rows(log: Log) -> Criterion:
+    settings, sample = log.settings, log.experiment.row_sample
     certain, tests = [], []
+    # Errors sum over a cluster or a returning person, however often their rows occur.
+    independent = log.units.unit is None
     if settings.id is None and sample is not None:
         certain = _repeated_files(sample)
-    # Ids show repeats themselves, and errors sum over a cluster however often its rows occur.
-    if settings.id is None and settings.cluster is None and not certain:
-        certain = _counted_copies(sample) if sample is not None and sample.complete else []
-        tests = [] if certain or grossly_imbalanced else _shared_arms(experiment)
-    # Ids that never repeat may only number the rows, copies included.
-    if settings.id is not None and experiment.cells.unit is None and not grossly_imbalanced:
-        tests = _shared_arms(experiment)
+        if independent and sample.complete and not certain:
+            certain = _counted_copies(sample)
+    # Where a feature all but gives the arm away, equal features share an arm without copies.
+    is_balanced = all(test.value >= _GROSS_IMBALANCE for test in log.imbalance)
+    # Ids that never repeat may only number the rows, copies included, so this applies to them too.
+    if independent and is_balanced and not certain:
+        tests = _shared_arms(log.units)
     return Criterion(
-        "repeated_rows",
-        [Bounded(certain, most=0), PValues(tests)],
+        [Bounded(certain), PValues(tests)],
         "Ids show whether anybody is repeated" if settings.id else "No file or row is a copy",
         "A copy counts as new evidence, so noise would pass for a gain. Remove the repeated files "
         "or rows, or name the person in data.id. If groups with equal features were randomized "
@@ -95,7 +95,7 @@ def _share_responders(sample: RowSample, one: int, other: int) -> bool:
     spans = slice(one, one + length), slice(other, other + length)
     fewer, more = sorted((np.nan_to_num(sample.outcome[span]) != 0 for span in spans), key=np.sum)
     same = sample.content[spans[0]] == sample.content[spans[1]]
-    telling = fewer.sum() >= _FEWEST_RESPONDERS and more.mean() < 0.5
+    telling = fewer.sum() >= 2 * _FEWEST_KINDS and more.mean() < 0.5
     return bool(telling and same[fewer].mean() > 0.95)
 
 
@@ -116,7 +116,7 @@ def _files_with_one_content(sample: RowSample, starts: Integers) -> set[tuple[in
         (int(sample.file[starts[first[group[copy]]]]), int(sample.file[starts[copy]]))
         for copy in np.flatnonzero(first[group] != np.arange(len(starts)))
         if stops[copy] - starts[copy] >= _HEAD_ROWS
-        and len(np.unique(sample.content[starts[copy] : stops[copy]])) >= _FEWEST_KINDS_IN_FILE
+        and len(np.unique(sample.content[starts[copy] : stops[copy]])) >= _FEWEST_KINDS
     }
 
 
@@ -124,11 +124,7 @@ def _counted_copies(sample: RowSample) -> list[Figure]:
     """Among independent people, how often a row occurs follows a mixture of Poisson laws. The
     numbers of rows that occur k - 1, k and k + 1 times then satisfy n(k)² ≤ 1.5 n(k - 1) n(k + 1).
     """
-    ordered = np.sort(sample.content)
-    ends = np.flatnonzero(np.append(ordered[1:] != ordered[:-1], True))
-    times = np.diff(ends, prepend=-1)
-    if times.max() == 1:
-        return []
+    times = np.unique(sample.content, return_counts=True)[1]
     counts = np.unique(times)
     if len(counts) >= _FEWEST_COUNTS and 1 < (copies := np.gcd.reduce(counts)) <= _MOST_COPIES:
         return [Figure(1, f"every row is repeated, and occurs a multiple of {copies} times")]
@@ -136,40 +132,24 @@ def _counted_copies(sample: RowSample) -> list[Figure]:
     least, most = np.maximum(rows - 4 * np.sqrt(rows), 0), rows + 4 * np.sqrt(rows) + 16
     for copies in range(2, _MOST_COPIES + 1):
         if least[copies] ** 2 > 3 * most[copies - 1] * most[copies + 1]:
-            repeated = ordered[ends[times == copies]]
-            complaint = (
-                f"{rows[copies]:,} rows are repeated, and occur exactly {copies} times each"
-                + _files_of(sample, np.isin(sample.content, repeated))
-            )
+            complaint = f"{rows[copies]:,} rows are repeated, and occur exactly {copies} times each"
             return [Figure(rows[copies], complaint)]
     return []
 
 
-def _files_of(sample: RowSample, repeated: Flags) -> str:
-    if len(sample.files) < 2:
-        return ""
-    rows = np.bincount(sample.file[repeated])
-    most = np.sort(np.argsort(-rows, kind="stable")[:2])
-    return ", mostly in " + " and ".join(
-        sample.files[file] for file in most if rows[file] >= rows.max() / 4
-    )
-
-
-def _shared_arms(experiment: Experiment) -> list[Figure]:
+def _shared_arms(units: Units) -> list[Figure]:
     """People with equal features got their arms independently; copies have the same arm."""
-    cells, arms = experiment.cells, len(experiment.arms)
-    if cells.logged_propensity is not None or not experiment.schema.features:
+    features, arms = joined(units.experiment, "features"), len(units.experiment.arms)
+    if np.isnan(units.probabilities).any() or not features.size:
         return []
-    chosen = _some_patterns(experiment)
-    arm, count, design = cells.arm[chosen], cells.count[chosen], cells.design[chosen]
-    first, group = distinct(hash_rows(list(cells.features[chosen].T), len(arm)))
-    people = sum_by(group, count)
-    if np.count_nonzero(people > 1) < _FEWEST_GROUPS:
-        return []
-    counted, sizes = experiment.design.counted(cells)
-    chances = np.where(sizes >= _FEWEST_IN_DESIGN, counted, experiment.design.probabilities)[design]
-    taken = chances[np.arange(len(arm)), arm]
-    if not (taken > 0).all():
+    # Enough cells to compare, with all or none of each set of features. The sum of the features'
+    # bits is much quicker than their hash, and as good for sampling.
+    bits = np.einsum("cf->c", features.view(np.uint32)) * np.uint32(0x9E3779B1)
+    chosen = np.flatnonzero(bits < 2.0**32 * _COMPARED_CELLS / len(features))
+    arm, count, chances = units.arm[chosen], units.count[chosen], units.shares[units.block[chosen]]
+    first, group = distinct(hash_rows(list(features[chosen].T), len(arm)))
+    people, taken = sum_by(group, count), chances[np.arange(len(arm)), arm]
+    if np.count_nonzero(people > 1) < _FEWEST_KINDS or not (taken > 0).all():
         return []
     # Each person's arm as a centred vector. The product of two is 1 / chance - 1 for one arm,
     # -1 for different arms, and so 0 on average for independent people.
@@ -185,13 +165,3 @@ def _shared_arms(experiment: Experiment) -> list[Figure]:
         f"{share / (1 + share):.0%} of the rows seem to be repeats"
     )
     return [Figure(float(p_value) if share >= _MATERIAL_SHARE else 1.0, complaint)]
-
-
-def _some_patterns(experiment: Experiment) -> Integers | slice:
-    """Enough cells to compare, with all cells or none of each set of features."""
-    features = experiment.cells.features
-    if len(features) <= _COMPARED_CELLS:
-        return slice(None)
-    # The sum of the features' bits is much quicker than their hash, and as good for sampling.
-    bits = np.einsum("cf->c", features.view(np.uint32)) * np.uint32(0x9E3779B1)
-    return np.flatnonzero(bits < np.uint32(2**32 * _COMPARED_CELLS // len(features)))

@@ -17,11 +17,14 @@ WAIVER_HINT = "To go on regardless"
 _CONFOUNDING = (
     *("probabilities", "eligibility", "overlap", "missing_outcomes", "late_outcomes"),
     *("repeated_rows", "outcome_leak", "sample_ratio", "stable_shares", "balance", "attrition"),
+    "undeclared_clusters",
 )
 
 
 @dataclass(frozen=True)
 class Check:
+    """One check's verdict."""
+
     name: str
     # What the data showed. A waiver does not change it.
     passed: bool
@@ -56,6 +59,8 @@ class UniformPolicy:
 
 @dataclass(frozen=True, repr=False)
 class Validation:
+    """Every check's verdict, the rows that were left out, and each arm's mean and effect."""
+
     rows: int
     arms: dict[str, ArmSummary]
     checks: tuple[Check, ...]
@@ -67,7 +72,7 @@ class Validation:
     effective_sample_size: float | None
     # Only where another system logged the probabilities.
     uniform_policy: UniformPolicy | None
-    # Of a log too large for memory, the random sample that checks and `arms` describe.
+    # Of a log too large for memory, the random sample behind `balance` and the arms' effects.
     rows_sampled: int | None = None
     # In the JSON forms of Great Expectations: liftgate's `suite`, its `result`, and the
     # `user_suite_result` if there is one.

@@ -1,25 +1,25 @@
 """Did the arms keep their shares from the first row to the last?
 
 A ramp-up that the design does not know of turns a trend in the outcome into an effect. Time shows
-it directly. Files and row order show it too, unless the log was sorted by arm or by outcome.
+it directly. Without it, files and row order do, unless the log was sorted by arm or by outcome.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from liftgate.core.arrays import Flags, Floats, Integers, mix, sum_by
 from liftgate.core.binning import bin_numbers, even_quantiles, quantile_edges
-from liftgate.experiment import Experiment
-from liftgate.validation.balance_test import tail
+from liftgate.experiment import RowSample
 from liftgate.validation.criteria import Criterion, Figure, PValues, smallest
-from liftgate.validation.cross_tables import cross_sums
+from liftgate.validation.log import Log
+from liftgate.validation.tables import cross_sums, tail
 
 _PERIODS = 20
 _FEWEST_ROWS = 200
-# A ramp may hide within the days of a log this short.
-_FEW_DAYS = 3
+# The largest strata are tested one by one, and all others together.
+_MOST_TESTED_ALONE = 50
 # An arm's odds must change by this factor. Row order is the weakest evidence, since sorting by
 # anything that the treatment moved changes them a little.
 _MATERIAL_ODDS = 1.1
@@ -36,102 +36,124 @@ _SORTED_CHANGES = 0.7
 Describe = Callable[[int, int], str]
 
 
-def stable_shares(experiment: Experiment) -> Criterion:
-    large, rest = _blocks(experiment)
-    tests = [figure for rows in large for figure in _tests(experiment, rows)]
-    # Small strata are tested as one, unless they merely differ from each other in their shares.
-    if len(rest) >= _FEWEST_ROWS and (within := _trend_within_blocks(experiment, rest)) < 1:
-        tests += [replace(test, value=max(test.value, within)) for test in _tests(experiment, rest)]
-    figures = smallest(tests)
+def stable_shares(log: Log) -> Criterion:
+    sample, tests = log.experiment.row_sample, []
+    # Where each row has a probability of its own, the design already follows any ramp.
+    if sample is not None and not log.settings.propensity:
+        parts = (_Part(sample, rows, log.arms) for rows in _parts(sample, log))
+        tests = smallest(test for part in parts for test in part.tests())
     return Criterion(
-        "stable_shares",
-        [PValues(figures)],
-        "Time, files and row order show no change in the arms' shares"
-        if figures
-        else "Nothing shows the order in which arms were drawn",
+        [PValues(tests)],
+        "Nothing shows a change in the arms' shares",
         "If the shares changed along the way, as in a ramp-up, a trend in the outcome would pass "
         "for an effect. Name a column that holds the period in data.strata, with data.shares set "
-        "to `observed`, so that arms are compared within each period.",
+        "to `observed`, so that arms are compared within each period."
+        + " If the log is only sorted, for example by another factor of the experiment, shuffle "
+        "its rows, or name in data.time the column of when each arm was drawn."
+        * (not log.settings.time),
     )
 
 
-def _blocks(experiment: Experiment) -> tuple[list[Integers], Integers]:
-    """The sampled rows of each large stratum and design, and those of all others together: in
-    order, with one row of each unit."""
-    sample = experiment.row_sample
-    # Where each row has a probability of its own, the design already follows any ramp.
-    if sample is None or experiment.cells.logged_propensity is not None:
-        return [], np.zeros(0, dtype=np.intp)
+def _parts(sample: RowSample, log: Log) -> list[Integers]:
+    """The rows of each large stratum and design, and those of all others together: in order, and
+    with one row of each cluster."""
     rows = np.arange(len(sample.block))
-    if experiment.settings.cluster and sample.unit is not None:
+    if log.settings.cluster and sample.unit is not None:
         rows = np.sort(np.unique(mix(sample.block) ^ sample.unit, return_index=True)[1])
-    order = rows[np.argsort(sample.block[rows], kind="stable")]
-    lengths = _runs(np.diff(sample.block[order]) != 0)
-    large = lengths >= _FEWEST_ROWS
-    spans = zip(lengths.cumsum()[large], lengths[large], strict=True)
-    rest = np.sort(order[np.repeat(~large, lengths)[: len(order)]])
-    return [order[stop - length : stop] for stop, length in spans], rest
+    if not np.ptp(sample.block):
+        return [rows] if len(rows) >= _FEWEST_ROWS else []
+    _, block, sizes = np.unique(sample.block[rows], return_inverse=True, return_counts=True)
+    alone = np.argsort(-sizes, kind="stable")[:_MOST_TESTED_ALONE]
+    alone = alone[sizes[alone] >= _FEWEST_ROWS]
+    parts = [*(rows[block == each] for each in alone), rows[~np.isin(block, alone)]]
+    return [part for part in parts if len(part) >= _FEWEST_ROWS]
 
 
-def _trend_within_blocks(experiment: Experiment, rows: Integers) -> float:
-    """The p-value of Mantel's test that, within strata, no arm comes later than the others."""
-    sample = experiment.row_sample
-    assert sample is not None
-    when = (
-        np.arange(len(rows)) * _PERIODS // len(rows) if sample.time is None else sample.time[rows]
-    )
-    block = np.unique(sample.block[rows], return_inverse=True)[1]
-    people = np.bincount(block)
-    late = when - (sum_by(block, when.astype(np.float64)) / people)[block]
-    if np.abs(late).max() < 1e-6:
-        return 1.0
-    late /= np.abs(late).max()
-    arm, arms = sample.arm[rows], len(experiment.arms)
-    shares = cross_sums(block, arm, None, (len(people), arms)) / people[:, None]
-    variance = sum_by(block, late**2) * people / np.maximum(people - 1, 1) @ (shares * (1 - shares))
-    return min(float(tail(sum_by(arm, late, arms), variance).min()) * arms, 1.0)
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """Some rows of the sample, in an order in which their arms may have been drawn."""
+
+    sample: RowSample
+    rows: Integers
+    names: tuple[str, ...]
+
+    def tests(self) -> Iterator[Figure]:
+        sample, rows = self.sample, self.rows
+        arm, file = sample.arm[rows], sample.file[rows]
+        by_arm = _sorted_by_arm(arm)
+        # Runs of consecutive rows from a sorted log are no fair sample of any day or file.
+        if by_arm and not sample.complete:
+            return
+        if sample.time is not None:
+            day = np.floor(sample.time[rows])
+            some = day[:: len(day) // 10_000 + 1]
+            edges = quantile_edges(some, np.ones(len(some)), even_quantiles(_PERIODS))
+            yield from self._change(bin_numbers(day, edges), _MATERIAL_ODDS, _in_time(edges))
+            if len(edges) < _PERIODS // 4 and (sample.time[rows] != day).any():
+                # A ramp may hide within a few days. Arms may be sent at different hours, though,
+                # so the hour is no better evidence than row order.
+                order = np.lexsort((mix(rows.astype(np.uint64)), sample.time[rows]))
+                yield from replace(self, rows=rows[order])._in_order("data.time")
+            return
+        if file[0] != file[-1]:
+            kept = ~sorted_by_outcome(sample.outcome[rows])
+            kept &= _in_mixed_files(arm, file) if by_arm else True
+            part = replace(self, rows=rows[kept])
+            yield from part._change(file[kept], _MATERIAL_ODDS, _in_files(sample.files))
+        yield from self._in_order("the log")
+
+    def _in_order(self, through: str) -> Iterator[Figure]:
+        def describe(first: int, last: int) -> str:
+            span = f"from {first / _PERIODS:.0%} to {(last + 1) / _PERIODS:.0%}"
+            return f"{span} of the way through {through}"
+
+        arm, outcome = self.sample.arm[self.rows], self.sample.outcome[self.rows]
+        if _sorted_by_arm(arm):
+            return
+        period, kept = _periods(arm), ~sorted_by_outcome(outcome) & ~_in_lists_by_arm(arm)
+        part = replace(self, rows=self.rows[kept])
+        for test in part._change(period[kept], _MATERIAL_ODDS_BY_ROW, describe):
+            harmless = test.value < 0.01 and _is_harmless(arm, period, outcome)
+            yield replace(test, value=1.0) if harmless else test
+
+    def _change(self, period: Integers, material: float, describe: Describe) -> Iterator[Figure]:
+        """Mantel and Haenszel's test that each period, and all periods up to each, have the
+        shares that their strata have overall."""
+        arm, block = self.sample.arm[self.rows], self.sample.block[self.rows]
+        if len(arm) < _FEWEST_ROWS or period.min() == period.max():
+            return
+        block = np.unique(block, return_inverse=True)[1] if np.ptp(block) else np.zeros_like(arm)
+        blocks, periods, arms = int(block.max()) + 1, int(period.max()) + 1, len(self.names)
+        sizes, found = (
+            np.vstack([table, table.cumsum(axis=0)])
+            for table in (
+                cross_sums(period, block, None, (periods, blocks)),
+                cross_sums(period, arm, None, (periods, arms)),
+            )
+        )
+        people = sizes[-1]
+        shares = cross_sums(block, arm, None, (blocks, arms)) / people[:, None]
+        excess = found - sizes @ shares
+        variance = sizes * (people - sizes) / np.maximum(people - 1, 1) @ (shares * (1 - shares))
+        # Peto's estimate of the log odds ratio is the excess over its variance.
+        changed = (np.abs(excess) > np.log(material) * variance) & (variance > 1e-9)
+        # With two arms, one's test mirrors the other's.
+        changed[:, 0] &= arms > 2
+        p_values = np.where(changed, tail(excess, variance), 1)
+        # P-values underflow to 0, so among those the largest departure is named.
+        size = changed * excess**2 / np.maximum(variance, 1e-9)
+        span, worst = divmod(int(np.lexsort((-size.ravel(), p_values.ravel()))[0]), arms)
+        inside, rows = found[span, worst], sizes[span].sum()
+        complaint = (
+            f"{self.names[worst]!r} has {inside / max(rows, 1):.1%} of the rows "
+            f"{describe(span, span) if span < periods else describe(0, span - periods)}, but "
+            f"{(found[-1, worst] - inside) / max(len(arm) - rows, 1):.1%} of the others"
+        )
+        yield Figure(min(p_values[span, worst] * len(found) * (arms - (arms == 2)), 1), complaint)
 
 
-def _tests(experiment: Experiment, rows: Integers) -> Iterator[Figure]:
-    sample, names = experiment.row_sample, experiment.arms
-    assert sample is not None
-    arm, file = sample.arm[rows], sample.file[rows]
-    position = np.arange(len(rows)) * _PERIODS // len(rows)
-    by_arm = _sorted_by_arm(arm, position)
-    # Runs of consecutive rows from a sorted log are no fair sample of any day or file.
-    if by_arm and not sample.complete:
-        return
-    if sample.time is not None:
-        day = np.floor(sample.time[rows])
-        step = len(day) // 10_000 + 1
-        edges = quantile_edges(day[::step], np.ones(len(day[::step])), even_quantiles(_PERIODS))
-        yield from _change(arm, bin_numbers(day, edges), names, _MATERIAL_ODDS, _in_time(edges))
-    drawn = ~sorted_by_outcome(sample.outcome[rows])
-    if file[0] != file[-1]:
-        kept = drawn & _in_mixed_files(arm, file) if by_arm else drawn
-        yield from _change(arm[kept], file[kept], names, _MATERIAL_ODDS, _in_files(sample.files))
-    if not by_arm:
-        yield from _in_order(arm, sample.outcome[rows], drawn, names, "the log")
-    # Arms may be sent at different hours, so the hour is no better evidence than row order.
-    if sample.time is not None and 0 < np.ptp(sample.time[rows]) < _FEW_DAYS:
-        order = np.argsort(sample.time[rows], kind="stable")
-        arm, outcome = arm[order], sample.outcome[rows][order]
-        if not _sorted_by_arm(arm, position):
-            yield from _in_order(arm, outcome, ~sorted_by_outcome(outcome), names, "data.time")
-
-
-def _in_order(
-    arm: Integers, outcome: Floats, drawn: Flags, names: tuple[str, ...], through: str
-) -> Iterator[Figure]:
-    def describe(first: int, last: int) -> str:
-        span = f"from {first / _PERIODS:.0%} to {(last + 1) / _PERIODS:.0%}"
-        return f"{span} of the way through {through}"
-
-    position = np.arange(len(arm)) * _PERIODS // len(arm)
-    kept = drawn & ~_in_lists_by_arm(arm)
-    for test in _change(arm[kept], position[kept], names, _MATERIAL_ODDS_BY_ROW, describe):
-        harmless = test.value < 0.01 and _is_harmless(arm, position, outcome)
-        yield replace(test, value=1.0) if harmless else test
+def _periods(rows: Integers) -> Integers:
+    return np.arange(len(rows)) * _PERIODS // len(rows)
 
 
 def _is_harmless(arm: Integers, period: Integers, outcome: Floats) -> bool:
@@ -149,37 +171,6 @@ def _is_harmless(arm: Integers, period: Integers, outcome: Floats) -> bool:
         if bias > min(_HARMLESS_SHARE * abs(effect), _HARMLESS_ERRORS * error):
             return False
     return True
-
-
-def _change(
-    arm: Integers, period: Integers, names: tuple[str, ...], material: float, describe: Describe
-) -> list[Figure]:
-    """The test that each period, and all periods up to each, have the shares of the rest."""
-    if len(arm) < _FEWEST_ROWS or period.min() == period.max():
-        return []
-    periods, arms = int(period.max()) + 1, len(names)
-    sizes = np.bincount(period.astype(np.intp) * arms + arm, minlength=periods * arms)
-    sizes = sizes.reshape(periods, arms)
-    inside = np.vstack([sizes, sizes.cumsum(axis=0)]).astype(np.float64)
-    outside, shares = sizes.sum(axis=0) - inside, sizes.sum(axis=0) / len(arm)
-    people, others = inside.sum(axis=1, keepdims=True), outside.sum(axis=1, keepdims=True)
-    variance = shares * (1 - shares) * people * others / (len(arm) - 1)
-    odds = (inside + 0.5) / (people - inside + 0.5) * (others - outside + 0.5) / (outside + 0.5)
-    changed = (np.abs(np.log(odds)) > np.log(material)) & (variance > 0)
-    p_values = np.where(changed, tail(inside - people * shares, variance), 1)
-    # P-values underflow to 0, so among those the largest departure is named. With two arms, one's
-    # test mirrors the other's.
-    first = 1 if arms == 2 else 0
-    size = (inside - people * shares) ** 2 / np.maximum(variance, 1e-9)
-    worst = np.lexsort((-size[:, first:].ravel(), p_values[:, first:].ravel()))[0]
-    span, column = divmod(int(worst), arms - first)
-    at = (span, first + column)
-    words = describe(span, span) if span < periods else describe(0, span - periods)
-    complaint = (
-        f"{names[at[1]]!r} has {inside[at] / max(people[span, 0], 1):.1%} of the rows {words}, "
-        f"but {outside[at] / max(others[span, 0], 1):.1%} of the others"
-    )
-    return [Figure(min(p_values[at] * p_values[:, first:].size, 1.0), complaint)]
 
 
 def _in_time(edges: Floats) -> Describe:
@@ -212,10 +203,10 @@ def sorted_by_outcome(outcome: Floats) -> Flags:
     return found
 
 
-def _sorted_by_arm(arm: Integers, position: Integers) -> bool:
+def _sorted_by_arm(arm: Integers) -> bool:
     """Whether the arm changes between neighbours far less often than its local shares imply."""
     arms = int(arm.max()) + 1
-    sizes = np.bincount(position * arms + arm, minlength=_PERIODS * arms).reshape(_PERIODS, arms)
+    sizes = cross_sums(_periods(arm), arm, None, (_PERIODS, arms))
     people = sizes.sum(axis=1)
     expected = (people - (sizes**2).sum(axis=1) / people).sum()
     changes = np.count_nonzero(arm[1:] != arm[:-1])

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from liftgate.core.arrays import Flags, Floats, Hashes, Integers, sum_by
+from liftgate.core.arrays import Floats, Hashes, Integers, sum_by
 from liftgate.core.groups import distinct, hash_rows
-from liftgate.experiment import Cells, Experiment
-from liftgate.validation.cross_tables import cross_sums, numbered
+from liftgate.experiment import Experiment
+from liftgate.validation.tables import cross_sums, numbered
 
 # A name that fewer people share could point to one of them.
 FEWEST_NAMED = 10
+# A block this large shows its own shares, so that a wrong declaration fails one check only.
+_FEWEST_COUNTED = 100
 # Of a category, clusters are compared on their share of this many of the commonest levels.
 _CLUSTER_LEVELS = 6
 # Standard errors by which returning units keep their arm more often than a new draw would.
@@ -32,8 +34,11 @@ class Covariate:
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """Everybody who was given an arm, with or without an outcome. An entry is a unit in one wave,
-    or a cell of independent people. A block is a wave's entries with the same probabilities."""
+    """Everybody who was given an arm, with or without an outcome.
+
+    An entry is a unit in one wave, or a cell of independent people. A block is a wave's entries
+    with the same probabilities. In a log of one wave, the strata stand in for waves.
+    """
 
     experiment: Experiment
     arm: Integers
@@ -46,24 +51,25 @@ class Units:
     block_wave: Integers
     # The entry of each cell and its people, where entries join several cells or people.
     members: tuple[Integers, Floats] | None = None
-    # Each unit is one entry, in the block of its first wave.
-    over_waves: bool = False
 
     @classmethod
     def of(cls, experiment: Experiment) -> "Units":
-        arm, count = _joined(experiment, "arm"), _joined(experiment, "count")
-        # Where there is no order of time, strata are tested one by one as waves would be.
-        wave = _joined(experiment, "wave" if len(experiment.waves) > 1 else "stratum")
-        design = _joined(experiment, "design")
+        arm, count, design = (joined(experiment, name) for name in ("arm", "count", "design"))
+        wave = joined(experiment, "wave" if len(experiment.waves) > 1 else "stratum")
         propensity = experiment.propensity
         if (lost := experiment.lost) is not None:
             propensity = np.append(propensity, replace(experiment, cells=lost).propensity)
         designs = len(experiment.design.probabilities)
         keys, block = numbered(wave.astype(np.int64) * designs + design if wave.any() else design)
         block_wave, block_design = np.divmod(keys, designs)
-        unit = None if experiment.cells.unit is None else _joined(experiment, "unit")
+        unit = None if experiment.cells.unit is None else joined(experiment, "unit")
         cells = cls(experiment, arm, block, count, propensity, unit, block_design, block_wave)
         return cells if unit is None else cells._merged(hash_rows([unit, block, arm], len(arm)))
+
+    def over_waves(self) -> "Units":
+        """Each unit as one entry, with the arm and the probabilities of its first wave."""
+        merged = self if self.unit is None else self._merged(self.unit)
+        return replace(merged, block_wave=np.zeros_like(self.block_wave))
 
     def _merged(self, keys: Hashes) -> "Units":
         """The entries of a unit that have equal keys as one, which is like the earliest of them."""
@@ -103,57 +109,40 @@ class Units:
         return bool(excess.sum() > _KEPT_BEYOND_CHANCE * np.sqrt(excess @ excess))
 
     @cached_property
-    def independent(self) -> "Units":
-        """These units so that no two entries share a draw, and all waves can be added up."""
-        if self.unit is None or not self.keep_their_arm:
-            return self
-        return replace(self._merged(self.unit), over_waves=True)
-
-    @cached_property
     def sizes(self) -> Floats:
         """Blocks × arms."""
         shape = (len(self.block_design), len(self.experiment.arms))
         return cross_sums(self.block, self.arm, self.count, shape)
 
+    @cached_property
+    def probabilities(self) -> Floats:
+        """Blocks × arms, by the design. NaN where only the taken arm's probability was logged."""
+        return self.experiment.design.probabilities[self.block_design]
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Blocks × arms: the counted shares where they can be trusted, and else the design's."""
+        people = self.sizes.sum(axis=1, keepdims=True)
+        observed = self.experiment.design.observed[self.block_design, None]
+        counted = self.sizes / np.maximum(people, 1)
+        return np.where(observed | (people >= _FEWEST_COUNTED), counted, self.probabilities)
+
     @property
     def noun(self) -> str:
         return "clusters" if self.experiment.settings.cluster else "people"
 
-    @cached_property
-    def probabilities(self) -> Floats:
-        """Blocks × arms; NaN where only the taken arm's probability was logged."""
-        return self.experiment.design.probabilities[self.block_design]
-
-    @property
-    def observed(self) -> Flags:
-        """Blocks whose shares were counted rather than declared."""
-        return self.experiment.design.observed[self.block_design]
-
-    def place(self, block: int) -> str:
-        """Words that say where a block is, if there are several."""
-        wave = self.block_wave[block]
-        words = self.in_wave(int(wave))
-        if (self.block_wave == wave).sum() > 1:
-            words += " among rows with the same probabilities"
-        return words
-
-    def in_wave(self, wave: int) -> str:
-        return in_wave(self.experiment, wave, self.sizes[self.block_wave == wave].sum())
-
     def covariates(self, place: int) -> Iterator[Covariate]:
         """What arms are compared on, for one feature."""
         feature = self.experiment.schema.features[place]
-        columns = [part.features[:, place] for part in _parts(self.experiment)]
-        values = np.concatenate(columns) if len(columns) > 1 else columns[0]
-        label = repr(feature.name)
+        values, label = joined(self.experiment, "features", place), repr(feature.name)
         if self.members is None:
             yield Covariate(label, values, feature.levels if feature.kind == "category" else None)
             return
         missing = np.isnan(values)
         if missing.any():
-            yield Covariate(f"the missing share of {label}", self._average(missing))
+            yield Covariate(f"the missing share of {label}", self.average(missing))
         if feature.kind != "category":
-            yield Covariate(label, self._average(values))
+            yield Covariate(label, self.average(values))
             return
         entry, people = self.members
         last_level = np.full(len(self.arm), np.nan, dtype=values.dtype)
@@ -161,22 +150,17 @@ class Units:
         yield Covariate(label, last_level, feature.levels)
         sizes = sum_by(values[~missing].astype(np.intp), people[~missing])
         for level in np.argsort(-sizes, kind="stable")[:_CLUSTER_LEVELS]:
-            yield Covariate(f"the share of one level of {label}", self._average(values == level))
-
-    def share_lost(self) -> Covariate:
-        """The share of each entry that has no outcome."""
-        cells = sum(len(part) for part in _parts(self.experiment))
-        lost = np.arange(cells) >= len(self.experiment.cells)
-        shares = lost.astype(np.float32) if self.members is None else self._average(lost)
-        return Covariate("missing outcomes", shares)
+            yield Covariate(f"the share of one level of {label}", self.average(values == level))
 
     @property
     def rows_each(self) -> Floats | None:
         """The rows of each unit, unless all have one."""
         return None if self.members is None else sum_by(*self.members) / self.count
 
-    def _average(self, values: NDArray[Any]) -> NDArray[np.float32]:
-        assert self.members is not None
+    def average(self, values: NDArray[Any]) -> NDArray[np.float32]:
+        """Each entry's mean of the known `values` of its cells, which are in `joined` order."""
+        if self.members is None:
+            return values.astype(np.float32)
         entry, people = self.members
         known = np.isfinite(values)
         totals = sum_by(entry, np.where(known, values, 0) * people)
@@ -185,19 +169,22 @@ class Units:
             return (totals / sum_by(entry, known * people)).astype(np.float32)
 
 
+def wave_names(experiment: Experiment) -> tuple[str, ...]:
+    """The names of what `Units` takes for waves."""
+    return experiment.waves if len(experiment.waves) > 1 else experiment.strata
+
+
 def in_wave(experiment: Experiment, wave: int, people: float) -> str:
     """Words that name a wave of this many people, if there are several."""
-    names = experiment.waves if len(experiment.waves) > 1 else experiment.strata
+    names = wave_names(experiment)
     if len(names) < 2:
         return ""
     kind = "stratum" if names == experiment.strata else "period"
     return f" in {kind} {names[wave]!r}" if people >= FEWEST_NAMED else f" in a small {kind}"
 
 
-def _parts(experiment: Experiment) -> list[Cells]:
-    return [part for part in (experiment.cells, experiment.lost) if part is not None]
-
-
-def _joined(experiment: Experiment, name: str) -> NDArray[Any]:
-    columns = [getattr(part, name) for part in _parts(experiment)]
+def joined(experiment: Experiment, name: str, *place: int) -> NDArray[Any]:
+    """A column of the cells with an outcome, followed by those without."""
+    parts = [part for part in (experiment.cells, experiment.lost) if part is not None]
+    columns = [getattr(part, name)[:, *place] for part in parts]
     return np.concatenate(columns) if len(columns) > 1 else np.asarray(columns[0])

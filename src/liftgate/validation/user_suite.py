@@ -22,6 +22,7 @@ from great_expectations.expectations import Expectation
 from liftgate.compression import memory
 from liftgate.core.errors import DataError, SettingsError
 from liftgate.validation.criteria import Bounded, Criterion, Figure
+from liftgate.validation.log import Log
 from liftgate.validation.suite import Json, Run, session, suite_result
 from liftgate.validation.suite_rows import FileRows, FrameRows, Needs
 
@@ -38,8 +39,13 @@ _COUNTS = ("element_count", "missing_count", "unexpected_count")
 _COPIES = 4
 
 
-def user_suite(given: object, rows: FileRows | FrameRows) -> tuple[Criterion, Json, str]:
+def user_suite(given: object, log: Log) -> tuple[Criterion, Json, str]:
     """The check, its result in the library's JSON form, and details for the terminal alone."""
+    rows: FileRows | FrameRows
+    if log.table is not None:
+        rows = FileRows(log.table, log.settings.spelling)
+    else:
+        rows = FrameRows(log.experiment.source_rows()[0])
     with session() as run, warnings.catch_warnings(action="ignore"):
         suite = _load(given)
         expectations, columns = list(suite.expectations), rows.columns
@@ -48,8 +54,7 @@ def user_suite(given: object, rows: FileRows | FrameRows) -> tuple[Criterion, Js
         content = suite_result(suite, [finding.result() for finding in findings])
     figures = [Figure(not each.success, each.complaint(columns)) for each in findings]
     criterion = Criterion(
-        "suite",
-        [Bounded(figures, most=0)],
+        [Bounded(figures)],
         f"The rows meet all {len(figures):,} expectations of validate.suite",
         "Correct the rows, or change validate.suite if it expects the wrong thing.",
     )

@@ -1,6 +1,7 @@
-"""Counting over millions of cells without sorting them, and with few large copies."""
+"""Tables of counts over millions of cells, and the p-value of a count."""
 
 import numpy as np
+from scipy.special import ndtr
 
 from liftgate.core.arrays import Floats, Integers
 
@@ -30,3 +31,16 @@ def numbered(keys: Integers) -> tuple[Integers, Integers]:
     present = np.zeros(largest + 1, dtype=bool)
     present[keys] = True
     return np.flatnonzero(present), keys if present.all() else (np.cumsum(present) - 1)[keys]
+
+
+def tail(excess: Floats, variance: Floats, step: Floats | float = 1.0) -> Floats:
+    """The two-sided p-value of a sum of independent terms, none larger than `step`.
+
+    The exponent is Bennett's. It is the normal one for large counts, but keeps the long tail of
+    small ones, where a normal approximation would raise false alarms.
+    """
+    variance = np.maximum(variance / step**2, 1e-9)
+    ratio = np.abs(excess) / step / variance
+    deviance = 2 * variance * ((1 + ratio) * np.log1p(ratio) - ratio)
+    p_values: Floats = 2 * ndtr(-np.sqrt(np.maximum(deviance, 0)))
+    return p_values

@@ -1,0 +1,126 @@
+"""The checks that the arms hold comparable people."""
+
+import numpy as np
+
+from liftgate.core.arrays import Floats, sum_by
+from liftgate.validation.bins import CovariateBins
+from liftgate.validation.criteria import Criterion, Figure, PValues, smallest
+from liftgate.validation.log import Log
+from liftgate.validation.units import Covariate, Units, joined
+
+# The prognostic score is fitted on this many entries, and on the best of the features.
+_FITTED_ENTRIES = 50_000
+_MOST_PREDICTORS = 50
+# A bin's mean outcome is shrunk as if it had this many more people with no surplus.
+_PRIOR_PEOPLE = 20
+
+
+def balance(log: Log) -> Criterion:
+    features = PValues(log.imbalance)
+    failed = {fault.feature for fault in features.bounded(log.totals.draws.sum()).out_of_range()}
+    # A feature that fails by itself needs no second complaint.
+    others = [n for n in log.binned if n not in failed and f"balance:{n}" not in log.waive]
+    return Criterion(
+        [features, PValues(_prognostic_balance(log, others))],
+        "No feature, and no feature's missingness, differs between arms"
+        if log.binned
+        else "There are no features to compare",
+        "Remove from data.features anything measured after treatment. "
+        + "Where people keep their arm, that is anything measured after their first wave. "
+        * log.keep_their_arm
+        + "If the chances of the arms varied by design, set data.strata or data.propensity; if "
+        "groups were randomized, set data.cluster. Otherwise this is not a randomized experiment.",
+        by_feature=True,
+    )
+
+
+def _prognostic_balance(log: Log, names: list[str]) -> list[Figure]:
+    """The test that the arms agree in the outcome that these features predict.
+
+    Covariate adjustment subtracts that difference from every effect. A treatment that moves several
+    features a little passes each one's own test, and adjustment would turn it into a gain.
+    """
+    comparison = log.comparisons[-1]
+    predictors = [(n, bins) for n in names for view, bins in log.binned[n] if view is comparison]
+    surplus, people = _surplus(comparison.units)
+    if not (predictors and surplus.any()):
+        return []
+    some = slice(len(people))
+    means = [
+        sum_by(bins.codes[some], people * surplus, bins.size)
+        / (sum_by(bins.codes[some], people, bins.size) + _PRIOR_PEOPLE)
+        for _, bins in predictors
+    ]
+    explained = [
+        (people * surplus) @ mean[bins.codes[some]]
+        for mean, (_, bins) in zip(means, predictors, strict=True)
+    ]
+    best = np.argsort(explained, kind="stable")[::-1][:_MOST_PREDICTORS]
+    columns = np.column_stack([means[n][predictors[n][1].codes[some]] for n in best])
+    weighted = columns.T * people
+    slopes = np.linalg.lstsq(weighted @ columns, weighted @ surplus, rcond=1e-6)[0]
+    score = np.zeros(len(comparison.units.arm), dtype=np.float32)
+    for n, slope in zip(best, slopes, strict=True):
+        score += (slope * means[n]).astype(np.float32).take(predictors[n][1].codes)
+    leading = list(dict.fromkeys(repr(predictors[n][0]) for n in best))[:3]
+    label = f"the outcome that the features predict (chiefly {', '.join(leading)})"
+    bins = CovariateBins.of(Covariate(label, score), comparison.units.count)
+    return comparison.balance(bins, rank_only=True)[:1]
+
+
+def _surplus(units: Units) -> tuple[Floats, Floats]:
+    """For the first entries, the outcome less the mean of its wave and arm, which keeps the
+    treatment's effect out of the score; and the people behind it."""
+    sample, some = units.experiment, slice(_FITTED_ENTRIES)
+    outcome = (joined(sample, "mean") - sample.outcome_mean) / sample.outcome_spread
+    outcome[len(sample.cells) :] = np.nan
+    outcome = units.average(outcome)[some].astype(np.float64)
+    known = np.isfinite(outcome)
+    people, outcome = units.count[some] * known, np.where(known, outcome, 0)
+    group = units.block_wave[units.block[some]] * len(sample.arms) + units.arm[some]
+    means = sum_by(group, people * outcome) / np.maximum(sum_by(group, people), 1)
+    return known * (outcome - means[group]), people
+
+
+def attrition(log: Log) -> Criterion:
+    figures, if_passed = _absences(log), "No outcome is missing"
+    if (missing := log.totals.lost.sum(axis=0)).any():
+        given = missing + log.totals.rows
+        rates = np.where(given > 0, missing / np.maximum(given, 1), np.nan)
+        blank = [repr(name) for name, rows in log.experiment.audit.blank_outcomes.items() if rows]
+        complaint = f"the outcome {' or '.join(blank)} is missing for " + " but ".join(
+            f"{missing[arm]:,.0f} of {given[arm]:,.0f} ({rates[arm]:.1%}) in {log.arms[arm]!r}"
+            for arm in (np.nanargmax(rates), np.nanargmin(rates))
+        )
+        lost = np.arange(len(joined(log.sample, "arm"))) >= len(log.sample.cells)
+        tests = smallest(
+            figure
+            for each in log.comparisons
+            for figure in each.balance_of(Covariate("missing outcomes", each.units.average(lost)))
+        )
+        figures += [Figure(worst.value, complaint + worst.place) for worst in tests]
+        if_passed = f"{missing.sum():,.0f} rows without an outcome are left out, evenly across arms"
+    return Criterion(
+        [PValues(figures)],
+        if_passed,
+        "Those who remain may not be comparable. Recover the outcomes and rows. Where no record "
+        "means no response, keep the row and set data.missing_outcome to `zero`.",
+    )
+
+
+def _absences(log: Log) -> list[Figure]:
+    """Units that keep their arm must stay in the log equally long in every arm. Where arms are
+    drawn again, each wave is an experiment of its own, whoever is absent from it."""
+    comparison, units = log.comparisons[-1], log.comparisons[-1].units
+    if not log.keep_their_arm or (rows := units.rows_each) is None:
+        return []
+    people = units.sizes.sum(axis=0)
+    means = sum_by(units.arm, units.count * rows, len(people)) / np.where(people, people, np.nan)
+    complaint = f"later rows are absent by arm: {units.noun} keep their arm, and have " + (
+        " but ".join(
+            f"{means[arm]:.3g} rows each in {log.arms[arm]!r}"
+            for arm in (np.nanargmin(means), np.nanargmax(means))
+        )
+    )
+    tests = smallest(comparison.balance_of(Covariate("rows", rows)))
+    return [Figure(worst.value, complaint) for worst in tests]

@@ -1,0 +1,102 @@
+"""The checks on the features' columns."""
+
+import numpy as np
+
+from liftgate.experiment import Experiment
+from liftgate.schema.features import Feature
+from liftgate.validation.criteria import Bounded, Criterion, Figure, none_of
+from liftgate.validation.log import Log
+
+_SAMPLED_CELLS = 100_000
+# Whole numbers drawn independently tie about as often as they are neighbours; ids never tie.
+_MOST_NEIGHBOURS_WITHOUT_A_TIE = 25
+# In fewer rows, a category may well have a level for each, and a feature be empty by chance.
+_FEWEST_ROWS = 100
+
+
+def columns(log: Log) -> Criterion:
+    names = log.experiment.schema.names
+    absent = [name for name in log.settings.features if name not in names]
+    return Criterion(
+        [
+            none_of(len(absent), f"features are absent: {', '.join(map(repr, absent))}"),
+            Bounded([Figure(len(log.arms), "there is no arm but control")], least=2),
+        ],
+        f"The arm, the outcome and {len(names):,} features are present",
+        "Check data.features, data.treatment and data.arms against the file.",
+        waivable=False,
+    )
+
+
+def types(log: Log) -> Criterion:
+    schema, infinite = log.experiment.schema, log.totals.infinite.sum(axis=0)
+    figures = [
+        Figure(rows, f"{name!r} is infinite in {rows:,.0f} rows")
+        for name, rows in zip(schema.names, infinite, strict=True)
+    ]
+    outcome = Figure(not np.isfinite(log.totals.outcome).all(), "an outcome is infinite")
+    return Criterion(
+        [Bounded([outcome, *figures])],
+        f"The outcome is {'binary' if log.experiment.binary else 'a number'}, and "
+        f"categories make up {len(schema.categorical):,} of the features",
+        "Correct these values, or list them in data.missing.",
+        waivable=False,
+    )
+
+
+def missing_values(log: Log) -> Criterion:
+    missing, rows = log.totals.missing.sum(axis=0), log.totals.rows.sum()
+    figures = [
+        Figure(rows - gaps, f"{name!r} is empty in every row")
+        for name, gaps in zip(log.experiment.schema.names, missing, strict=True)
+    ]
+    return Criterion(
+        [Bounded(figures, least=1)],
+        f"Values are missing in {np.count_nonzero(missing):,} of the features, and none is empty",
+        "Remove it from data.features: scoring refuses an empty feature.",
+        waivable=False,
+    )
+
+
+def vanished_features(log: Log) -> Criterion:
+    rows, missing = log.totals.by_wave.rows.sum(axis=1), log.totals.missing
+    last = np.flatnonzero(rows)[-1]
+    gone = (missing[last] == rows[last]) & (2 * missing[:last].sum(axis=0) < rows[:last].sum())
+    figures = [
+        Figure(1, f"{name!r} is empty in the latest wave, {log.experiment.waves[last]!r}", name)
+        for name, is_gone in zip(log.experiment.schema.names, gone, strict=True)
+        if is_gone and rows[last] >= _FEWEST_ROWS
+    ]
+    return Criterion(
+        [Bounded(figures)],
+        "No feature has gone from the latest wave",
+        "If its column was renamed, give it one name in all waves. If it is no longer collected, "
+        "remove it from data.features: scoring refuses an empty feature.",
+        by_feature=True,
+    )
+
+
+def id_like_features(log: Log) -> Criterion:
+    figures = [
+        Figure(1, f"{each.name!r} looks like an id: people do not share its values", each.name)
+        for place, each in enumerate(log.sample.schema.features)
+        if _looks_like_id(log.sample, place, each)
+    ]
+    return Criterion(
+        [Bounded(figures)],
+        "No feature looks like an id",
+        "Remove it from data.features, and name it in data.id.",
+        by_feature=True,
+    )
+
+
+def _looks_like_id(sample: Experiment, place: int, feature: Feature) -> bool:
+    if feature.kind == "category":
+        return len(feature.levels) >= 0.9 * max(sample.rows, _FEWEST_ROWS)
+    if feature.kind == "date" or len(sample.cells) < sample.rows:
+        return False
+    values = sample.cells.features[:_SAMPLED_CELLS, place]
+    if (values != np.floor(values)).any() or np.isinf(values).any():
+        return False
+    gaps = np.diff(np.sort(values))
+    return bool(gaps.all() and (gaps == 1).sum() > _MOST_NEIGHBOURS_WITHOUT_A_TIE)

@@ -1,0 +1,103 @@
+"""Columns within whose groups the arm never varies: the mark of a cluster-randomized design."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from liftgate.core.arrays import Integers
+from liftgate.schema.rows import Rows, column_key
+from liftgate.schema.spelling import Spelling
+from liftgate.schema.values import as_text
+
+HEAD_ROWS = 50_000
+# Most columns mix the arms within their first rows, which saves reading the others.
+_PROBED_ROWS = 500
+# Amounts and times of day name no group.
+_MEASUREMENT = re.compile(r"-?\d*[.,]\d+(e.*)?|.*\d:\d\d.*")
+# With fewer groups to an arm, the column more likely describes the arms themselves.
+_FEWEST_GROUPS_PER_ARM = 3
+# Independent draws must give groups of one arm less often than this, in any of many columns.
+_LUCK = 1e-6
+_MOST_PAIRED_COLUMNS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """The first rows of a log, with all of its columns."""
+
+    chunks: list[Rows]
+
+    @classmethod
+    def of(cls, chunks: Iterable[Rows]) -> "Head":
+        kept, wanted = [], HEAD_ROWS
+        for chunk in chunks:
+            kept.append(chunk.filter(np.arange(len(chunk)) < wanted))
+            if (wanted := wanted - len(chunk)) <= 0:
+                break
+        return cls(kept)
+
+    def text(self, name: str, rows: int | None = None) -> pa.ChunkedArray:
+        """A column's values, or its first ones."""
+        chunks = self.chunks[:1] if rows else self.chunks
+        columns = (chunk.column(name, "", Spelling(), optional=True) for chunk in chunks)
+        return pa.chunked_array([as_text(each.values[:rows]) for each in columns], pa.string())
+
+    def codes(self, names: Iterable[str], rows: int | None = None) -> Integers:
+        """A number for each row, the same for rows that agree in these columns."""
+        codes = np.zeros(len(self.chunks[0]) if rows else sum(map(len, self.chunks)), np.int64)
+        for name in names:
+            coded = self.text(name, rows).combine_chunks().dictionary_encode("encode")
+            codes = codes[:rows] * len(coded.dictionary) + np.asarray(coded.indices)
+        return pd.factorize(codes)[0]
+
+    def groupings(
+        self, treatment: str, strata: list[str], skipped: Collection[str], likeliest: float = 0.0
+    ) -> Iterator[tuple[str, ...]]:
+        """The columns, and then the pairs of columns, whose groups each have one arm in a stratum.
+
+        `likeliest` is the highest probability of any arm, if that exceeds the largest share.
+        """
+        header = self.chunks[0].table.column_names
+        uses, unwanted = Counter(map(column_key, header)), {*map(column_key, (treatment, *skipped))}
+        first_arms, mixed = self.codes([treatment], _PROBED_ROWS), []
+
+        def has_one_arm(names: tuple[str, ...]) -> bool:
+            first = self.codes([*strata, *names], _PROBED_ROWS)
+            return _is_constant(first_arms, first) and _is_constant(
+                self.codes([treatment]), self.codes([*strata, *names])
+            )
+
+        def is_beyond_luck(names: tuple[str, ...]) -> bool:
+            arm, group = self.codes([treatment]), self.codes([*strata, *names])
+            shared = np.bincount(group)[group] > 1
+            groups = np.bincount(arm[shared], 1 / np.bincount(group)[group[shared]], arm.max() + 1)
+            chance = max(likeliest, np.bincount(arm).max() / len(arm))
+            enough = _FEWEST_GROUPS_PER_ARM * (self.codes(strata).max() + 1)
+            common = np.bincount(arm) > len(arm) / (10 * len(groups))
+            lucky = chance ** (len(arm) - group.max() - 1) >= _LUCK
+            return not lucky and bool((groups.round()[common] >= enough).all())
+
+        for name in header:
+            if uses[column_key(name)] > 1 or column_key(name) in unwanted or not name.strip():
+                continue
+            values = self.text(name, _PROBED_ROWS).drop_null()[:20].to_pylist()
+            if 2 * sum(bool(_MEASUREMENT.fullmatch(value)) for value in values) >= len(values):
+                continue
+            if not has_one_arm((name,)):
+                mixed.append(name)
+            elif is_beyond_luck((name,)):
+                yield (name,)
+        pairs = combinations(mixed[:_MOST_PAIRED_COLUMNS], 2)
+        yield from filter(is_beyond_luck, filter(has_one_arm, pairs))
+
+
+def _is_constant(values: Integers, group: Integers) -> bool:
+    one = np.zeros(group.max() + 1, dtype=values.dtype)
+    one[group] = values
+    return bool((one[group] == values).all())

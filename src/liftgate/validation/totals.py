@@ -1,0 +1,138 @@
+"""The counts that the checks take from every row. They add up over partitions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from liftgate.core.arrays import Floats, Integers, sum_by
+from liftgate.experiment import Cells, Experiment
+from liftgate.validation.tables import cross_sums
+from liftgate.validation.units import Units, wave_names
+
+
+@dataclass(frozen=True, eq=False)
+class WeightSums:
+    """Tables of rows, and of their inverse-propensity weights and squared weights."""
+
+    rows: Floats
+    weights: Floats
+    squares: Floats
+
+    @property
+    def effective_rows(self) -> Floats:
+        """The equally weighted rows that would be as precise (Kish)."""
+        return self.weights**2 / np.maximum(self.squares, 1e-300)
+
+    def by_arm(self) -> "WeightSums":
+        return WeightSums(*(table.sum(axis=0) for table in (self.rows, self.weights, self.squares)))
+
+
+@dataclass(frozen=True, eq=False)
+class Totals:
+    # Waves × arms and rows of the design × arms, of the rows with an outcome.
+    by_wave: WeightSums
+    by_design: WeightSums
+    # Waves × arms: the rows without an outcome; and for each outcome, the weights of those not 0.
+    lost: Floats
+    responses: dict[str, Floats]
+    # By arm: the outcome's sum and weighted sum, and the rows that differ from the usual outcome.
+    outcome: Floats
+    weighted_outcome: Floats
+    unusual: Floats
+    # By arm, the rows that got it against `data.eligible`.
+    forbidden: Floats
+    # The rows whose arm had a probability of 0, above 1, or none.
+    impossible: float
+    # Waves × features.
+    missing: Floats
+    infinite: Floats
+    # Rows of the design × arms: the independent draws.
+    draws: Floats
+    # Waves × arms, where the design declares the probabilities: the units, their expected number,
+    # and its variance.
+    found: Floats
+    expected: Floats
+    variance: Floats
+
+    @property
+    def rows(self) -> Floats:
+        """By arm."""
+        rows: Floats = self.by_wave.rows.sum(axis=0)
+        return rows
+
+
+def count(partition: Experiment, usual: float, keep_their_arm: bool) -> Totals:
+    """The totals of one partition. `usual` is the commonest outcome."""
+    cells, lost, units = partition.cells, partition.lost, Units.of(partition)
+    arms, waves = len(partition.arms), len(partition.waves)
+    designs, propensity = len(partition.design.probabilities), partition.propensity
+    weight = 1 / np.where(propensity > 0, propensity, np.inf)
+
+    def by_wave(values: Floats, of: Cells = cells) -> Floats:
+        return cross_sums(of.wave, of.arm, values, (waves, arms))
+
+    def by_arm(values: Floats) -> Floats:
+        return sum_by(cells.arm, values, arms)
+
+    powers = cells.count, cells.count * weight, cells.count * weight**2
+    views = map(partition.of_outcome, (partition.settings.outcome, *partition.outcomes))
+    barred = np.zeros(len(cells), dtype=bool)
+    if (eligible := partition.eligible) is not None:
+        barred = ~eligible[np.arange(len(cells)), cells.arm]
+    drawn = units.over_waves() if keep_their_arm else units
+    declared = is_declared(partition)[units.block_design, None]
+    shares = np.where(declared, units.probabilities, 0)
+    # Somebody in an impossible arm is for other checks to name.
+    found = units.sizes * (shares > 0)
+    expected = found.sum(axis=1, keepdims=True) * shares
+    return Totals(
+        WeightSums(*map(by_wave, powers)),
+        WeightSums(*(cross_sums(cells.design, cells.arm, p, (designs, arms)) for p in powers)),
+        np.zeros((waves, arms)) if lost is None else by_wave(lost.count, lost),
+        {view.settings.outcome: by_wave(weight * _differing(view.cells, 0.0)) for view in views},
+        by_arm(powers[0] * cells.mean),
+        by_arm(powers[1] * cells.mean),
+        by_arm(_differing(cells, usual)),
+        by_arm(cells.count * barred),
+        float(cells.count[~((propensity > 0) & (propensity <= 1) | barred)].sum()),
+        *_gaps(cells, waves),
+        _sum_rows(drawn.block_design, drawn.sizes, designs),
+        *(
+            _sum_rows(units.block_wave, table, len(wave_names(partition)))
+            for table in (found, expected, expected * (1 - shares))
+        ),
+    )
+
+
+def is_declared(experiment: Experiment) -> Floats:
+    """The rows of the design that state every arm's probability."""
+    design = experiment.design
+    return np.asarray(~design.observed & ~np.isnan(design.probabilities).any(axis=1))
+
+
+def _sum_rows(group: Integers, table: Floats, groups: int) -> Floats:
+    return np.column_stack([sum_by(group, column, groups) for column in table.T])
+
+
+def _gaps(cells: Cells, waves: int) -> Floats:
+    """Two tables of waves × features: the people whose value is missing, and infinite."""
+    gaps = np.zeros((2, waves, cells.features.shape[1]))
+    with np.errstate(all="ignore"):
+        suspects = np.flatnonzero(~np.isfinite(np.einsum("cf->f", cells.features)))
+    for place in suspects:
+        values = cells.features[:, place]
+        for table, which in zip(gaps, (np.isnan(values), np.isinf(values)), strict=True):
+            table[:, place] = sum_by(cells.wave[which], cells.count[which], waves)
+    return gaps
+
+
+def _differing(cells: Cells, usual: float) -> Floats:
+    """For each cell, the fewest people whose outcome must differ from `usual`, by Cauchy and
+    Schwarz. That is their very number where they all have one outcome."""
+    people: Floats = (cells.mean != usual) * cells.count
+    mixed = np.flatnonzero(cells.squares)
+    with np.errstate(invalid="ignore"):
+        distance = cells.count[mixed] * (cells.mean[mixed] - usual) ** 2
+        fewest = np.nan_to_num(cells.count[mixed] * distance / (distance + cells.squares[mixed]))
+    people[mixed] = np.maximum(np.ceil(fewest - 1e-6), 1)
+    return people
