@@ -120,9 +120,49 @@ def ramp_in_files(rows, random):
 
 
 def slight_shift(rows, random):
+    """Each of 16 predictors moves too little for its own test."""
+    frame, before = no_effect(rows, random), random.normal(size=(rows, 16))
+    outcome = 0.9 * before.sum(axis=1) / 4 + np.sqrt(0.19) * random.normal(size=rows)
+    after = before - 3 / np.sqrt(rows) * (frame[["arm"]] == "mail").to_numpy()
+    features = pd.DataFrame(after).add_prefix("p")
+    return Log(frame.assign(y=outcome).join(features), {"features": list(features)})
+
+
+def schools(rows, random):
+    frame, school = no_effect(rows, random), random.integers(80, size=rows)
+    arm = random.permutation(["mail", "control"] * 40)[school]
+    outcome = frame.y + 0.4 * random.normal(size=80)[school]
+    return Log(frame.assign(school=17_000 + 7 * school, arm=arm, y=outcome))
+
+
+def probability_of_treatment(rows, random):
+    keen = random.random(rows) < 0.5
+    chance = np.where(keen, 0.55, 0.45)
+    frame = no_effect(rows, random, chance)
+    return Log(frame.assign(p=chance, y=frame.y + 2 * keen), {"propensity": "p"})
+
+
+def arm_received(rows, random):
+    """A third of those who were drawn for mail never opened it, and are logged as control."""
     frame = no_effect(rows, random)
-    outcome = 0.9 * frame.x + np.sqrt(0.19) * random.normal(size=rows)
-    return Log(frame.assign(y=outcome, x=frame.x - 0.03 * (frame.arm == "mail")))
+    return Log(frame.assign(arm=frame.arm.mask(frame.y - 0.5 * frame.x < -0.43, "control")))
+
+
+def repeated_people(rows, random):
+    frame = no_effect(int(rows / 2.5), random)
+    kind = random.integers(72, size=len(frame))
+    frame = frame.assign(x=kind // 8, z=kind % 8, y=(frame.y > 1).astype(int))
+    copies = frame.index.repeat(random.integers(1, 5, len(frame)))
+    return Log(frame.loc[random.permutation(copies)])
+
+
+def partly_arrived(rows, random):
+    """Mail only speeds purchases up, and the last week is two days old."""
+    frame, week = no_effect(rows, random), np.arange(rows) * 3 // rows
+    arrived = np.where(week < 2, 1, np.where(frame.arm == "mail", 0.45, 0.3))
+    bought = random.random(rows) < 0.2 * arrived
+    sent = np.datetime64("2024-03-04") + 7 * week
+    return Log(frame.assign(sent=sent, y=bought.astype(int)), {"time": "sent"})
 
 
 def amount_given(rows, random):
@@ -166,7 +206,15 @@ SPOILED = {
     "A ramp from 10% to 50%, in row order": (ramp_in_row_order, "stable_shares"),
     "The same, in data.time": (ramp_in_time, "stable_shares"),
     "The same, in files sorted by arm": (ramp_in_files, "stable_shares"),
-    "Treatment moves a strong predictor 0.03 SD": (slight_shift, None),
+    "Treatment moves each of 16 predictors by 0.02 SD": (slight_shift, "balance"),
+    "Schools were randomized, and data.cluster is unset": (schools, "undeclared_clusters"),
+    "The propensity is that of treatment in every row": (probability_of_treatment, "sample_ratio"),
+    "The arm is what people received": (arm_received, "sample_ratio"),
+    "No ids, 72 kinds of people, and 1 to 4 rows of each person": (
+        repeated_people,
+        "repeated_rows",
+    ),
+    "The last wave has 30% to 45% of its outcomes": (partly_arrived, "late_outcomes"),
     "The amount given is a feature": (amount_given, "outcome_leak"),
     "The last wave's outcomes are all 0": (late_wave, "late_outcomes"),
     "Mail brings the next purchase forward": (brought_forward, None),

@@ -185,8 +185,7 @@ def test_a_scored_wave_may_obey_a_rule_of_the_policy():
     experiment = Experiment.from_frame(
         frame, treatment="arm", control="a", outcome="y", features=["age"]
     )
-    assert failed(validate(experiment)) == {"overlap"}
-    assert validate(experiment.carrying(ExtraColumns({"may_call": "flag"}))).passed
+    assert validate(experiment).passed
 
 
 def test_a_guardrails_outcome_is_checked_like_the_main_one():

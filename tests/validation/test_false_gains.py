@@ -16,7 +16,9 @@ ADVICE = {
     "missing_outcomes": "data.missing_outcome",
     "repeated_rows": "repeated",
     "attrition": "Recover",
-    "balance": "after their first wave",
+    "balance": "measured after treatment",
+    "undeclared_clusters": "data.cluster",
+    "sample_ratio": "after the draw",
     "stable_shares": "data.strata",
     "outcome_leak": "leak",
     "late_outcomes": "data.outcome_window",
@@ -63,11 +65,11 @@ def test_blank_spend_fails_until_it_is_declared_zero(blank):
     assert not learn(zeros, method="best_arm", costs={"mail": 1}).promoted
 
 
-def test_a_gain_that_only_adjustment_shows_is_not_promoted(random):
-    frame = spoiled.slight_shift(30_000, random).rows
-    assert not learn(Log(frame).experiment(), method="best_arm").promoted
-    real = frame.assign(y=frame.y + 0.1 * (frame.arm == "mail"))
-    assert learn(Log(real).experiment(), method="best_arm").promoted
+def test_a_gain_that_only_adjustment_would_show_fails_balance(random):
+    log = spoiled.slight_shift(30_000, random)
+    assert "the features predict" in check(validate(log.experiment()), "balance").message
+    assert validate(log.experiment(), [f"balance:{name}" for name in log.data["features"]]).passed
+    assert checked(log.rows, features=["z"]).passed
 
 
 @pytest.mark.parametrize(("share", "passes"), [(0.04, True), (0.06, False)])

@@ -44,13 +44,11 @@ def test_a_ramp_across_small_strata_fails_unless_they_are_its_periods(time):
     assert not failed(validated(over_time(600, 0.3, 0.3), strata="store", **data))
 
 
-def test_luck_does_not_leave_control_out_of_many_small_strata():
+def test_small_strata_may_lack_control_by_luck():
     row = np.arange(ROWS)
     small = row % 40 == 0
     frame = trial(ROWS, store=np.where(small, 100 + row // 200, row % 79))
     assert not failed(validated(frame, strata="store", shares="observed"))
-    frame.loc[small, "arm"] = "b"
-    assert "overlap" in failed(validated(frame, strata="store", shares="observed"))
 
 
 @pytest.mark.parametrize("same_people", [True, False])

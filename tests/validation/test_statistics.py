@@ -152,12 +152,22 @@ def test_tiny_probabilities_leave_too_small_a_sample():
     assert "effective_sample_size" in failed(result)
 
 
-def test_an_arm_that_a_wave_lacks_fails():
+def test_an_arm_that_a_wave_lacks_passes():
     frame = trial(wave=lambda f: f.index % 2)
     frame.loc[(frame.wave == 1) & (frame.noise > 0.4), "arm"] = "c"
     result = validated(frame, strata="wave", shares="observed")
-    assert failed(result) == {"overlap"}
-    assert result.arms["b"].effect is not None
+    assert result.passed
+    assert result.arms["c"].effect is not None
+
+
+def test_an_arm_that_was_never_drawn_against_control_fails():
+    frame = trial(wave=lambda f: f.index % 2)
+    frame.loc[(frame.wave == 1) & (frame.arm == "a"), "arm"] = "c"
+    chances = {"a": 0.5 * (frame.wave == 0), "b": 0.5, "c": 0.5 * (frame.wave == 1)}
+    frame = frame.assign(policy_version=1, assigned_arm=frame.arm)
+    frame = frame.assign(**{f"propensity_{arm}": chance for arm, chance in chances.items()})
+    assert failed(validated(frame)) == {"overlap"}
+    assert validated(frame, arms=["b"]).passed
 
 
 def test_a_policys_log_without_probabilities_fails():

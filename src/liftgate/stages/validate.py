@@ -33,7 +33,7 @@ def validate(project: Project) -> None:
         experiment,
         config.validation.waive,
         suite=project.root / suite if suite else None,
-        table=open_table(snapshot.path, data, columns) if suite else None,
+        table=open_table(snapshot.path, data, columns),
     )
     write_json(project.reports / "validation.json", result.to_json())
     result.save_expectations(project.reports / "expectations")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.core.arrays import Floats, Integers, sum_by
+from liftgate.core.arrays import Flags, Floats, Integers, sum_by
 from liftgate.experiment import Cells, Experiment
 from liftgate.validation.tables import cross_sums
 from liftgate.validation.units import Units, wave_names
@@ -104,7 +104,7 @@ def count(partition: Experiment, usual: float, keep_their_arm: bool) -> Totals:
     )
 
 
-def is_declared(experiment: Experiment) -> Floats:
+def is_declared(experiment: Experiment) -> Flags:
     """The rows of the design that state every arm's probability."""
     design = experiment.design
     return np.asarray(~design.observed & ~np.isnan(design.probabilities).any(axis=1))
