@@ -65,7 +65,7 @@ def assert_same(found, expected, tolerance=0.0):
     np.testing.assert_array_equal(found.design.probabilities, expected.design.probabilities)
     assert found.cells.columns().keys() == expected.cells.columns().keys()
     for name, column in expected.cells.columns().items():
-        if tolerance and name in ("mean", "squares"):
+        if tolerance and name.endswith(("mean", "means", "squares")):
             np.testing.assert_allclose(getattr(found.cells, name), column, tolerance, tolerance)
         else:
             np.testing.assert_array_equal(getattr(found.cells, name), column, name, strict=True)
@@ -84,13 +84,12 @@ def by_arm(experiment):
     )
 
 
-def use_small_memory(monkeypatch, cells_per_shard, most_bytes):
-    """Make cells that need over `most_bytes` go to disk, however few they are."""
+def use_small_memory(monkeypatch, cells):
+    """Make a log with more than so many cells go into partitions, and a sample take as many."""
     monkeypatch.setattr("liftgate.core.groups._PROBED_ROWS", 50)
-    monkeypatch.setattr("liftgate.experiment.dealing._CELLS_PER_SHARD", cells_per_shard)
     monkeypatch.setattr("liftgate.compression.collection._FEW_CELLS", 10)
-    monkeypatch.setattr("liftgate.compression.collection._SMALLEST_ROOM", 10)
-    monkeypatch.setattr("liftgate.compression.collection._MOST_BYTES_OF_CELLS", most_bytes)
+    monkeypatch.setattr("liftgate.compression.shuffle._BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr("liftgate.compression.shuffle._FEWEST_CELLS_IN_MEMORY", cells)
 
 
 def use_small_chunks(monkeypatch, rows=500):

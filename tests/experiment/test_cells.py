@@ -6,8 +6,8 @@ import pytest
 
 from liftgate.compression import memory
 from liftgate.compression.buckets import Buckets
-from liftgate.compression.ledger import Ledger
 from liftgate.compression.moments import Moments
+from liftgate.compression.repeated_ids import RepeatFinder
 from liftgate.core.arrays import mix, uniform
 from liftgate.core.errors import DataError, SettingsError, StorageError
 from liftgate.core.groups import Grid, distinct, group_rows
@@ -296,15 +296,15 @@ def test_an_empty_id_cluster_or_stratum_is_named(role):
         from_frame(frame, **{role: "id"})
 
 
-def test_the_ledger_finds_repeats_range_by_range(monkeypatch):
-    monkeypatch.setattr("liftgate.compression.ledger._IDS_SORTED_AT_ONCE", 100)
+def test_repeats_are_found_range_by_range(monkeypatch):
+    monkeypatch.setattr("liftgate.compression.repeated_ids._IDS_SORTED_AT_ONCE", 100)
     random = np.random.default_rng(0)
     ids = random.choice(random.integers(0, 2**64, 5000, np.uint64), 3000)
-    ledger = Ledger(io.BytesIO())
+    finder = RepeatFinder(io.BytesIO())
     for run in np.array_split(ids, 7):
-        ledger.add(np.sort(run))
+        finder.add(np.sort(run))
     values, uses = np.unique(ids, return_counts=True)
-    np.testing.assert_array_equal(ledger.repeated(), values[uses > 1])
+    np.testing.assert_array_equal(finder.repeated(), values[uses > 1])
 
 
 def test_eighty_arms_and_five_hundred_features():

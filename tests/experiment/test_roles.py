@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from liftgate import learn
 from liftgate.compression import memory
 from liftgate.core.errors import DataError, SettingsError
 from liftgate.core.groups import hash_rows
@@ -309,6 +310,93 @@ def test_the_row_sample_follows_the_files(tmp_path, monkeypatch, large):
     np.testing.assert_array_equal(sample.arm, np.tile(kept.arm == "Mail", 2))
     np.testing.assert_array_equal(*sample.content.reshape(2, -1))
     assert len(set(sample.content)) == len(kept)
+
+
+def aggregated(frame, keys):
+    return frame.groupby(keys).size().rename("n").reset_index()
+
+
+def test_a_row_with_a_count_is_as_many_people_dealt_one_by_one():
+    frame = segments(40_000).assign(
+        y=lambda f: f.y.round(), arm=lambda f: f.arm.mask(f.index < 9, "")
+    )
+    rows = aggregated(frame, ["arm", *FEW, "y"])
+    rows.loc[len(rows)] = ["Unused", "Oslo", 1, 0, 0]
+    found, expected = from_frame(rows, features=FEW, count="n"), from_frame(frame, features=FEW)
+    assert (found.audit, found.arms) == (expected.audit, expected.arms)
+    np.testing.assert_allclose(*(summary(e, e.cells.arm) for e in (found, expected)))
+    by_bucket = summary(found, found.cells.bucket)
+    np.testing.assert_allclose(by_bucket[:, 0], found.buckets.shares * found.rows, rtol=0.1)
+    np.testing.assert_allclose(by_bucket[:, 1], frame.y.mean(), atol=0.25)
+
+
+@pytest.mark.parametrize("bad", [-1, 0.5, None])
+def test_a_count_is_a_whole_number(bad):
+    with pytest.raises(DataError, match=r"'n', row 2: .* not a whole number of people"):
+        from_frame(segments(4).assign(n=[3, bad, 1, 2]), features=FEW, count="n")
+
+
+def test_the_effect_in_an_aggregated_file(public_data):
+    frame = pd.read_csv(public_data.parent / "cases" / "aggregated.csv")
+    result = learn(from_frame(frame, control="none", features=["age"], count="count"))
+    assert result.promoted
+    assert result.gain_over_control.value == pytest.approx(0.10, abs=0.01)
+
+
+def test_a_cluster_of_several_columns_is_their_combination():
+    frame = segments(3000).assign(town=np.arange(3000) % 30, route=np.arange(3000) // 100)
+    frame["arm"] = np.where((frame.town + frame.route) % 2, "Mail", "No Mail")
+    found = from_frame(frame, features=FEW, cluster=["town", "route"])
+    assert (found.units, found.audit.clusters_in_two_arms) == (900, 0)
+    sides = [side.to_frame().groupby(["town", "route"]).ngroups for side in found.split()]
+    assert sides == [side.units for side in found.split()]
+    assert settings(cluster=["town"]) == settings(cluster="town")
+
+
+def test_a_capped_outcome():
+    frame = campaign()
+    found = from_frame(frame, features=FEW, outcome_cap=2, extra_columns=CARRIED)
+    assert found.outcome_mean == pytest.approx(frame.y.clip(upper=2).mean())
+    assert found.of_outcome("spent").outcome_mean == pytest.approx(frame.spent.mean())
+
+
+def test_a_setting_says_whether_numbered_strata_are_waves():
+    frame = segments(400).assign(site=np.arange(400) % 2, kind=["a", "b"] * 200)
+    assert from_frame(frame, features=FEW, strata="site", strata_are_waves=False).waves == ("all",)
+    assert from_frame(frame, features=FEW, strata="kind", strata_are_waves=True).waves == ("a", "b")
+
+
+@pytest.mark.parametrize(("size", "left_out"), [(3, 0), (200, 200)])
+def test_a_stratum_without_control_is_left_out_unless_that_is_luck(size, left_out):
+    frame = pd.concat([segments(1000).assign(phase=1), segments(size).assign(phase=2, arm="Mail")])
+    found = from_frame(frame, features=FEW, strata="phase", shares="observed")
+    assert (found.audit.rows_without_control, found.rows) == (left_out, 1000 + size - left_out)
+    assert (found.design.probabilities > 0).all()
+
+
+def test_an_arm_that_opens_later_had_no_chance_before():
+    random = np.random.default_rng(0)
+    day = np.arange(400) // 20
+    arm = random.integers(2 + (day >= 10))
+    # One day lacks it by luck.
+    arm[day == 15] %= 2
+    frame = segments(400).assign(arm=np.take(["No Mail", "Mail", "Sms"], arm), sent=DAYS[day])
+    frame = frame.assign(p=1 / (2 + (day >= 10)), age=day)
+    found = from_frame(frame, features=["age"], propensity="p", time="sent")
+    closed = found.design.probabilities[found.cells.design] == 0
+    np.testing.assert_array_equal(closed[:, 2], found.cells.features[:, 0] < 10)
+    assert not closed[:, :2].any()
+
+
+@pytest.mark.parametrize("data", [{}, {"repeated_ids": "first"}, {"cluster": "home"}])
+def test_each_scored_list_is_a_draw_of_its_own(data):
+    lists = [segments(200, n).assign(id=range(200), sent=DAYS[3 * n]) for n in range(2)]
+    frame = pd.concat(lists).rename(columns={"arm": "assigned_arm"})
+    frame = frame.assign(**{"propensity_Mail": 0.5, "propensity_No Mail": 0.5})
+    frame = frame.assign(policy_version=1, wave=1, home=frame.id)
+    found = from_frame(frame, features=FEW, id="id", strata="wave", time="sent", **data)
+    assert (found.rows, found.units, len(found.row_sample.arm)) == (400, 200, 400)
+    assert (found.audit.repeated_ids, found.audit.clusters_in_two_arms) == (0, 0)
 
 
 def test_small_numbers_and_hashed_ids_do_not_collide():

@@ -1,146 +1,177 @@
-"""Which earlier run first read each row: by whole files where they are unchanged, else by rows."""
+"""Which earlier run first read each row.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import groupby
+A row is known again in three ways only: its file is unchanged, its time is at or before a run's
+watermark, or a run has seen its id. A row's arrival is the position of that run's record, or the
+number of records if it is new. In doubt a row was seen, and its arrival is 0.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import takewhile
 
 import numpy as np
+import pandas as pd
 
-from liftgate.compression import memory
-from liftgate.compression.cell_table import CellTable, Columns, join_columns, take_columns
-from liftgate.compression.marks import marks_of_rows
-from liftgate.compression.parsing import RowParser, Wanted
-from liftgate.compression.recognition import Search, holds_all
-from liftgate.compression.seen import Identity, SeenRows
-from liftgate.compression.source import RowSource, first_rows
-from liftgate.core.arrays import Integers
-from liftgate.core.errors import DataError
+from liftgate.compression.cell_table import CellTable, Columns, SideTable, join_columns
+from liftgate.compression.marks import id_hashes
+from liftgate.compression.parsing import ParsedRows
+from liftgate.compression.seen import NO_FILE, KnownIds, SeenRows, Watermark, id_columns
+from liftgate.core.arrays import Floats, Hashes, Integers
 from liftgate.schema.rows import column_key
-
-# The marks of a row, and the copies that a search makes.
-_BYTES_PER_ROW = 120
+from liftgate.schema.settings import DataSettings
 
 
 @dataclass(frozen=True, eq=False)
 class Arrivals:
-    # The number of earlier records, which is the arrival of new rows.
-    new: int
-    # For each file the number of one record, or of one for each row.
-    of_file: list[int | Integers]
-    rows_in_doubt: int = 0
+    """How the rows of one file get their arrival."""
+
+    data: DataSettings
+    # The arrival of a row that no record knows.
+    otherwise: int = 0
+    # The latest records, as far back as they hold today's kind of times or ids, with the arrival
+    # of the rows that each knows.
+    records: tuple[tuple[int, SeenRows], ...] = ()
+
+    @classmethod
+    def after(cls, earlier: Sequence[SeenRows], data: DataSettings, rewritten: bool) -> "Arrivals":
+        """For a file that none of the `earlier` records lists."""
+        count = len(list(takewhile(lambda record: _knows_rows(record, data), reversed(earlier))))
+        if not count:
+            return cls(data, 0 if rewritten else len(earlier))
+        # The first of them also holds the rows of all runs before it.
+        first, *others = range(len(earlier) - count, len(earlier))
+        return cls(data, len(earlier), ((0, earlier[first]), *((n, earlier[n]) for n in others)))
 
     @property
-    def by_row(self) -> list[Integers | None]:
-        """What compression must know. The arrival of a whole file is no part of its cache."""
-        return [None if isinstance(found, int) else found for found in self.of_file]
+    def cache_key(self) -> object:
+        return [self.otherwise, [(arrival, record.digest) for arrival, record in self.records]]
 
-    def mark(self, file: int, table: CellTable) -> None:
-        if isinstance(arrival := self.of_file[file], int) and arrival:
-            table.keys["arrival"] = np.full(len(table), arrival, dtype=np.int16)
+    def of(self, parsed: ParsedRows) -> Integers:
+        arrival = np.full(len(parsed.table), self.otherwise, dtype=np.int16)
+        if parsed.time is not None and self.records:
+            arrival = np.minimum(arrival, self._by_time(parsed.time))
+        if len(known := self._known_ids[0]):
+            hashes = id_hashes(parsed, self.data)
+            place = known.searchsorted(hashes).clip(max=len(known) - 1)
+            by_id = np.where(known[place] == hashes, self._known_ids[1][place], arrival)
+            arrival = np.minimum(arrival, by_id)
+        return arrival
 
+    def _by_time(self, time: Floats) -> Integers:
+        marks = [(arrival, r.watermark) for arrival, r in self.records if r.watermark]
+        reached = np.maximum.accumulate([mark.latest for _, mark in marks])
+        arrivals = np.array([*(arrival for arrival, _ in marks), self.otherwise], dtype=np.int16)
+        found = arrivals.take(reached.searchsorted(time))
+        if future := {day: n for n, mark in reversed(marks) for day in mark.future_days}:
+            listed = pd.Series(future).reindex(np.floor(time), fill_value=self.otherwise)
+            found = np.minimum(found, listed.to_numpy(np.int16))
+        return found
 
-def identity_of(parser: RowParser) -> Identity:
-    data = parser.data
-    unit = data.unit_name
-    features = () if unit else tuple((feature.name, feature.kind) for feature in parser.features)
-    occasion = tuple(column_key(name) for name in (data.strata, data.time) if name)
-    return Identity(unit, features, occasion)
-
-
-def find_arrivals(source: RowSource, parser: RowParser, seen: Sequence[SeenRows]) -> Arrivals:
-    new = len(seen)
-    if not new:
-        return Arrivals(new, [new] * len(source.names))
-    rosters = [
-        (number, row_hashes) for number, record in enumerate(seen) for row_hashes in record.rosters
-    ]
-    whole = {row_hashes.file: number for number, row_hashes in reversed(rosters) if row_hashes.file}
-    of_file: list[int | Integers] = [whole.get(found or "", new) for found in source.hashes]
-    files = [file for file, arrival in enumerate(of_file) if arrival == new]
-    present = set(source.hashes) - {None}
-    sought = [
-        (number, row_hashes) for number, row_hashes in rosters if row_hashes.file not in present
-    ]
-    if not (files and sought):
-        return Arrivals(new, of_file)
-    _require_room(source, files)
-    today, in_doubt = identity_of(parser), 0
-    arrival = np.zeros(0, dtype=np.int16)
-    for then, group in groupby(sought, lambda entry: seen[entry[0]].identity):
-        rows, alike = _read_marks(source, files, parser, then), list(group)
-        arrival = arrival if len(arrival) else np.full(len(rows["arm"]), new, dtype=np.int16)
-        if not (arrival == new).any():
-            break
-        occasions = bool(today.occasion) and then.occasion == today.occasion, bool(today.occasion)
-        listed = [row_hashes for _, row_hashes in alike if row_hashes.has_outcomes]
-        vouched = bool(listed) and holds_all(listed, take_columns(rows, arrival == new))
-        for number, row_hashes in alike:
-            if len(unclaimed := np.flatnonzero(arrival == new)):
-                candidates = take_columns(rows, unclaimed)
-                found, doubt = Search(
-                    row_hashes, candidates, bool(then.id), *occasions, vouched
-                ).run()
-                arrival[unclaimed[found]] = number
-                in_doubt += int(found.sum()) * doubt
-    edges = rows["file"].searchsorted([*files, len(of_file)])
-    for file, start, stop in zip(files, edges, edges[1:], strict=False):
-        of_file[file] = _by_row_number(rows["row"][start:stop], arrival[start:stop], new)
-    return Arrivals(new, of_file, in_doubt)
+    @cached_property
+    def _known_ids(self) -> tuple[Hashes, Integers]:
+        """In order, each with its arrival. Of equal ones, the earliest comes first."""
+        lists = [(arrival, record.ids.hashes) for arrival, record in self.records if record.ids]
+        hashes = np.concatenate([np.zeros(0, np.uint64), *(hashes for _, hashes in lists)])
+        arrivals = np.repeat([n for n, _ in lists], [len(hashes) for _, hashes in lists] or 0)
+        order = hashes.argsort(kind="stable")
+        return hashes[order], arrivals.astype(np.int16)[order]
 
 
-def _by_row_number(numbers: Integers, arrival: Integers, new: int) -> int | Integers:
-    """Rows that are too young are not among `numbers`, and are left out whatever they get."""
-    if not len(arrival) or (arrival == arrival[0]).all():
-        return int(arrival[0]) if len(arrival) else new
-    by_number = np.full(int(numbers.max()) + 1, new, dtype=np.int16)
-    by_number[numbers] = arrival
-    return by_number
+def _knows_rows(record: SeenRows, data: DataSettings) -> bool:
+    if record.watermark:
+        return record.watermark.column == column_key(data.time or "")
+    return bool(record.ids and data.unit_name and record.ids.columns == id_columns(data))
 
 
-def _require_room(source: RowSource, files: Sequence[int]) -> None:
-    rows = sum(map(source.expected_rows, files))
-    if rows * _BYTES_PER_ROW > memory.usable_memory():
-        raise DataError(
-            f"A file that an earlier run read has changed, and finding its rows among {rows:,.0f} "
-            f"needs about {rows * _BYTES_PER_ROW / 1e9:,.1f} GB of memory, which is not free. "
-            "Leave earlier files as they were, and add new rows to their folder as new files."
+def marks_of(parsed: ParsedRows, data: DataSettings, lists_ids: bool) -> Iterator[SideTable]:
+    """What a record needs from these rows: their latest times, or else their ids."""
+    keys = parsed.table.keys
+    if parsed.time is not None:
+        # By the day from which a row counts, so that the cache outlasts today.
+        group, days = pd.factorize(keys.get("due", keys["day"]))
+        latest = np.full(len(days), -np.inf)
+        np.maximum.at(latest, group, parsed.time)
+        yield SideTable("marks", {"day": days, "time": latest})
+    elif lists_ids and data.unit_name:
+        arrival = keys.get("arrival", np.zeros(len(parsed.table), dtype=np.int16))
+        yield SideTable("marks", {"id": id_hashes(parsed, data), "arrival": arrival})
+
+
+@dataclass(eq=False)
+class Recorder:
+    """Follows one reading of the files, and makes its record."""
+
+    data: DataSettings
+    seen: Sequence[SeenRows]
+    # Each file's SHA-256, or `NO_FILE`.
+    hashes: Sequence[str]
+    rows_new: int = 0
+    rows_in_doubt: int = 0
+    _marks: list[Columns] = field(default_factory=list)
+    _files_with_young_rows: set[int] = field(default_factory=set)
+
+    @cached_property
+    def _first_listed(self) -> dict[str, int]:
+        records = reversed(list(enumerate(self.seen)))
+        return {file: n for n, record in records for file in record.files if file != NO_FILE}
+
+    @cached_property
+    def _rewritten(self) -> bool:
+        expected: set[str] = set()
+        for record in self.seen:
+            expected = set(record.files) if record.rewritten else expected | set(record.files)
+        return not expected <= set(self.hashes) - {NO_FILE}
+
+    @cached_property
+    def _today(self) -> Arrivals:
+        return Arrivals.after(self.seen, self.data, self._rewritten)
+
+    @cached_property
+    def arrivals(self) -> list[Arrivals]:
+        """By file. One that a record lists is read as that run read it, so its cache holds."""
+        as_then = {
+            number: Arrivals.after(self.seen[:number], self.data, self.seen[number].rewritten)
+            for number in set(self._first_listed.values())
+        }
+        return [as_then.get(self._first_listed.get(file, -1), self._today) for file in self.hashes]
+
+    def add_marks(self, marks: Columns) -> None:
+        if "id" in marks and self._today.records:
+            marks = {"id": marks["id"][marks["arrival"] == len(self.seen)]}
+        self._marks.append(marks)
+
+    def add_cells(self, file: int, table: CellTable) -> None:
+        if self.hashes[file] in self._first_listed:
+            return
+        counts = np.ones(len(table), dtype=bool)
+        if "due" in table.keys:
+            counts = table.keys["due"] <= self.data.last_day
+            self._files_with_young_rows.update([] if counts.all() else [file])
+        is_new = table.keys.get("arrival", 0) == len(self.seen)
+        self.rows_new += table.people_in(counts & is_new)
+        if self._rewritten and not self._today.records:
+            self.rows_in_doubt += table.people_in(counts)
+
+    def record(self) -> SeenRows:
+        young = self._files_with_young_rows
+        present = {NO_FILE if n in young else file for n, file in enumerate(self.hashes)}
+        added = present - set(self._first_listed)
+        # Times or ids that the record before lacks are worth keeping, though no row is new.
+        begins = bool(self._marks) and not self._today.records
+        if not (self.rows_new or added - {NO_FILE} or begins):
+            return SeenRows()
+        files = tuple(sorted(present if self._rewritten or begins else added))
+        marks = join_columns(self._marks) if self._marks else {}
+        ids = KnownIds(id_columns(self.data), np.sort(marks["id"])) if "id" in marks else None
+        watermark = self._watermark(marks) if "time" in marks else None
+        return SeenRows(self.rows_new, files, self._rewritten, watermark, ids)
+
+    def _watermark(self, marks: Columns) -> Watermark:
+        is_past = marks["day"] <= self.data.last_day
+        # With a window, the other rows are too young, and will be new once they count.
+        future = marks["day"][~is_past] if self.data.window is None else ()
+        latest = float(marks["time"][is_past].max(initial=0))
+        return Watermark(
+            column_key(self.data.time or ""), latest, tuple(np.unique(future).tolist())
         )
-
-
-def _read_marks(
-    source: RowSource, files: Sequence[int], parser: RowParser, identity: Identity
-) -> Columns:
-    """Today's rows as a record of this `identity` would have marked them."""
-    try:
-        return _marks_by(source, files, _parser_for(source, parser, identity))
-    except DataError:
-        # The id is gone, or a feature cannot be read as it was. Any other fault is raised again.
-        marks = _marks_by(source, files, _parser_for(source, parser, Identity(None, (), ())))
-        return marks | {"unreadable": np.ones(len(marks["arm"]), dtype=bool)}
-
-
-def _parser_for(source: RowSource, today: RowParser, identity: Identity) -> RowParser:
-    names = tuple(name for name, _ in identity.features)
-    changes = {"features": names, "categorical": (), "id": identity.id, "cluster": None}
-    data = today.data.model_copy(update=changes | {"eligible": {}})
-    return RowParser.inferred(first_rows(source, Wanted.by(data)), data, kinds=identity.features)
-
-
-def _marks_by(source: RowSource, files: Sequence[int], parser: RowParser) -> Columns:
-    parts, last_day = [], parser.data.last_day
-    for file in files:
-        for rows in source.chunks(file, parser.wanted, parser.wanted.chunk_rows):
-            unreadable = not all(map(rows.has, parser.data.features))
-            for parsed in parser(rows):
-                size = len(parsed.table)
-                marks = marks_of_rows(parsed, parser)
-                marks |= {
-                    "file": np.full(size, file, dtype=np.int32),
-                    "row": parsed.rows.numbers.astype(np.int64),
-                    "unreadable": np.full(size, unreadable),
-                }
-                due = marks.pop("due", None)
-                parts.append(marks if due is None else take_columns(marks, due <= last_day))
-    if not parts:
-        return {name: np.zeros(0, dtype=np.int64) for name in ("arm", "file", "row")}
-    return join_columns(parts)

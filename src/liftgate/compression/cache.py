@@ -1,6 +1,5 @@
 """What each file compressed to, kept so that a growing folder is parsed only once."""
 
-import hashlib
 import json
 import time
 import zipfile
@@ -16,10 +15,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.lib.format import read_array
 
+from liftgate.compression.arrival import Arrivals
 from liftgate.compression.cell_table import CellTable, Notes, Part, SideTable
 from liftgate.compression.compressor import Compressor
 from liftgate.compression.moments import Moments
-from liftgate.core.arrays import Integers
 from liftgate.core.storage import hash_content, hash_file, replacing
 from liftgate.sources.file import DataFile
 
@@ -29,7 +28,7 @@ _SECONDS_UNTIL_ABANDONED = 3600
 # These apply before reading or after the files' tables are pooled, or are part of the buckets.
 _OTHER_SETTINGS = {
     *("path", "query", "events", "arms", "shares", "recent_strata", "repeated_ids", "as_of"),
-    *("holdout", "seed", "offers"),
+    *("holdout", "seed", "offers", "strata_are_waves"),
 }
 
 
@@ -56,7 +55,7 @@ def fingerprint(file: DataFile, sha256: str) -> str:
 class Cache:
     folder: Path
 
-    def entry(self, file_print: str, compressor: Compressor, arrival: Integers | None) -> Path:
+    def entry(self, file_print: str, compressor: Compressor, arrivals: Arrivals) -> Path:
         parser = compressor.parser
         how = [
             _code(),
@@ -65,8 +64,8 @@ class Cache:
             [asdict(f) for f in (*parser.features, *parser.context, *parser.others.values())],
             sorted(parser.data.words_for_no_arm),
             asdict(compressor.buckets),
-            [compressor.stride, compressor.by_person, compressor.thinning],
-            None if arrival is None else hashlib.sha256(arrival.data).hexdigest(),
+            [compressor.stride, compressor.by_person, compressor.shuffled],
+            arrivals.cache_key,
         ]
         return self.folder / f"{file_print}-{hash_content(how)[:32]}.table"
 

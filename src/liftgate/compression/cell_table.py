@@ -61,11 +61,15 @@ class CellTable:
     def people(self, group: Integers | Flags, groups: int = 0) -> Floats:
         return np.bincount(group, self.moments.count, groups).astype(np.float64)
 
+    def people_in(self, which: Flags) -> int:
+        count = self.moments.count
+        return int(np.count_nonzero(which) if count is None else count[which].sum())
+
     def keep(self, which: Flags) -> int:
         """Drop all other cells, and return the number of people in them."""
         if which.all():
             return 0
-        dropped = int(self.people(which)[0])
+        dropped = self.people_in(~which)
         self.select(np.flatnonzero(which), self.moments.take(which))
         return dropped
 
@@ -135,14 +139,9 @@ Part = CellTable | SideTable
 
 
 def join_columns(parts: Sequence[Columns]) -> Columns:
-    """The rows of `parts` in order. Where a part has no `count`, each of its rows is one."""
     if len(parts) == 1:
         return parts[0]
-    names = dict.fromkeys(name for part in parts for name in part)
-    return {
-        name: np.concatenate([p[name] if name in p else np.ones(len(p["arm"])) for p in parts])
-        for name in names
-    }
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def take_columns(columns: Columns, which: Flags | Integers) -> Columns:

@@ -1,33 +1,33 @@
-"""One pass from any source of rows to cells; a second only if ids repeat."""
+"""From any source of rows to cells. The files are read again if ids repeat, or if the cells
+turn out to be too many for one partition."""
 
 import math
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 
 import numpy as np
 
-from liftgate.compression import memory
-from liftgate.compression.arrival import Arrivals, find_arrivals, identity_of
+from liftgate.compression import memory, shuffle
+from liftgate.compression.arrival import Recorder
 from liftgate.compression.buckets import Buckets
 from liftgate.compression.cell_table import (
     CellTable,
     Columns,
+    Notes,
     SideTable,
     join_columns,
     pooled,
-    take_columns,
 )
 from liftgate.compression.compressor import Compressor
-from liftgate.compression.ledger import Ledger, set_apart
-from liftgate.compression.marks import EVERY_HASH, marks_of_cells
 from liftgate.compression.parsing import RowParser, Wanted
+from liftgate.compression.repeated_ids import RepeatFinder, set_apart
 from liftgate.compression.sample import stride_for
-from liftgate.compression.seen import RowHashes, SeenRows
+from liftgate.compression.seen import SeenRows
 from liftgate.compression.source import RowSource, first_rows
-from liftgate.core.arrays import Hashes, is_among
+from liftgate.core.arrays import Hashes
 from liftgate.core.errors import DataError
 from liftgate.schema.features import Schema
 from liftgate.schema.roles import NOTHING_CARRIED, ExtraColumns
@@ -37,34 +37,21 @@ from liftgate.schema.settings import DataSettings
 _IDS_IN_MEMORY_BYTES = 1 << 26
 # Fewer cells than this fit anywhere.
 _FEW_CELLS = 50_000
-# Beyond this, a sample stays in memory however much is free; unless it would be too small to trust.
-_MOST_BYTES_OF_CELLS, _SMALLEST_ROOM = 4e9, 500_000
+# With this many rows to a cell, a shuffle would write far more than memory has to hold.
+_GOOD_COMPRESSION = 50
 
 
 @dataclass(frozen=True, eq=False)
 class Compressed:
     """All rows as they were read, before the settings leave any out."""
 
-    table: CellTable
+    tables: shuffle.Tables
     compressor: Compressor
-    sample: Columns
+    notes: Notes
+    files: tuple[str, ...]
+    row_sample: Columns
     new_rows: SeenRows
-    source: RowSource
-    arrivals: Arrivals
-    repeated: Hashes
-
-    def rest(self) -> Iterator[CellTable]:
-        """The rows that thinning left out, read again. A person's rows may lie far apart, so where
-        `repeated_ids` would choose among them, all are left out."""
-        compressor = replace(self.compressor, others=True)
-        for file, table in self.source.parts(compressor, self.arrivals.by_row, lambda _: None):
-            assert isinstance(table, CellTable)
-            self.arrivals.mark(file, table)
-            if (person := table.keys.pop("person", None)) is not None:
-                again = is_among(person, self.repeated)
-                table.keys.setdefault("unit", person * again)
-                table.keep(~again | (compressor.parser.data.repeated_ids == "fail"))
-            yield table
+    rows_in_doubt: int
 
 
 def compress(
@@ -76,48 +63,46 @@ def compress(
     known: Schema | None = None,
     buckets: Buckets | None = None,
     scratch: Path | None = None,
-    may_sample: bool = False,
-    most_bytes: float = math.inf,
-    thinning: int | None = None,
+    partitions: int | None = 1,
 ) -> Compressed:
-    """`seen` holds the records of earlier runs, in order. Columns that `known` has read are read
-    alike. `scratch` is a folder for the hashes of ids, once there are too many for memory. With
-    `may_sample`, cells that would be too many, or need over `most_bytes`, are thinned and not
-    refused. A given `thinning` repeats an earlier reading."""
+    """Read every row of a source.
+
+    Args:
+        source: The files, or a frame.
+        data: The roles of the columns.
+        extra_columns: Context and outcomes that other settings name.
+        seen: The records of earlier runs, in order.
+        known: A schema whose columns are to be read alike.
+        buckets: How to deal people, if not as `data` implies.
+        scratch: An empty folder for what does not fit in memory. Partitions need one.
+        partitions: How many to make, or None for as many as the cells need.
+    """
     data = data.dated()
     _require_features(source, data)
     parser = RowParser.inferred(
         first_rows(source, Wanted.by(data, extra_columns)), data, extra_columns, known
     )
     rows = sum(map(source.expected_rows, range(len(source.names))))
-    buckets = buckets or Buckets.for_data(data, rows)
-    compressor = Compressor(parser, buckets, stride_for(rows), thinning=thinning or 1)
-    arrivals = find_arrivals(source, parser, seen)
-    repeated, folder = np.zeros(0, dtype=np.uint64), str(scratch) if scratch else None
-    room = min(most_bytes, _MOST_BYTES_OF_CELLS) if may_sample and thinning is None else 0.0
-    while True:
-        with SpooledTemporaryFile(_IDS_IN_MEMORY_BYTES, dir=folder) as file:
-            reading = _Pass(source, compressor, arrivals, rows, Ledger(file), repeated, room)
-            try:
-                tables = reading.tables()
-            except _TooManyCellsError as excess:
-                compressor = replace(compressor, thinning=excess.thinning)
-                continue
-            if compressor.by_person or not len(repeated := reading.ledger.repeated()):
-                break
-        tables.clear()
-        compressor = replace(compressor, by_person=True)
-    if not tables:
-        raise DataError("The data has no rows. Check data.path, or export it again.")
-    table, sample = CellTable.join(tables), join_columns(reading.samples)
-    return Compressed(table, compressor, sample, reading.new_rows(), source, arrivals, repeated)
+    compressor = Compressor(parser, buckets or Buckets.for_data(data, rows), stride_for(rows))
+    room = shuffle.cells_in_memory(parser.width)
+    if partitions is None or partitions == 1:
+        # Rows that stand for many people would make partitions unfair samples.
+        may_shuffle = partitions is None and not data.count
+        most_cells = max(room, rows / _GOOD_COMPRESSION) if may_shuffle else math.inf
+        try:
+            return _Pass(source, compressor, seen, rows, most_cells).into_memory(scratch)
+        except _TooManyCellsError as excess:
+            partitions = math.ceil(max(rows, excess.cells) * shuffle.PARTITIONS_IN_MEMORY / room)
+    assert scratch is not None
+    compressor = replace(compressor, by_person=True, shuffled=True)
+    return _Pass(source, compressor, seen, rows).onto_disk(scratch, partitions)
 
 
 @dataclass
 class _TooManyCellsError(Exception):
-    """Ends a pass, so that the next can thin the rows."""
+    """Ends a pass into memory, so that the next can shuffle."""
 
-    thinning: int
+    cells: float
 
 
 def _require_features(source: RowSource, data: DataSettings) -> None:
@@ -141,114 +126,101 @@ class _Pass:
 
     source: RowSource
     compressor: Compressor
-    arrivals: Arrivals
+    seen: Sequence[SeenRows]
     expected_rows: float
-    ledger: Ledger
+    most_cells: float = math.inf
     # The ids that the pass before found more than once.
-    repeated: Hashes
-    # The bytes beyond which only a sample is kept; 0 if all rows must be.
-    sample_room: float
-    samples: list[Columns] = field(default_factory=list)
-    # By file: the marks of its new rows, their number, and all rows that have an arm.
-    marks: dict[int, list[Columns]] = field(default_factory=lambda: defaultdict(list))
-    rows_new: Counter[int] = field(default_factory=Counter)
-    rows_in_all: Counter[int] = field(default_factory=Counter)
-    # The files of which only the units below the compressor's ceiling are marked.
-    sampled: set[int] = field(default_factory=set)
-    free_memory: int | None = None
+    repeated: Hashes = field(default_factory=lambda: np.zeros(0, dtype=np.uint64))
+    notes: Notes = field(init=False, default_factory=Notes)
+    samples: list[Columns] = field(init=False, default_factory=list)
 
-    def tables(self) -> list[CellTable]:
-        parts = pooled(self._arriving(), self._require_room)
-        tables = [part for part in parts if isinstance(part, CellTable)]
-        self._require_room(sum(map(len, tables)))
-        return tables
+    @cached_property
+    def recorder(self) -> Recorder:
+        return Recorder(self.compressor.parser.data, self.seen, self.source.hashes)
 
-    def new_rows(self) -> SeenRows:
-        identity = identity_of(self.compressor.parser)
-        rosters = (
-            RowHashes.of(
-                self.marks[file],
-                rows * self.compressor.thinning,
-                self.compressor.ceiling if file in self.sampled else EVERY_HASH,
-                self.source.hashes[file] if rows == self.rows_in_all[file] else None,
-                by_id=identity.id is not None,
-            )
-            for file, rows in self.rows_new.items()
-            if rows
-        )
-        return SeenRows(identity, tuple(rosters))
+    def into_memory(self, scratch: Path | None) -> Compressed:
+        with SpooledTemporaryFile(_IDS_IN_MEMORY_BYTES, dir=scratch and str(scratch)) as file:
+            finder = RepeatFinder(file)
+            parts = pooled(self._projected(self._tables(finder)), self._require_room)
+            tables = [part for part in parts if isinstance(part, CellTable)]
+            self._require_room(sum(map(len, tables)))
+            repeated = finder.repeated()
+        if len(repeated):
+            tables.clear()
+            by_person = replace(self.compressor, by_person=True)
+            return replace(self, compressor=by_person, repeated=repeated).into_memory(scratch)
+        self._require_rows()
+        return self._result(shuffle.TableInMemory(CellTable.join(tables)))
 
-    def _arriving(self) -> Iterator[CellTable]:
-        rows = loose = 0
-        compressor, arrivals = self.compressor, self.arrivals
-        for file, part in self.source.parts(compressor, arrivals.by_row, self._require_room):
+    def onto_disk(self, scratch: Path, partitions: int) -> Compressed:
+        tables = shuffle.TablesOnDisk(scratch, partitions)
+        for table in self._tables():
+            tables.add(table)
+        self._require_rows()
+        return self._result(tables)
+
+    def _tables(self, finder: RepeatFinder | None = None) -> Iterator[CellTable]:
+        parts = self.source.parts(self.compressor, self.recorder.arrivals, self._require_room)
+        for file, part in parts:
             if isinstance(part, SideTable):
-                self._set_aside(file, part)
+                self._set_aside(file, part, finder)
                 continue
-            self._note_new_rows(file, part)
-            arrivals.mark(file, part)
-            rows += part.notes.rows_read
-            for table in set_apart(part, self.repeated) if compressor.by_person else (part,):
-                loose += len(table) * table.loose
-                if loose * compressor.thinning > _FEW_CELLS:
-                    self._require_room(loose * max(self.expected_rows / rows, 1), projected=True)
-                yield table
+            self.notes += part.notes
+            self.recorder.add_cells(file, part)
+            yield from set_apart(part, self.repeated) if len(self.repeated) else (part,)
 
-    def _set_aside(self, file: int, side: SideTable) -> None:
-        if side.kind == "ids":
-            self.ledger.add(side.columns["id"])
-        elif side.kind == "sample":
+    def _set_aside(self, file: int, side: SideTable, finder: RepeatFinder | None) -> None:
+        if side.kind == "sample":
             files = np.full(len(side.columns["row"]), file, dtype=np.int32)
             self.samples.append(side.columns | {"file": files})
-        elif self._may_be_new(file):
-            self.marks[file].append(self._of_new_rows(side.columns))
-            self.sampled.add(file)
+        elif side.kind == "marks":
+            self.recorder.add_marks(side.columns)
+        elif finder is not None:
+            finder.add(side.columns["id"])
 
-    def _may_be_new(self, file: int) -> bool:
-        arrival = self.arrivals.of_file[file]
-        return not isinstance(arrival, int) or arrival == self.arrivals.new
+    def _projected(self, tables: Iterator[CellTable]) -> Iterator[CellTable]:
+        """Cells that do not pool grow with the rows, so the first show whether all will fit."""
+        loose = 0
+        for table in tables:
+            loose += len(table) * table.loose
+            if loose > _FEW_CELLS:
+                self._require_room(loose * max(self.expected_rows / self.notes.rows_read, 1))
+            yield table
 
-    def _note_new_rows(self, file: int, table: CellTable) -> None:
-        if not self._may_be_new(file):
-            return
-        count = table.moments.count
-        people = {"count": np.ones(len(table), np.uint8) if count is None else count}
-        timing = {name: table.keys[name] for name in ("due", "arrival") if name in table.keys}
-        self.rows_in_all[file] += int(people["count"].sum())
-        self.rows_new[file] += int(self._of_new_rows(people | timing)["count"].sum())
-        if not self.compressor.marks_rows:
-            marks = marks_of_cells(table)
-            if table.loose:
-                marks = take_columns(marks, marks["unit"] <= self.compressor.ceiling)
-                self.sampled.add(file)
-            self.marks[file].append(self._of_new_rows(marks))
-
-    def _of_new_rows(self, columns: Columns) -> Columns:
-        """Rows that are too young will be new once they count."""
-        if "due" in columns:
-            columns = take_columns(columns, columns["due"] <= self.compressor.parser.data.last_day)
-        if "arrival" in columns:
-            columns = take_columns(columns, columns["arrival"] == self.arrivals.new)
-        return {name: column for name, column in columns.items() if name not in ("due", "arrival")}
-
-    def _require_room(self, cells: float, projected: bool = False) -> None:
+    def _require_room(self, cells: float) -> None:
+        if cells > self.most_cells:
+            raise _TooManyCellsError(cells)
         if cells <= _FEW_CELLS:
             return
-        if self.free_memory is None:
-            self.free_memory = memory.usable_memory()
         parser = self.compressor.parser
-        columns = (
-            len(parser.features) + len(parser.context) + 4 * len(parser.extra_columns.outcomes)
-        )
-        room = min(self.free_memory, self.sample_room) / memory.bytes_per_cell(columns)
-        if projected and _SMALLEST_ROOM < room < cells:
-            # Half the room, since the projection is rough and the shards need some too.
-            more = 2 ** math.ceil(math.log2(2 * cells / room))
-            raise _TooManyCellsError(self.compressor.thinning * more)
         cause = (
             "Only rows that agree in every feature (and in cluster, propensity and the columns "
             "that policy names) share a cell, so round or bin continuous ones, or use fewer."
         )
-        if self.compressor.by_person:
+        if len(self.repeated):
             cause += f" So many ids in {parser.data.id!r} repeat: {len(self.repeated):,}."
-        memory.require_room(cells, columns, self.free_memory, cause)
+        memory.require_room(cells, parser.width, self._free_memory, cause)
+
+    @cached_property
+    def _free_memory(self) -> int:
+        return memory.usable_memory()
+
+    def _require_rows(self) -> None:
+        if not (rows := self.notes.rows_read):
+            raise DataError("The data has no rows. Check data.path, or export it again.")
+        if rows == self.notes.rows_without_arm:
+            raise DataError(
+                f"None of the {rows:,} rows has an arm in the column "
+                f"{self.compressor.parser.data.treatment!r}. Check data.treatment."
+            )
+
+    def _result(self, tables: shuffle.Tables) -> Compressed:
+        return Compressed(
+            tables,
+            self.compressor,
+            self.notes,
+            tuple(self.source.names),
+            join_columns(self.samples),
+            self.recorder.record(),
+            self.recorder.rows_in_doubt,
+        )

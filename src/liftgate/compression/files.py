@@ -10,13 +10,12 @@ from typing import Any
 import pyarrow as pa
 
 from liftgate.compression import cache as caching
+from liftgate.compression.arrival import Arrivals
 from liftgate.compression.cell_table import CellTable, Part, pooled
 from liftgate.compression.collection import Compressed, compress
 from liftgate.compression.compressor import Compressor
 from liftgate.compression.memory import usable_memory
 from liftgate.compression.parsing import RowParser, Wanted
-from liftgate.core.arrays import Integers
-from liftgate.core.cluster import DaskWorkers
 from liftgate.core.errors import DataError, suggest
 from liftgate.core.progress import track
 from liftgate.core.storage import hash_file
@@ -29,8 +28,6 @@ from liftgate.sources.formats import is_compressed
 from liftgate.sources.parquet import ParquetFile
 from liftgate.sources.table import open_table
 
-# A cluster is asked for so that no one process holds all rows, its client included.
-_MOST_BYTES_BESIDE_A_CLUSTER = 1e9
 # Each thread holds a chunk, and beyond this many the merging thread cannot keep up.
 _MOST_THREADS = 8
 _THREAD_BYTES = 1 << 30
@@ -72,9 +69,7 @@ def compress_files(
         threads,
         threads if workers is THIS_PROCESS else workers,
     )
-    if isinstance(workers, DaskWorkers):
-        options["most_bytes"] = min(workers.least_memory(), _MOST_BYTES_BESIDE_A_CLUSTER)
-    compressed = compress(log, data, extra_columns=extra_columns, scratch=cache, **options)
+    compressed = compress(log, data, extra_columns=extra_columns, **options)
     if log.cache is not None and only is None:
         log.cache.prune(log.fingerprints)
     # Arrow keeps freed memory for itself, where training could not use it.
@@ -87,7 +82,7 @@ class _Piece:
     """A file or some row groups of one, which a worker reads for itself, or else given `rows`."""
 
     file: DataFile
-    arrival: Integers | None
+    arrivals: Arrivals
     groups: range | None = None
     start: int = 0
     rows: Rows | None = None
@@ -103,21 +98,21 @@ class _Piece:
 
     def chunk_by_chunk(self, parser: RowParser) -> Iterator["_Piece"]:
         unopened = replace(self.file)
-        return (_Piece(unopened, self.arrival, rows=rows) for rows in self.chunks(parser))
+        return (_Piece(unopened, self.arrivals, rows=rows) for rows in self.chunks(parser))
 
 
-def _pieces(file: DataFile, arrival: Integers | None, parser: RowParser) -> Iterator[_Piece | None]:
+def _pieces(file: DataFile, arrivals: Arrivals, parser: RowParser) -> Iterator[_Piece | None]:
     """Where a file is cut depends on the file alone, never on the workers. None marks its end."""
     size = parser.wanted.chunk_rows
     if file.is_parquet and isinstance(file.reader, ParquetFile):
         for groups, start, rows in _runs(file.reader.group_rows, size):
-            piece = _Piece(file, arrival, groups, start)
+            piece = _Piece(file, arrivals, groups, start)
             yield from (piece,) if rows <= 4 * size else piece.chunk_by_chunk(parser)
     else:
         swelling = _USUAL_COMPRESSION if is_compressed(file.path) else 1
         # Only a reader that starts at the top can tell a line break in quotes from a row's end.
         small = file.path.stat().st_size * swelling <= _SMALL_FILE_BYTES
-        piece = _Piece(replace(file), arrival)
+        piece = _Piece(replace(file), arrivals)
         yield from (piece,) if small else piece.chunk_by_chunk(parser)
     yield None
 
@@ -138,7 +133,7 @@ def _compress(compressor: Compressor, piece: _Piece | None) -> list[Part] | None
     if piece is None:
         return None
     chunks = piece.chunks(compressor.parser)
-    return [part for rows in chunks for part in compressor(rows, piece.arrival)]
+    return [part for rows in chunks for part in compressor(rows, piece.arrivals)]
 
 
 def _with_progress(
@@ -185,13 +180,11 @@ class _Log:
     def parts(
         self,
         compressor: Compressor,
-        arrivals: Sequence[Integers | None],
+        arrivals: Sequence[Arrivals],
         require_room: Callable[[int], None],
     ) -> Iterator[tuple[int, Part]]:
-        # The rows outside a sample are as large as their files, and are written out anyway.
-        cache = None if compressor.others else self.cache
         entries = [
-            None if cache is None else cache.entry(found, compressor, arrival)
+            self.cache and self.cache.entry(found, compressor, arrival)
             for found, arrival in zip(self.fingerprints, arrivals, strict=True)
         ]
         stored = list(self.threads.map(lambda entry: entry and caching.is_whole(entry), entries))

@@ -1,7 +1,4 @@
-"""Hashes by which a row is known again, whatever file, order or format it comes in.
-
-Records of seen rows store them, so they must never change.
-"""
+"""Hashes of rows and labels that are the same whatever file, order or format they come in."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -10,49 +7,30 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from liftgate.compression.cell_table import BLANK, FEATURE, CellTable, Columns
-from liftgate.compression.parsing import ParsedRows, RowParser
+from liftgate.compression.cell_table import FEATURE, CellTable
+from liftgate.compression.parsing import ParsedRows
 from liftgate.core.arrays import Hashes, mix
 from liftgate.core.groups import blocks, hash_rows
 from liftgate.schema.labels import hash_labels, label_meaning
 from liftgate.schema.rows import column_key
+from liftgate.schema.settings import DataSettings
 from liftgate.schema.values import as_text, flags
-
-EVERY_HASH = 2**64 - 1
 
 _NAN_BITS = np.float32(np.nan).view(np.uint32)
 
 
-def marks_of_cells(table: CellTable, unit: Hashes | None = None) -> Columns:
-    """Each cell's `unit`, `occasion` (stratum and day) and `arm`, with its count.
-
-    Where no id gives the unit, the values of the features stand for it.
-    """
-    keys, cells = table.keys, len(table)
-    when = [label_hashes(table, "stratum")] if "stratum" in keys else []
-    when += [keys["day"]] if "day" in keys else []
-    marks: Columns = {
-        "unit": feature_hashes(table) if unit is None else unit,
-        "occasion": hash_rows(when, cells).astype(np.uint32) if when else np.zeros(cells, "u4"),
-        "arm": label_hashes(table, "arm").astype(np.uint32),
-    }
-    marks |= {name: keys[name] for name in ("due", "arrival") if name in keys}
-    return marks if table.moments.count is None else marks | {"count": table.moments.count}
-
-
-def marks_of_rows(parsed: ParsedRows, parser: RowParser, features: Hashes | None = None) -> Columns:
-    """As `marks_of_cells`, by the id of what was randomized, and with each row's `outcome`.
-    `features` are the rows' `feature_hashes`, if they are at hand."""
-    table, data = parsed.table, parser.data
+def id_hashes(parsed: ParsedRows, data: DataSettings) -> Hashes:
+    """Of each row's cluster or id, with its stratum and day. Records of seen rows store them, so
+    they must never change."""
+    table, rows = parsed.table, len(parsed.table)
     unit = table.keys.get("unit", parsed.person)
-    if unit is not None and len(data.unit_columns) == 1:
+    assert unit is not None
+    if len(data.unit_columns) == 1:
         column = parsed.rows.column(data.unit_columns[0], "", data.spelling)
         unit = _without_leading_zeros(column.values, unit)
-    marks = marks_of_cells(table, features if unit is None else unit)
-    outcome = table.moments.mean.astype(np.float32)
-    outcome[table.keys.get(BLANK + data.outcome, [])] = np.nan
-    marks["outcome"] = hash_rows([outcome], len(table)).astype(np.uint32)
-    return marks
+    when = [label_hashes(table, "stratum")] if "stratum" in table.keys else []
+    when += [table.keys["day"]] if "day" in table.keys else []
+    return hash_rows([unit, hash_rows(when, rows).astype(np.uint32)], rows)
 
 
 def feature_hashes(table: CellTable) -> Hashes:

@@ -26,7 +26,7 @@ from liftgate.compression.probabilities import (
 from liftgate.core.arrays import Flags, Floats, Hashes
 from liftgate.core.errors import SettingsError
 from liftgate.schema.column import Column
-from liftgate.schema.features import Feature, Kind, Schema
+from liftgate.schema.features import Feature, Schema
 from liftgate.schema.inference import Expected, infer_columns
 from liftgate.schema.labels import label_key, match_label
 from liftgate.schema.limits import MOST_ARMS, require_few_arms
@@ -93,16 +93,13 @@ class RowParser:
         data: DataSettings,
         extra_columns: ExtraColumns = NOTHING_CARRIED,
         known: Schema | None = None,
-        kinds: Iterable[tuple[str, Kind]] = (),
     ) -> "RowParser":
-        """Decide from the first rows how to read all. What `known` has read is read alike, and
-        the features in `kinds` are of that kind."""
+        """Decide from the first rows how to read all. What `known` has read is read alike."""
         outcomes = [name for name in extra_columns.outcomes if name != data.outcome]
         extra_columns = ExtraColumns(extra_columns.context, tuple(outcomes)) | data.extra_columns
         features: dict[str, Expected] = {
             name: "category" if name in data.categorical else None for name in data.features
         }
-        features.update(kinds)
         others: dict[str, Expected] = dict.fromkeys((data.outcome, *outcomes), "number")
         others |= {data.propensity: "number"} if data.propensity else {}
         others |= {data.count: "number"} if data.count else {}
@@ -124,6 +121,10 @@ class RowParser:
     @property
     def outcomes(self) -> tuple[str, ...]:
         return (self.data.outcome, *self.extra_columns.outcomes)
+
+    @property
+    def width(self) -> int:
+        return cell_width(len(self.features), self.extra_columns)
 
     @property
     def label_columns(self) -> set[str]:
@@ -274,6 +275,11 @@ class RowParser:
             due = np.round(time + window / timedelta(days=1), 9)
             table.keys["due"] = np.ceil(due).astype(np.float32)
         return time
+
+
+def cell_width(features: int, extra_columns: ExtraColumns) -> int:
+    """In columns of four bytes. A further outcome takes a mean and squares of eight each."""
+    return features + len(extra_columns.context) + 4 * len(extra_columns.outcomes)
 
 
 def _as_context(found: Feature, kind: Expected) -> Feature:

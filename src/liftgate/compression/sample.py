@@ -6,7 +6,7 @@ from liftgate.compression.cell_table import BLANK, CONTEXT, Columns
 from liftgate.compression.marks import feature_hashes, label_hashes
 from liftgate.compression.parsing import ParsedRows, RowParser
 from liftgate.compression.probabilities import CHANCE, SOURCE
-from liftgate.core.arrays import Hashes, Integers
+from liftgate.core.arrays import Integers
 from liftgate.core.groups import hash_rows
 from liftgate.schema.labels import label_key
 from liftgate.schema.rows import Rows
@@ -24,11 +24,8 @@ def stride_for(expected_rows: float) -> int:
     return stride
 
 
-def sample_of(
-    parsed: ParsedRows, parser: RowParser, stride: int, features: Hashes | None
-) -> Columns:
-    """Every `stride`th run of the file's rows, beginning with its first. `features` are
-    their `feature_hashes`, if they are at hand."""
+def sample_of(parsed: ParsedRows, parser: RowParser, stride: int) -> Columns:
+    """Every `stride`th run of the file's rows, beginning with its first."""
     which = _sampled(parsed.rows, stride)
     table = parsed.table if stride == 1 else parsed.table.subset(which)
     keys, rows = table.keys, len(table)
@@ -42,8 +39,7 @@ def sample_of(
     sample["outcome"] = np.where(blank, np.nan, outcome) if blank.any() else outcome
     for name, column in (("time", parsed.time), ("person", parsed.person)):
         sample |= {} if column is None else {name: column[which]}
-    features = feature_hashes(table) if features is None else features
-    sample["content"] = hash_rows([features, *sample.values()], rows)
+    sample["content"] = hash_rows([feature_hashes(table), *sample.values()], rows)
     design = [sample["stratum"]] if "stratum" in sample else []
     design += [keys[CONTEXT + name] == 1 for name in parser.data.extra_columns.context]
     design += [keys[name] for name in sorted(keys) if name == SOURCE or name.startswith(CHANCE)]
@@ -51,6 +47,7 @@ def sample_of(
     start = parsed.rows.start
     sample["row"] = (start + which if isinstance(start, int) else start[which]).astype(np.int64)
     sample["certain"] = keys.get("certain", np.zeros(rows, dtype=bool))
+    sample[SOURCE] = keys.get(SOURCE, np.zeros(rows, dtype=np.int8))
     return sample | {name: keys[name] for name in ("unit", "due") if name in keys}
 
 

@@ -1,131 +1,109 @@
-"""The record of the rows that one run read for the first time: hashes and counts, no values."""
+"""What one run remembers of its input, so that later runs can tell which rows are new."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from liftgate.compression.archive import load_arrays, save_arrays
-from liftgate.compression.cell_table import Columns, join_columns, take_columns
-from liftgate.compression.marks import EVERY_HASH
 from liftgate.core.arrays import Hashes
-from liftgate.core.groups import distinct, hash_rows
+from liftgate.core.groups import hash_rows
 from liftgate.core.storage import hash_content, read_json, write_json
-from liftgate.schema.features import Kind
+from liftgate.schema.rows import column_key
+from liftgate.schema.settings import DataSettings
 
-_FORMAT = 1
-_DESCRIPTION, _MARKS = "seen.json", "seen.npz"
+_FORMAT = 2
+_DESCRIPTION, _IDS = "seen.json", "seen.npz"
+# Stands for the hash of a frame, or of a file with rows that do not count yet. No file has it.
+NO_FILE = ""
 
 
 @dataclass(frozen=True)
-class Identity:
-    """The columns from which a record's marks were made."""
+class Watermark:
+    """How far the rows reach in time, in days since 1970-01-01."""
 
-    # The id of what was randomized. Without one, the features stand for it.
-    id: str | None
-    features: tuple[tuple[str, Kind], ...]
-    # The strata and the time, as far as they were set.
-    occasion: tuple[str, ...]
+    column: str
+    latest: float
+    # Days in the future are listed apart. One mistyped year would else hide all later rows.
+    future_days: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
-class RowHashes:
-    """The new rows of one file."""
+class KnownIds:
+    """Hashes of ids or clusters, each combined with its occasion."""
 
-    # `unit`, `occasion` and `arm`; `count` if rows are pooled; `outcome` in a small log with no id.
-    marks: Columns
-    rows: int
-    # Only the units that hash to at most this are listed.
-    ceiling: int
-    # The file's SHA-256, if these are all its rows.
-    file: str | None
-    # The `checksum` of arms and outcomes, which knows rows whose ids or features were rewritten.
-    results: int | None
+    # The `id_columns` that they were made from.
+    columns: tuple[str, ...]
+    hashes: Hashes = field(repr=False)
 
-    @classmethod
-    def of(
-        cls, parts: Sequence[Columns], rows: int, ceiling: int, file: str | None, by_id: bool
-    ) -> "RowHashes":
-        marks, results = dict(join_columns(parts)), None
-        if ceiling < EVERY_HASH:
-            marks = take_columns(marks, marks["unit"] <= ceiling)
-        elif "outcome" in marks:
-            results = checksum(marks, ("arm", "outcome"))
-        if by_id or results is None:
-            marks.pop("outcome", None)
-        if "count" in marks:
-            first, group = distinct(hash_marks(marks, ("unit", "occasion", "arm")))
-            marks = take_columns(marks, first) | {"count": np.bincount(group, marks["count"])}
-        return cls(marks, rows, ceiling, file, results)
 
-    @property
-    def has_outcomes(self) -> bool:
-        return "outcome" in self.marks
-
-    @property
-    def listed(self) -> int:
-        return int(self.marks["count"].sum()) if "count" in self.marks else len(self.marks["unit"])
+def id_columns(data: DataSettings) -> tuple[str, ...]:
+    """What was randomized, and the columns that name the occasion."""
+    return tuple(column_key(name) for name in (data.unit_name, data.strata, data.time) if name)
 
 
 @dataclass(frozen=True, eq=False)
 class SeenRows:
-    identity: Identity
-    rosters: tuple[RowHashes, ...]
+    """One run's record. It is false if it adds nothing to the earlier ones."""
 
-    @property
-    def rows(self) -> int:
-        """With those that settings such as `arms` left out, and those without an outcome."""
-        return sum(row_hashes.rows for row_hashes in self.rosters)
+    # The rows that were new, with those that settings such as `arms` left out.
+    rows: int = 0
+    # The SHA-256 of each file that no earlier record lists; of all files, if `rewritten`.
+    files: tuple[str, ...] = ()
+    # Whether a file of the run before had changed or was gone.
+    rewritten: bool = False
+    watermark: Watermark | None = None
+    ids: KnownIds | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.files)
 
     @cached_property
     def digest(self) -> str:
-        """The same for the same people and arms, in whatever files and order."""
-        total = sum(
-            checksum(row_hashes.marks, ("unit", "occasion", "arm")) for row_hashes in self.rosters
-        )
-        return hash_content([self.rows, total % 2**64])
+        total = self.ids and int(self.ids.hashes.sum(dtype=np.uint64))
+        return hash_content([self._description(), total])
 
-    def without_files(self) -> "SeenRows":
-        """A record whose rows must be found one by one, even in unchanged files."""
-        return replace(
-            self, rosters=tuple(replace(row_hashes, file=None) for row_hashes in self.rosters)
-        )
+    def _description(self) -> dict[str, Any]:
+        return {
+            "rows": self.rows,
+            "files": self.files,
+            "rewritten": self.rewritten,
+            "watermark": self.watermark and asdict(self.watermark),
+            "ids": self.ids and self.ids.columns,
+        }
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        arrays = {
-            f"{number}.{name}": column
-            for number, row_hashes in enumerate(self.rosters)
-            for name, column in row_hashes.marks.items()
-        }
-        save_arrays(folder / _MARKS, arrays)
-        rosters = [
-            vars(row_hashes) | {"marks": list(row_hashes.marks)} for row_hashes in self.rosters
-        ]
-        description = {"format": _FORMAT, "identity": vars(self.identity), "rosters": rosters}
-        write_json(folder / _DESCRIPTION, description)
+        if self.ids:
+            save_arrays(folder / _IDS, {"hashes": self.ids.hashes})
+        write_json(folder / _DESCRIPTION, {"format": _FORMAT, **self._description()})
 
     @classmethod
     def load(cls, folder: Path) -> "SeenRows":
         stored = read_json(folder / _DESCRIPTION, _FORMAT)
-        arrays, rosters = load_arrays(folder / _MARKS), []
-        for number, row_hashes in enumerate(stored["rosters"]):
-            marks = {name: arrays[f"{number}.{name}"] for name in row_hashes.pop("marks")}
-            rosters.append(RowHashes(marks, **row_hashes))
-        identity = stored["identity"]
-        features = tuple((name, kind) for name, kind in identity["features"])
-        return cls(Identity(identity["id"], features, tuple(identity["occasion"])), tuple(rosters))
+        if stored["format"] == 1:
+            return _from_format_1(stored, folder)
+        watermark, ids = stored["watermark"], stored["ids"]
+        if watermark:
+            future_days = tuple(watermark["future_days"])
+            watermark = Watermark(watermark["column"], watermark["latest"], future_days)
+        if ids:
+            ids = KnownIds(tuple(ids), load_arrays(folder / _IDS)["hashes"])
+        return cls(stored["rows"], tuple(stored["files"]), stored["rewritten"], watermark, ids)
 
 
-def hash_marks(marks: Mapping[str, Hashes], names: Sequence[str]) -> Hashes:
-    return hash_rows([marks[name] for name in names], len(marks["arm"]))
-
-
-def checksum(marks: Columns, names: Sequence[str]) -> int:
-    """A sum of hashes, so the order of the rows does not matter."""
-    hashes = hash_marks(marks, names)
-    if "count" in marks:
-        hashes *= marks["count"].astype(np.uint64)
-    return int(hashes.sum(dtype=np.uint64))
+def _from_format_1(stored: dict[str, Any], folder: Path) -> SeenRows:
+    """It has an entry for each file with new rows. Of a large log it lists only some ids."""
+    entries, identity, ids = stored["rosters"], stored["identity"], None
+    if identity["id"] and entries and all(entry["ceiling"] == 2**64 - 1 for entry in entries):
+        arrays = load_arrays(folder / _IDS)
+        unit, occasion = (
+            np.concatenate([arrays[f"{number}.{name}"] for number in range(len(entries))])
+            for name in ("unit", "occasion")
+        )
+        columns = (column_key(identity["id"]), *identity["occasion"])
+        ids = KnownIds(columns, np.sort(hash_rows([unit, occasion], len(unit))))
+    files = tuple(entry["file"] or NO_FILE for entry in entries)
+    return SeenRows(sum(entry["rows"] for entry in entries), files, ids=ids)

@@ -6,10 +6,11 @@ from typing import Protocol
 
 import pandas as pd
 
+from liftgate.compression.arrival import Arrivals
 from liftgate.compression.cell_table import Part
 from liftgate.compression.compressor import Compressor
 from liftgate.compression.parsing import Wanted
-from liftgate.core.arrays import Integers
+from liftgate.compression.seen import NO_FILE
 from liftgate.core.groups import blocks
 from liftgate.schema.inference import SURVEYED_ROWS
 from liftgate.schema.rows import Rows
@@ -22,8 +23,8 @@ class RowSource(Protocol):
     def names(self) -> Sequence[str]: ...
 
     @property
-    def hashes(self) -> Sequence[str | None]:
-        """The SHA-256 of each file, where there is one."""
+    def hashes(self) -> Sequence[str]:
+        """The SHA-256 of each file, or `NO_FILE`."""
         ...
 
     def columns(self, file: int) -> Sequence[str]: ...
@@ -37,7 +38,7 @@ class RowSource(Protocol):
     def parts(
         self,
         compressor: Compressor,
-        arrivals: Sequence[Integers | None],
+        arrivals: Sequence[Arrivals],
         require_room: Callable[[int], None],
     ) -> Iterator[tuple[int, Part]]:
         """What `compressor` makes of all rows, in order, each part with its file."""
@@ -54,7 +55,7 @@ def first_rows(source: RowSource, wanted: Wanted) -> Iterator[Rows]:
 class FrameSource:
     frame: pd.DataFrame
     names: Sequence[str] = ("The data",)
-    hashes: Sequence[str | None] = (None,)
+    hashes: Sequence[str] = (NO_FILE,)
 
     def columns(self, file: int) -> Sequence[str]:
         return [str(name) for name in self.frame.columns]
@@ -69,7 +70,7 @@ class FrameSource:
     def parts(
         self,
         compressor: Compressor,
-        arrivals: Sequence[Integers | None],
+        arrivals: Sequence[Arrivals],
         require_room: Callable[[int], None],
     ) -> Iterator[tuple[int, Part]]:
         wanted = compressor.parser.wanted

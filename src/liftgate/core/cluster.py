@@ -1,7 +1,6 @@
 """Workers on a Dask cluster."""
 
 import logging
-import math
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -34,11 +33,6 @@ class DaskWorkers:
         yield from in_order(
             lambda item: self._submit(partial(_apply, item), shared), items, in_flight, self._result
         )
-
-    def least_memory(self) -> float:
-        """The smallest of the workers' limits, in bytes."""
-        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
-        return float(min((one["memory_limit"] or math.inf for one in workers), default=math.inf))
 
     def _threads(self) -> int:
         return sum(self.client.nthreads().values())  # type: ignore[no-untyped-call]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from liftgate.compression.shuffle import PARTITION_THREADS
 from liftgate.core.arrays import Floats, Integers
 from liftgate.core.errors import NotEstimableError, SettingsError, suggest
 from liftgate.core.estimate import Estimate
@@ -26,7 +27,6 @@ from liftgate.evaluation.spending import (
     spend_marks,
 )
 from liftgate.evaluation.value import Valuation, difference
-from liftgate.experiment.shards import BLOCK_THREADS
 
 _TABLES = ("curves", "deciles", "spend_curve", "segments", "guardrails", "limit_costs")
 # Enough to tell who gets what.
@@ -186,7 +186,7 @@ class Evaluation(Valuation):
     def _work_out(self, *names: str) -> None:
         """Compute these figures side by side, where that pays."""
         if len(self.scores) > _CELLS_FOR_THREADS and self._rankings:
-            list(BLOCK_THREADS.map(partial(getattr, self), names))
+            list(PARTITION_THREADS.map(partial(getattr, self), names))
 
     def ranking_metrics(self) -> dict[str, Any]:
         self._work_out("heterogeneity_p_value", "auuc", "autoc")

@@ -1,22 +1,40 @@
 """Which arms an experiment has, and the probabilities with which they were given."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from liftgate.compression.cell_table import CONTEXT, CellTable
 from liftgate.compression.probabilities import CHANCE, SOURCE, Source
-from liftgate.core.arrays import Flags, Floats, Hashes, Integers
+from liftgate.core.arrays import Flags, Floats, Integers
 from liftgate.core.errors import DataError, SettingsError
-from liftgate.core.groups import distinct, hash_rows, members
-from liftgate.experiment.design import Design
+from liftgate.core.groups import distinct, hash_rows
+from liftgate.experiment.design import LUCK, Design, people_by_arm
 from liftgate.schema.labels import find_label, label_key, match_label, natural_order
 from liftgate.schema.limits import require_few_arms
 from liftgate.schema.offers import require_listed
 from liftgate.schema.settings import DataSettings
 
 _FEWEST_ROWS_TO_NAME = 10
+
+
+def drop_strata_without_control(census: CellTable, data: DataSettings) -> int:
+    """Under observed shares, a stratum in which all were treated, and not by luck, has nobody to
+    compare them with. Returns the people dropped."""
+    keys, control = census.keys, match_label(data.control, census.labels["arm"])
+    if data.shares != "observed" or control is None:
+        return 0
+    by_shares = keys.get(SOURCE, Source.SHARES) == Source.SHARES
+    shape = len(census.labels["stratum"]), len(census.labels["arm"])
+    counts = census.moments.filled()[0] * by_shares
+    people = people_by_arm(keys["stratum"], keys["arm"], counts, shape)
+    everywhere = np.ones(shape[0], dtype=bool)
+    design = Design(np.ones(shape), everywhere, ~everywhere).fitted_to(people, not data.cluster)
+    share = design.probabilities[:, control]
+    if not ((share > 0) & (share < 1)).any():
+        # No stratum compares anything, which validation explains.
+        return 0
+    return census.keep(~(by_shares & (share == 0).take(keys["stratum"])))
 
 
 def choose_arms(
@@ -59,80 +77,65 @@ def eligibility_columns(data: DataSettings, arms: Sequence[str]) -> dict[int, st
     return {place: column for place, column in places.items() if place is not None}
 
 
-@dataclass(frozen=True, eq=False)
-class ArmChances:
-    """For each cell, what decided the chances of its arms within its stratum."""
-
-    source: Integers
-    # By the arm's position: its logged probability, and whether it was allowed.
-    chances: dict[int, Floats]
-    allowed: dict[int, Flags]
-
-    def hashes(self) -> Hashes:
-        """0 for all, where all were assigned by `data.shares` alike."""
-        if not (self.source.any() or self.allowed):
-            return np.zeros(len(self.source), dtype=np.uint64)
-        hashes = hash_rows([self.source], len(self.source)) * (self.source != Source.SHARES)
-        for arm, chance in self.chances.items():
-            hashes += hash_rows([chance], len(chance)) * (chance > 0) * np.uint64(2 * arm + 3)
-        return hash_rows([hashes, *self.allowed.values()], len(hashes)) if self.allowed else hashes
-
-
-def assignment_keys(table: CellTable, data: DataSettings) -> ArmChances:
-    """Take the keys of logged probabilities out of a table whose arms are numbered."""
+def settle_design(table: CellTable, data: DataSettings, every_arm: list[str]) -> Design:
+    """Give the census the key "design": a row of the result, in the order of strata. Observed
+    shares are not yet counted."""
     keys, arms = table.keys, table.labels["arm"]
-    source = keys.pop(SOURCE, np.zeros(len(table), dtype=np.int8))
-    logged = {name: keys.pop(name) for name in list(keys) if name.startswith(CHANCE)}
-    names = dict(enumerate(CHANCE + label_key(arm) for arm in arms))
-    return ArmChances(
-        source,
-        {place: logged[name] for place, name in names.items() if name in logged},
-        {arm: keys[CONTEXT + name] == 1 for arm, name in eligibility_columns(data, arms).items()},
-    )
-
-
-def settle_design(
-    table: CellTable, data: DataSettings, every_arm: list[str]
-) -> tuple[Design, Hashes]:
-    """Replace the keys that describe assignment with "design", a row of the result. Also returns
-    each row's hash of its stratum and `ArmChances`."""
-    arms, arm, stratum = table.labels["arm"], table.keys["arm"], table.keys["stratum"]
     for name in data.eligible:
         if every_arm[find_label(name, every_arm, "data.eligible")] == arms[0]:
             raise SettingsError("data.eligible: everybody can get control. Remove it from there.")
-    assignment = assignment_keys(table, data)
-    source, hashes = assignment.source, assignment.hashes()
-    first, table.keys["design"] = _rows(stratum, hashes)
+    source = keys.get(SOURCE, np.zeros(len(table), dtype=np.int8))
+    names = dict(enumerate(CHANCE + label_key(arm) for arm in arms))
+    chances = {arm: np.nan_to_num(keys[name]) for arm, name in names.items() if name in keys}
+    barred = {
+        arm: keys[CONTEXT + name] != 1 for arm, name in eligibility_columns(data, arms).items()
+    }
+    for arm, closed in _closed_arms(table, source == Source.TAKEN_ARM).items():
+        barred[arm] = barred.get(arm, False) | closed
+    assignment = [keys["stratum"], source, *chances.values(), *barred.values()]
+    first, row = distinct(hash_rows(assignment, len(table)))
+    order = np.argsort(keys["stratum"][first], kind="stable")
+    first, keys["design"] = first[order], np.argsort(order).astype(np.int32)[row]
+
     sources, probabilities = source[first], np.zeros((len(first), len(arms)))
-    for place, chance in assignment.chances.items():
-        probabilities[:, place] = np.nan_to_num(chance[first])
-    if (sources == Source.SHARES).any():
+    for arm, chance in chances.items():
+        probabilities[:, arm] = chance[first]
+    if (by_shares := source == Source.SHARES).any():
         # An arm that only a policy gave was no part of the declared design.
-        offered = np.bincount(arm[source != Source.SHARES], minlength=len(arms)) == 0
-        if not offered.all():
-            offered |= np.bincount(arm[source == Source.SHARES], minlength=len(arms)) > 0
+        every = np.arange(len(arms))
+        offered = np.isin(every, keys["arm"][by_shares]) | ~np.isin(every, keys["arm"])
         probabilities[sources == Source.SHARES] = _shares(data, table, offered, every_arm)
     probabilities[sources == Source.UNLOGGED] = 1.0
     probabilities[sources == Source.TAKEN_ARM] = np.nan
-    for place, flags in assignment.allowed.items():
+    for arm, flags in barred.items():
         # Where every arm's probability was logged, that is how the arm was really drawn.
-        probabilities[~flags[first] & (sources != Source.EVERY_ARM), place] = 0.0
+        probabilities[flags[first] & (sources != Source.EVERY_ARM), arm] = 0.0
     # Given that a person is in one of the arms kept and allowed, these are their chances.
     totals = probabilities.sum(axis=1, keepdims=True)
     np.divide(probabilities, totals, out=probabilities, where=totals > 0)
     observed = (sources == Source.SHARES) & (data.shares == "observed")
     observed |= sources == Source.UNLOGGED
-    design = Design(probabilities, observed, logged=sources != Source.SHARES)
-    return design, hash_rows([stratum[first], hashes[first]], len(first))
+    return Design(probabilities, observed, logged=sources != Source.SHARES)
 
 
-def _rows(stratum: Integers, assignment: Hashes) -> tuple[Integers, Integers]:
-    """A cell of each distinct way of assigning arms, in the order of strata; and each cell's."""
-    if not assignment.any():
-        return members(stratum, int(stratum.max()) + 1), stratum
-    first, row = distinct(hash_rows([stratum, assignment], len(stratum)))
-    order = np.argsort(stratum[first], kind="stable")
-    return first[order], np.argsort(order).astype(np.int32)[row]
+def _closed_arms(census: CellTable, among: Flags) -> dict[int, Flags]:
+    """By arm, the entries in whose time it was closed. Where only the taken arm's probability
+    is logged, that shows in a run of strata or days that lack the arm, too long to be luck."""
+    if not among.any():
+        return {}
+    keys = census.keys
+    when = np.column_stack([keys["stratum"], keys.get("day", keys["stratum"])])
+    occasions, occasion = np.unique(when, axis=0, return_inverse=True)
+    shape = len(occasions), len(census.labels["arm"])
+    people = people_by_arm(occasion, keys["arm"], census.moments.filled()[0] * among, shape)
+    sizes, closed = people.sum(axis=1), {}
+    for arm, given in enumerate(people.T):
+        # An arm that these rows never have was one of the other rows' only.
+        share = given.sum() / sizes[given > 0].sum() if given.any() else 1.0
+        run: Integers = np.cumsum(given > 0)
+        chance = (1 - share) ** np.bincount(run, sizes * (given == 0))
+        closed[arm] = among & ((given == 0) & (chance[run] * people.size < LUCK))[occasion]
+    return closed
 
 
 def _shares(data: DataSettings, table: CellTable, offered: Flags, every_arm: list[str]) -> Floats:

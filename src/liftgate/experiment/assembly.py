@@ -1,105 +1,112 @@
-"""From the table of all rows to an experiment's contents."""
+"""From the tables of all rows to an experiment's contents, by the same rules at every size.
+
+The rules that need all rows read the census. The others apply to each partition in turn.
+"""
 
 from dataclasses import dataclass, replace
+from functools import partial, reduce
+from pathlib import Path
 
 import numpy as np
 
 from liftgate.compression.cell_table import BLANK, CONTEXT, FEATURE, CellTable, Columns
 from liftgate.compression.collection import Compressed
-from liftgate.compression.moments import Moments
-from liftgate.compression.parsing import RowParser
 from liftgate.compression.probabilities import SOURCE, Source
-from liftgate.core.arrays import Features, Flags, Hashes, Integers, sum_by
+from liftgate.core.arrays import Features, Floats
 from liftgate.core.errors import DataError
-from liftgate.core.groups import blocks, hash_rows, map_blocks, take_rows
-from liftgate.experiment import repeats
-from liftgate.experiment.arms import choose_arms, settle_design
+from liftgate.core.groups import blocks, map_blocks
+from liftgate.experiment import levels, repeats
+from liftgate.experiment.arms import choose_arms, drop_strata_without_control, settle_design
 from liftgate.experiment.audit import Audit
 from liftgate.experiment.cells import Cells
+from liftgate.experiment.census import Census, count_rows
 from liftgate.experiment.contents import Contents
-from liftgate.experiment.design import Design
-from liftgate.experiment.levels import relabel, settle_levels
+from liftgate.experiment.design import people_by_arm
+from liftgate.experiment.partitions import PartitionHandle, Partitions
 from liftgate.experiment.row_sample import RowSample
-from liftgate.experiment.waves import Strata, order_strata, settle_waves
-from liftgate.schema.features import Feature, Schema
+from liftgate.experiment.totals import add
+from liftgate.experiment.waves import order_strata, settle_waves
+from liftgate.schema.features import Schema
 from liftgate.schema.labels import label_key, natural_order
 from liftgate.schema.settings import PROPENSITY, DataSettings
 
 _VALUES_PER_BLOCK = 1 << 16
 
 
-@dataclass(frozen=True, eq=False)
-class Assembly:
-    contents: Contents
-    # By these, more rows of the same log can be coded alike.
-    strata: Strata
-    designs: Hashes
-    # Before any shares were counted.
-    design: Design
+def assemble(compressed: Compressed, folder: Path | None = None) -> Contents:
+    """Apply the settings. The tables are used up. Those on disk give partitions in `folder`."""
+    tables, parser = compressed.tables, compressed.compressor.parser
+    data, notes = parser.data, compressed.notes
+    census = Census.of(tables.map(partial(count_rows, data), changes=True), notes)
+    table = census.table
 
-
-def assemble(compressed: Compressed) -> Assembly:
-    """Apply the settings that need all rows. The table is used up."""
-    table, parser = compressed.table, compressed.compressor.parser
-    data, notes = parser.data, table.notes
-    if not len(table):
-        raise DataError(
-            f"None of the {notes.rows_read:,} rows has an arm in the column {data.treatment!r}. "
-            "Check data.treatment."
-        )
-    every_arm = relabel(table, "arm", label_key, natural_order)
-    in_doubt = compressed.arrivals.rows_in_doubt
-    audit = Audit(notes.rows_read, notes.rows_without_arm, rows_in_doubt=in_doubt)
-    if "due" in table.keys:
-        audit = replace(audit, rows_too_young=table.keep(table.keys.pop("due") <= data.last_day))
+    every_arm = levels.relabel(table, "arm", label_key, natural_order)
+    audit = Audit(notes.rows_read, notes.rows_without_arm, rows_in_doubt=compressed.rows_in_doubt)
+    if "young" in table.keys:
+        audit = replace(audit, rows_too_young=table.keep(~table.keys["young"]))
     if "certain" in table.keys:
-        audit = replace(audit, rows_with_certain_arm=table.keep(~table.keys.pop("certain")))
+        audit = replace(audit, rows_with_certain_arm=table.keep(~table.keys["certain"]))
     _require_rows(table, audit, data)
     strata = order_strata(table, data)
     oldest = len(table.labels["stratum"]) - (data.recent_strata or len(table.labels["stratum"]))
-    older = table.keep(table.keys["stratum"] >= max(oldest, 0))
-    repeats.refuse_placeholder(table, data)
-    repeats.refuse_dropping_by_arm(table, data)
     audit = replace(
         audit,
-        rows_of_older_strata=older,
-        rows_of_repeated_ids=table.keep(repeats.without_repeats(table.keys, data.repeated_ids)),
+        rows_of_older_strata=table.keep(table.keys["stratum"] >= max(oldest, 0)),
+        rows_of_repeated_ids=repeats.drop_repeats(table, data),
+        rows_without_control=drop_strata_without_control(table, data),
     )
     _require_rows(table, audit, data)
     arms, others = choose_arms(table, data, every_arm)
-    audit = _settle_blanks(table, parser, replace(audit, rows_of_other_arms=others))
+    audit = _settle_blanks(table, data, parser.outcomes, replace(audit, rows_of_other_arms=others))
     _require_rows(table, audit, data)
-    audit = _with_faults(table, data, audit)
-    repeats.settle_units(table)
-    moved = repeats.settle_arrivals(table.keys)
-    stratum_names = relabel(table, "stratum", str, table.labels["stratum"].index)
-    waves = settle_waves(table, strata)
-    design, designs = settle_design(table, data, every_arm)
+    stratum_names = levels.relabel(table, "stratum", str, table.labels["stratum"].index)
+    waves, design = settle_waves(table, strata), settle_design(table, data, every_arm)
+
+    found: _Found = reduce(add, tables.map(partial(_follow, census, data), changes=True))
+    if data.id and data.cluster:
+        tables = tables.by_cluster()
+    known = table.moments.filled()[0] * ~table.keys.get("lost", np.False_)
+    people = people_by_arm(
+        table.keys["design"], table.keys["arm"], known, design.probabilities.shape
+    )
+    design = design.fitted_to(people, independent=not found.with_units)
+    audit = _with_faults(table, data, found, audit)
+    if found.with_units:
+        conflicts, returns = reduce(add, tables.map(partial(_of_units, data, design.probabilities)))
+        audit = replace(audit, clusters_in_two_arms=conflicts, arms_are_kept=returns.keep_their_arm)
+
     parsers = {name: column.parser for name, column in parser.others.items()}
-    schema = Schema(_with_levels(table, FEATURE, parser.features), data.spelling, parsers)
-    context_schema = Schema(_with_levels(table, CONTEXT, parser.context), data.spelling)
-    cells, lost = _cells(table, schema, context_schema)
+    features = levels.with_levels(parser.features, FEATURE, found.labels)
+    schema = Schema(features, data.spelling, parsers)
+    context = Schema(levels.with_levels(parser.context, CONTEXT, found.labels), data.spelling)
+
+    def finish(number: int, table: CellTable) -> PartitionHandle:
+        repeats.settle_arrivals(table.keys, data, audit.arms_are_kept)
+        path = folder / f"{number}.npz" if folder and compressed.compressor.shuffled else None
+        return PartitionHandle.of(*_cells(table, schema, context, found), len(arms), path)
+
+    cells, lost = Partitions.as_cells(tuple(tables.map(finish)))
     in_use = set(stratum_names)
     stratum_labels = [label for label, name in strata.names.items() if name in in_use]
-    contents = Contents(
+    wave = table.keys.get("wave", np.zeros(len(table), dtype=np.int16))
+    return Contents(
         settings=data,
         schema=schema,
         arms=tuple(arms),
         strata=tuple(stratum_names),
-        design=design.fitted_to(cells),
+        design=design,
         buckets=compressed.compressor.buckets,
         cells=cells,
         binary_outcomes=tuple(sorted(set(parser.outcomes) - set(notes.outcomes_not_binary))),
         waves=waves,
-        log_waves=_people_by_wave(cells, lost, len(waves)),
+        log_waves=tuple(map(int, table.people(wave, len(waves)))),
         extra_columns=parser.extra_columns,
-        context_schema=context_schema,
+        context_schema=context,
         lost=lost,
         audit=audit,
-        new_rows=compressed.new_rows.without_files() if moved else compressed.new_rows,
+        new_rows=compressed.new_rows,
         row_sample=None if data.count else RowSample.of(compressed, arms, stratum_labels),
     )
-    return Assembly(contents, strata, designs, design)
 
 
 def _require_rows(table: CellTable, audit: Audit, data: DataSettings) -> None:
@@ -111,6 +118,7 @@ def _require_rows(table: CellTable, audit: Audit, data: DataSettings) -> None:
         "got their arm with a probability of 1, so nothing was drawn": audit.rows_with_certain_arm,
         "are in older strata": audit.rows_of_older_strata,
         "have repeated ids": audit.rows_of_repeated_ids,
+        "are in strata without control": audit.rows_without_control,
         "have other arms": audit.rows_of_other_arms,
     }
     for name, rows in audit.blank_outcomes.items():
@@ -119,99 +127,92 @@ def _require_rows(table: CellTable, audit: Audit, data: DataSettings) -> None:
     raise DataError(f"No row is left of {audit.rows_read:,}: {counts}. Check the data settings.")
 
 
-def _people(table: CellTable, which: Flags) -> int:
-    return int(table.people(which, 2)[1])
-
-
-def _settle_blanks(table: CellTable, parser: RowParser, audit: Audit) -> Audit:
+def _settle_blanks(
+    table: CellTable, data: DataSettings, outcomes: tuple[str, ...], audit: Audit
+) -> Audit:
     """A blank is stored as 0. Unless it means that, a row with any blank outcome is "lost"."""
-    blanks = {name: table.keys.pop(BLANK + name, None) for name in parser.outcomes}
+    blanks = {name: table.keys.get(BLANK + name) for name in outcomes}
     found = {name: blank for name, blank in blanks.items() if blank is not None and blank.any()}
     if not found:
         return audit
-    audit = replace(audit, blank_outcomes={name: _people(table, found[name]) for name in found})
+    audit = replace(audit, blank_outcomes={name: table.people_in(found[name]) for name in found})
     lost = np.logical_or.reduce(list(found.values()))
-    if parser.data.missing_outcome == "zero":
-        return replace(audit, outcomes_set_to_zero=_people(table, lost))
+    if data.missing_outcome == "zero":
+        return replace(audit, outcomes_set_to_zero=table.people_in(lost))
     table.keys["lost"] = lost
     return audit
 
 
-def _with_faults(table: CellTable, data: DataSettings, audit: Audit) -> Audit:
-    """Count what is wrong with the rows that stay, for validation to judge."""
+@dataclass(frozen=True)
+class _Found:
+    """What the rows that stay show beyond the census. It adds up over partitions."""
+
+    # By the key of each category, the people who have each label.
+    labels: dict[str, dict[str, float]]
+    repeated_ids: int
+    ids_in_two_arms: int
+    # How many partitions have these optional columns. If one does, all get them.
+    with_units: int
+    with_propensities: int
+
+
+def _follow(census: Census, data: DataSettings, number: int, table: CellTable) -> _Found:
+    census.apply(number, table)
     keys = table.keys
-    if SOURCE in keys and (unlogged := _people(table, keys[SOURCE] == Source.UNLOGGED)):
-        files = tuple(table.notes.files_without_probabilities)
+    conflicts = repeats.count_conflicts(keys, "person", data)
+    repeats.settle_units(keys)
+    return _Found(
+        {key: levels.labels_in_use(table, key) for key in table.labels},
+        *conflicts,
+        with_units=int("unit" in keys),
+        with_propensities=int(PROPENSITY in keys and not np.isnan(keys[PROPENSITY]).all()),
+    )
+
+
+def _of_units(
+    data: DataSettings, probabilities: Floats, _number: int, table: CellTable
+) -> tuple[int, repeats.Returns]:
+    conflicts = repeats.count_conflicts(table.keys, "unit", data)[1] if data.cluster else 0
+    return conflicts, repeats.Returns.of(table.keys, data, probabilities)
+
+
+def _with_faults(census: CellTable, data: DataSettings, found: _Found, audit: Audit) -> Audit:
+    """Count what is wrong with the rows that stay, for validation to judge."""
+    keys = census.keys
+    if SOURCE in keys and (unlogged := census.people_in(keys[SOURCE] == Source.UNLOGGED)):
+        files = tuple(census.notes.files_without_probabilities)
         audit = replace(
             audit, rows_without_probabilities=unlogged, files_without_probabilities=files
         )
     if data.eligible:
         blanks = [np.isnan(keys[CONTEXT + name]) for name in data.extra_columns.context]
-        audit = replace(audit, rows_without_eligibility=_people(table, np.any(blanks, axis=0)))
-    repeated_ids, ids_in_two_arms = repeats.count_conflicts(keys, "person", data)
-    return replace(
-        audit,
-        repeated_ids=repeated_ids,
-        ids_in_two_arms=ids_in_two_arms,
-        clusters_in_two_arms=repeats.count_conflicts(keys, "unit", data)[1],
-    )
+        audit = replace(audit, rows_without_eligibility=census.people_in(np.any(blanks, axis=0)))
+    return replace(audit, repeated_ids=found.repeated_ids, ids_in_two_arms=found.ids_in_two_arms)
 
 
-def _with_levels(table: CellTable, role: str, columns: tuple[Feature, ...]) -> tuple[Feature, ...]:
-    return tuple(
-        replace(column, levels=settle_levels(table, role + column.name))
-        if column.kind == "category"
-        else column
-        for column in columns
-    )
-
-
-def _people_by_wave(cells: Cells, lost: Cells | None, waves: int) -> tuple[int, ...]:
-    people = sum_by(cells.wave, cells.count, waves)
-    if lost is not None:
-        people += sum_by(lost.wave, lost.count, waves)
-    return tuple(map(int, people))
-
-
-def _cells(table: CellTable, schema: Schema, context: Schema) -> tuple[Cells, Cells | None]:
-    """The cells with an outcome and those without, each in the order of a hash of their keys."""
+def _cells(
+    table: CellTable, schema: Schema, context: Schema, found: _Found
+) -> tuple[Cells, Cells | None]:
+    """The cells with an outcome, and those without."""
     keys = table.keys
-    hashes = hash_rows([keys[name] for name in sorted(keys) if name != "lost"], len(table))
-    # The top bit sorts the people without an outcome to the end.
-    hashes >>= np.uint64(1)
-    if "lost" in keys:
-        hashes[keys["lost"]] |= np.uint64(1 << 63)
-    member, moments = table.moments.pooled_by_hash(hashes)
-    del hashes
-    known = len(member) - int(keys["lost"][member].sum()) if "lost" in keys else len(member)
-    cells = cells_of(table, schema, context, (member, moments))
-    return cells.take(slice(known)), cells.take(slice(known, None)) if known < len(cells) else None
-
-
-def cells_of(
-    table: CellTable,
-    schema: Schema,
-    context: Schema,
-    pooled: tuple[Integers, Moments] | None = None,
-) -> Cells:
-    """The cells of a table whose keys are all numbers; or else its `pooled` members and moments."""
     columns: Columns = {"features": _matrix(table, FEATURE, schema)}
     if context.features:
         columns["context"] = _matrix(table, CONTEXT, context)
-    for name in ("arm", "stratum", "design", "bucket", "wave", "arrival", "unit"):
-        columns |= {name: table.keys.pop(name)} if name in table.keys else {}
-    if PROPENSITY in table.keys and not np.isnan(table.keys[PROPENSITY]).all():
-        columns["logged_propensity"] = table.keys[PROPENSITY]
-    if pooled is None:
-        return Cells.of(columns | table.moments.columns())
-    for name in columns:
-        columns[name] = take_rows(columns[name], pooled[0])
-    return Cells.of(columns | pooled[1].columns())
+    for name in ("arm", "stratum", "design", "bucket", "wave", "arrival"):
+        columns |= {name: keys.pop(name)} if name in keys else {}
+    if found.with_units:
+        columns["unit"] = keys.pop("unit", np.zeros(len(table), dtype=np.uint64))
+    if found.with_propensities:
+        columns["logged_propensity"] = keys.pop(PROPENSITY, np.full(len(table), np.nan))
+    cells = Cells.of(columns | table.moments.columns())
+    if "lost" not in keys:
+        return cells.merged(), None
+    return cells.take(~keys["lost"]).merged(), cells.take(keys["lost"]).merged()
 
 
 def _matrix(table: CellTable, role: str, schema: Schema) -> Features:
     matrix = np.empty((len(table), len(schema.features)), dtype=np.float32)
-    columns = [table.keys.pop(role + name) for name in schema.names]
+    columns = [levels.pop_values(table, role, column) for column in schema.features]
 
     def fill(rows: slice) -> None:
         # So few rows that the matrix's part stays in the processor's cache while it is filled.

@@ -15,15 +15,8 @@ class Audit:
     rows_with_certain_arm: int = 0
     # Rows removed by `repeated_ids: first` or `drop`.
     rows_of_repeated_ids: int = 0
-
-    # Rows beyond the random sample that memory holds. If there are any, every other count but
-    # `rows_read`, `rows_without_arm` and `rows_in_doubt` is of that sample.
-    rows_on_disk: int = 0
-    # One person in this many is in that sample.
-    thinning: int = 1
-    # By arm, the people on disk whose design was declared or logged, blank outcomes included; the
-    # number that the design leads one to expect; and its variance.
-    arms_on_disk: tuple[tuple[float, ...], ...] = ()
+    # Under observed shares, the rows of strata in which nobody got control.
+    rows_without_control: int = 0
 
     # The rows counted below were kept.
 
@@ -41,3 +34,9 @@ class Audit:
     repeated_ids: int = 0
     ids_in_two_arms: int = 0
     clusters_in_two_arms: int = 0
+    # Whether ids or clusters that return keep their arm more often than a fresh draw would.
+    arms_are_kept: bool = False
+
+    # Going away.
+    rows_on_disk = 0
+    arms_on_disk = ()

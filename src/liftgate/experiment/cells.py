@@ -57,14 +57,8 @@ class Cells:
 
     @classmethod
     def join(cls, parts: Sequence["Cells"]) -> "Cells":
-        """A column that only some parts have is NaN, or 0, in the others."""
-        tables, joined = [part.columns() for part in parts], {}
-        for name, kind in {name: c.dtype for table in tables for name, c in table.items()}.items():
-            absent = np.nan if kind.kind == "f" else 0
-            joined[name] = np.concatenate(
-                [t[name] if name in t else np.full(len(t["arm"]), absent, kind) for t in tables]
-            )
-        return cls(**joined)
+        tables = [part.columns() for part in parts]
+        return cls(**{name: np.concatenate([t[name] for t in tables]) for name in tables[0]})
 
     @classmethod
     def load(cls, path: Path) -> "Cells":

@@ -24,6 +24,7 @@ class Contents:
     strata: tuple[str, ...]
     design: Design
     buckets: Buckets
+    # With several partitions there are none to read. See `Experiment.sum` and `sample`.
     cells: Cells
     # The outcomes that are always 0 or 1.
     binary_outcomes: tuple[str, ...]

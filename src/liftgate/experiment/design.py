@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import gammainc
 
-from liftgate.core.arrays import Flags, Floats, sum_by
+from liftgate.core.arrays import Flags, Floats, Integers, sum_by
 from liftgate.experiment.cells import Cells
 
 # An arm that should have this many people in a random subset is never absent from it.
 _SURELY_PRESENT = 20
 # Where luck would leave an arm out of any stratum less often than this, it was not on offer.
-_LUCK = 0.001
+LUCK = 0.001
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,42 +27,42 @@ class Design:
 
     def people(self, cells: Cells) -> Floats:
         """Rows × arms."""
-        rows, arms = self.probabilities.shape
-        place = cells.design.astype(np.int64) * arms + cells.arm
-        return sum_by(place, cells.count, rows * arms).reshape(rows, arms)
+        return people_by_arm(cells.design, cells.arm, cells.count, self.probabilities.shape)
 
-    def counted(self, cells: Cells, others: Floats | float = 0.0) -> tuple[Floats, Floats]:
+    def counted(self, cells: Cells) -> tuple[Floats, Floats]:
         """The possible arms' shares among `cells` in each row, and its people as a column."""
-        people = self.people(cells) + others
-        return self._among_possible(people), people.sum(axis=1, keepdims=True)
+        return self._shares_of(self.people(cells))
 
-    def fitted_to(self, cells: Cells, others: Floats | float = 0.0) -> "Design":
-        """This design with its observed shares counted on `cells`, and on the `people` of others.
-        A stratum so small that it lacks an arm by luck takes everybody's shares."""
+    def fitted_to(self, people: Floats, independent: bool = True) -> "Design":
+        """This design with its observed shares counted on `people`, who are not `independent` if
+        they share units. A stratum that lacks an arm by luck takes everybody's shares."""
         if not self.observed.any():
             return self
-        shares, sizes = self.counted(cells, others)
+        shares, sizes = self._shares_of(people)
         overall = self._among_possible((shares * sizes).sum(axis=0))
         absent = (shares == 0) & (self.probabilities > 0)
         chance = (1 - overall) ** sizes
-        explained = chance * shares.size >= _LUCK
-        if cells.unit is None:
+        explained = chance * shares.size >= LUCK
+        if independent:
             # Luck may explain each of many small strata, and yet not all of them.
             counted = self.observed[:, None] & (sizes > 0) & (self.probabilities > 0)
             found, expected = (absent & counted).sum(axis=0), (chance * counted).sum(axis=0)
-            explained &= (found < 2) | (gammainc(found, 2 * expected) >= _LUCK)
+            explained &= (found < 2) | (gammainc(found, 2 * expected) >= LUCK)
         unlucky = absent.any(axis=1) & (explained | ~absent).all(axis=1)
         return self._with(self.observed, np.where(unlucky[:, None], overall, shares))
 
-    def narrowed_to(self, cells: Cells) -> "Design":
+    def narrowed_to(self, people: Floats) -> "Design":
         """The design of a random subset. Observed shares are counted afresh, except in strata so
         small that the subset could lose an arm."""
         if not self.observed.any():
             return self
-        shares, sizes = self.counted(cells)
+        shares, sizes = self._shares_of(people)
         rarest = np.where(self.probabilities > 0, self.probabilities, 1).min(axis=1)
         large = (rarest * sizes[:, 0] >= _SURELY_PRESENT) | (len(sizes) == 1)
         return self._with(self.observed & large, shares)
+
+    def _shares_of(self, people: Floats) -> tuple[Floats, Floats]:
+        return self._among_possible(people), people.sum(axis=1, keepdims=True)
 
     def _among_possible(self, people: Floats) -> Floats:
         possible = people * (self.probabilities != 0)
@@ -71,6 +71,11 @@ class Design:
 
     def _with(self, rows: Flags, shares: Floats) -> "Design":
         return replace(self, probabilities=np.where(rows[:, None], shares, self.probabilities))
+
+
+def people_by_arm(row: Integers, arm: Integers, count: Floats, shape: tuple[int, ...]) -> Floats:
+    place = row.astype(np.int64) * shape[1] + arm
+    return sum_by(place, count, shape[0] * shape[1]).reshape(shape)
 
 
 def against_shares(people: Floats, shares: Floats) -> Floats:

@@ -1,11 +1,10 @@
 """A randomized experiment, as cells."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
-from operator import methodcaller
-from pathlib import Path
-from typing import Any
+from operator import attrgetter
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -13,19 +12,22 @@ import pandas as pd
 from liftgate.compression.buckets import Buckets
 from liftgate.compression.cell_table import Columns
 from liftgate.compression.collection import compress
+from liftgate.compression.parsing import cell_width
 from liftgate.compression.seen import SeenRows
+from liftgate.compression.shuffle import PARTITION_THREADS, cells_in_memory
 from liftgate.compression.source import FrameSource
-from liftgate.core.arrays import Flags, Floats, Hashes, Integers, mix, sum_by
+from liftgate.core.arrays import Flags, Floats, Hashes, Integers, mix, sum_by, uniform
 from liftgate.core.errors import DataError, NotEstimableError, SettingsError
 from liftgate.core.estimate import Estimate
 from liftgate.core.groups import distinct, hash_rows
+from liftgate.core.progress import track
 from liftgate.core.workers import THIS_PROCESS, Result, Workers
 from liftgate.experiment.arms import eligibility_columns
 from liftgate.experiment.assembly import assemble
 from liftgate.experiment.cells import Cells
 from liftgate.experiment.contents import Contents
 from liftgate.experiment.design import Design
-from liftgate.experiment.shards import Shard, map_shards
+from liftgate.experiment.partitions import CellsAndLost, PartitionHandle, Partitions
 from liftgate.experiment.totals import add
 from liftgate.schema.features import Schema
 from liftgate.schema.labels import hash_labels
@@ -69,22 +71,28 @@ class Origin:
             known=self.known,
             buckets=buckets,
         )
-        return Experiment(**vars(assemble(compressed).contents), origin=self)
+        return Experiment(**vars(assemble(compressed)), origin=self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Experiment(Contents):
-    origin: Origin | None = None
-    # Where there are too many cells for memory, `cells` is a random sample of the people, and
-    # these hold the others. Whatever ignores them is right about that sample.
-    rest: tuple[Shard["Experiment"], ...] = ()
-    rest_belongs_to: Cells | None = None
+    """A randomized experiment: who got which arm, with what probability, and what followed.
 
-    def __post_init__(self) -> None:
-        # The shards know nothing of a change to the cells in memory, so they would no longer fit.
-        if self.rest_belongs_to is not self.cells:
-            object.__setattr__(self, "rest", ())
-            object.__setattr__(self, "rest_belongs_to", None)
+    Make one with `Experiment.from_frame`. People who agree in all but their outcome are kept as
+    one cell, with their count, mean and variance, so a large log can take little memory.
+
+    Attributes:
+        arms: The arms' names, control first.
+        waves: The waves' names, in order of time.
+        audit: How many rows were read, and how many were left out for each reason.
+        rows: The number of people with an outcome.
+        settings: The keys of `data:` that it was read with.
+    """
+
+    origin: Origin | None = None
+    # Going away.
+    rest = ()
+    all_rows = property(lambda self: self.rows)
 
     @classmethod
     def from_frame(
@@ -119,7 +127,7 @@ class Experiment(Contents):
             schema=Schema(()),
             arms=tuple(map(str, range(arms))),
             strata=("all",),
-            design=design.fitted_to(cells),
+            design=design.fitted_to(design.people(cells)),
             buckets=Buckets(),
             cells=cells,
             binary_outcomes=("y",) if np.isin(outcome, (0, 1)).all() else (),
@@ -128,7 +136,9 @@ class Experiment(Contents):
         )
 
     def __repr__(self) -> str:
-        return f"<Experiment: {self.rows:,} rows in {len(self.cells):,} cells, arms {self.arms}>"
+        count = len(self.partitions)
+        held = f"{count:,} partitions" if count else f"{len(self.cells):,} cells"
+        return f"<Experiment: {self.rows:,} rows in {held}, arms {self.arms}>"
 
     @property
     def binary(self) -> bool:
@@ -170,16 +180,19 @@ class Experiment(Contents):
             return self
         if name not in self.outcomes:
             raise _not_carried(name)
-        place = self.outcomes.index(name)
-        view = replace(
+        change = partial(_of_outcome, self.outcomes.index(name))
+        if self.partitions:
+            cells, lost = Partitions.as_cells(tuple(each.then(change) for each in self.partitions))
+        else:
+            cells, lost = change((self.cells, self.lost))
+        return replace(
             self,
             settings=self.settings.model_copy(update={"outcome": name}),
             extra_columns=ExtraColumns(self.extra_columns.context),
-            cells=self.cells.of_outcome(place),
-            lost=None if self.lost is None else self.lost.of_outcome(place),
+            cells=cells,
+            lost=lost,
             row_sample=None,
         )
-        return view._with_rest(shard.then(methodcaller("of_outcome", name)) for shard in self.rest)
 
     def carrying(self, extra_columns: ExtraColumns, seen: Sequence[SeenRows] = ()) -> "Experiment":
         """The same people with these columns too, and their arrival by `seen` if that is given.
@@ -220,6 +233,9 @@ class Experiment(Contents):
     def _read_again(
         self, origin: Origin, extra_columns: ExtraColumns, changed: str = ""
     ) -> "Experiment":
+        if self.partitions:
+            kept = self.sample()._read_again(origin, extra_columns, changed)
+            return kept.partitioned(len(self.partitions))
         whole = origin.read(self.settings, extra_columns, self.buckets)
         if self.row_sample is not None:
             return whole
@@ -234,15 +250,12 @@ class Experiment(Contents):
 
     @cached_property
     def rows(self) -> int:
-        return int(self.cells.count.sum())
-
-    @property
-    def all_rows(self) -> int:
-        """With those on disk."""
-        return self.rows + sum(shard.rows for shard in self.rest)
+        return int(self.arm_rows.sum())
 
     @cached_property
     def arm_rows(self) -> Floats:
+        if self.partitions:
+            return np.asarray(np.sum([each.arm_rows for each in self.partitions], axis=0))
         return sum_by(self.cells.arm, self.cells.count, len(self.arms))
 
     @cached_property
@@ -287,6 +300,9 @@ class Experiment(Contents):
     @cached_property
     def units(self) -> int:
         """Clusters, people who return, and independent people."""
+        if self.partitions:
+            units: int = self.sum(attrgetter("units"))
+            return units
         if self.unit_of_cell is None:
             return self.rows
         alone = self.cells.independent
@@ -325,41 +341,67 @@ class Experiment(Contents):
                 "score with --explore."
             )
 
+    @property
+    def partitions(self) -> tuple[PartitionHandle, ...]:
+        """Empty where `cells` holds everybody."""
+        cells: object = self.cells
+        return cells.handles if isinstance(cells, Partitions) else ()
+
     def map(
         self, function: Callable[["Experiment"], Result], workers: Workers = THIS_PROCESS
     ) -> Iterator[Result]:
-        """The result of `function` for each partition, in order."""
-        yield function(replace(self, rest=()) if self.rest else self)
-        yield from map_shards(function, self.rest, workers)
+        """The result of `function` for each partition, in order.
+
+        A partition is an experiment with this one's design, and a random sample of its units.
+        Workers read it themselves, so `function` must be picklable.
+        """
+        if not self.partitions:
+            return iter([function(self)])
+        readers = PARTITION_THREADS if workers is THIS_PROCESS else workers
+        results = readers.map(partial(_apply, function, self._header), self.partitions)
+        return track(results, "Partitions", len(self.partitions))
 
     def sum(
         self, statistic: Callable[["Experiment"], Result], workers: Workers = THIS_PROCESS
     ) -> Result:
-        """The total of `statistic` over the partitions, as `add` adds it up."""
-        return reduce(add, self.map(statistic, workers))
+        """The total of `statistic` over the partitions, as `totals.add` adds it up."""
+        total: Result = reduce(add, self.map(statistic, workers))
+        return total
 
     def sample(self, most_cells: int | None = None) -> "Experiment":
-        """A random sample of whole units in one partition. A small experiment is its own."""
-        if not self.rest:
-            return self
-        held = [shard.load().cells for shard in self.rest if isinstance(shard.path, Cells)]
-        return replace(
-            self, cells=Cells.join([self.cells, *held]).merged() if held else self.cells, rest=()
-        )
+        """A random sample of whole units in one partition. A small experiment is its own.
+
+        Args:
+            most_cells: About how many cells to keep, if fewer are wanted than memory holds. Cells
+                that pool two people or more on average are all kept.
+        """
+        held = self._leading_partitions if self.partitions else self
+        if most_cells is None or not most_cells < len(held.cells) > held.rows / 2:
+            return held
+        share = most_cells / len(held.cells)
+        cells, lost = _units_between(0, share, (held.cells, held.lost))
+        return replace(held, cells=cells, lost=lost, origin=None)
+
+    @cached_property
+    def _leading_partitions(self) -> "Experiment":
+        room = cells_in_memory(cell_width(len(self.schema.features), self.extra_columns))
+        loaded: list[CellsAndLost] = []
+        for handle in self.partitions:
+            loaded.append(handle.load())
+            if sum(len(cells) for cells, _ in loaded) >= room:
+                break
+        lost = [lost for _, lost in loaded if lost is not None]
+        cells = Cells.join([cells for cells, _ in loaded])
+        loaded.clear()
+        return replace(self, cells=cells.merged(), lost=Cells.join(lost).merged() if lost else None)
 
     def partitioned(self, count: int) -> "Experiment":
         """The same experiment in `count` partitions, which stay in memory."""
-        keys = self.cells.hashes()
-        keys = (
-            keys
-            if self.cells.unit is None
-            else np.where(self.cells.independent, keys, self.cells.unit)
-        )
-        first, *others = (self.cells.take(mix(keys) % np.uint64(count) == n) for n in range(count))
-        head = replace(self, cells=first)
-        return head._with_rest(
-            Shard.beside(head, {c: int(c.count.sum()) for c in others if len(c)})
-        )
+        whole = self.cells, self.lost
+        parts = (_units_between(n / count, (n + 1) / count, whole) for n in range(count))
+        handles = tuple(PartitionHandle.of(*part, len(self.arms)) for part in parts)
+        cells, lost = Partitions.as_cells(handles)
+        return replace(self, cells=cells, lost=lost)
 
     def filter(
         self,
@@ -374,21 +416,30 @@ class Experiment(Contents):
                 partitions, a picklable function from a partition to its flags.
             recount: Whether observed shares are counted afresh among the cells that are kept.
         """
-        cells = self.cells.take(keep(self) if callable(keep) else keep)
-        design = self.design.narrowed_to(cells) if recount else self.design
-        kept = replace(self, cells=cells, design=design, lost=None, row_sample=None)
-        if not callable(keep):
-            return kept
-        change = partial(_keep, keep, design)
-        return kept._with_rest(shard.then(change, kept.rows / self.rows) for shard in self.rest)
+        if self.partitions and callable(keep):
+            cells, people = self._filter_partitions(keep)
+        else:
+            cells = self.cells.take(keep(self) if callable(keep) else keep)
+            people = self.design.people(cells) if recount and self.design.observed.any() else None
+        design = self.design.narrowed_to(people) if recount and people is not None else self.design
+        return replace(self, cells=cells, design=design, lost=None, row_sample=None)
 
-    def with_shards(self, rows: dict[Path, int]) -> "Experiment":
-        """This sample with the files that hold the other cells, given with their people."""
-        return self._with_rest(Shard.beside(self, rows))
+    def _filter_partitions(self, keep: Callable[["Experiment"], Flags]) -> tuple[Cells, Floats]:
+        """The partitions that keep anybody, and their people by design and arm."""
+        change, handles = partial(_filtered, keep, self._header), []
+        people = np.zeros(self.design.probabilities.shape)
+        counts = self.map(lambda part: self.design.people(part.cells.take(keep(part))))
+        for handle, own in zip(self.partitions, counts, strict=True):
+            people += own
+            handles.append(replace(handle.then(change), arm_rows=own.sum(axis=0)))
+        filled = [handle for handle in handles if handle.arm_rows.any()] or handles[:1]
+        return Partitions.as_cells(tuple(filled))[0], people
 
-    def _with_rest(self, rest: Iterable[Shard["Experiment"]]) -> "Experiment":
-        shards = tuple(rest)
-        return replace(self, rest=shards, rest_belongs_to=self.cells) if shards else self
+    @property
+    def _header(self) -> "Experiment":
+        """This experiment with nobody in it, which is small enough to send to a worker."""
+        nobody = cast(Cells, Partitions(()))
+        return replace(self, cells=nobody, origin=None, new_rows=None, row_sample=None)
 
     def to_frame(self) -> pd.DataFrame:
         """The original frame's rows on this side of the split, with any that were left out."""
@@ -428,8 +479,35 @@ def _on_side(held_out: bool, experiment: Experiment) -> Flags:
     return on_side
 
 
-def _keep(rule: Callable[[Experiment], Flags], design: Design, part: Experiment) -> Experiment:
-    return replace(part, cells=part.cells.take(rule(part)), design=design)
+def _apply(
+    function: Callable[[Experiment], Result], header: Experiment, handle: PartitionHandle
+) -> Result:
+    cells, lost = handle.load()
+    return function(replace(header, cells=cells, lost=lost))
+
+
+def _filtered(
+    keep: Callable[[Experiment], Flags], header: Experiment, people: CellsAndLost
+) -> CellsAndLost:
+    return people[0].take(keep(replace(header, cells=people[0]))), None
+
+
+def _of_outcome(place: int, people: CellsAndLost) -> CellsAndLost:
+    cells, lost = people
+    return cells.of_outcome(place), None if lost is None else lost.of_outcome(place)
+
+
+def _units_between(low: float, high: float, people: CellsAndLost) -> CellsAndLost:
+    """The units whose random position, from 0 to 1, lies in this range."""
+
+    def some(cells: Cells) -> Cells:
+        keys = cells.hashes()
+        keys = keys if cells.unit is None else np.where(cells.independent, keys, cells.unit)
+        position = uniform(mix(~keys))
+        return cells.take((low <= position) & (position < high))
+
+    cells, lost = people
+    return some(cells), None if lost is None else some(lost)
 
 
 def require_experiment(given: object, function: str) -> Experiment:

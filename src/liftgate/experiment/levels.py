@@ -1,11 +1,15 @@
 """Putting the labels of arms, strata and categories in order."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from liftgate.compression.cell_table import CellTable
+from liftgate.compression.cell_table import CellTable, require_few_labels
+from liftgate.schema.features import Feature
 from liftgate.schema.labels import natural_order
 
 
@@ -13,11 +17,7 @@ def relabel(
     table: CellTable, key: str, identity: Callable[[str], str], order: Callable[[str], Any]
 ) -> list[str]:
     """Keep the labels in use, in `order`. Those of one `identity` take the commonest spelling."""
-    labels = table.labels[key]
-    uses: dict[str, float] = {}
-    for label, count in zip(labels, table.people(table.keys[key], len(labels)), strict=True):
-        if count:
-            uses[label] = uses.get(label, 0) + count
+    labels, uses = table.labels[key], labels_in_use(table, key)
     rarest_first = sorted(uses, key=lambda label: (-uses[label], label), reverse=True)
     chosen = {identity(label): label for label in rarest_first}
     ordered = sorted(chosen.values(), key=order)
@@ -27,9 +27,31 @@ def relabel(
     return ordered
 
 
-def settle_levels(table: CellTable, key: str) -> tuple[str, ...]:
-    """A category's levels. Its codes become numbers: positions in them, or NaN."""
-    labels = relabel(table, key, str, lambda label: (not label, natural_order(label)))
-    codes = np.array([code if label else np.nan for code, label in enumerate(labels)], np.float32)
-    table.keys[key] = codes.take(table.keys[key])
-    return tuple(label for label in labels if label)
+def labels_in_use(table: CellTable, key: str) -> dict[str, float]:
+    """The people who have each label."""
+    labels, uses = table.labels[key], Counter[str]()
+    for label, count in zip(labels, table.people(table.keys[key], len(labels)), strict=True):
+        uses[label] += count
+    return dict(+uses)
+
+
+def with_levels(
+    columns: Iterable[Feature], role: str, in_use: Mapping[str, Iterable[str]]
+) -> tuple[Feature, ...]:
+    """The columns with each category's levels, given the labels in use by key."""
+
+    def settled(column: Feature) -> Feature:
+        require_few_labels(key := role + column.name, in_use[key])
+        return replace(column, levels=tuple(sorted(filter(None, in_use[key]), key=natural_order)))
+
+    return tuple(settled(column) if column.kind == "category" else column for column in columns)
+
+
+def pop_values(table: CellTable, role: str, column: Feature) -> NDArray[Any]:
+    """A column as numbers. A category gives positions among its levels, or NaN."""
+    values = table.keys.pop(role + column.name)
+    if column.kind != "category":
+        return values
+    places = {level: place for place, level in enumerate(column.levels)}
+    lookup = [places.get(label, np.nan) for label in table.labels[role + column.name]]
+    return np.array(lookup, dtype=np.float32).take(values)

@@ -1,79 +1,111 @@
-"""People and clusters with several rows: faults, returns, and who keeps an arm."""
+"""People and clusters with several rows: repeats, returns, and who keeps an arm.
+
+All rows of an id, and later those of a cluster, lie in one partition. Counts add up over them.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from liftgate.compression.cell_table import CellTable, Columns
-from liftgate.compression.recognition import MOST_CHANGED_ARMS
-from liftgate.core.arrays import Flags, Hashes, Integers, sum_by
+from liftgate.compression.marks import label_hashes
+from liftgate.compression.probabilities import SOURCE, Source
+from liftgate.core.arrays import Flags, Floats, Hashes, Integers, sum_by
 from liftgate.core.errors import DataError
 from liftgate.core.groups import distinct, hash_rows
-from liftgate.schema.settings import DataSettings
+from liftgate.schema.labels import label_key
+from liftgate.schema.settings import PROPENSITY, DataSettings
 
 # A placeholder has this share of all rows, and this many times the rows of any other id.
 _PLACEHOLDER_SHARE = 0.01
 _PLACEHOLDER_LEAD = 20
-_ERRORS_BEYOND_CHANCE = 4.5
+# In standard errors. The first refuses a log; the second only makes the gate more careful.
+_DROPPED_BEYOND_CHANCE, _KEPT_BEYOND_CHANCE = 4.5, 3.5
 
 
-def _occasions(keys: Columns, key: str, occasion: str) -> tuple[Integers, Integers, Integers]:
-    """The cells that have the key, earliest first; the first cell of each pair of key and
-    occasion; and each cell's pair."""
-    cells = np.flatnonzero(keys[key])
-    if "time" in keys:
-        cells = cells[np.argsort(keys["time"][cells], kind="stable")]
-    columns = [keys[name][cells] for name in (key, occasion) if name in keys]
-    first, pair = distinct(hash_rows(columns, len(cells)))
-    return cells, cells[first], pair
+def _draws(keys: Columns, key: str, by_time: bool) -> tuple[Integers, Integers, Integers]:
+    """Group the cells of each id or cluster by their occasion, on which one arm is drawn.
+
+    An occasion is a stratum, and with `by_time` also a time. Every list that liftgate scored is
+    an occasion of its own. Returns the cells that have the key, earliest first; the first cell of
+    each draw; and each cell's draw.
+    """
+    cells, time = np.flatnonzero(keys.get(key, ())), keys.get("time" if key == "person" else "day")
+    if time is not None:
+        cells = cells[np.argsort(time[cells], kind="stable")]
+    columns = [keys[name][cells] for name in (key, "stratum") if name in keys]
+    if time is not None:
+        is_scored = keys[SOURCE][cells] == Source.EVERY_ARM if SOURCE in keys else False
+        columns.append(np.where(is_scored | by_time, time[cells], 0))
+    first, draw = distinct(hash_rows(columns, len(cells)))
+    return cells, cells[first], draw
 
 
-def without_repeats(keys: Columns, rule: str) -> Flags:
-    """The cells that `repeated_ids` keeps. It applies within each stratum."""
-    keep = np.ones(len(keys["arm"]), dtype=bool)
-    if rule != "fail" and "person" in keys:
-        cells, first, pair = _occasions(keys, "person", "stratum")
-        keep[cells] = cells == first[pair] if rule == "first" else np.bincount(pair)[pair] == 1
-    return keep
+def find_repeats(keys: Columns) -> tuple[Integers, Flags]:
+    """For each cell, the rows that its id has in its stratum, and whether it is not the first."""
+    copies, later = np.ones(len(keys["arm"]), np.int32), np.zeros(len(keys["arm"]), dtype=bool)
+    cells, first, draw = _draws(keys, "person", by_time=False)
+    copies[cells], later[cells] = np.bincount(draw)[draw], cells != first[draw]
+    return copies, later
 
 
-def refuse_placeholder(table: CellTable, data: DataSettings) -> None:
-    """An id such as 0 or "guest" stands for many people, who must not be dropped as repeats."""
+def without_repeats(copies: Integers, later: Flags, rule: str) -> Flags:
+    """The cells that `repeated_ids: first` or `drop` keeps."""
+    return ~later if rule == "first" else copies <= 1
+
+
+def mark_repeats(table: CellTable, data: DataSettings) -> None:
+    """Add the keys "copies" and "later". Rows that are left out anyway make no repeat."""
     keys = table.keys
-    if data.repeated_ids == "fail" or "person" not in keys:
-        return
-    cells, first, pair = _occasions(keys, "person", "stratum")
-    rows = np.bincount(pair, minlength=2)
-    next_most, most = np.argsort(rows)[-2:]
-    total = table.people(keys["arm"]).sum()
-    least = max(_PLACEHOLDER_SHARE * total, _PLACEHOLDER_LEAD * max(rows[next_most], 1))
+    if data.repeated_ids != "fail" and "person" in keys:
+        left_out = keys.get("young", np.False_) | keys.get("certain", np.False_)
+        view = keys | {"person": keys["person"] * ~left_out}
+        view |= {"stratum": label_hashes(table, "stratum", label_key)} if data.strata else {}
+        keys["copies"], keys["later"] = find_repeats(view)
+
+
+def drop_repeats(census: CellTable, data: DataSettings) -> int:
+    """Apply `repeated_ids`, and return the rows that it drops."""
+    if "copies" not in census.keys:
+        return 0
+    _refuse_placeholder(census, data)
+    if data.repeated_ids == "drop" and not data.cluster:
+        _refuse_dropping_by_arm(census, data)
+    copies, later = census.keys["copies"], census.keys["later"]
+    return census.keep(without_repeats(copies, later, data.repeated_ids))
+
+
+def _refuse_placeholder(census: CellTable, data: DataSettings) -> None:
+    """An id such as 0 or "guest" stands for many people, who must not be dropped as repeats."""
+    copies, rows = census.keys["copies"], census.moments.filled()[0]
+    most = int(copies.max())
+    busiest = copies == most
+    lead = most / copies[~busiest].max(initial=1) if rows[busiest].sum() == most else 1
+    stands_out = most >= _PLACEHOLDER_SHARE * rows.sum() and lead >= _PLACEHOLDER_LEAD
     # One busy person, or a robot, stays in one arm.
-    if rows[most] >= least and (keys["arm"][cells[pair == most]] != keys["arm"][first[most]]).any():
+    if stands_out and np.ptp(census.keys["arm"][busiest]):
         raise DataError(
-            f"One id in the column {data.id!r} has {rows[most]:,} rows in several arms, so it "
+            f"One id in the column {data.id!r} has {most:,} rows in several arms, so it "
             "names nobody. Fill in those ids, or unset data.id and data.repeated_ids."
         )
 
 
-def refuse_dropping_by_arm(table: CellTable, data: DataSettings) -> None:
+def _refuse_dropping_by_arm(census: CellTable, data: DataSettings) -> None:
     """Where an arm causes repeats, as in a log of orders, those who remain are not comparable."""
-    keys = table.keys
-    if data.repeated_ids != "drop" or "person" not in keys or data.cluster:
-        return
-    cells, _, pair = _occasions(keys, "person", "stratum")
-    rows = np.ones(len(keys["arm"]))
-    rows[cells] = np.bincount(pair)[pair]
+    keys = census.keys
     # An id counts once, shared among the arms of its rows.
-    weight = table.moments.filled()[0] / rows
-    shape = (len(table.labels["stratum"]), len(table.labels["arm"]))
+    weight = census.moments.filled()[0] / keys["copies"]
+    shape = (len(census.labels["stratum"]), len(census.labels["arm"]))
     place = keys["stratum"].astype(np.intp) * shape[1] + keys["arm"]
     people, dropped = (
         sum_by(place, counted, shape[0] * shape[1]).reshape(shape)
-        for counted in (weight, weight * (rows > 1))
+        for counted in (weight, weight * (keys["copies"] > 1))
     )
     shares = people / np.maximum(people.sum(axis=1, keepdims=True), 1)
     expected = shares * dropped.sum(axis=1, keepdims=True)
     # The added 4 keeps a handful of repeats in a small arm from counting as proof.
     error = np.sqrt((expected * (1 - shares)).sum(axis=0) + 4)
-    if (np.abs((dropped - expected).sum(axis=0)) > _ERRORS_BEYOND_CHANCE * error).any():
+    if (np.abs((dropped - expected).sum(axis=0)) > _DROPPED_BEYOND_CHANCE * error).any():
         raise DataError(
             f"Ids in the column {data.id!r} repeat more in some arms than in others, so dropping "
             "them would bias the comparison. Combine each person's rows into one, or set "
@@ -83,44 +115,68 @@ def refuse_dropping_by_arm(table: CellTable, data: DataSettings) -> None:
 
 def count_conflicts(keys: Columns, key: str, data: DataSettings) -> tuple[int, int]:
     """How many ids or clusters have several cells on one occasion, and how many several arms.
-
-    An occasion is a stratum. Without strata, whoever comes at another time has returned.
-    """
+    Without strata, whoever comes at another time has returned."""
     if key not in keys:
         return 0, 0
-    occasion = "stratum" if data.strata else "time" if key == "person" else "day"
-    cells, first, pair = _occasions(keys, key, occasion)
-    differs = keys["arm"][cells] != keys["arm"][first][pair]
-    return int((np.bincount(pair) > 1).sum()), int(np.count_nonzero(np.bincount(pair[differs])))
+    cells, first, draw = _draws(keys, key, by_time=not data.strata)
+    differs = keys["arm"][cells] != keys["arm"][first][draw]
+    return int((np.bincount(draw) > 1).sum()), int(np.count_nonzero(np.bincount(draw[differs])))
 
 
-def settle_units(table: CellTable) -> None:
+def settle_units(keys: Columns) -> None:
     """Make a unit of each person who has several rows and is in no cluster."""
-    table.keys.pop("time", None)
-    if "person" not in table.keys:
+    keys.pop("time", None)
+    person: Hashes | None = keys.pop("person", None)
+    if person is None or "unit" in keys:
         return
-    person: Hashes = table.keys.pop("person")
     cells = np.flatnonzero(person)
     group = distinct(person[cells])[1]
     person[cells[np.bincount(group)[group] == 1]] = 0
-    if "unit" not in table.keys and person.any():
-        table.keys["unit"] = person
+    if person.any():
+        keys["unit"] = person
 
 
-def settle_arrivals(keys: Columns) -> bool:
+@dataclass(frozen=True)
+class Returns:
+    """Sums over each unit's successive occasions, which show whether its arm was drawn afresh."""
+
+    count: int = 0
+    changed: int = 0
+    # Of (same arm / its propensity - 1), which has a mean of 0 under a fresh draw.
+    excess: float = 0.0
+    squares: float = 0.0
+
+    @classmethod
+    def of(cls, keys: Columns, data: DataSettings, probabilities: Floats) -> "Returns":
+        when = [keys[name] for name in ("stratum", "day") if name in keys]
+        if "unit" not in keys or not when:
+            return cls()
+        unit, arm = keys["unit"], keys["arm"]
+        first = _draws(keys, "unit", by_time=not data.strata)[1]
+        first = first[np.lexsort([each[first] for each in (*when, unit)])]
+        returns = unit[first[1:]] == unit[first[:-1]]
+        earlier, later = first[:-1][returns], first[1:][returns]
+        propensity = probabilities[keys["design"][later] if "design" in keys else 0, arm[later]]
+        if PROPENSITY in keys:
+            propensity = np.where(np.isnan(propensity), keys[PROPENSITY][later], propensity)
+        same = arm[earlier] == arm[later]
+        excess = same / np.where(propensity > 0, propensity, 1) - 1
+        return cls(len(same), int((~same).sum()), float(excess.sum()), float(excess @ excess))
+
+    @property
+    def keep_their_arm(self) -> bool:
+        """Whether some units were randomized once for several waves, as a standing holdout is."""
+        never_changed = self.count > 0 and not self.changed
+        return never_changed or self.excess > _KEPT_BEYOND_CHANCE * self.squares**0.5
+
+
+def settle_arrivals(keys: Columns, data: DataSettings, arms_are_kept: bool) -> None:
     """Give all rows that share one draw of an arm the arrival of the first, so that no policy is
-    judged on a draw that it was trained on. Returns whether that moved any."""
+    judged on a draw that it was trained on."""
     if "arrival" not in keys or "unit" not in keys:
-        return False
-    cells = np.flatnonzero(keys["unit"])
-    unit, arm, arrival = (keys[name][cells] for name in ("unit", "arm", "arrival"))
-    first, draw = distinct(unit)
-    returning = np.bincount(draw, arrival != arrival[first][draw]) > 0
-    changed = np.bincount(draw, arm != arm[first][draw]) > 0
-    if (changed & returning).sum() > MOST_CHANGED_ARMS * returning.sum():
-        occasion = [keys[name][cells] for name in ("stratum", "day") if name in keys]
-        first, draw = distinct(hash_rows([unit, *occasion], len(cells)))
-    earliest = arrival[first]
-    np.minimum.at(earliest, draw, arrival)
+        return
+    occasions = {"unit": keys["unit"]} if arms_are_kept else keys
+    cells, first, draw = _draws(occasions, "unit", by_time=not data.strata)
+    earliest = keys["arrival"][first]
+    np.minimum.at(earliest, draw, keys["arrival"][cells])
     keys["arrival"][cells] = earliest[draw]
-    return bool((earliest[draw] != arrival).any())

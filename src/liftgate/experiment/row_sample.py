@@ -9,7 +9,7 @@ from liftgate.compression.cell_table import take_columns
 from liftgate.compression.collection import Compressed
 from liftgate.compression.marks import hashes_of_labels
 from liftgate.core.arrays import Floats, Hashes, Integers
-from liftgate.experiment.repeats import without_repeats
+from liftgate.experiment.repeats import find_repeats, without_repeats
 from liftgate.schema.labels import label_key
 
 
@@ -39,14 +39,14 @@ class RowSample:
     @classmethod
     def of(cls, compressed: Compressed, arms: Sequence[str], strata: Sequence[str]) -> "RowSample":
         """Leave out what the cells left out. `arms` and `strata` are the labels that remain."""
-        rows, data = compressed.sample, compressed.compressor.parser.data
+        rows, data = compressed.row_sample, compressed.compressor.parser.data
         keep = ~rows["certain"]
         if "due" in rows:
             keep &= rows["due"] <= data.last_day
         if "stratum" in rows:
             keep &= np.isin(rows["stratum"], hashes_of_labels(tuple(strata), label_key))
         if data.repeated_ids != "fail":
-            keep[keep] = without_repeats(take_columns(rows, keep), data.repeated_ids)
+            keep[keep] = without_repeats(*find_repeats(take_columns(rows, keep)), data.repeated_ids)
         arm = np.full(len(keep), -1, dtype=np.int16)
         for number, found in enumerate(hashes_of_labels(tuple(arms), label_key)):
             arm[rows["arm"] == found] = number
@@ -56,7 +56,7 @@ class RowSample:
             # Scored rows are read apart from others that are stacked on them.
             rows = take_columns(rows, np.lexsort([rows["row"], rows["file"]]))
         return cls(
-            tuple(compressed.source.names),
+            compressed.files,
             compressed.compressor.stride == 1,
             **{name: rows[name] for name in ("file", "row", "arm", "block", "outcome", "content")},
             time=rows.get("time"),

@@ -6,21 +6,23 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from liftgate.compression.archive import load_arrays, save_arrays
 from liftgate.compression.buckets import Buckets
 from liftgate.compression.seen import SeenRows
 from liftgate.core.errors import StorageError
 from liftgate.core.storage import read_json, write_json
 from liftgate.experiment.audit import Audit
-from liftgate.experiment.cells import Cells
 from liftgate.experiment.design import Design
 from liftgate.experiment.experiment import Experiment
+from liftgate.experiment.partitions import PartitionHandle, Partitions
 from liftgate.schema.features import Schema
 from liftgate.schema.roles import ExtraColumns
 from liftgate.schema.settings import DataSettings
 
-_FORMAT = 2
-_DESCRIPTION, _NEW_ROWS = "experiment.json", "seen"
+_FORMAT = 3
+_DESCRIPTION, _CELLS, _NEW_ROWS = "experiment.json", "cells.npz", "seen"
 _LISTS = ("arms", "strata", "binary_outcomes", "waves", "log_waves")
 
 
@@ -31,9 +33,11 @@ def save_experiment(experiment: Experiment, folder: Path) -> None:
         stale.unlink(missing_ok=True)
     shutil.rmtree(folder / _NEW_ROWS, ignore_errors=True)
     save_arrays(folder / "design.npz", vars(experiment.design))
-    experiment.cells.save(folder / "cells.npz")
-    if experiment.lost is not None:
-        experiment.lost.save(folder / "lost.npz")
+    handles = experiment.partitions or (
+        PartitionHandle.of(
+            experiment.cells, experiment.lost, len(experiment.arms), folder / _CELLS
+        ),
+    )
     if experiment.new_rows is not None:
         experiment.new_rows.save(folder / _NEW_ROWS)
     description = {
@@ -45,23 +49,29 @@ def save_experiment(experiment: Experiment, folder: Path) -> None:
         "carried": experiment.extra_columns.to_json(),
         "buckets": asdict(experiment.buckets),
         "audit": asdict(experiment.audit),
-        # Shards stay where they were written. Those of a subset cannot be stored.
-        "rest": {
-            os.path.relpath(shard.path, folder): shard.rows
-            for shard in experiment.rest
-            if isinstance(shard.path, Path) and not shard.changes
-        },
+        "partitions": [_entry(handle, folder) for handle in handles],
         **{name: getattr(experiment, name) for name in _LISTS},
     }
     write_json(folder / _DESCRIPTION, description)
+
+
+def _entry(handle: PartitionHandle, folder: Path) -> tuple[str, list[float]]:
+    """A partition stays where it was written, so only those of a whole log can be stored."""
+    assert isinstance(handle.source, Path)
+    assert not handle.changes
+    return Path(os.path.relpath(handle.source, folder)).as_posix(), handle.arm_rows.tolist()
 
 
 def load_experiment(folder: Path) -> Experiment:
     stored = read_json(folder / _DESCRIPTION, _FORMAT)
     if stored["format"] < _FORMAT:
         raise StorageError(f"{folder} is from an earlier release. Run the pipeline to remake it.")
-    lost, new_rows = folder / "lost.npz", folder / _NEW_ROWS
-    experiment = Experiment(
+    handles = tuple(
+        PartitionHandle(folder.absolute() / name, np.array(rows))
+        for name, rows in stored["partitions"]
+    )
+    (cells, lost), new_rows = Partitions.as_cells(handles), folder / _NEW_ROWS
+    return Experiment(
         settings=DataSettings.parse(stored["settings"], "data"),
         schema=Schema.from_json(stored["schema"]),
         context_schema=Schema.from_json(stored["context_schema"]),
@@ -69,13 +79,10 @@ def load_experiment(folder: Path) -> Experiment:
         buckets=Buckets(**_with_tuples(stored["buckets"])),
         audit=Audit(**_with_tuples(stored["audit"])),
         design=Design(**load_arrays(folder / "design.npz")),
-        cells=Cells.load(folder / "cells.npz"),
-        lost=Cells.load(lost) if lost.exists() else None,
+        cells=cells,
+        lost=lost,
         new_rows=SeenRows.load(new_rows) if new_rows.exists() else None,
         **_with_tuples({name: stored[name] for name in _LISTS}),
-    )
-    return experiment.with_shards(
-        {folder.absolute() / name: n for name, n in stored["rest"].items()}
     )
 
 

@@ -84,8 +84,8 @@ def _order_by_time(table: CellTable) -> bool:
 
 
 def settle_waves(table: CellTable, strata: Strata) -> tuple[str, ...]:
-    """Replace the key "day" with "wave", and return the waves' names in order of time."""
-    day = table.keys.pop("day", None)
+    """Add the key "wave", and return the waves' names in order of time."""
+    day = table.keys.get("day")
     if strata.are_waves:
         table.keys["wave"] = table.keys["stratum"]
         return tuple(table.labels["stratum"])

@@ -97,4 +97,4 @@ def _of_version(
     found.not_counted["their outcome is blank."] += blank
     found.not_counted["they could only get one arm."] += audit.rows_with_certain_arm
     gain = gain_of_sending(sent, Economics.of(prices, policy.arms))
-    return VersionEarnings(number, sent.all_rows, gain)
+    return VersionEarnings(number, sent.rows, gain)

@@ -44,7 +44,6 @@ def rebuild(project: Project, version: Version, target: Path) -> None:
                 extra_columns=config.extra_columns,
                 seen=seen,
                 overflow=Path(overflow),
-                thinning=version.record.get("thinning", 1),
             )
             policy = fit_policy(training_rows(experiment), config.train, config.policy, workers)
     (policy.single_arm() if version.record["fell_back"] else policy).save(target)

@@ -85,7 +85,7 @@ def read_after_earlier_runs(
     experiment = read_snapshot(
         snapshot, config.data, extra_columns=config.extra_columns, seen=seen, **options
     )
-    if (own := experiment.new_rows) and own.rows:
+    if own := experiment.new_rows:
         # A champion whose input is gone may have seen any of these.
         added[own.digest] = {"run": number if lacks_record else None}
         records[own.digest] = own

@@ -17,7 +17,7 @@ from liftgate.core.errors import LiftgateError, NotEstimableError, TransientErro
 from liftgate.core.estimate import Estimate
 from liftgate.estimation.fingerprint import agree
 from liftgate.evaluation.evidence import Candidate, Evidence
-from liftgate.evaluation.steps import Blocks, fair_steps, with_kept_arms_together
+from liftgate.evaluation.steps import Blocks, fair_steps
 from liftgate.experiment import Experiment
 from liftgate.promotion.claims import Claim, step_up
 from liftgate.promotion.pairing import Contest, Pairing
@@ -91,7 +91,7 @@ def challenge(
             return Finding("unchanged", reason)
     try:
         if champion and (wider := champion.reading(evidence.experiment.settings)):
-            blocks = Blocks(with_kept_arms_together(read(wider)))
+            blocks = Blocks(read(wider))
             evidence = Evidence(blocks, fair_steps(policies, blocks), evidence.workers)
         return _Look(evidence, candidate, recipe, state).finding()
     except LiftgateError as error:

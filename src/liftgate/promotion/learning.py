@@ -232,7 +232,7 @@ def _remember(memory: Memory, recipe: Recipe, evidence: Evidence, finding: Findi
     if finding.status == "unchanged":
         return memory
     run, new = memory.runs + 1, evidence.experiment.new_rows
-    seen = (*memory.seen, (run, new)) if new and new.rows else memory.seen
+    seen = (*memory.seen, (run, new)) if new else memory.seen
     memory = replace(memory, runs=run, seen=seen)
     if finding.status == "promoted":
         champion = Champion(run, evidence.candidate.policy, evidence.all_steps.policies, run)

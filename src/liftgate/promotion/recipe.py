@@ -15,7 +15,6 @@ from liftgate.evaluation.steps import (
     StepPolicies,
     fit_steps,
     training_rows,
-    with_kept_arms_together,
 )
 from liftgate.experiment import Experiment
 from liftgate.learners import fit_policy
@@ -74,7 +73,7 @@ class Recipe:
         """Fit the policies of the steps, but for those that `earlier` holds."""
         fit = partial(fit_policy, settings=self.train, policy=self.policy, workers=workers)
         recipe = hash_content([self._sections(True), experiment.arms, self.code])[:16]
-        blocks = Blocks(with_kept_arms_together(experiment))
+        blocks = Blocks(experiment)
         return Evidence(blocks, fit_steps(blocks, trained, fit, recipe, earlier), workers)
 
     def record(self, evidence: Evidence) -> dict[str, Any]:

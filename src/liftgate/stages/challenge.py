@@ -54,8 +54,7 @@ def find(
         finding = Finding("unresolved", f"The champion cannot be read. {error}")
     else:
         with TemporaryDirectory(prefix="reread-", dir=project.local) as overflow:
-            thinning = evidence.experiment.audit.thinning
-            read = partial(_reread, project, config, reading, thinning, Path(overflow))
+            read = partial(_reread, project, config, reading, Path(overflow))
             finding = challenge(evidence, recipe, state, read)
     write_json(path, {"of": hash_content(inputs), **asdict(finding)})
     return finding, history.champion
@@ -104,11 +103,10 @@ def _reread(
     project: Project,
     config: Config,
     reading: Reading,
-    thinning: int,
     overflow: Path,
     data: DataSettings,
 ) -> Experiment:
-    """With the same people in memory, so that today's steps are found again."""
+    """Today's rows under other settings, with the same arrivals."""
     held = index(open_registry(project).versions())
     seen = [
         SeenRows.load(
@@ -124,5 +122,4 @@ def _reread(
         extra_columns=config.extra_columns,
         seen=seen,
         overflow=overflow,
-        thinning=thinning,
     )

@@ -41,8 +41,7 @@ def _write_candidate(project: Project, recipe: Recipe, evidence: Evidence) -> No
     build_reference(evidence.trained, evidence.dr_scores.experiment).save(folder / "reference")
     if reading.added:
         shutil.copytree(project.cells / "seen", folder / "seen")
-    thinning = evidence.experiment.audit.thinning
-    how_read = {"seen": reading.added, "read_with": reading.digests, "thinning": thinning}
+    how_read = {"seen": reading.added, "read_with": reading.digests}
     write_json(folder / "record.json", record | how_read)
     write_json(folder / "figures.json", figures)
     write_json(project.reports / "metrics.json", record["metrics"])

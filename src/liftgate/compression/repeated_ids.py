@@ -11,7 +11,7 @@ _RANGES = 256
 _IDS_SORTED_AT_ONCE = 1 << 23
 
 
-class Ledger:
+class RepeatFinder:
     """Finds repeats among any number of ids. They wait in a file, and are sorted range by range."""
 
     def __init__(self, file: IO[bytes]) -> None:
