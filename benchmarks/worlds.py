@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 OUTCOMES = ("binary", "continuous", "revenue")
+BASKET = 50.0
 _PEOPLE_FOR_TRUTH = 20_000
 
 
@@ -43,6 +44,8 @@ class World:
     # Other people, and their true mean outcome under each arm.
     people: pd.DataFrame
     means: np.ndarray
+    # Effects of the same size on those people, but as another function of their features.
+    other_effects: np.ndarray = None
 
     @property
     def roles(self):
@@ -61,13 +64,13 @@ class World:
         return (oracle - earned) / (oracle - self.means.mean())
 
 
-def draw(seed):
+def draw(seed, sizes=(4_000, 60_000), others=lambda rows: _PEOPLE_FOR_TRUTH):
     """4,000 to 60,000 rows and 2 to 4 arms. Each arm's effect has a standard deviation of 5 to 16
     standard errors of the outcome's mean, and an average of about half that, give or take half."""
     random = np.random.default_rng([seed, 20261231])
-    rows = int(np.exp(random.uniform(np.log(4_000), np.log(60_000))))
+    rows = int(np.exp(random.uniform(*np.log(sizes))))
     arms = ["control", "a", "b", "c"][: random.integers(2, 5)]
-    outcome, everybody = OUTCOMES[seed % 3], rows + _PEOPLE_FOR_TRUTH
+    outcome, everybody = OUTCOMES[seed % 3], rows + others(rows)
     numbers = [f"x{place}" for place in range(random.integers(3, 11))]
     categories = {f"c{place}": random.integers(2, 9) for place in range(random.integers(1, 4))}
     common = random.normal(size=everybody)
@@ -81,7 +84,7 @@ def draw(seed):
     def shape():
         return _standardised(_shape(random, numbers, categories)(frame))
 
-    risk, basket = random.uniform(0.2, 0.8) * shape(), 50.0
+    risk = random.uniform(0.2, 0.8) * shape()
     if outcome == "continuous":
         base, deviation = risk, 1.0
     else:
@@ -89,19 +92,34 @@ def draw(seed):
         buyers = base.mean()
         # Revenue is drawn as a chance of buying, so its spread is in units of the mean basket.
         deviation = np.sqrt(buyers * (np.exp(0.5) if outcome == "revenue" else 1) - buyers**2)
-    spread, shared = random.uniform(5, 16) * deviation / np.sqrt(rows), shape()
-    means = [base]
-    for _ in arms[1:]:
-        varying = _standardised(random.uniform(0, 1) * shared + shape())
-        means.append(base + spread * (random.normal(0.5, 0.5) + varying))
-    means = np.column_stack(means)
+    spread = random.uniform(5, 16) * deviation / np.sqrt(rows)
+
+    def effects():
+        shared, columns = shape(), [np.zeros(everybody)]
+        for _ in arms[1:]:
+            varying = _standardised(random.uniform(0, 1) * shared + shape())
+            columns.append(spread * (random.normal(0.5, 0.5) + varying))
+        return np.column_stack(columns)
+
+    means = base[:, None] + effects()
     if outcome != "continuous":
         means = means.clip(0.001, 0.999)
 
     arm = random.integers(len(arms), size=rows)
-    mean = means[np.arange(rows), arm]
-    y = mean + random.normal(size=rows) if outcome == "continuous" else random.random(rows) < mean
-    if outcome == "revenue":
-        y, means = y * basket * random.lognormal(-0.25, np.sqrt(0.5), rows), basket * means
-    log = frame[:rows].assign(arm=np.array(arms)[arm], y=y.astype(float))
-    return World(outcome, arms, list(frame), log, frame[rows:].reset_index(drop=True), means[rows:])
+    unit = BASKET if outcome == "revenue" else 1.0
+    y = outcomes(outcome, means[np.arange(rows), arm], random)
+    log = frame[:rows].assign(arm=np.array(arms)[arm], y=y)
+    people = frame[rows:].reset_index(drop=True)
+    return World(
+        outcome, arms, list(frame), log, people, unit * means[rows:], unit * effects()[rows:]
+    )
+
+
+def outcomes(kind, mean, random):
+    """One draw for each `mean`, which for revenue is the chance of buying."""
+    if kind == "continuous":
+        return mean + random.normal(size=len(mean))
+    bought = (random.random(len(mean)) < mean).astype(float)
+    if kind == "binary":
+        return bought
+    return bought * BASKET * random.lognormal(-0.25, np.sqrt(0.5), len(mean))

@@ -126,6 +126,6 @@ def test_a_rollout_draws_by_id_keeps_its_people_and_shares_the_limits(deploy, sc
 
 def test_the_first_version_is_rolled_out_against_control(deploy, scored):
     found = scored(deploy().rolled_out(0.3, None))
-    others = found.policy_version.isna()
+    others = found.policy_version == 0
     assert set(found.assigned_arm[others]) == {"none"}
     assert found.assigned_arm[~others].equals(scored(deploy()).assigned_arm[~others])

@@ -33,7 +33,8 @@ def added_columns(
     added = {
         ASSIGNED_ARM: pa.array(policy.arms).take(arm),
         **dict(zip(policy.score_columns, scores.T[1:], strict=True)),
-        **{name: _repeated(label, len(arm)) for name, label in labels.items()},
+        # A blank version would make a log take the row for an unscored one.
+        **{name: np.full(len(arm), label or 0) for name, label in labels.items()},
     }
     if held_out is not None:
         added[GLOBAL_HOLDOUT] = held_out
@@ -42,10 +43,6 @@ def added_columns(
         added[PROPENSITY] = chances[np.arange(len(arm)), arm]
         added.update(zip(policy.propensity_columns, chances.T, strict=True))
     return added
-
-
-def _repeated(label: float | None, rows: int) -> pa.Array:
-    return pa.nulls(rows, pa.int64()) if label is None else pa.repeat(label, rows)
 
 
 def refuse_clashes(policy: PricedModel, columns: Sequence[str], exploring: bool) -> None:

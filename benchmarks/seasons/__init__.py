@@ -1,0 +1,1 @@
+"""The worlds and the loops of benchmarks/season.py."""
