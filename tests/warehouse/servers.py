@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import contextmanager, suppress
+from getpass import getuser
 from pathlib import Path
 
 import httpx
@@ -55,6 +56,30 @@ def postgresql():
             yield f"postgresql://crm:{PASSWORD}@127.0.0.1:{port}/postgres"
         finally:
             run("pg_ctl", "stop", "--mode=immediate")
+
+
+@contextmanager
+def mariadb():
+    """A connection to a new server's only database."""
+    import pymysql
+
+    port = free_port()
+
+    def connect():
+        return pymysql.connect(host="127.0.0.1", port=port, user="root", autocommit=True)
+
+    with tempfile.TemporaryDirectory() as folder:
+        program = shutil.which("mariadbd") or "/usr/sbin/mariadbd"
+        options = [f"--datadir={folder}", f"--socket={folder}/socket", f"--user={getuser()}"]
+        options += ["--bind-address=127.0.0.1", f"--port={port}", "--skip-grant-tables"]
+        options += ["--innodb-log-file-size=8M", "--character-set-server=utf8mb4"]
+        with (
+            running([program, "--no-defaults", *options], lambda: connect().close()),
+            connect() as connection,
+        ):
+            connection.query("CREATE DATABASE crm")
+            connection.select_db("crm")
+            yield connection
 
 
 def s3_environment(port):

@@ -9,6 +9,7 @@ import typer
 
 from liftgate.cli import (
     comparing,
+    exporting,
     monitoring,
     pipeline,
     planning,
@@ -27,7 +28,17 @@ app = typer.Typer(
     # Its tracebacks show local variables, which may be people's rows.
     pretty_exceptions_enable=False,
 )
-for module in (starting, simulating, pipeline, scoring, serving, comparing, monitoring, planning):
+for module in (
+    starting,
+    simulating,
+    pipeline,
+    scoring,
+    serving,
+    exporting,
+    comparing,
+    monitoring,
+    planning,
+):
     for command in module.COMMANDS:
         app.command()(command)
 app.command(hidden=True)(pipeline.stage)

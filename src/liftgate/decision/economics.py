@@ -345,10 +345,10 @@ class Economics:
                 name = f"guardrails.{rail.outcome}"
                 limits.append(Limit(name, f"policy.{name}", harm, rail.limit, rail.limit, False))
         gains = np.broadcast_to(offers.gains, (len(count), len(arms)))
-        return AllocationProblem(gains, count, tuple(limits), self._cheapest_first)
+        return AllocationProblem(gains, count, tuple(limits), self.cheapest_first)
 
     @cached_property
-    def _cheapest_first(self) -> tuple[int, ...]:
+    def cheapest_first(self) -> tuple[int, ...]:
         costs = [np.inf if isinstance(cost, str) else cost for cost in self.costs]
         return tuple(sorted(range(1, len(costs)), key=costs.__getitem__))
 

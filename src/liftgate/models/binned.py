@@ -1,19 +1,30 @@
 """Predictors on binned features. Inside `Binned`, each feature is a code from 0 to 255."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from liftgate.core.arrays import Features, Floats, Hashes, hash_columns
+from liftgate.core.arrays import Features, Floats, Hashes, hash_columns, is_among
 from liftgate.core.binning import edges_below
+from liftgate.core.errors import SettingsError
 from liftgate.core.groups import by_blocks
+from liftgate.models import expressions as sql
+from liftgate.models.expressions import Value
 from liftgate.models.model import Predictor
 
 CODES = 256
 # Rows × features, one column after another in memory.
 Codes = NDArray[Any]
+
+# In SQL, a table of all combinations is quicker than a search, unless it would be mostly empty.
+_ENTRIES_PER_SEGMENT = 8
+# Keeps the number of a combination exact in a float, while two of them all but never meet.
+_PRIME = 2**40 - 87
+_MOST_RECOVERED_COMBINATIONS = 20_000_000
 
 
 def code_numbers(values: NDArray[Any], edges: NDArray[Any]) -> Codes:
@@ -49,6 +60,25 @@ class Bins(Predictor):
             codes[:, place] = code
         return codes
 
+    def describe(self, features: Sequence[Value]) -> list[Value]:
+        codes = []
+        for place, (value, padded) in enumerate(zip(features, self.edges, strict=True)):
+            edges = padded[np.isfinite(padded)].tolist()
+            if place in self.categorical:
+                code = _position(value, edges)
+            else:
+                code = sql.search(value, list(map(sql.edge, edges)), range(1, len(edges) + 2))
+            code = sql.case([(sql.is_missing(value), self.missing[place])], code)
+            codes.append(sql.as_code(code, len(edges) + 2))
+        return codes
+
+
+def _position(value: Value, known: Sequence[float]) -> Value:
+    """The place of a whole number among those `known`, which are sorted, from 1; or else 0."""
+    places = {number + step: 0 for number in known for step in (-1, 0)}
+    places.update((number, place) for place, number in enumerate(known, start=1))
+    return sql.search(value, list(map(int, places)), [*places.values(), 0])
+
 
 @dataclass(frozen=True, eq=False)
 class Binned(Predictor):
@@ -60,6 +90,9 @@ class Binned(Predictor):
         return by_blocks(
             lambda block: self.part.predict(self.bins.predict(features[block])), len(features)
         )
+
+    def describe(self, features: Sequence[Value]) -> list[Value]:
+        return self.part.describe(self.bins.describe(features))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +107,11 @@ class WithIndex(Predictor):
     def predict(self, features: Codes) -> Floats:
         index = code_numbers(self.index.predict(features)[:, 0], self.edges)
         return self.part.predict(with_column(features, index))
+
+    def describe(self, features: Sequence[Value]) -> list[Value]:
+        edges = self.edges[np.isfinite(self.edges)].tolist()
+        index = sql.search(self.index.describe(features)[0], edges, range(1, len(edges) + 2))
+        return self.part.describe([*features, sql.as_code(index, len(edges) + 2)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +137,19 @@ class Tables(Predictor):
             total += product[:, None] * slope
         return total
 
+    def describe(self, features: Sequence[Value]) -> list[Value]:
+        products = [
+            sql.product(sql.entry(first, features[one]), sql.entry(second, features[other]))
+            for (one, other), (first, second) in zip(self.pairs, self.trends.tolist(), strict=True)
+        ]
+        outputs = []
+        for output, offset in enumerate(self.offset):
+            curves = (curve[:, output].tolist() for curve in self.curves)
+            singles = map(sql.entry, curves, (features[place] for place in self.features))
+            pairs = sql.weighted_sum(products, (slope[output] for slope in self.slopes), offset)
+            outputs.append(sql.total([*singles, pairs]))
+        return outputs
+
 
 def segment_keys(codes: Codes, features: tuple[int, ...]) -> Hashes:
     return hash_columns((codes[:, place] for place in features), len(codes))
@@ -113,11 +164,43 @@ class Lookup(Predictor):
     # Sorted, with a row of `outputs` for each.
     keys: Hashes
     outputs: Floats
+    # Keys × features, for SQL, which cannot hash. Policies of formats 1 and 2 lack them.
+    codes: Codes | None = None
 
     def predict(self, features: Codes) -> Floats:
         keys = segment_keys(features, self.features)
         place = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
         return np.where((self.keys[place] == keys)[:, None], self.outputs[place], 0.0)
+
+    def describe(self, features: Sequence[Value]) -> list[Value]:
+        codes = [features[place] for place in self.features]
+        sizes = list(map(sql.count_codes, codes))
+        segments = self._recovered_codes(sizes) if self.codes is None else self.codes
+        # Each combination is one number, whose digits are its codes.
+        strides = [math.prod(sizes[:place]) % _PRIME for place in range(len(sizes))]
+        numbers, combinations = segments.astype(np.int64) @ strides, math.prod(sizes)
+        if combinations <= _ENTRIES_PER_SEGMENT * len(numbers):
+            row, table = sql.weighted_sum(codes, strides, 0), np.zeros((combinations, self.width))
+            table[numbers] = self.outputs
+        else:
+            order = np.argsort(numbers)
+            row = _position(sql.weighted_sum(codes, map(float, strides)), numbers[order].tolist())
+            table = np.vstack([np.zeros(self.width), self.outputs[order]])
+        row = sql.as_code(row, len(table))
+        return [sql.entry(column, row) for column in table.T.tolist()]
+
+    @property
+    def width(self) -> int:
+        return int(self.outputs.shape[1])
+
+    def _recovered_codes(self, sizes: list[int]) -> Codes:
+        """By hashing every combination."""
+        if math.prod(sizes) > _MOST_RECOVERED_COMBINATIONS:
+            raise SettingsError("This policy predates the export of its method. Train it again.")
+        every = np.indices(sizes, np.uint8).reshape(len(sizes), -1).T
+        keys = segment_keys(every, tuple(range(len(sizes))))
+        known = is_among(keys, self.keys)
+        return np.asarray(every[known][np.argsort(keys[known])])
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +215,10 @@ class Scaled(Predictor):
         scaled: Floats = self.part.predict(features) * self.factors.take(features[:, -1:])
         return scaled
 
+    def describe(self, features: Sequence[Value]) -> list[Value]:
+        factor = sql.entry(self.factors.tolist(), features[-1])
+        return [sql.product(output, factor) for output in self.part.describe(features)]
+
 
 @dataclass(frozen=True, eq=False)
 class Mixed(Predictor):
@@ -145,3 +232,7 @@ class Mixed(Predictor):
         # BLAS would round a row differently from one batch size to another.
         mixed: Floats = np.einsum("ri,io->ro", self.part.predict(features), self.matrix)
         return mixed
+
+    def describe(self, features: Sequence[Value]) -> list[Value]:
+        outputs = self.part.describe(features)
+        return [sql.weighted_sum(outputs, weights) for weights in self.matrix.T]

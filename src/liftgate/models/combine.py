@@ -1,10 +1,14 @@
 """Ways to put predictors together, up to a whole `Model`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from liftgate.core.arrays import Features, Floats
+from liftgate.models import expressions as sql
+from liftgate.models.expressions import Value
 from liftgate.models.model import Predictor
 
 
@@ -23,6 +27,16 @@ class Sum(Predictor):
             total = total + part.predict(features) * np.asarray(weight)
         return total
 
+    def describe(self, features: Sequence[Value]) -> list[Value]:
+        parts = [np.array(part.describe(features), dtype=object) for part in self.parts]
+        width = max(map(np.size, (self.offset, *self.weights, *parts)))
+
+        def by_output(rows: Sequence[Any]) -> list[list[Any]]:
+            return [[np.broadcast_to(row, width)[place] for row in rows] for place in range(width)]
+
+        offsets = np.broadcast_to(self.offset, width)
+        return list(map(sql.weighted_sum, by_output(parts), by_output(self.weights), offsets))
+
 
 @dataclass(frozen=True, eq=False)
 class Columns(Predictor):
@@ -35,6 +49,10 @@ class Columns(Predictor):
     def predict(self, features: Features) -> Floats:
         columns = np.hstack([part.predict(features) for part in self.parts])
         return columns if self.order is None else columns.take(self.order, axis=1)
+
+    def describe(self, features: Sequence[Value]) -> list[Value]:
+        columns = [column for part in self.parts for column in part.describe(features)]
+        return columns if self.order is None else [columns[place] for place in self.order]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +71,9 @@ class EachArm(Predictor):
             outputs[:, arm] = self.part.predict(extended)[:, 0]
         return outputs
 
+    def describe(self, features: Sequence[Value]) -> list[Value]:
+        return [self.part.describe([*features, arm])[0] for arm in range(self.arms)]
+
 
 @dataclass(frozen=True, eq=False)
 class AgainstFirst(Predictor):
@@ -70,6 +91,13 @@ class AgainstFirst(Predictor):
         outcomes = np.maximum(outcomes, self.ratio_floor)
         return outcomes[:, 1:] / outcomes[:, :1]
 
+    def describe(self, features: Sequence[Value]) -> list[Value]:
+        first, *others = self.outcomes.describe(features)
+        if (floor := self.ratio_floor) is None:
+            return [sql.difference(other, first) for other in others]
+        first = sql.at_least(first, floor)
+        return [sql.quotient(sql.at_least(other, floor), first) for other in others]
+
 
 @dataclass(frozen=True, eq=False)
 class Curve(Predictor):
@@ -83,6 +111,10 @@ class Curve(Predictor):
     def predict(self, features: Features) -> Floats:
         return np.asarray(np.interp(self.part.predict(features), self.inputs, self.outputs))
 
+    def describe(self, features: Sequence[Value]) -> list[Value]:
+        points = self.inputs.tolist(), self.outputs.tolist()
+        return [sql.interpolated(output, *points) for output in self.part.describe(features)]
+
 
 @dataclass(frozen=True, eq=False)
 class Scores(Predictor):
@@ -94,3 +126,6 @@ class Scores(Predictor):
 
     def predict(self, features: Features) -> Floats:
         return np.hstack([np.zeros((len(features), 1)), self.part.predict(features)])
+
+    def describe(self, features: Sequence[Value]) -> list[Value]:
+        return [0.0, *self.part.describe(features)]

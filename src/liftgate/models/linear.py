@@ -1,12 +1,17 @@
 """Models that are linear in an encoding of the features."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from liftgate.core.arrays import Features, Floats, Integers
 from liftgate.core.groups import blocks
+from liftgate.models import expressions as sql
+from liftgate.models.expressions import Value
 from liftgate.models.model import Predictor, rows_per_block
+from liftgate.models.tree import Question
 
 
 def logistic(log_odds: Floats) -> Floats:
@@ -40,6 +45,19 @@ class Encoding(Predictor):
         matches = (values == self.levels) | (np.isnan(values) & np.isnan(self.levels))
         return np.hstack([numbers, matches])
 
+    def describe(self, features: Sequence[Value]) -> list[Value]:
+        columns = []
+        for place, centre, scale in zip(self.numbers, self.centres, self.scales, strict=True):
+            number = features[place]
+            standard = sql.quotient(sql.difference(number, centre), scale) if scale else 0.0
+            columns.append(sql.case([(sql.is_missing(number), 0.0)], standard))
+        for place, level in zip(self.indicated, self.levels, strict=True):
+            is_gap = bool(np.isnan(level))
+            columns += Question(place, None, () if is_gap else (int(level),), is_gap).describe(
+                features
+            )
+        return columns
+
 
 @dataclass(frozen=True, eq=False)
 class Similarities(Predictor):
@@ -57,6 +75,15 @@ class Similarities(Predictor):
         distances -= 2 * np.einsum("rc,lc->rl", rows, self.landmarks)
         similarities: Floats = np.exp(-self.gamma * np.maximum(distances, 0))
         return similarities
+
+    def describe(self, features: Sequence[Value]) -> list[Value]:
+        row = self.encoding.describe(features)
+        length = sql.total(sql.product(column, column) for column in row)
+        distances = (
+            sql.weighted_sum([length, *row], [1.0, *(-2 * landmark)], landmark @ landmark)
+            for landmark in self.landmarks
+        )
+        return [sql.exponential(sql.product(distance, -self.gamma)) for distance in distances]
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,3 +105,8 @@ class Linear(Predictor):
             sums[block] = np.einsum("ri,oi->ro", self.inputs.predict(features[block]), coefficients)
         sums += self.intercepts
         return logistic(sums) if self.is_logistic else sums
+
+    def describe(self, features: Sequence[Value]) -> list[Value]:
+        weigh = partial(sql.weighted_sum, self.inputs.describe(features))
+        sums = map(weigh, self.coefficients, self.intercepts)
+        return list(map(sql.logistic, sums) if self.is_logistic else sums)

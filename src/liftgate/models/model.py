@@ -2,12 +2,15 @@
 
 import io
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from liftgate.core.arrays import Features, Floats
+from liftgate.core.errors import SettingsError
+from liftgate.models.expressions import Value
 
 
 class Model(Protocol):
@@ -18,6 +21,10 @@ class Model(Protocol):
 
     def predict(self, features: Features) -> Floats:
         """Scores, rows × arms. Control's column is 0; higher means a larger effect."""
+        ...
+
+    def describe(self, features: Sequence[Value]) -> list[Value]:
+        """The same scores for one row, as SQL."""
         ...
 
     def store(self, files: dict[str, bytes]) -> dict[str, Any]:
@@ -37,6 +44,13 @@ class Predictor(ABC):
     @abstractmethod
     def predict(self, features: Features) -> Floats:
         """Rows × outputs. A row's result does not depend on the other rows."""
+
+    def describe(self, features: Sequence[Value]) -> list[Value]:
+        """`predict` for one row, as an SQL expression for each output."""
+        raise SettingsError(
+            "This policy holds a model from another library, which cannot be written as SQL. Train "
+            "with a built-in method and base, or use `liftgate score --table`."
+        )
 
     def store(self, files: dict[str, bytes]) -> dict[str, Any]:
         stored = {field.name: _store(getattr(self, field.name), files) for field in fields(self)}
@@ -73,6 +87,9 @@ class Constant(Predictor):
 
     def predict(self, features: Features) -> Floats:
         return np.tile(np.array(self.effects, dtype=np.float64), (len(features), 1))
+
+    def describe(self, features: Sequence[Value]) -> list[Value]:
+        return list(self.effects)
 
 
 def rows_per_block(width: int) -> int:

@@ -1,1 +1,1 @@
-"""Decisions away from `score`: over HTTP, and as SQL."""
+"""Decisions over HTTP, one request at a time."""

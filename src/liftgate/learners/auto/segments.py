@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from liftgate.core.arrays import Floats, Integers, sum_by
+from liftgate.core.groups import members
 from liftgate.learners.auto import budgets
 from liftgate.learners.auto.loss import Target
 from liftgate.learners.auto.task import Fit, MemberTask
@@ -48,8 +49,8 @@ def fit_segments(task: MemberTask, sceptical: bool) -> Fit | None:
     segments = [segment for _, segment in found.values()]
     tables = _backfit(target, segments, _SCEPTICS_EVIDENCE * sceptical)
     parts = tuple(
-        Lookup(cross, keys, table)
-        for (cross, (keys, _)), table in zip(found.items(), tables, strict=True)
+        Lookup(cross, keys, table, groups.codes[np.ix_(members(segment, len(keys)), cross)])
+        for (cross, (keys, segment)), table in zip(found.items(), tables, strict=True)
         if table.any()
     )
     return Fit(Sum(parts, (1.0,) * len(parts))) if parts else None
