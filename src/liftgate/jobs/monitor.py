@@ -26,6 +26,7 @@ def monitor(project: Project, batch: Source, number: int | None = None) -> Healt
     """Write reports/health.json, and add the batch to the dashboard's history.
 
     Rows are judged under version `number`, or else the one that scored them, or else the champion.
+    With no champion, the latest version is tried.
     """
     # A batch that cannot be read must not leave the last one's verdict standing.
     (project.reports / "health.json").unlink(missing_ok=True)
@@ -35,10 +36,11 @@ def monitor(project: Project, batch: Source, number: int | None = None) -> Healt
         registry.version(number)
     history = MonitoringHistory(open_records(project, "monitoring"))
     champion, name = registry.history().champion, batch_name(batch)
+    default = champion or max(registry.numbers())
     try:
         with fetched(batch) as copy, with_outcomes(project, config, copy) as path:
             found = count_versions(open_table(path, config.data, config.data.features))
-            meant = {each: each or champion for each in found or [UNSCORED]}
+            meant = {each: each or default for each in found or [UNSCORED]}
             parts = {number: None} if number else _parts(meant, registry, name)
             healths = [_check(registry.version(n), config, path, only) for n, only in parts.items()]
     except (DataError, SettingsError) as error:
@@ -46,8 +48,8 @@ def monitor(project: Project, batch: Source, number: int | None = None) -> Healt
         raise
     health = Health.of_parts([replace(part, batch=name) for part in healths])
     write_json(project.reports / "health.json", health.to_json())
-    is_trial = number is not None and set(meant.values()) != {number}
-    history.add(health, is_trial)
+    intended = {each or champion for each in meant}
+    history.add(health, is_trial=intended != {number} if number else intended == {None})
     return health
 
 
@@ -57,8 +59,8 @@ def batch_name(batch: Source) -> str:
 
 
 def _parts(
-    meant: dict[int, int | None], registry: Registry, name: str
-) -> dict[int | None, Collection[int] | None]:
+    meant: dict[int, int], registry: Registry, name: str
+) -> dict[int, Collection[int] | None]:
     """For each version, the values in `policy_version` of its rows; None for the whole batch."""
     for unknown in sorted(set(meant) - {UNSCORED, *registry.numbers()}):
         raise DataError(

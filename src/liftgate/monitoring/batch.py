@@ -133,7 +133,7 @@ def _gain(
         message += f" {young:,} rows are younger than data.outcome_window, and were left out."
     if falls_short(realised, promise.gain if promise and promise.on_todays_terms else None):
         message += " It loses" if realised.high < 0 else " It falls short"
-        message += ": retrain on the latest waves (data.recent_strata)."
+        message += ": add this batch to the data, and `liftgate run`."
         alerts.append(Alert("realised_gain", message))
     return realised, message
 
@@ -156,8 +156,6 @@ def _guardrail(
             f"{'rise' if guardrail.direction > 0 else 'fall'} of {exactly(PER * guardrail.limit)}."
         )
         if is_broken(guardrail, change, len(policy.economics.guardrails)):
-            message += (
-                " It is broken: retrain on the latest waves, or `liftgate registry rollback`."
-            )
+            message += " It is broken: add this batch to the data and `liftgate run`, or roll back."
             alerts.append(Alert("guardrail", message))
     return GuardrailChange(name, limit, change, message)

@@ -67,9 +67,15 @@ class FolderStore:
         return FolderStore(self.folder / name)
 
     def sizes(self) -> dict[str, int]:
-        names = (path.relative_to(self.folder).as_posix() for path in self.folder.rglob("*"))
-        paths = {name: self.folder / name for name in sorted(names) if not _is_hidden(name)}
-        return {name: path.stat().st_size for name, path in paths.items() if path.is_file()}
+        # Paths as text: with pathlib, listing 500 records would double a dashboard page's time.
+        sizes = {}
+        for folder, _, files in os.walk(self.folder):
+            start = "".join(f"{part}/" for part in Path(folder).relative_to(self.folder).parts)
+            for name in files:
+                if not _is_hidden(start + name):
+                    with suppress(FileNotFoundError):
+                        sizes[start + name] = os.stat(f"{folder}/{name}").st_size  # noqa: PTH116
+        return dict(sorted(sizes.items()))
 
     def read(self, name: str) -> bytes | None:
         with suppress(FileNotFoundError):
