@@ -12,14 +12,18 @@ from itertools import takewhile
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from liftgate.compression.cell_table import CellTable, Columns, SideTable, join_columns
-from liftgate.compression.marks import id_hashes
 from liftgate.compression.parsing import ParsedRows
 from liftgate.compression.seen import NO_FILE, KnownIds, SeenRows, Watermark, id_columns
 from liftgate.core.arrays import Floats, Hashes, Integers
+from liftgate.core.groups import hash_rows
+from liftgate.schema.labels import hash_labels
 from liftgate.schema.rows import column_key
 from liftgate.schema.settings import DataSettings
+from liftgate.schema.values import as_text, flags
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +56,7 @@ class Arrivals:
         if parsed.time is not None and self.records:
             arrival = np.minimum(arrival, self._by_time(parsed.time))
         if len(known := self._known_ids[0]):
-            hashes = id_hashes(parsed, self.data)
+            hashes = _id_hashes(parsed, self.data)
             place = known.searchsorted(hashes).clip(max=len(known) - 1)
             by_id = np.where(known[place] == hashes, self._known_ids[1][place], arrival)
             arrival = np.minimum(arrival, by_id)
@@ -84,6 +88,30 @@ def _knows_rows(record: SeenRows, data: DataSettings) -> bool:
     return bool(record.ids and data.unit_name and record.ids.columns == id_columns(data))
 
 
+def _id_hashes(parsed: ParsedRows, data: DataSettings) -> Hashes:
+    """Of each row's cluster or id, with its stratum and day. Records store them, so they must
+    never change."""
+    table, rows = parsed.table, len(parsed.table)
+    unit = table.keys.get("unit", parsed.person)
+    assert unit is not None
+    if len(data.unit_columns) == 1:
+        column = parsed.rows.column(data.unit_columns[0], "", data.spelling)
+        unit = _without_leading_zeros(column.values, unit)
+    when = [table.label_hashes("stratum")] if "stratum" in table.keys else []
+    when += [table.keys["day"]] if "day" in table.keys else []
+    return hash_rows([unit, hash_rows(when, rows).astype(np.uint32)], rows)
+
+
+def _without_leading_zeros(ids: pa.Array, hashes: Hashes) -> Hashes:
+    """An export may pad its ids one week and not the next."""
+    if pa.types.is_integer(ids.type):
+        return hashes
+    text = pc.utf8_trim_whitespace(as_text(ids))
+    if not flags(pc.starts_with(text, "0")).any():
+        return hashes
+    return hash_labels(pc.replace_substring_regex(text, r"^0+(\d)", r"\1"))
+
+
 def marks_of(parsed: ParsedRows, data: DataSettings, lists_ids: bool) -> Iterator[SideTable]:
     """What a record needs from these rows: their latest times, or else their ids."""
     keys = parsed.table.keys
@@ -95,7 +123,7 @@ def marks_of(parsed: ParsedRows, data: DataSettings, lists_ids: bool) -> Iterato
         yield SideTable("marks", {"day": days, "time": latest})
     elif lists_ids and data.unit_name:
         arrival = keys.get("arrival", np.zeros(len(parsed.table), dtype=np.int16))
-        yield SideTable("marks", {"id": id_hashes(parsed, data), "arrival": arrival})
+        yield SideTable("marks", {"id": _id_hashes(parsed, data), "arrival": arrival})
 
 
 @dataclass(eq=False)

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from liftgate.compression.moments import Moments
-from liftgate.core.arrays import Flags, Floats, Integers
+from liftgate.core.arrays import Flags, Floats, Hashes, Integers
 from liftgate.core.errors import DataError
 from liftgate.core.groups import Grid, members
+from liftgate.schema.labels import hash_labels, label_meaning
 from liftgate.schema.limits import MOST_LEVELS
 
 _FEWEST_CELLS_TO_MERGE = 1 << 21
@@ -64,6 +67,10 @@ class CellTable:
     def people_in(self, which: Flags) -> int:
         count = self.moments.count
         return int(np.count_nonzero(which) if count is None else count[which].sum())
+
+    def label_hashes(self, key: str, form: Callable[[str], str] = label_meaning) -> Hashes:
+        """For each cell, a hash of its label in this `form`; 0 where it has none."""
+        return hashes_of_labels(tuple(self.labels[key]), form).take(self.keys[key])
 
     def keep(self, which: Flags) -> int:
         """Drop all other cells, and return the number of people in them."""
@@ -147,6 +154,14 @@ def join_columns(parts: Sequence[Columns]) -> Columns:
 def take_columns(columns: Columns, which: Flags | Integers) -> Columns:
     places = np.flatnonzero(which) if which.dtype == bool else which
     return {name: column.take(places) for name, column in columns.items()}
+
+
+@lru_cache(maxsize=256)
+def hashes_of_labels(labels: tuple[str, ...], form: Callable[[str], str]) -> Hashes:
+    """Chunk after chunk has the same labels."""
+    hashes = hash_labels(pa.array(list(map(form, labels)), pa.string()))
+    hashes[[not label for label in labels]] = 0
+    return hashes
 
 
 def _code_type(labels: int) -> type[np.integer[Any]]:

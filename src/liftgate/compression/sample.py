@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from liftgate.compression.cell_table import BLANK, CONTEXT, Columns
-from liftgate.compression.marks import feature_hashes, label_hashes
+from liftgate.compression.cell_table import BLANK, CONTEXT, FEATURE, Columns
 from liftgate.compression.parsing import ParsedRows, RowParser
 from liftgate.compression.probabilities import CHANCE, SOURCE
 from liftgate.core.arrays import Integers
@@ -33,13 +32,15 @@ def sample_of(parsed: ParsedRows, parser: RowParser, stride: int) -> Columns:
     for name in parser.outcomes if parser.data.missing_outcome != "zero" else ():
         blank |= keys.get(BLANK + name, False)
     sample: Columns = {
-        name: label_hashes(table, name, label_key) for name in ("arm", "stratum") if name in keys
+        name: table.label_hashes(name, label_key) for name in ("arm", "stratum") if name in keys
     }
     outcome = table.moments.mean
     sample["outcome"] = np.where(blank, np.nan, outcome) if blank.any() else outcome
     for name, column in (("time", parsed.time), ("person", parsed.person)):
         sample |= {} if column is None else {name: column[which]}
-    sample["content"] = hash_rows([feature_hashes(table), *sample.values()], rows)
+    names = [FEATURE + feature.name for feature in parser.features]
+    features = [table.label_hashes(key) if key in table.labels else keys[key] for key in names]
+    sample["content"] = hash_rows([*features, *sample.values()], rows)
     design = [sample["stratum"]] if "stratum" in sample else []
     design += [keys[CONTEXT + name] == 1 for name in parser.data.extra_columns.context]
     design += [keys[name] for name in sorted(keys) if name == SOURCE or name.startswith(CHANCE)]

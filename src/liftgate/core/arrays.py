@@ -51,7 +51,8 @@ def is_among(values: Hashes, ordered: Hashes) -> Flags:
 
 def repeated_in(ordered: Hashes) -> Hashes:
     """The values that a sorted array holds more than once."""
-    return np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+    again = ordered[1:][ordered[1:] == ordered[:-1]]
+    return np.append(again[:1], again[1:][again[1:] != again[:-1]])
 
 
 def uniform(hashes: Hashes) -> Floats:

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from liftgate.compression.cell_table import CellTable, Columns
-from liftgate.compression.marks import label_hashes
 from liftgate.compression.probabilities import SOURCE, Source
 from liftgate.core.arrays import Flags, Floats, Hashes, Integers, sum_by
 from liftgate.core.errors import DataError
-from liftgate.core.groups import distinct, hash_rows
+from liftgate.core.groups import distinct, hash_rows, sorted_runs
 from liftgate.schema.labels import label_key
 from liftgate.schema.settings import PROPENSITY, DataSettings
 
@@ -60,7 +59,7 @@ def mark_repeats(table: CellTable, data: DataSettings) -> None:
     if data.repeated_ids != "fail" and "person" in keys:
         left_out = keys.get("young", np.False_) | keys.get("certain", np.False_)
         view = keys | {"person": keys["person"] * ~left_out}
-        view |= {"stratum": label_hashes(table, "stratum", label_key)} if data.strata else {}
+        view |= {"stratum": table.label_hashes("stratum", label_key)} if data.strata else {}
         keys["copies"], keys["later"] = find_repeats(view)
 
 
@@ -153,7 +152,8 @@ class Returns:
             return cls()
         unit, arm = keys["unit"], keys["arm"]
         first = _draws(keys, "unit", by_time=not data.strata)[1]
-        first = first[np.lexsort([each[first] for each in (*when, unit)])]
+        first = first[np.lexsort([each[first] for each in when])]
+        first = first[sorted_runs(unit[first])[0]]
         returns = unit[first[1:]] == unit[first[:-1]]
         earlier, later = first[:-1][returns], first[1:][returns]
         propensity = probabilities[keys["design"][later] if "design" in keys else 0, arm[later]]

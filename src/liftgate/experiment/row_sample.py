@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.compression.cell_table import take_columns
+from liftgate.compression.cell_table import hashes_of_labels, take_columns
 from liftgate.compression.collection import Compressed
-from liftgate.compression.marks import hashes_of_labels
 from liftgate.core.arrays import Floats, Hashes, Integers
 from liftgate.experiment.repeats import find_repeats, without_repeats
 from liftgate.schema.labels import label_key
