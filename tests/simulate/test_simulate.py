@@ -13,12 +13,13 @@ from liftgate.sources import open_table
 def test_arms_follow_the_shares_and_outcomes_follow_the_truth(name):
     scenario, frame = SCENARIOS[name], simulate(name, 100_000, truth=True)
     truths = [f"mean_{arm}" for arm in scenario.arms]
-    if not scenario.weekly:
+    if scenario.calendar is None:
         assert list(frame.columns) == [*scenario.features, "arm", "y", *truths]
     frame = frame[frame[list(scenario.eligible.values())].all(axis=1)]
-    sizes = frame["arm"].value_counts()[list(scenario.arms)]
-    assert stats.chisquare(sizes, np.array(scenario.shares) * len(frame)).pvalue > 1e-4
-    for arm in scenario.arms:
+    shares = pd.Series(scenario.shares, scenario.arms)[lambda share: share > 0]
+    sizes = frame["arm"].value_counts()[shares.index]
+    assert stats.chisquare(sizes, shares * len(frame)).pvalue > 1e-4
+    for arm in shares.index:
         given = frame[frame["arm"] == arm]
         is_high = given[f"mean_{arm}"] > given[f"mean_{arm}"].median()
         for _, noise in (given["y"] - given[f"mean_{arm}"]).groupby(is_high):
@@ -34,6 +35,19 @@ def test_retention_respects_opt_outs_and_has_a_true_side_effect():
     for arm, given in frame.groupby("arm", observed=True):
         noise = given.unsubscribed - given[f"mean_unsubscribed_{arm}"]
         assert abs(noise.mean()) < 4 * noise.sem()
+
+
+def test_the_programme_has_the_same_customers_every_week():
+    first = simulate("programme", 500)
+    one, two = (pa.table(next(stream("programme", 500, week, people_only=True))) for week in (1, 2))
+    assert one.drop(["sent"]).equals(two.drop(["sent"]))
+    assert one.to_pandas().orders.equals(first.orders)
+    assert [str(day[0]) for day in (first.sent, one["sent"], two["sent"])] == [
+        "2025-01-06",
+        "2025-02-03",
+        "2025-02-10",
+    ]
+    assert "contactable" in set(one.column_names) - set(first)
 
 
 def test_a_scored_list_gets_the_outcomes_of_its_arms(tmp_path):

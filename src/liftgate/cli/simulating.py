@@ -7,11 +7,11 @@ from typer import Argument, Option
 
 
 def simulate(
-    scenario: Annotated[str, Argument(help="Such as campaign, retention, playlists or criteo.")],
+    scenario: Annotated[str, Argument(help="Such as campaign, retention, programme or criteo.")],
     output: Annotated[Path, Option("--output", "-o", help="A .csv or .parquet file.")],
     rows: Annotated[int | None, Option(help="By default, the scenario's own size.")] = None,
     truth: Annotated[bool, Option(help="Add each arm's true mean as mean_<arm>.")] = False,
-    seed: int = 0,
+    seed: Annotated[int, Option(help="In retention and programme, also the week.")] = 0,
     people: Annotated[
         bool, Option("--people", help="Write a list to score: no arms, and no outcomes.")
     ] = False,
@@ -43,14 +43,15 @@ def simulate(
     if people:
         print(f"Wrote {rows:,} people to {output}.")
         return
-    shares = zip(made.arms, made.shares, strict=True)
+    shares = (
+        f"{arm}={share:.6g}" for arm, share in zip(made.arms, made.shares, strict=True) if share
+    )
+    calendar = {"new": " --id customer --strata week", "returning": " --id customer --time sent"}
     print(
         f"Wrote {rows:,} rows to {output}. {made.description}\n"
         f"For init: --treatment arm --control {made.arms[0]} --outcome y "
-        f"--features {','.join(made.features)} "
-        f"--shares {','.join(f'{arm}={share:.6g}' for arm, share in shares)}"
-        + " --id customer --strata week"
-        * made.weekly
+        f"--features {','.join(made.features)} --shares {','.join(shares)}"
+        + calendar.get(made.calendar or "", "")
     )
     for arm, column in made.eligible.items():
         print(f"Then, under data: in params.yaml: eligible: {{{arm}: {column}}}")

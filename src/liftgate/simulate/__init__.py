@@ -13,6 +13,7 @@ from liftgate.schema.features import Feature
 from liftgate.schema.rows import Rows, find_column
 from liftgate.schema.settings import ASSIGNED_ARM
 from liftgate.schema.spelling import Spelling
+from liftgate.simulate.programme import PROGRAMME
 from liftgate.simulate.retention import RETENTION
 from liftgate.simulate.scenario import People, Scenario, Values, choose
 from liftgate.simulate.showcase import CAMPAIGN, CRITEO, PLAYLISTS
@@ -24,6 +25,7 @@ __all__ = ["SCENARIOS", "Scenario", "respond", "simulate", "stream"]
 SCENARIOS = {
     "campaign": CAMPAIGN,
     "retention": RETENTION,
+    "programme": PROGRAMME,
     "playlists": PLAYLISTS,
     "criteo": CRITEO,
     **TRIALS,
@@ -31,6 +33,8 @@ SCENARIOS = {
 
 _BATCH_ROWS = 2**17
 _CUSTOMERS_A_WEEK = 10**10
+# Of returning people, seed 0 is the first experiment, and seed 1 the first weekly list.
+_FIRST_DAY, _WEEKS_TO_FIRST_LIST = np.datetime64("2025-01-06"), 4
 
 
 def simulate(name: str, rows: int, seed: int = 0, truth: bool = False) -> pd.DataFrame:
@@ -92,13 +96,14 @@ def _batch(
     scenario: Scenario, numbers: range, seed: int, truth: bool, people_only: bool
 ) -> pa.RecordBatch:
     random, rows = np.random.default_rng([seed, numbers.start]), len(numbers)
-    people = scenario.people(random, rows)
+    is_returning = scenario.calendar == "returning"
+    same_people = np.random.default_rng(np.random.SeedSequence(numbers.start).spawn(1)[0])
+    people = scenario.people(same_people if is_returning else random, rows)
     arm = _arms(scenario, random, people, rows)
     outcomes, means = _outcomes(scenario, random, people, arm)
-    columns = dict(people)
-    if scenario.weekly:
-        customer = np.arange(numbers.start, numbers.stop) + (seed + 1) * _CUSTOMERS_A_WEEK
-        columns = {"customer": customer, "week": np.full(rows, seed + 1), **people}
+    hidden = () if people_only else scenario.only_in_lists
+    columns = _calendar(scenario, numbers, seed)
+    columns |= {name: column for name, column in people.items() if name not in hidden}
     columns |= {} if people_only else {"arm": arm, **outcomes}
     columns |= means if truth else {}
     levels = {**scenario.levels, "arm": scenario.arms}
@@ -110,6 +115,17 @@ def _batch(
             for name, column in columns.items()
         }
     )
+
+
+def _calendar(scenario: Scenario, numbers: range, seed: int) -> dict[str, Values]:
+    customer = np.arange(numbers.start, numbers.stop)
+    if scenario.calendar == "new":
+        week = np.full(len(numbers), seed + 1)
+        return {"customer": customer + week * _CUSTOMERS_A_WEEK, "week": week}
+    if scenario.calendar == "returning":
+        weeks = _WEEKS_TO_FIRST_LIST + seed - 1 if seed else 0
+        return {"customer": customer + 1, "sent": np.full(len(numbers), _FIRST_DAY + 7 * weeks)}
+    return {}
 
 
 def _arms(scenario: Scenario, random: Generator, people: People, rows: int) -> Values:

@@ -57,5 +57,5 @@ RETENTION = Scenario(
     context=("margin", "may_call"),
     eligible={"call": "may_call"},
     side_outcomes={"unsubscribed": Response(_unsubscribing, binary)},
-    weekly=True,
+    calendar="new",
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.random import Generator
@@ -43,8 +43,11 @@ class Scenario:
     # By arm, the true/false column that allows it. The others' shares are rescaled.
     eligible: Mapping[str, str] = field(default_factory=dict)
     side_outcomes: Mapping[str, Response] = field(default_factory=dict)
-    # If True, each seed is another week of new people, with the columns `customer` and `week`.
-    weekly: bool = False
+    # Columns of `context` that a list to score has, and the first experiment does not.
+    only_in_lists: tuple[str, ...] = ()
+    # If set, each seed is another week. It has new people, with the columns `customer` and `week`,
+    # or the same people again, with `customer` and `sent`.
+    calendar: Literal["new", "returning"] | None = None
 
     @property
     def features(self) -> tuple[str, ...]:
