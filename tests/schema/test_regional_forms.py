@@ -14,12 +14,18 @@ ROLES = {"treatment": "arm", "control": "a", "outcome": "y"}
 SIZES = np.arange(1, 61)
 
 
-def read(values):
+def read(values, **data):
     frame = pd.DataFrame({"arm": ["a", "b"] * 30, "y": 0, "v": values})
-    return Experiment.from_frame(frame, **ROLES, features=["v"]).schema.encode(frame).features[:, 0]
+    return (
+        Experiment.from_frame(frame, **ROLES, features=["v"], **data)
+        .schema.encode(frame)
+        .features[:, 0]
+    )
 
 
-@pytest.mark.parametrize("form", ["KES {}", "S/ {}", "{},-", "{}°C", "{} m²", "{} km/h"])
+@pytest.mark.parametrize(
+    "form", ["R {}", '="{}"', "KES {}", "S/ {}", "{},-", "{}°C", "{} m²", "{} km/h"]
+)
 def test_amounts(form):
     assert (read([form.format(size) for size in SIZES]) == SIZES).all()
 
@@ -30,9 +36,37 @@ def test_abbreviated_thousands_are_refused(forms):
         read([forms[size % 2].format(size) for size in SIZES])
 
 
-@pytest.mark.parametrize("form", ["%d. %m. %Y", "%Y. %m. %d.", "%d-%b-%y %I.%M.%S.000000 %p"])
+@pytest.mark.parametrize(
+    "form", ["%-d.%-m.%y", "%d. %m. %Y", "%Y. %m. %d.", "%d-%b-%y %I.%M.%S.000000 %p"]
+)
 def test_dates(form):
     assert (read(pd.to_datetime(19_000 + SIZES, unit="D").strftime(form)) == 19_000 + SIZES).all()
+
+
+@pytest.mark.parametrize("form", ["%b %Y", "%B %Y", "%Y-%m", "%m/%Y", "%YM%m"])
+def test_months(form):
+    months = pd.date_range("2019-01-01", periods=60, freq="MS")
+    assert (read(months.strftime(form)) == (months - pd.Timestamp(0)).days).all()
+
+
+@pytest.mark.parametrize("form", ["Q 1{}", "{}0/=", "2022-W{}", "{}:30", "Oct-{:02}", "R{}.50"])
+def test_digits_in_an_unknown_form_are_refused_until_they_are_declared_labels(form):
+    values = [form.format(size) for size in SIZES]
+    with pytest.raises(DataError, match=r"'v': .* mostly digits.* data.categorical"):
+        read(values)
+    assert len(set(read(values, categorical=["v"]))) == 60
+
+
+@pytest.mark.parametrize("form", ["s{:04}", "r{}", "store_{}", "SKU 100{}", "1.{}.2"])
+def test_identifiers_and_a_few_versions_are_labels(form):
+    sizes = SIZES % 12 if "." in form else SIZES
+    assert set(read([form.format(size) for size in sizes])) == set(range(len(set(sizes))))
+
+
+def test_an_outcome_of_two_words_is_not_called_missing():
+    frame = pd.DataFrame({"arm": ["a", "b"] * 3, "y": list("NVVNNN")})
+    with pytest.raises(DataError, match=r"two words\. Write them as 1 and 0\.$"):
+        Experiment.from_frame(frame, **ROLES)
 
 
 def test_a_survey_codes_yes_as_1_and_no_as_2(tmp_path):

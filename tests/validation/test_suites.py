@@ -1,6 +1,7 @@
 """The user's own suite, against Great Expectations itself, and the saved forms of ours."""
 
 import json
+from datetime import date
 
 import great_expectations as gx
 import great_expectations.expectations as gxe
@@ -24,6 +25,8 @@ def log():
     frame["email"] = [f"p{number}@shop.test" for number in frame.index]
     frame["joined"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(frame.index % 90, unit="D")
     frame["member"] = frame.noise > 0
+    frame["agreed"] = np.where(frame.member, "yes", "no")
+    frame["day"] = frame.joined.dt.date
     frame.loc[999, ["email", "visits"]] = MARKER, 987_654_321
     frame.loc[:29, "noise"] = np.nan
     return frame
@@ -38,6 +41,7 @@ def suite_of(*expectations):
 
 def every_kind():
     young = gxe.row_conditions.Column("age") < 0
+    agreed = gxe.row_conditions.Column("agreed") == "yes"
     return [
         gxe.ExpectColumnValuesToBeBetween(column="visits", max_value=6),
         gxe.ExpectColumnValuesToBeBetween(column="visits", max_value=6, mostly=0.999),
@@ -49,6 +53,15 @@ def every_kind():
         gxe.ExpectColumnValuesToBeInSet(column="tier", value_set=["gold", "silver", "none"]),
         gxe.ExpectColumnValuesToBeInSet(column="y", value_set=[0, 1]),
         gxe.ExpectColumnValuesToBeInSet(column="member", value_set=[True, False]),
+        gxe.ExpectColumnValuesToBeInSet(column="y", value_set=["n/a", 0, 1]),
+        gxe.ExpectColumnValuesToNotBeInSet(column="visits", value_set=["n/a", 3]),
+        gxe.ExpectColumnValuesToBeOfType(column="member", type_="bool"),
+        gxe.ExpectColumnValuesToBeOfType(column="y", type_="float64"),
+        gxe.ExpectColumnValuesToBeOfType(column="agreed", type_="str"),
+        gxe.ExpectColumnValuesToBeBetween(column="age", max_value=0, row_condition=agreed),
+        gxe.ExpectColumnValuesToBeInSet(column="agreed", value_set=["yes"], row_condition=agreed),
+        gxe.ExpectColumnValuesToBeBetween(column="day", min_value=date(2024, 1, 1)),
+        gxe.ExpectColumnMaxToBeBetween(column="day", max_value=date(2024, 12, 31)),
         gxe.ExpectColumnValuesToBeUnique(column="order"),
         gxe.ExpectColumnValuesToBeUnique(column="email"),
         gxe.ExpectCompoundColumnsToBeUnique(column_list=["order", "email"]),
@@ -60,7 +73,7 @@ def every_kind():
         gxe.ExpectColumnUniqueValueCountToBeBetween(column="order", min_value=999, max_value=999),
         gxe.ExpectColumnProportionOfUniqueValuesToBeBetween(column="visits", max_value=0.01),
         gxe.ExpectTableRowCountToEqual(value=1000),
-        gxe.ExpectTableColumnCountToEqual(value=10),
+        gxe.ExpectTableColumnCountToEqual(value=12),
         gxe.ExpectColumnToExist(column="height"),
         gxe.ExpectColumnValuesToNotBeNull(column="height"),
         gxe.ExpectColumnMeanToBeBetween(column="email", min_value=0),

@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs, so that --help is instant."""
 
 import gc
+import io
 import os
 import sys
 from typing import Annotated
@@ -78,6 +79,9 @@ def main() -> None:
     # appear and again on exit, takes a third of a short command's time.
     gc.set_threshold(100_000)
     _reach_loopback_directly()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A character that the terminal's encoding lacks must not end a command.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="liftgate")
     except ShownError:

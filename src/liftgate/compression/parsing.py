@@ -105,7 +105,7 @@ class RowParser:
         others |= {data.count: "number"} if data.count else {}
         others |= {data.time: "date"} if data.time else {}
         context = {name: kind or features.get(name) for name, kind in extra_columns.context.items()}
-        found = infer_columns(chunks, context | features | others, data.spelling, known)
+        found = infer_columns(chunks, context | features | others, data.spelling, known, features)
         return cls(
             data,
             extra_columns,

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -27,9 +27,6 @@ from liftgate.schema.values import (
     stored_numbers,
 )
 
-if TYPE_CHECKING:
-    from liftgate.schema.rows import Rows
-
 LOST_DIGITS = "has lost digits by being stored as a float. Store ids as text or integers."
 _SERIAL = re.compile(r"[1-9]\d{0,5}")
 
@@ -40,7 +37,10 @@ class Column:
     values: pa.Array
     spelling: Spelling
     parser: Parser
-    rows: "Rows"
+    # As in `Rows`: the file, the number of its first row or of each, and its decimal mark.
+    source: str
+    start: int | Integers
+    file_mark: str | None
 
     def refuse(self, faulty: Flags, problem: str) -> None:
         """Raise an error about the first value that `faulty` marks, if it marks any."""
@@ -48,9 +48,9 @@ class Column:
             return
         place = int(faulty.argmax())
         value = as_text(self.values[place : place + 1])[0].as_py() or ""
-        row = int(self.rows.numbers[place]) + 1
+        row = 1 + (self.start + place if isinstance(self.start, int) else int(self.start[place]))
         raise DataError(
-            f"{self.rows.source}, column {self.name!r}, row {row}: "
+            f"{self.source}, column {self.name!r}, row {row}: "
             f"{'the value' if value else 'the empty value'} {problem}",
             private=f"The value is {value[:60] + '…' * (len(value) > 60)!r}." if value else None,
         )
@@ -100,7 +100,7 @@ class Column:
         """Numbers, with NaN for missing. True and false are 1 and 0. `or_else` ends the advice."""
         numbers, text = self.split()
         if text is not None:
-            parsed = parse_numbers(text, self.spelling, self.parser, self.rows.decimal)
+            parsed = parse_numbers(text, self.spelling, self.parser, self.file_mark)
             written = self._without_missing_codes(self._accept(parsed, or_else))
             numbers = written if numbers is None else np.fmax(numbers, written)
         assert numbers is not None

@@ -15,7 +15,7 @@ from liftgate.schema.spelling import Spelling, plain, try_cast
 from liftgate.schema.values import flags, matches
 
 _MICROSECONDS_A_DAY = 86_400e6
-_MONTH = (
+MONTH = (
     "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
     r"(?:uary|ruary|ch|il|e|y|ust|t|t?ember|ober)?\.?"
 )
@@ -23,16 +23,25 @@ _DAY, _YEAR = r"(\d\d?)(?:st|nd|rd|th|\.)?", r"(\d{4}|\d\d)"
 # Each way of writing a day, with the order that makes it year-month-day.
 _FORMS = {
     r"(\d{4})[-/.年년] ?(\d\d?)[-/.月월] ?(\d\d?)[日일.]?": r"\1-\2-\3",
-    rf"{_DAY}[ /-]?{_MONTH}[ ,/-]*{_YEAR}": r"\3-\2-\1",
-    rf"{_MONTH}[ -]{_DAY}[ ,-]+(\d{{4}})": r"\3-\1-\2",
-    rf"(\d{{4}})[ /-]{_MONTH}[ /-](\d\d?)": r"\1-\2-\3",
+    rf"{_DAY}[ /-]?{MONTH}[ ,/-]*{_YEAR}": r"\3-\2-\1",
+    rf"{MONTH}[ -]{_DAY}[ ,-]+(\d{{4}})": r"\3-\1-\2",
+    rf"(\d{{4}})[ /-]{MONTH}[ /-](\d\d?)": r"\1-\2-\3",
 }
 # With dots or dashes and a short year, 1.2.24 is more likely a version or a code.
 _YEAR_LAST = r"\d\d?[-/.] ?\d\d?[-/.] ?\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d|\d\d-\d\d-\d\d"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _TIME = r"(?:(?:[ t:,_]+|,? at )(?P<time>\d\d?(?:[:.]\d\d.*| ?[ap]m|z)?|\d{4}.*))?"
-# These are dates only in a column that is known to hold dates.
-_TERSE = {r"^(\d{4})(\d\d)(\d\d)([ t].*)?$": r"\1-\2-\3\4", r"^(\d{4})[-/](\d\d?)$": r"\1-\2-1"}
+# These are dates only in a column that is known to hold dates. A month stands for its first day.
+_TERSE = {
+    r"^(\d{4})(\d\d)(\d\d)([ t].*)?$": r"\1-\2-\3\4",
+    r"^(\d{4})[-/m年] ?(\d\d?)月?$": r"\1-\2-1",
+    r"^(\d\d?)[-/](\d{4})$": r"\2-\1-1",
+    rf"^{MONTH}[ ,/-]*(\d{{4}})$": r"\2-\1-1",
+    rf"^(\d{{4}})[ /-]{MONTH}$": r"\1-\2-1",
+    # 1.2.24 gains its leading zeros.
+    r"^(\d[.-]\d\d?[.-]\d\d)\b": r"0\1",
+    r"^(\d\d[.-])(\d[.-]\d\d)\b": r"\10\2",
+}
 _ANY_DAY = re.sub(r"\((?!\?)", "(?:", "|".join([*_FORMS, _YEAR_LAST]))
 _DATE = f"^{_WEEKDAY}(?P<day>{_ANY_DAY}){_TIME}$"
 
@@ -121,14 +130,19 @@ class WrittenDates:
         )
 
 
+def lengthened(words: pa.Array) -> pa.Array:
+    """`plain` text with its terse dates written out."""
+    for pattern, longer in _TERSE.items():
+        words = pc.replace_substring_regex(words, pattern, longer)
+    return words
+
+
 def parse_dates(text: pa.Array, spelling: Spelling, parser: Parser) -> Parsed:
     for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
         if (cast := try_cast(text, kind)) is not None:
             return Parsed(days(cast))
     coded = plain(text, spelling.missing).dictionary_encode(null_encoding="encode")
-    words, codes = coded.dictionary, np.asarray(coded.indices)
-    for pattern, longer in _TERSE.items():
-        words = pc.replace_substring_regex(words, pattern, longer)
+    words, codes = lengthened(coded.dictionary), np.asarray(coded.indices)
     written = WrittenDates.of(words)
     readings = written.readings()
     day_first = readings.convention(spelling.day_first, parser.day_first, parser.frozen)

@@ -3,7 +3,9 @@
 The first rows decide, and all later rows must agree, so no column changes its reading in silence.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -14,7 +16,7 @@ import pyarrow.compute as pc
 from liftgate.core.arrays import Flags, Floats
 from liftgate.core.errors import DataError
 from liftgate.schema.column import Column
-from liftgate.schema.dates import WrittenDates, parse_dates
+from liftgate.schema.dates import MONTH, WrittenDates, lengthened, parse_dates
 from liftgate.schema.features import Feature, Kind, Schema
 from liftgate.schema.numbers import WrittenNumbers, commonest_unit, is_currency, is_multiplier
 from liftgate.schema.parser import Parser
@@ -29,6 +31,10 @@ SURVEYED_ROWS = 1 << 16
 # Labels such as 1, 2, 3 or "10%" come in small numbers; measurements do not.
 _FEW = 20
 _FIRST_VALUES = 1_000
+# Above this many levels, an amount or a date that is read as a category loses much of its signal.
+_MANY = 50
+# Such as s12, store_12 or SKU 12. One or two letters and a space are more likely a currency.
+_IDENTIFIER = re.compile(r"([a-z]+[_#-]?|[a-z]{3,} #?)0")
 
 
 def infer_columns(
@@ -36,10 +42,12 @@ def infer_columns(
     expected: Mapping[str, Expected],
     spelling: Spelling,
     known: Schema | None = None,
+    features: Collection[str] = (),
 ) -> dict[str, Feature]:
     """Each column's kind and parser, without levels. Columns that `known` has read keep theirs.
 
     It reads past the first rows only while a column has shown no value, or only ambiguous ones.
+    Of the `features`, one that seems to hold amounts or dates in an unknown form is refused.
     """
     kinds = {f.name: f.kind for f in known.features} if known else {}
     found: dict[str, Feature] = {}
@@ -50,7 +58,7 @@ def infer_columns(
         if kind is not None and (parser or role in ("flag", "category")):
             found[name] = Feature(name, kind, parser=parser or Parser())
         else:
-            surveys[name] = _Survey(name, kind, spelling)
+            surveys[name] = _Survey(name, kind, spelling, name in features)
     for rows in chunks if surveys else ():
         for name in [name for name in surveys if rows.has(name)]:
             survey = surveys[name]
@@ -88,6 +96,7 @@ class _Survey:
     name: str
     kind: Kind | None
     spelling: Spelling
+    is_feature: bool
     parser: Parser | None = None
     # Rows since the last conclusion, with their text and their stored numbers.
     rows: int = 0
@@ -112,7 +121,7 @@ class _Survey:
             self.stored.append(numbers[~np.isnan(numbers)])
         if text is not None:
             self.texts.append(_worth_surveying(text.filter(~column.is_missing())))
-            self.file_mark = self.file_mark or column.rows.decimal
+            self.file_mark = self.file_mark or column.file_mark
             self.latest = column
 
     def conclude(self) -> bool:
@@ -128,13 +137,34 @@ class _Survey:
             return self.kind == "category"
         words, uses = words.filter(filled), uses[filled]
         numbers = WrittenNumbers.of(words)
-        self.kind = self.kind or _kind(words, numbers, uses, stored)
+        if self.kind is None:
+            self.kind = _kind(words, numbers, uses, stored)
+            if self.is_feature and self.kind == "category":
+                self._refuse_digits(words)
         if self.kind == "date":
             return self._conclude_dates(words)
         return self.kind == "category" or self._conclude_numbers(numbers, uses, stored)
 
+    def _refuse_digits(self, words: pa.Array) -> None:
+        """Many levels of one shape that are mostly digits may be numbers or dates, or codes."""
+        if len(words) <= _MANY or self.latest is None:
+            return
+        some = [re.sub(rf"\b{MONTH}(?=\W)", "00", w) for w in words[:_FIRST_VALUES].to_pylist()]
+        shapes = [re.sub(r"\d([\d.,]*\d)?", "0", word) for word in some]
+        (shape, levels), text = Counter(shapes).most_common(1)[0], "".join(some)
+        mostly_digits = sum(map(str.isdigit, text)) > sum(map(str.isalpha, text))
+        example = shapes.index(shape)
+        is_identifier = _IDENTIFIER.fullmatch(re.sub(r"\d+", "0", some[example]))
+        if mostly_digits and 2 * levels > len(some) and not is_identifier:
+            raise DataError(
+                f"{self.latest.source}, column {self.name!r}: its {len(words):,} different values "
+                "are mostly digits, but are no numbers or dates in a known form. Write them like "
+                "1234.5 or 2024-01-31; if they are labels, list the column in data.categorical.",
+                private=f"One value is {words[example].as_py()!r:.60}.",
+            )
+
     def _conclude_dates(self, words: pa.Array) -> bool:
-        readings = WrittenDates.of(words).readings()
+        readings = WrittenDates.of(lengthened(words)).readings()
         day_first = self.spelling.day_first
         day_first = readings.shown() if day_first is None else day_first
         waiting = self.parser is not None or readings.ambiguous.any()
@@ -161,7 +191,7 @@ class _Survey:
         parser = self.parser or Parser()
         if self.suspect is not None and parser.decimal is None:
             raise DataError(
-                f"{self.suspect[0].rows.source}, column {self.name!r}: its points could be decimal "
+                f"{self.suspect[0].source}, column {self.name!r}: its points could be decimal "
                 "marks or thousands separators. Set data.decimal to '.' or ','.",
                 private=f"One value is {self.suspect[1]!r}.",
             )
@@ -203,8 +233,15 @@ def _kind(words: pa.Array, numbers: WrittenNumbers, uses: Floats, stored: Floats
     if prevail(bare if len(words) <= _FEW else bare | _amounts(numbers, uses), True):
         return "number"
     # Every date has two digits in a row, and most labels can be ruled out by that alone.
-    dated = prevail(matches(words, r"\d\d"), False) and prevail(WrittenDates.of(words).valid, False)
-    return "date" if dated else "category"
+    if not prevail(matches(words, r"\d\d"), False):
+        return "category"
+    if prevail(WrittenDates.of(words).valid, False):
+        return "date"
+    # A few values such as 1.2.24 or 2024-01 may be versions or codes. Many that all fit are dates.
+    terse = (
+        len(words) > _FEW and uses @ WrittenDates.of(lengthened(words)).valid >= 0.99 * uses.sum()
+    )
+    return "date" if terse else "category"
 
 
 def _amounts(numbers: WrittenNumbers, uses: Floats) -> Flags:

@@ -22,9 +22,10 @@ _CODES = (
     "usd eur gbp jpy cny rmb chf cad aud nzd hkd sgd inr krw brl mxn sek nok dkk pln czk huf ron "
     "try rub zar aed sar ils thb idr myr php vnd twd ars clp cop ngn kes egp pkr bdt uah "
     "pen mad ghs kzt qar kwd bhd omr jod bgn isk lkr npr rsd tzs ugx xof xaf dop crc uyu gtq "
-    "dzd tnd etb kr zł kč rs rp ksh s/ 円 元 원"
+    "dzd tnd etb kr zł kč rs rp ksh rm s/ 円 元 원"
 )
-_CURRENCY = rf"[a-z]{{0,2}}\p{{Sc}}|(?:{'|'.join(_CODES.split())})\.?"
+# The rand needs its space, since r12 is a label.
+_CURRENCY = rf"r |[a-z]{{0,2}}\p{{Sc}}|(?:{'|'.join(_CODES.split())})\.?"
 # The class of all Unicode letters takes longer to compile than a column takes to read.
 _LETTER = r"[a-z\x{c0}-\x{52f}\x{3040}-\x{d7ff}]"
 _AMOUNT = (
@@ -39,7 +40,7 @@ _MULTIPLIERS = rf"^(?:{_CURRENCY})?(?:k|m|mm|mn|mio|b|bn|thousand|million|billio
 
 @lru_cache(maxsize=256)
 def is_currency(unit: str) -> bool:
-    return bool(unit and matches(pa.array([unit]), f"^(?:{_CURRENCY})$")[0])
+    return bool(unit and matches(pa.array([f"{unit} "]), f"^(?:{_CURRENCY}) ?$")[0])
 
 
 @lru_cache(maxsize=256)
@@ -126,6 +127,9 @@ def parse_numbers(
     if parser.truth and np.isin(numbers[written.valid], (0, 1)).all():
         for value, truth in enumerate((FALSE_WORDS, TRUE_WORDS)):
             numbers[flags(pc.is_in(words, pa.array(truth)))] = value
+    not_numbers = "is not a number. Correct it, or list it in data.missing{or_else}."
+    if not written.valid.any() and pc.count_distinct(words).as_py() == 2:
+        not_numbers = "is not a number, but one of two words. Write them as 1 and 0{or_else}."
     faults = [
         (
             readings.contrary(comma),
@@ -143,7 +147,7 @@ def parse_numbers(
         ),
         (
             np.isnan(numbers) & flags(written.bare.is_valid()),
-            "is not a number. Correct it, or list it in data.missing{or_else}.",
+            not_numbers,
         ),
     ]
     return Parsed(numbers, faults)

@@ -150,4 +150,7 @@ class Rows:
         if place is None and not optional:
             require_column(name, self.table.column_names, self.source, role)
         values = pa.nulls(len(self), pa.string()) if place is None else self.table.column(place)
-        return Column(name, to_arrow(values), spelling, parser or Parser(), self)
+        parser = parser or Parser()
+        return Column(
+            name, to_arrow(values), spelling, parser, self.source, self.start, self.decimal
+        )

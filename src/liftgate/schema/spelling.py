@@ -60,6 +60,9 @@ def plain(text: pa.Array, missing: tuple[str, ...] = ()) -> pa.Array:
         text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
     if holds(text, "'"):
         text = pc.replace_substring_regex(text, f"^'({FORMULA_START})", r"\1")
+    if holds(text, "="):
+        # Exports write ="216" so that a spreadsheet keeps the digits as they are.
+        text = pc.replace_substring_regex(text, r'^\s*="(.*)"\s*$', r"\1")
     text = pc.utf8_lower(pc.utf8_trim_whitespace(text))
     codes = pa.array([*MARKERS, *(code.strip().lower() for code in missing)])
     return pc.if_else(pc.is_in(text, codes), None, text)

@@ -9,8 +9,9 @@ import os
 import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any, Literal
 
@@ -24,7 +25,7 @@ from liftgate.core.errors import DataError, SettingsError
 from liftgate.validation.criteria import Bounded, Criterion, Figure
 from liftgate.validation.log import Log
 from liftgate.validation.suite import Json, Run, session, suite_result
-from liftgate.validation.suite_rows import FileRows, FrameRows, Needs
+from liftgate.validation.suite_rows import Needs, Reading, frames_of
 
 # What an expectation must see: each row alone, the columns' names, each distinct value, or all.
 Sight = Literal["row", "names", "distinct", "all"]
@@ -34,6 +35,7 @@ _ABOUT_NAMES = re.compile("expect_table_column|expect_column_to_exist")
 _ABOUT_DISTINCT_VALUES = re.compile("_(distinct_values|min|max|unique_value_count|type)_to_|_type")
 _ACROSS_ROWS = re.compile("be_unique$|increasing|decreasing|z_scores|outliers")
 _ABOUT_TEXT = re.compile("regex|length|strftime|json|dateutil|be_unique$")
+_TEXT_TYPES = {"str", "string", "object"}
 _COUNTS = ("element_count", "missing_count", "unexpected_count")
 # The library copies a column about this often.
 _COPIES = 4
@@ -41,16 +43,19 @@ _COPIES = 4
 
 def user_suite(given: object, log: Log) -> tuple[Criterion, Json, str]:
     """The check, its result in the library's JSON form, and details for the terminal alone."""
-    rows: FileRows | FrameRows
-    if log.table is not None:
-        rows = FileRows(log.table, log.settings.spelling)
-    else:
-        rows = FrameRows(log.experiment.source_rows()[0])
+    frame = pd.DataFrame() if log.table else log.experiment.source_rows()[0]
+    columns = log.table.columns if log.table else list(frame.columns)
+
+    def frames(needs: Collection[Needs]) -> Iterator[dict[Needs, pd.DataFrame]]:
+        if log.table is not None:
+            yield from frames_of(log.table, log.settings.spelling, needs)
+        else:
+            yield {each: frame[[name for name, _ in each]] for each in needs}
+
     with session() as run, warnings.catch_warnings(action="ignore"):
         suite = _load(given)
-        expectations, columns = list(suite.expectations), rows.columns
-        findings = [_Finding(expectation, Counter()) for expectation in expectations]
-        _run_all(run, findings, rows)
+        findings = [_Finding(expectation, Counter()) for expectation in suite.expectations]
+        _run_all(run, findings, columns, frames)
         content = suite_result(suite, [finding.result() for finding in findings])
     figures = [Figure(not each.success, each.complaint(columns)) for each in findings]
     criterion = Criterion(
@@ -131,16 +136,28 @@ class _Finding:
         single = [keys[key] for key in ("column", "column_A", "column_B") if key in keys]
         return [*single, *(keys.get("column_list") or ())]
 
+    @property
+    def reading(self) -> Reading:
+        expectation = self.expectation
+        allowed = list(getattr(expectation, "value_set", None) or ())
+        bounds = [getattr(expectation, name, None) for name in ("min_value", "max_value")]
+        kinds = {
+            getattr(expectation, "type_", None),
+            *(getattr(expectation, "type_list", ()) or ()),
+        }
+        if _ABOUT_TEXT.search(expectation.expectation_type) or kinds & _TEXT_TYPES:
+            return "text"
+        if texts := sum(isinstance(value, str) for value in allowed):
+            return "text" if texts == len(allowed) else "mixed"
+        return "days" if date in map(type, [*allowed, *bounds]) else "inferred"
+
     def needs(self, present: list[str]) -> Needs:
-        condition = str(getattr(self.expectation, "row_condition", None) or "")
-        named = self.columns
-        columns = [name for name in present if name in named or str(name) in condition]
-        allowed = getattr(self.expectation, "value_set", None) or ()
-        as_written = not condition and bool(
-            _ABOUT_TEXT.search(self.expectation.expectation_type)
-            or any(isinstance(value, str) for value in allowed)
+        condition, own = str(getattr(self.expectation, "row_condition", None) or ""), self.columns
+        return tuple(
+            (name, self.reading if name in own else "inferred")
+            for name in present
+            if self.sight != "names" and (name in own or str(name) in condition)
         )
-        return Needs(() if self.sight == "names" else tuple(columns), as_written)
 
     def add(self, found: ExpectationValidationResult) -> None:
         self.met = bool(found.success)
@@ -186,10 +203,15 @@ class _Finding:
         return ExpectationValidationResult(self.success, result=counts, exception_info=raised)
 
 
-def _run_all(run: Run, findings: list[_Finding], rows: FileRows | FrameRows) -> None:
+def _run_all(
+    run: Run,
+    findings: list[_Finding],
+    columns: list[str],
+    chunks: Callable[[Collection[Needs]], Iterator[dict[Needs, pd.DataFrame]]],
+) -> None:
     groups: dict[tuple[Sight, Needs], list[_Finding]] = defaultdict(list)
     for finding in findings:
-        groups[finding.sight, finding.needs(rows.columns)].append(finding)
+        groups[finding.sight, finding.needs(columns)].append(finding)
 
     def judge(frame: pd.DataFrame, group: list[_Finding]) -> None:
         results = run(frame, [finding.expectation for finding in group])
@@ -198,12 +220,12 @@ def _run_all(run: Run, findings: list[_Finding], rows: FileRows | FrameRows) -> 
 
     gathered: dict[tuple[Sight, Needs], list[pd.DataFrame]] = defaultdict(list)
     room, read = memory.usable_memory() / _COPIES, 0
-    for frames in rows.frames({needs for _, needs in groups}):
+    for frames in chunks({needs for _, needs in groups}):
         for (sight, needs), group in groups.items():
             frame = frames[needs]
             if sight == "row":
                 judge(frame, group)
-            elif sight != "names" and needs.columns:
+            elif needs:
                 frame = frame.drop_duplicates() if sight == "distinct" else frame
                 gathered[sight, needs].append(frame)
                 room -= frame.memory_usage(index=False, deep=True).sum()
@@ -211,7 +233,7 @@ def _run_all(run: Run, findings: list[_Finding], rows: FileRows | FrameRows) -> 
         read += len(next(iter(frames.values())))
     for (sight, needs), group in groups.items():
         if sight == "names":
-            judge(pd.DataFrame(columns=rows.columns), group)
+            judge(pd.DataFrame(columns=columns), group)
         elif parts := gathered.pop((sight, needs), None):
             judge(pd.concat(parts, ignore_index=True), group)
         elif sight != "row":
