@@ -64,12 +64,12 @@ def main() -> None:
         seconds = time.perf_counter() - start
 
     experiment = load_experiment(root / "data" / "cells" / "log")
-    held = sum(column.nbytes for column in experiment.cells.columns().values())
-    size, metrics = held * experiment.all_rows / experiment.rows, root / "reports" / "metrics.json"
+    size = experiment.sum(lambda part: sum(c.nbytes for c in part.cells.columns().values()))
+    metrics = root / "reports" / "metrics.json"
     stages = max(peak for pid, peak in peaks.items() if pid not in workers)
     figures = {
-        "Rows": f"{experiment.all_rows:,}",
-        "Rows that the client holds": f"{experiment.rows:,}",
+        "Rows": f"{experiment.rows:,}",
+        "Rows that the client holds": f"{experiment.sample().rows:,}",
         "Rows judged": f"{json.loads(metrics.read_text())['judged_rows']:,}",
         "Cells over one process's allowance": f"{size / parse_bytes(options.memory):.1f}",
         "Peak GB of a worker": f"{max(peaks[pid] for pid in workers) / 1e9:.2f}",

@@ -2,11 +2,13 @@
 
 python -m benchmarks.pipeline FOLDER playlists [--rows 770000000] [--compare]
 python -m benchmarks.pipeline FOLDER criteo [--rows 14000000] [--larger 100000000]
+python -m benchmarks.pipeline FOLDER clustered [--rows 45000000]
 
 FOLDER is scratch space, and keeps the simulated files for the next run. Times are wall-clock.
 """
 
 import argparse
+import json
 import os
 import shutil
 import subprocess
@@ -18,6 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import psutil
 import pyarrow as pa
 from ruamel.yaml import YAML
@@ -29,12 +32,17 @@ from liftgate.sources import write_table
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 FILES = 10
+HOUSEHOLD = 3
 GROUP_BY = """
 import duckdb, sys
 duckdb.execute("set enable_progress_bar = false")
 query = '''select plan, country, age_band, tenure, device, arm,
     count(*), sum(y), sum(y::double * y) from read_parquet(?) group by all'''
 duckdb.execute(query, [sys.argv[1] + "/*.parquet"]).fetchall()
+"""
+READ = """
+import pyarrow.dataset, sys
+sum(map(len, pyarrow.dataset.dataset(sys.argv[1]).to_batches()))
 """
 X_LEARNER = """
 import numpy, pandas, sys, time
@@ -81,13 +89,25 @@ def python(folder, program, *arguments):
     return measure(folder, sys.executable, "-c", program, *map(str, arguments))
 
 
-def simulated(folder, scenario, rows, with_ids=False):
-    data = folder / f"{scenario}-{rows}{'-ids' * with_ids}"
+def simulated(folder, scenario, rows, with_column=None):
+    """`with_column` is `numbered` or `in_households`."""
+    data = folder / f"{scenario}-{rows}{f'-{with_column.__name__}' if with_column else ''}"
     for part in range(FILES):
         if not (path := data / f"part-{part}.parquet").exists():
             tables = map(pa.table, stream(scenario, rows // FILES, seed=part))
-            write_table(path, numbered(tables, part * rows) if with_ids else tables)
+            write_table(path, with_column(tables, part * rows) if with_column else tables)
     return data
+
+
+def in_households(tables, first):
+    """People of one arm are put together in threes, as if their household had been drawn."""
+    for table in tables:
+        arm = table["arm"].to_pandas()
+        place = pd.Series(np.arange(len(table)))
+        rank = place.groupby(arm, observed=True).cumcount() // HOUSEHOLD
+        head = place.groupby([arm, rank], observed=True).transform("first")
+        yield table.append_column("household", pa.array(first + head))
+        first += len(table)
 
 
 def numbered(tables, first):
@@ -125,7 +145,7 @@ def criteo_regret(root):
 
 def playlists(folder, rows, compares):
     def reproduce(size, *id_role):
-        data = simulated(folder, "playlists", size, bool(id_role))
+        data = simulated(folder, "playlists", size, numbered if id_role else None)
         root = project(folder, data, *roles_of("playlists"), *id_role)
         floor, cost = python(folder, GROUP_BY, data).seconds, measure(root, "dvc", "repro")
         job = f"`dvc repro`, {size:,} rows{' with an id' * bool(id_role)}"
@@ -165,10 +185,23 @@ def criteo(folder, rows, larger):
     print("\n".join(f"Regret at {size:,} rows: {found:.4f}" for size, found in regrets.items()))
 
 
+def clustered(folder, rows):
+    data = simulated(folder, "criteo", rows, in_households)
+    root = project(folder, data, *roles_of("criteo"), "--cluster", "household")
+    cost, floor = measure(root, "dvc", "repro"), python(folder, READ, data).seconds
+    show(f"`dvc repro`, {rows:,} `criteo` rows in households", cost, "Arrow's reader", floor)
+    validation, metrics = (
+        json.loads((root / "reports" / f"{name}.json").read_text())
+        for name in ("validation", "metrics")
+    )
+    print(f"Rows used: {validation['rows']:,}. Rows judged: {metrics['judged_rows']:,}.")
+    print(f"Regret: {criteo_regret(root):.4f}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("part", choices=["playlists", "criteo"])
+    parser.add_argument("part", choices=["playlists", "criteo", "clustered"])
     parser.add_argument("--rows", type=int)
     parser.add_argument("--larger", type=int, help="also run criteo on so many rows")
     parser.add_argument("--compare", action="store_true", help="also compare methods on playlists")
@@ -178,6 +211,8 @@ def main():
     print("| Job | Seconds | Against | Seconds | Ratio | Peak GB |\n|---|---|---|---|---|---|")
     if arguments.part == "playlists":
         playlists(folder, arguments.rows or 770_000_000, arguments.compare)
+    elif arguments.part == "clustered":
+        clustered(folder, arguments.rows or 45_000_000)
     else:
         criteo(folder, arguments.rows or 14_000_000, arguments.larger)
 

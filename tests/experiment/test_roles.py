@@ -325,6 +325,8 @@ def test_a_row_with_a_count_is_as_many_people_dealt_one_by_one():
     found, expected = from_frame(rows, features=FEW, count="n"), from_frame(frame, features=FEW)
     assert (found.audit, found.arms) == (expected.audit, expected.arms)
     np.testing.assert_allclose(*(summary(e, e.cells.arm) for e in (found, expected)))
+    with pytest.raises(DataError, match="on both sides of a split"):
+        found.split()[0].to_frame()
     by_bucket = summary(found, found.cells.bucket)
     np.testing.assert_allclose(by_bucket[:, 0], found.buckets.shares * found.rows, rtol=0.1)
     np.testing.assert_allclose(by_bucket[:, 1], frame.y.mean(), atol=0.25)
@@ -397,6 +399,12 @@ def test_each_scored_list_is_a_draw_of_its_own(data):
     found = from_frame(frame, features=FEW, id="id", strata="wave", time="sent", **data)
     assert (found.rows, found.units, len(found.row_sample.arm)) == (400, 200, 400)
     assert (found.audit.repeated_ids, found.audit.clusters_in_two_arms) == (0, 0)
+
+
+def test_from_frame_documents_every_key_that_applies_to_a_frame():
+    of_files = {"path", "query", "events", "encoding", "sheet"}
+    for key in set(type(settings()).model_fields) - of_files:
+        assert f" {key} (" in Experiment.from_frame.__doc__, key
 
 
 def test_small_numbers_and_hashed_ids_do_not_collide():

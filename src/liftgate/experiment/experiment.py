@@ -38,6 +38,17 @@ from liftgate.schema.spelling import Spelling
 
 # The share of people whom a new outcome's blanks may take away unasked.
 _FEW = 0.05
+_PUBLIC = (
+    "arms",
+    "audit",
+    "from_frame",
+    "rows",
+    "schema",
+    "settings",
+    "split",
+    "to_frame",
+    "waves",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +97,7 @@ class Experiment(Contents):
         waves: The waves' names, in order of time.
         audit: How many rows were read, and how many were left out for each reason.
         rows: The number of people with an outcome.
+        schema: The features, each with its kind and how it was read.
         settings: The keys of `data:` that it was read with.
     """
 
@@ -99,13 +111,62 @@ class Experiment(Contents):
         cls,
         frame: pd.DataFrame,
         *,
+        # These four are for liftgate's own use, and are those of `compress`.
         buckets: Buckets | None = None,
         extra_columns: ExtraColumns = NOTHING_CARRIED,
         seen: Sequence[SeenRows] = (),
         known: Schema | None = None,
         **data: Any,
     ) -> "Experiment":
-        """Compress one row per person. `data` takes the keys of `data:` in params.yaml."""
+        """Read an experiment from a frame with one row for each person.
+
+        Args:
+            frame: A pandas, Polars or Arrow frame. It is not changed.
+            **data: The keys of `data:` in params.yaml, as listed below. `treatment`, `control`
+                and `outcome` are required.
+
+        Keyword Args:
+            treatment (str): The column of the arm that each person was assigned.
+            control (str): The arm that the others are compared with.
+            outcome (str): The column of the outcome, a number or true/false.
+            outcome_cap (float): Winsorize the outcome at this value.
+            features (list[str]): The columns that a model may use. All must be known before the
+                arm is drawn.
+            categorical (list[str]): The features that are categories, though they look like
+                numbers or dates.
+            arms (list[str]): The arms to keep beside control. By default, all.
+            shares (str | dict): The probability of each arm: `"equal"`, which is the default,
+                `"observed"`, or a dict by arm.
+            propensity (str): The column of the probability of the arm that each person got. It
+                replaces `shares`.
+            eligible (dict): By arm, the true/false column that says who could get it.
+            offers (dict): By arm, what the offer is made of, such as its discount and channel.
+            id (str): The column that names the person.
+            repeated_ids (str): What an id with several rows in one stratum leads to: `"fail"`,
+                which is the default, `"first"` or `"drop"`.
+            cluster (str | list[str]): The columns that name the group that was randomized.
+            count (str): The column that says how many people each row stands for.
+            strata (str): The column of the waves, sites or blocks within which arms were drawn.
+            strata_are_waves (bool): Whether the strata follow one another in time. By default
+                their labels, or `time`, decide.
+            recent_strata (int): Keep only so many of the latest strata.
+            time (str): The column of the time at which each arm was drawn.
+            time_zone (str): The zone of times that are written without one.
+            outcome_window (str): How long an outcome takes, such as `"14d"`. Younger rows are
+                left out.
+            as_of (date | str): The day on which the rows' age is taken. By default, today.
+            missing_outcome (str): What a blank outcome means: `"zero"`, or `"drop"` if unknown.
+            holdout (float): The share of people to lock away for judging. By default all rows
+                train, and are judged by sequential validation.
+            seed (int): The seed that deals people into folds and the holdout.
+            missing (list[str]): Further codes for a missing value, such as `-999`.
+            decimal (str): The decimal mark of numbers that are stored as text, `"."` or `","`.
+            day_first (bool): Whether a date such as 03/04/2025 begins with the day.
+
+        Raises:
+            DataError: A column is absent, or a value cannot be read.
+            SettingsError: A key is unknown, or contradicts another.
+        """
         settings = DataSettings.parse(data, "data")
         # A shallow copy costs nothing, and later changes to the caller's frame do not reach it.
         origin = Origin(require_frame(frame).copy(deep=False), tuple(seen), known)
@@ -134,6 +195,10 @@ class Experiment(Contents):
             waves=("all",),
             log_waves=(rows,),
         )
+
+    def __dir__(self) -> list[str]:
+        """What a notebook offers. The other members serve liftgate itself, and may change."""
+        return [*(name for name in super().__dir__() if name.startswith("__")), *_PUBLIC]
 
     def __repr__(self) -> str:
         count = len(self.partitions)
@@ -442,9 +507,21 @@ class Experiment(Contents):
         return replace(self, cells=nobody, origin=None, new_rows=None, row_sample=None)
 
     def to_frame(self) -> pd.DataFrame:
-        """The original frame's rows on this side of the split, with any that were left out."""
+        """The rows of the original frame that are on this side of `split`.
+
+        Rows that the settings left out, such as those of other arms, are included.
+        """
+        if self._divides_rows:
+            raise DataError(
+                "With count, the people of one row are on both sides of a split, so neither has "
+                "rows of its own. Repeat each row as often as its count, and leave count out."
+            )
         frame, kept = self.source_rows()
         return frame[kept]
+
+    @property
+    def _divides_rows(self) -> bool:
+        return bool(self.settings.count and not self.settings.cluster)
 
     def source_rows(self) -> tuple[pd.DataFrame, Flags]:
         """The original frame, and which of its rows are in this experiment's buckets."""
@@ -452,10 +529,16 @@ class Experiment(Contents):
         rows = Rows.of(frame, lambda name: find_column(name, data.unit_columns) is not None)
         ids = [hash_labels(rows.column(name, "", Spelling()).values) for name in data.unit_columns]
         keys = hash_rows(ids, len(rows)) if len(ids) > 1 else ids[0] if ids else rows.keys()
-        return frame, np.isin(self.buckets.deal(keys), self.cells.bucket)
+        return frame, np.isin(
+            self.buckets.deal(keys), self.sample().cells.bucket
+        ) | self._divides_rows
 
     def split(self) -> tuple["Experiment", "Experiment"]:
-        """The training rows and the holdout."""
+        """Divide the people at random, keeping each id or cluster on one side.
+
+        Returns:
+            The training set and the holdout. The holdout's share is `holdout`, or else 0.3.
+        """
         return self.filter(partial(_on_side, False)), self.filter(partial(_on_side, True))
 
     def average(self, values: Floats, squares: Floats | float = 0.0) -> Estimate:
