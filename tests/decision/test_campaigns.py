@@ -119,7 +119,8 @@ def test_the_cost_of_each_limit_covers_the_truth(log):
     new = liftgate.Experiment.from_frame(PEOPLE, eligible={"call": "may"}, **ROLES)
     new = new.carrying(policy.economics.extra_columns)
     dr_scores, scores = DoublyRobustScores.doubly_robust(new), policy.cell_scores(new)
-    costs = {cost.setting: cost for cost in limit_costs(dr_scores, policy, scores)}
+    found = limit_costs(dr_scores, policy, scores, None, np.ones(len(scores)), new)
+    costs = {cost.setting: cost for cost in found}
     assert not costs["max_share"].binds
     assert (costs["total_budget"].limit, costs["total_budget"].used) == pytest.approx((500, 500))
 

@@ -10,20 +10,11 @@ from liftgate.jobs.compare import compare
 from liftgate.stages.decision import refresh
 from tests.helpers import trial
 from tests.pipeline.projects import Folder
+from tests.report.browser import MARKUP, OVERFLOWING, watched
 
 pytestmark = pytest.mark.slow
 
-MARKUP = "</script><img src=x onerror=alert(1)>"
 ARM = "<b>a</b>&'b'_" + "with_a_personalised_subject_line_" * 2
-# Whatever is wider than its box, or sticks out of the page.
-OVERFLOWING = """() => [...document.querySelectorAll("section, td, th, dd, .share, .chart text")]
-    .filter(e => e.checkVisibility())
-    .filter(e => {
-        const box = e.getBoundingClientRect();
-        const frame = (e.closest(".chart") || document.documentElement).getBoundingClientRect();
-        return box.right > frame.right + 1 || box.left < frame.left - 1
-            || (!e.closest(".chart") && e.scrollWidth > e.clientWidth + 1);
-    }).map(e => e.textContent)"""
 
 
 def marked_up(**keys):
@@ -36,11 +27,8 @@ def marked_up(**keys):
 
 def opened(page, folder, name="report.html"):
     """Open the report, and return what the browser complained of or fetched."""
-    faults, address = [], (folder.root / "reports" / name).as_uri()
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("pageerror", faults.append)
-    page.on("dialog", faults.append)
-    page.on("request", lambda request: request.url == address or faults.append(request.url))
+    address = (folder.root / "reports" / name).as_uri()
+    faults = watched(page, address)
     page.goto(address)
     return faults
 
@@ -157,3 +145,5 @@ def test_a_failed_validation_gets_a_page(tmp_path, page):
     assert page.inner_text("h1") == "Validation failed. No policy is in use."
     assert "sample_ratio" in page.inner_text(".checks li:first-child")
     assert ARM in page.inner_text("table")
+    message = next(c["message"] for c in folder.report("validation")["checks"] if not c["passed"])
+    assert page.inner_text("main").count(message[:40]) == 1

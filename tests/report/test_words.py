@@ -1,9 +1,12 @@
 """The words of a run, for results given as JSON."""
 
+import re
 from dataclasses import replace
 
 import pytest
 
+from liftgate.report.changes import changed_settings
+from liftgate.report.notebook import result_html
 from liftgate.report.run import Run
 from liftgate.report.tables import guardrails
 from liftgate.report.terms import DecisionTerms
@@ -123,3 +126,73 @@ def test_an_arm_that_nearly_all_get_is_described_by_the_rest():
     result.candidate["assigned"] = {"none": 0.96, "mail": 0.04}
     result.candidate["who_gets_what"] = {"none": {"groups": []}}
     assert result.judged.people[0].who == "Everybody but the people below."
+
+
+def decided(result, **look):
+    decision = result.decision | {"look": result.decision["look"] | look}
+    return replace(result, decision=decision)
+
+
+def test_every_figure_says_whose_it_is_and_both_come_from_the_same_rows():
+    def side(value, harm):
+        guardrail = {"outcome": "left", "direction": "increase", "limit": 0.01, "change": harm}
+        figures = {"gain_over_control": gain(value - 0.1, value + 0.1), "cost": 0}
+        return figures | {"guardrails": [guardrail], "assigned": {"none": 1}}
+
+    comparison = {
+        "rows": 900,
+        "champion_version": 1,
+        "champion": side(0.5, gain(0.03, 0.05)),
+        "candidate": side(0.4, gain(-0.001, 0.001)),
+        "difference": gain(-0.15, -0.05),
+        "moves": {"none": {"none": 0.7, "arm 0": 0.3}},
+    }
+    result = decided(run(champion=1), comparison=comparison)
+    first = run(estimate=gain(0.6, 0.622)).candidate | {"version": 1}
+    page = result_html(replace(result, champion=first, previous=first))
+    in_use, challenger = page.split("Not in use: version 2")
+    assert re.findall(r'class="big[^>]*>(.*?)<', in_use)[:2] == ["+500", "Broken"]
+    assert re.findall(r'class="big[^>]*>(.*?)<', challenger)[:2] == ["+400", "Holds"]
+    assert "+611" not in in_use.partition("Does personalising")[0]
+    said = replace(result, previous=first).changes.sentences
+    assert said[0].startswith("On the same 900 rows, version 2 makes −100 per 1,000")
+    assert said[1] == "It gives another arm to 30% of people."
+
+
+def test_a_gain_that_the_gate_did_not_prove_is_shown_with_the_bound_that_decided():
+    summary = " ".join(decided(run(estimate=gain(0.028, 0.039)), lower_bound=-0.003).summary())
+    assert "as low as −3.00" in summary
+    assert "+28.0 to" not in summary
+    assert "is not proven to pay" in summary
+
+
+def test_a_launch_is_shown_with_the_gain_that_proved_it():
+    proof = {"test": "launch", "rival": "control for all", "contender": "arm 0", "failed": []}
+    result = decided(run("promoted", 2, gain(-0.013, 0.161)), gain=gain(0.02, 0.1), **proof)
+    assert "+60.0 (95% interval +20.0 to +100)" in result.summary()[1]
+    assert "arm 0 for all" in result.in_use.source
+
+
+def test_a_policy_that_gave_way_for_a_guardrail_is_not_called_unproven():
+    result = run("promoted", 2, gain(0.028, 0.039))
+    result.candidate["fell_back"] = True
+    assert result.judged.personalising[0] == "Ruled out"
+
+
+def test_segments_are_a_table_and_backticks_in_a_name_are_text():
+    result = run()
+    segment = {"conditions": ["mens is 1 (yes)"], "holds": 0.81, "given": 1.0}
+    result.candidate["assigned"] = {"none": 0.5, "`a`": 0.5}
+    result.candidate["who_gets_what"] = {"`a`": {"groups": [segment], "effect": 0, "others": 0}}
+    result.decision["reason"] = "It gives `a` to all. See `liftgate registry list`."
+    (row,) = result.judged.people[1].segments.rows
+    assert list(map(str, row)) == ["mens is 1 (yes)", "81%", "100%"]
+    assert "It gives `a` to all. See <code>liftgate registry list</code>." in result_html(result)
+
+
+def test_a_change_of_address_is_named_without_its_password():
+    then, now = ({"data": {"path": f"s3://{key}@b", "seed": key}} for key in ("old", "new"))
+    assert changed_settings(then, now | {"report": {"by": ["x"]}}) == [
+        ("data.path", "(not shown)", "(changed)"),
+        ("data.seed", "old", "new"),
+    ]

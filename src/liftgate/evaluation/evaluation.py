@@ -166,7 +166,8 @@ class Evaluation(Valuation):
 
     @cached_property
     def limit_costs(self) -> list[LimitCost]:
-        return limit_costs(self.dr_scores, self.policy, self.scores)
+        judged = self.dr_scores, self.policy, self.scores, self.step, self.cell_weights
+        return limit_costs(*judged, self.in_use.dr_scores.experiment)
 
     @cached_property
     def drivers(self) -> dict[str, float]:

@@ -1,11 +1,11 @@
 """What other limits would earn: net gain against spend, and the cost of each limit."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from liftgate.core.arrays import Floats, Integers, sum_by
+from liftgate.core.arrays import Flags, Floats, Integers, sum_by
 from liftgate.core.estimate import Estimate
 from liftgate.core.groups import distinct, hash_rows
 from liftgate.decision import Economics, Policy
@@ -16,6 +16,7 @@ from liftgate.decision.shadow_prices import ShadowPrices
 from liftgate.decision.solver import solve
 from liftgate.estimation.contrast import Contrast, contrast, over_control, pooled
 from liftgate.estimation.doubly_robust import DoublyRobustScores
+from liftgate.experiment import Experiment
 
 _POINTS = 16
 
@@ -59,12 +60,9 @@ def spend_curve(
     cell_weights: Floats,
 ) -> list[SpendPoint]:
     """The best allocation at each spend, up to where more stops paying or another limit stops it,
-    beside the best single arm at that spend. Each step is a list of its own, as for the gain."""
-    step = np.zeros(len(scores), dtype=np.int8) if step is None else step
-    weights = sum_by(step, dr_scores.experiment.cells.count * cell_weights)
-    steps = [step == number for number in np.flatnonzero(weights)]
+    beside the best single arm at that spend."""
+    (steps, shares), points = _steps(dr_scores, step, cell_weights), {}
     curves = [_points(dr_scores.filter(cells), policy, scores[cells]) for cells in steps]
-    shares, points = weights[weights > 0].tolist(), {}
     for alike in zip(*curves, strict=True):
         spends, *gains = zip(*alike, strict=True)
         spend = float(np.average(spends, weights=shares))
@@ -79,7 +77,8 @@ def _points(
     policy = policy.for_list_of(dr_scores.experiment)
     experiment, economics = dr_scores.experiment, policy.economics
     forecast, context = policy.cell_forecast(experiment, scores), economics.context_of(experiment)
-    problem = _by_spend(policy, economics.offers(forecast, context), experiment.cells.count)
+    offers = economics.offers(forecast, context)
+    problem = _by_spend(policy, offers, experiment.cells.count)
     averages = replace(forecast, effects=np.array([policy.average_effects]))
     flat = _by_spend(policy, economics.offers(averages, context), experiment.cells.count)
     few, flat = _sampled(problem), _sampled(flat)
@@ -88,6 +87,9 @@ def _points(
     thresholds = [solve(_with_spend(few, spend)) for spend in spends[:-1]]
     # A sample's prices would let the end stray past a limit.
     thresholds.append(solve(problem if economics.is_limited else few))
+    # The curve passes through the user's own limit, so its rise from there is that limit's cost.
+    if (bound := _own_bound(policy, offers, problem)) is not None:
+        thresholds.append(solve(_with_spend(problem, bound)))
     prices = economics.prices(experiment)
     if economics.is_plain:
         dr_scores, cells = _pooled(dr_scores, problem, thresholds)
@@ -116,44 +118,76 @@ def spend_marks(policy: Policy) -> dict[str, Any]:
     sample, economics = policy.sample, policy.economics
     offers = economics.offers(sample.forecast, sample.best_context(economics))
     problem = _by_spend(policy, offers, sample.count)
-    resource = problem.limits[0].resource
-    own = (lim for lim in policy.problem(offers, sample.count).limits if lim.resource == resource)
     binding = solve(problem).binding(problem)
     return {
-        "spend_limit": next((limit.bound for limit in own), None),
+        "spend_limit": _own_bound(policy, offers, problem),
         "spend_stops_at": _key(binding[0]) if binding else None,
     }
 
 
-def limit_costs(dr_scores: DoublyRobustScores, policy: Policy, scores: Floats) -> list[LimitCost]:
-    """For each limit, the best allocation without it against the best with all of them."""
+def limit_costs(
+    dr_scores: DoublyRobustScores,
+    policy: Policy,
+    scores: Floats,
+    step: Integers | None,
+    cell_weights: Floats,
+    people: Experiment,
+) -> list[LimitCost]:
+    """What `policy` itself uses of each limit on `people`, as scoring would. The gain from lifting
+    one is measured step by step, as on the spend curve."""
     if not policy.economics.is_limited:
         return []
-    policy = policy.for_list_of(dr_scores.experiment)
-    experiment, economics = dr_scores.experiment, policy.economics
-    offers, count = policy.cell_offers(experiment, scores), experiment.cells.count
+    steps, weights = _steps(dr_scores, step, cell_weights)
+    policy = policy.for_list_of(people)
+    offers, count, economics = policy.cell_offers(people), people.cells.count, policy.economics
     problem = policy.problem(offers, count)
-    prices, shadow_prices, costs = economics.prices(experiment), solve(problem), []
-    shares, binding = shadow_prices.shares(problem), shadow_prices.binding(problem)
-    displaced = shadow_prices.displacement(problem, shares)
-    usage = economics.problem(offers, count).usage_of_shares(shares).tolist()
-    for limit, used in zip(problem.limits, usage, strict=True):
-        cost = Estimate.normal(0.0, 0.0)
-        if limit in binding:
-            lifted = replace(problem, limits=tuple(o for o in problem.limits if o is not limit))
-            freer = solve(lifted)
-            more = freer.shares(lifted)
-            influence = freer.displacement(lifted, more) - displaced
-            cost = contrast(dr_scores, np.round(more - shares, 14), prices, influence).estimate()
-        base = np.average(np.broadcast_to(offers.spend[:, 0], count.shape), weights=count)
-        is_total = _key(limit).startswith(("total_budget", "capacity"))
-        people = (economics.people_in_list or problem.people) if is_total else 1
+    shadow_prices = solve(problem)
+    binding = [_key(limit) for limit in shadow_prices.binding(problem)]
+    gains = [_lifting(binding, dr_scores.filter(cells), policy, scores[cells]) for cells in steps]
+    usage = economics.problem(offers, count).usage_of_shares(shadow_prices.shares(problem))
+    base = np.average(np.broadcast_to(offers.spend[:, 0], count.shape), weights=count)
+    costs = []
+    for limit, used in zip(problem.limits, usage.tolist(), strict=True):
+        key, gain = _key(limit), Estimate.normal(0.0, 0.0)
+        if key in binding:
+            gain = Contrast.average([each[key] for each in gains], weights).estimate()
+            # Room need not be used, so it is never worth less than nothing.
+            gain = Estimate(*(max(part, 0.0) for part in astuple(gain)))
+        is_total = key.startswith(("total_budget", "capacity"))
+        size = (economics.people_in_list or problem.people) if is_total else 1
         set_to, used = (
-            float(f"{(each + base * (limit.resource == SPEND)) * people:.12g}")
+            float(f"{(each + base * (limit.resource == SPEND)) * size:.12g}")
             for each in (limit.bound, used)
         )
-        costs.append(LimitCost(_key(limit), set_to, used, limit in binding, cost))
+        costs.append(LimitCost(key, set_to, used, key in binding, gain))
     return costs
+
+
+def _lifting(
+    keys: list[str], dr_scores: DoublyRobustScores, policy: Policy, scores: Floats
+) -> dict[str, Contrast]:
+    """For each of these limits, the best allocation without it against the best with all."""
+    experiment = dr_scores.experiment
+    problem = policy.problem(policy.cell_offers(experiment, scores), experiment.cells.count)
+    prices, shadow_prices, gains = policy.economics.prices(experiment), solve(problem), {}
+    shares = shadow_prices.shares(problem)
+    displaced = shadow_prices.displacement(problem, shares)
+    for key in keys:
+        lifted = replace(problem, limits=tuple(o for o in problem.limits if _key(o) != key))
+        freer = solve(lifted)
+        more = freer.shares(lifted)
+        influence = freer.displacement(lifted, more) - displaced
+        gains[key] = contrast(dr_scores, np.round(more - shares, 14), prices, influence)
+    return gains
+
+
+def _steps(
+    dr_scores: DoublyRobustScores, step: Integers | None, cell_weights: Floats
+) -> tuple[list[Flags], list[float]]:
+    """Each step's cells and its weight. A step is a list of its own, as for the gain."""
+    step = np.zeros(len(cell_weights), dtype=np.int8) if step is None else step
+    weights = sum_by(step, dr_scores.experiment.cells.count * cell_weights)
+    return [step == number for number in np.flatnonzero(weights)], weights[weights > 0].tolist()
 
 
 def _key(limit: Limit) -> str:
@@ -169,6 +203,12 @@ def _by_spend(policy: Policy, offers: Offers, count: Floats) -> AllocationProble
     never = 2 * float(np.abs(use).max())
     others = (limit for limit in problem.limits if limit.resource != resource)
     return replace(problem, limits=(Limit(resource, "", use, never, never), *others))
+
+
+def _own_bound(policy: Policy, offers: Offers, by_spend: AllocationProblem) -> float | None:
+    """The user's limit on what the curve counts."""
+    limits, resource = policy.problem(offers, by_spend.count).limits, by_spend.limits[0].resource
+    return next((limit.bound for limit in limits if limit.resource == resource), None)
 
 
 def _with_spend(problem: AllocationProblem, spend: float) -> AllocationProblem:

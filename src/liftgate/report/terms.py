@@ -76,12 +76,22 @@ class DecisionTerms:
         yield "Costs", costs or ["None are set, so every arm counts as free."]
         yield "Limits", self.limits or ["None on spending or on how many are treated."]
         if self._eligible:
-            rules = self._eligible
+            rules = [("Every arm but control" if a == "*" else a, c) for a, c in self._eligible]
             yield "Eligible", [f"{arm}: only where {column} is true." for arm, column in rules]
+        if contact_rules := list(self._contact_rules()):
+            yield "Contact rules", contact_rules
         if guardrails := self.policy.get("guardrails"):
             yield "Guardrails", [_guardrail(*entry) for entry in guardrails.items()]
         if self.promote:
-            yield "To promote", [self._bar]
+            yield "To promote", self._bar
+
+    def _contact_rules(self) -> Iterator[str]:
+        if closed := self.policy.get("closed"):
+            yield f"Nobody gets {' or '.join(closed)} any more."
+        if cooldown := self.policy.get("cooldown"):
+            yield f"After any other arm, a person gets control for {cooldown}."
+        if share := self.policy.get("global_holdout"):
+            yield f"A global holdout of {percent(share)} of people always gets control."
 
     @property
     def incumbent(self) -> str | None:
@@ -97,14 +107,21 @@ class DecisionTerms:
         return list(dict.fromkeys(rules))
 
     @property
-    def _bar(self) -> str:
+    def _bar(self) -> list[str]:
         margin = self.promote["margin"]
         beat = f"gain more than {exactly(PER * margin)} per 1,000 people over" if margin else "beat"
-        rival = f"the version in use or, while there is none, {self.incumbent or 'control for all'}"
-        return (
-            f"A policy must be proven to {beat} {rival}. Over all runs, luck alone does that at "
-            f"most {percent(1 - self.promote['confidence'])} of the time."
-        )
+        rival, error = self.incumbent or "control for all", percent(1 - self.promote["confidence"])
+        rules = [
+            f"A first version must be proven to {beat} {rival}. Over all runs, luck alone does "
+            f"that at most {error} of the time."
+        ]
+        if margin or self.promote.get("replace", "proven") == "proven":
+            rules.append(f"A later one must be proven to {beat} the version in use.")
+        else:
+            rules.append("A later one replaces it unless it trails it, or fails a guardrail.")
+        if self.promote.get("approval") == "manual":
+            rules.append("A version that passes waits for a person's approval.")
+        return rules
 
     def _cost(self, cost: Any) -> str:
         if not isinstance(cost, dict) or "column" in cost:
