@@ -12,6 +12,7 @@ from datetime import UTC, date, datetime, timedelta
 import numpy as np
 
 from liftgate.export.dialects import PORTABLE, Dialect
+from liftgate.export.duckdb import GriddedNumber
 from liftgate.models import expressions as sql
 from liftgate.models.expressions import Expression
 from liftgate.schema.features import Feature
@@ -41,7 +42,8 @@ class ColumnReader:
 
     def number(self, name: str) -> Expression:
         number = self.dialect.as_number(self._column(name))
-        return _input(_known(number, self.spelling.missing_numbers))
+        kind = GriddedNumber if self.dialect.name == "duckdb" else Expression
+        return kind("input", (_known(number, self.spelling.missing_numbers),))
 
     def flag(self, name: str) -> Expression:
         """Holds where the column is true, and not where it is missing."""

@@ -9,6 +9,7 @@ from liftgate.decision import Policy
 from liftgate.export.columns import ColumnReader
 from liftgate.export.decisions import SqlDecision
 from liftgate.export.dialects import PORTABLE, Dialect, dialect_named
+from liftgate.export.duckdb import tabulated_scores
 from liftgate.export.queries import PEOPLE, Writer, whole_query
 from liftgate.models import Branch, Columns, Constant, Predictor, Scores
 from liftgate.models import expressions as sql
@@ -68,7 +69,8 @@ def limitations(policy: Policy) -> list[str]:
 def _query(policy: Policy, dialect: Dialect, table: str) -> str:
     reader = ColumnReader(dialect, policy.schema.spelling, f"{PEOPLE}.")
     features = [reader.feature(feature) for feature in policy.schema.features]
-    scores = policy.model.describe(features)
+    table_of_scores = dialect.name == "duckdb" and tabulated_scores(policy, features)
+    scores = table_of_scores or policy.model.describe(features)
     picks = SqlDecision(policy, reader, features, scores).picks(range(len(policy.arms)))
     names = _arm_names(policy, dialect)
     named = [sql.search(pick, range(len(names) - 1), names) for pick in picks]

@@ -1,6 +1,7 @@
 """Predictors on binned features. Inside `Binned`, each feature is a code from 0 to 255."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -67,10 +68,14 @@ class Bins(Predictor):
             if place in self.categorical:
                 code = _position(value, edges)
             else:
-                code = sql.search(value, list(map(sql.edge, edges)), range(1, len(edges) + 2))
+                code = _rank(value, list(map(sql.edge, edges)))
             code = sql.case([(sql.is_missing(value), self.missing[place])], code)
             codes.append(sql.as_code(code, len(edges) + 2))
         return codes
+
+
+def _rank(value: Value, edges: Sequence[float]) -> Value:
+    return value.rank(edges) if isinstance(value, sql.Expression) else bisect_left(edges, value) + 1
 
 
 def _position(value: Value, known: Sequence[float]) -> Value:
@@ -110,7 +115,7 @@ class WithIndex(Predictor):
 
     def describe(self, features: Sequence[Value]) -> list[Value]:
         edges = self.edges[np.isfinite(self.edges)].tolist()
-        index = sql.search(self.index.describe(features)[0], edges, range(1, len(edges) + 2))
+        index = _rank(self.index.describe(features)[0], edges)
         return self.part.describe([*features, sql.as_code(index, len(edges) + 2)])
 
 

@@ -33,6 +33,10 @@ class Expression:
         """For a feature or a code."""
         return condition(self, " <= ", math.floor(threshold) if self.codes else edge(threshold))
 
+    def rank(self, edges: Sequence[float]) -> Value:
+        """1 up to the first of the rising edges, 2 up to the second, and so on."""
+        return search(self, edges, range(1, len(edges) + 2))
+
 
 def edge(threshold: float) -> float:
     """The largest number whose 32-bit float, which is what models see, is at most `threshold`."""
