@@ -1,9 +1,11 @@
 """`liftgate inspect` and `liftgate init`."""
 
+import os
 import shlex
 import sqlite3
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ import pytest
 from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
+from liftgate import validate
 from liftgate.cli import app
 from liftgate.core.errors import LiftgateError
 from liftgate.experiment import read_experiment
@@ -224,3 +227,76 @@ def test_equal_shares_alone_make_no_column_the_treatment():
 def test_init_points_out_an_outcome_that_nobody_wants_more_of(outcome, warns):
     customers().rename(columns={"y": outcome}).to_csv("log.csv", index=False)
     assert ("policy.outcome_value negative" in init("--outcome", outcome)) == warns
+
+
+def follow_inspect(frame, features):
+    """Run the suggested command, and read the log as its project would."""
+    frame.to_csv("log.csv", index=False)
+    suggested = command("inspect", "log.csv").splitlines()[-1]
+    command(*shlex.split(suggested.replace("OUTCOME", "y").replace("FEATURES", features))[1:])
+    data = load_config(Path("log-project/params.yaml")).data
+    return data, read_experiment("log.csv", data)
+
+
+def test_inspect_offers_a_count():
+    rows = [(age, arm, y) for age in range(30) for arm in ("none", "mail") for y in (0, 1)]
+    frame = pd.DataFrame(rows, columns=["age", "arm", "y"])
+    buyers = 100 + frame.age + 100 * (frame.arm == "mail")
+    data, log = follow_inspect(frame.assign(count=buyers.where(frame.y == 1, 1000 - buyers)), "age")
+    assert data.count == "count"
+    assert validate(log).arms["mail"].effect.value == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize("columns", ["school", ("city", "route")])
+def test_inspect_offers_clusters(columns):
+    random = np.random.default_rng(0)
+    group = random.integers(100, size=2000)
+    frame = pd.DataFrame({"arm": random.choice(["none", "mail"], 100)[group]})
+    frame = frame.assign(x=random.normal(size=2000), y=random.integers(2, size=2000))
+    parts = {"school": group} if columns == "school" else {"city": group // 10, "route": group % 10}
+    data, log = follow_inspect(frame.assign(**parts), "x")
+    assert (data.cluster, log.units) == (columns, 100)
+
+
+@pytest.mark.parametrize("with_arm", [False, True])
+def test_several_treatment_columns_become_a_catalogue(with_arm):
+    offers = [(None, 0), *((way, size) for way in ("email", "push") for size in (10, 20))]
+    drawn = np.random.default_rng(0).integers(5, size=1000)
+    frame = pd.DataFrame([offers[n] for n in drawn], columns=["channel", "discount"])
+    frame = frame.assign(x=frame.index % 7, y=frame.index % 3)
+    names = ["none_0", "email_10", "email_20", "push_10", "push_20"]
+    if with_arm:
+        names[0] = "control"
+        frame["arm"] = np.array(names)[drawn]
+    data, log = follow_inspect(frame, "x")
+    assert log.arms == tuple(names)
+    assert list(data.offers) == names[1:]
+    assert data.offers["push_20"] == {"channel": "push", "discount": 20}
+    assert validate(log).passed
+
+
+def test_an_attribute_must_be_the_same_throughout_an_arm():
+    with pytest.raises(LiftgateError, match="'age' varies within an arm"):
+        init("--offers", "age")
+    assert not Path("new").exists()
+
+
+def test_inspect_notices_a_missing_header():
+    assert "no header" not in command("inspect", "log.csv")
+    customers().to_csv("log.csv", index=False, header=False)
+    assert "no header" in command("inspect", "log.csv")
+
+
+def test_a_covariate_with_equal_shares_does_not_outrank_a_treatment():
+    rows = np.arange(600)
+    columns = {"i_grp_addr_1": rows % 2, "anysecrecytreatment": np.sign(rows % 3), "y": rows % 5}
+    pd.DataFrame(columns).to_csv("log.csv", index=False)
+    assert "--treatment anysecrecytreatment " in command("inspect", "log.csv")
+
+
+@pytest.mark.slow
+def test_inspect_under_an_ascii_locale():
+    customers().assign(city="Zürich").to_csv("log.csv", index=False)
+    ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    shown = subprocess.check_output(["liftgate", "inspect", "log.csv"], env=os.environ | ascii_only)
+    assert b"liftgate init" in shown

@@ -15,7 +15,6 @@ _Decimal = Annotated[str | None, Option(help="The decimal mark, if the values do
 _DayFirst = Annotated[
     bool | None, Option("--day-first/--month-first", help="Of dates such as 01/02/2024.")
 ]
-_LIKELIEST = 5
 
 
 def inspect(
@@ -28,7 +27,7 @@ def inspect(
 ) -> None:
     """Show what a file holds, and the `init` command that may fit it."""
     from liftgate.cli.tables import print_table
-    from liftgate.scaffold import suggestions
+    from liftgate.scaffold.advice import advice
     from liftgate.scaffold.profile import profile
     from liftgate.schema.settings import ReadOptions
 
@@ -51,33 +50,7 @@ def inspect(
             for c in columns
         ),
     )
-    arms = suggestions.likely_arms(found)
-    lines = ["Likely arms:" if arms else "No column looks like arms."]
-    lines += [f"  {c.name}: {suggestions.share_list(c.counts)}" for c in arms[:_LIKELIEST]]
-    ids = [
-        c.name + (" (repeats)" if c.distinct < c.filled else "")
-        for c in suggestions.likely_ids(found)
-    ]
-    lists = {
-        "Less likely arms": [column.name for column in arms[_LIKELIEST:]],
-        "Likely ids (for --id, or --cluster if whole groups were randomized)": ids,
-        "Dates (for --time, if one says when the arm was drawn)": [
-            column.name for column in columns if column.kind == "date"
-        ],
-    }
-    lines += [f"{title}: {', '.join(names)}" for title, names in lists.items() if names]
-    for problem in (column.problem for column in columns if column.problem):
-        lines.append(f"Cannot be used as it is: {problem} {problem.private or ''}")
-    lines += [
-        "",
-        "Confirm the treatment and the control, and replace the capitals. FEATURES are the columns",
-        "that were known before the arm was drawn, between commas. No file shows which those are.",
-    ]
-    evident = suggestions.evident_arms(found)
-    if evident and not suggestions.are_equal_shares(list(evident.counts.values())):
-        lines.append("These arms differ in size, so add the design's shares: --shares A=0.1,B=0.9")
-    print("\n".join(_printable(line) for line in lines))
-    print(f"\n{_printable(suggestions.init_command(file, options, found))}")
+    print("\n".join(_printable(line) for line in advice(file, options, found)))
 
 
 def _printable(text: str, most: int | None = None) -> str:
@@ -88,7 +61,9 @@ def _printable(text: str, most: int | None = None) -> str:
 
 def init(
     folder: Annotated[Path, Argument(help="The project folder to make.")],
-    treatment: Annotated[str, Option(help="The column that names each row's arm.")],
+    treatment: Annotated[
+        str, Option(help="The column that names each row's arm, or several: A,B.")
+    ],
     control: Annotated[str, Option(help="The arm that means doing nothing.")],
     outcome: Annotated[str, Option(help="The column to improve.")],
     data: Annotated[
@@ -104,7 +79,11 @@ def init(
     shares: Annotated[str, Option(help="The design: equal, observed or A=0.15,B=0.85.")] = "equal",
     id: Annotated[str | None, Option(help="The column that identifies a person.")] = None,
     repeated_ids: Annotated[str, Option(help="If an id repeats: fail, first or drop.")] = "fail",
-    cluster: Annotated[str | None, Option(help="The unit that was randomized.")] = None,
+    cluster: Annotated[str | None, Option(help="The unit that was randomized: A or A,B.")] = None,
+    count: Annotated[str | None, Option(help="How many people each row stands for.")] = None,
+    offers: Annotated[
+        str, Option(help="Columns that say what each arm is made of, for data.offers: A,B.")
+    ] = "",
     strata: Annotated[str | None, Option(help="The wave, site or year.")] = None,
     propensity: Annotated[str | None, Option(help="The logged chance of the row's arm.")] = None,
     eligible: Annotated[
@@ -131,9 +110,10 @@ def init(
     from liftgate.sources.places import source_of
 
     designed = shares in ("equal", "observed")
+    factors = _names(treatment)
     settings: dict[str, Any] = {
-        "treatment": treatment,
-        "control": control,
+        "treatment": tuple(factors) if len(factors) > 1 else "".join(factors),
+        "control": "_".join(_names(control)) if len(factors) > 1 else control,
         "outcome": outcome,
         "features": _names(features),
         "categorical": _names(categorical),
@@ -143,7 +123,8 @@ def init(
         else _pairs(shares, "--shares", "equal, observed or A=0.15,B=0.85"),
         "id": id,
         "repeated_ids": repeated_ids,
-        "cluster": cluster,
+        "cluster": tuple(_names(cluster)) if cluster else None,
+        "count": count,
         "strata": strata,
         "propensity": propensity,
         "eligible": _pairs(eligible, "--eligible", "ARM=COLUMN") if eligible else {},
@@ -157,7 +138,8 @@ def init(
         "decimal": decimal,
         "day_first": day_first,
     }
-    for advice in create_project(folder, source_of(data, query), settings, method):
+    attributes = _names(offers) or (factors if len(factors) > 1 else [])
+    for advice in create_project(folder, source_of(data, query), settings, method, attributes):
         print(f"Note: {_printable(advice)}")
     print(f"Made {folder}. Its settings are in params.yaml. Next, in that folder: liftgate run")
 

@@ -130,7 +130,7 @@ class RowParser:
     def label_columns(self) -> set[str]:
         """Keys of the columns that hold labels, which a reader may leave dictionary-coded."""
         names = [f.name for f in (*self.features, *self.context) if f.kind == "category"]
-        names += [self.data.treatment, ASSIGNED_ARM, self.data.strata or ASSIGNED_ARM]
+        names += [*self.data.treatment_columns, ASSIGNED_ARM, self.data.strata or ASSIGNED_ARM]
         return set(map(column_key, names))
 
     def __call__(self, rows: Rows) -> Iterator[ParsedRows]:
@@ -151,7 +151,8 @@ class RowParser:
     def _refuse_leaks(self, rows: Rows) -> None:
         """Settings compare exact names; only the data shows that two spellings are one column."""
         columns, data = rows.table.column_names, self.data
-        results = [("treatment", data.treatment), *(("outcome", name) for name in self.outcomes)]
+        results = [("treatment", name) for name in data.treatment_columns]
+        results += [("outcome", name) for name in self.outcomes]
         uses = (
             (data.features, [*results, ("id", data.id or "")], "remove it from features"),
             (self.extra_columns.context, results, "it is not known when an arm is chosen"),
@@ -210,7 +211,7 @@ class RowParser:
             role = f"the arm in a file with {POLICY_VERSION}"
             arm = rows.column(ASSIGNED_ARM, role, data.spelling)
         else:
-            arm = self._column(rows, "treatment")
+            arm = rows.column(data.treatment, "data.treatment", data.spelling)
         _add_labels(table, "arm", arm)
         if (armless := _among(table, "arm", data.words_for_no_arm)) is not None:
             rows, keys["arm"] = rows.filter(~armless), keys["arm"][~armless]

@@ -35,7 +35,7 @@ def _choices(rule: Rule, rows: pd.DataFrame, holdout: Experiment) -> Floats:
     if callable(rule):
         # What happened in the experiment is not known when a rule is applied.
         settings = holdout.settings
-        later = (settings.outcome, *holdout.outcomes, settings.treatment, ASSIGNED_ARM)
+        later = (settings.outcome, *holdout.outcomes, *settings.treatment_columns, ASSIGNED_ARM)
         hidden = set(map(column_key, later))
         rule = rule(rows.loc[:, [column_key(str(name)) not in hidden for name in rows]])
     if isinstance(rule, pd.Series) and not rule.index.equals(rows.index):

@@ -3,17 +3,20 @@
 import logging
 import shutil
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from liftgate.core.errors import SettingsError
 from liftgate.core.storage import hash_file, replacing, write_text
+from liftgate.project.config import Config
 from liftgate.project.dvc import suit_large_data
 from liftgate.project.upgrade import TEMPLATES
 from liftgate.registry.bookmark import Bookmark
+from liftgate.scaffold.catalogue import catalogue_of
 from liftgate.scaffold.params import params_text
 from liftgate.scaffold.review import review
-from liftgate.sources import data_files
+from liftgate.sources import data_files, open_table
 from liftgate.sources.addresses import is_address
 from liftgate.sources.places import Query, Source, fetched, located, shown
 
@@ -26,11 +29,14 @@ _TAKEN = (
 )
 
 
-def create_project(folder: Path, source: Source, data: dict[str, Any], method: str) -> list[str]:
+def create_project(
+    folder: Path, source: Source, data: dict[str, Any], method: str, attributes: Sequence[str] = ()
+) -> list[str]:
     """Returns advice on settings that may be lacking.
 
     The settings and the data are checked first, and no file is overwritten. Local files are
-    copied into the project; an address or a query is read again by every run.
+    copied into the project; an address or a query is read again by every run. `attributes` are
+    the columns from which `data.offers` is written.
     """
     copies: dict[Path, Path] = {}
     if isinstance(source, Query):
@@ -45,6 +51,10 @@ def create_project(folder: Path, source: Source, data: dict[str, Any], method: s
         config, advice = review(
             path, shown(source), place | data, method, _obstacles(folder, copies)
         )
+        if attributes:
+            table = open_table(path, config.data, config.data.roles.values())
+            offers = {"offers": catalogue_of(table, config.data, attributes)}
+            config = Config.parse({"data": place | data | offers, "train": {"method": method}})
     for copy, file in copies.items():
         if not copy.exists():
             with replacing(copy) as draft:

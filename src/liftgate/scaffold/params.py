@@ -38,6 +38,12 @@ def params_text(config: Config) -> str:
     for section, keys in shown.items():
         lines.append(f"{section}:")
         for key in keys:
+            if key == "offers":
+                # One line for each, so that one more launches an offer.
+                lines.append("  offers:")
+                offers = settings[section][key].items()
+                lines += [f"    {_inline(arm)}: {_inline(own)}" for arm, own in offers]
+                continue
             line = f"  {key}: {_inline(settings[section][key])}"
             lines.append(f"{line:<32}  # {_COMMENTS[key]}" if key in _COMMENTS else line)
     return "\n".join(lines) + "\n"

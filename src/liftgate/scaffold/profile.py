@@ -23,6 +23,7 @@ from liftgate.schema.settings import ReadOptions
 from liftgate.schema.spelling import FALSE_WORDS, MARKERS, NULL_WORDS, TRUE_WORDS, Spelling, plain
 from liftgate.schema.values import flags, matches
 from liftgate.sources import open_table
+from liftgate.validation.groupings import Head
 
 PROFILED_ROWS = 1_000_000
 _PROFILED_VALUES = 20_000_000
@@ -66,6 +67,8 @@ class Profile:
     # Whether these are all the rows.
     whole: bool
     columns: list[ColumnProfile]
+    # The first rows, which show how the columns relate.
+    head: Head
 
 
 def profile(path: Path, options: ReadOptions) -> Profile:
@@ -90,15 +93,15 @@ def profile(path: Path, options: ReadOptions) -> Profile:
 
     named = enumerate(table.columns)
     columns = [_column(name, list(alone(place, name)), options.spelling) for place, name in named]
-    return Profile(rows, whole, columns)
+    return Profile(rows, whole, columns, Head.of(chunks))
 
 
 def _column(name: str, chunks: list[Rows], spelling: Spelling) -> ColumnProfile:
     problem = None
     try:
-        feature = infer_columns(chunks, {name: None}, spelling)[name]
+        feature = infer_columns(chunks, {name: None}, spelling, features=[name])[name]
     except DataError as error:
-        feature, problem = Feature(name, "number"), error
+        feature, problem = Feature(name, "category"), error
     try:
         columns = [rows.column(name, "", spelling, feature.parser) for rows in chunks]
         found = _described(feature, columns)

@@ -95,7 +95,8 @@ class _Review:
         table = open_table(self.path, data, roles)
         if is_scored(table):
             # Scored rows bring their own column of arms, and their own probabilities.
-            roles = {n: r for n, r in roles.items() if n not in (data.treatment, data.propensity)}
+            brought = (*data.treatment_columns, data.propensity)
+            roles = {n: r for n, r in roles.items() if n not in brought}
         if data.events:
             del roles[data.outcome]
         present = []
@@ -107,10 +108,11 @@ class _Review:
             return []
         keys = set(map(column_key, present))
         table = table.narrowed(lambda name: column_key(name) in keys)
-        self._read(table, present, with_arms=data.treatment in present)
+        with_arms = set(data.treatment_columns) <= set(present)
+        self._read(table, present, with_arms)
         if not self.rows:
             raise DataError(f"{self.source} has no rows. Export it again.")
-        if data.treatment in present:
+        if with_arms:
             self._check_arms(sound_settings)
         return list(self._advice())
 
@@ -120,17 +122,20 @@ class _Review:
         expected |= dict.fromkeys(data.categorical, "category")
         expected |= dict.fromkeys(data.eligible.values(), "flag")
         expected |= {data.propensity: "number", data.time: "date", data.outcome: "number"}
+        expected |= {data.count: "number"}
         return {name: expected[name] for name in present if name in expected}
 
     def _read(self, table: Table, present: list[str], with_arms: bool) -> None:
         data, expected = self.data, self._expected(present)
         try:
-            features = infer_columns(table.chunks(), expected, data.spelling)
+            features = infer_columns(table.chunks(), expected, data.spelling, None, data.features)
         except DataError:
             features = {}
             for name, kind in expected.items():
                 with self.problems.noted():
-                    features |= infer_columns(table.chunks(), {name: kind}, data.spelling)
+                    features |= infer_columns(
+                        table.chunks(), {name: kind}, data.spelling, None, data.features
+                    )
         # A column is checked up to its first fault.
         sound = {*features, *({data.id, *data.cluster_columns, data.strata} & set(present))}
         for rows in table.chunks():
@@ -163,9 +168,8 @@ class _Review:
         data = self.data
         column = rows.column(name, "", data.spelling, feature.parser if feature else None)
         advice = _AS_LABELS if name in data.features else ""
-        for role in ("id", "cluster"):
-            if name == getattr(data, role):
-                column.ids(f"data.{role}")
+        if name in (data.id, *data.cluster_columns):
+            column.ids("data.id" if name == data.id else "data.cluster")
         if name == data.strata:
             column.refuse(
                 column.is_missing(), "names no stratum. Fill it in, or unset data.strata."
@@ -236,10 +240,13 @@ class _Review:
                 "data.missing_outcome to zero if a blank means none, or to drop if it is unknown."
             )
         people = {arm: count for arm, count in self.arms.items() if arm}
-        by_equal_shares = data.shares == "equal" and not (data.propensity or data.eligible)
+        # Rows show the shares only where each is one draw, with the same chances as the others.
+        uneven = data.propensity or data.eligible or data.count or data.cluster
+        by_equal_shares = data.shares == "equal" and not uneven
         whole = self.rows < CHECKED_ROWS and data.arms is None
         if by_equal_shares and whole and not are_equal_shares(list(people.values())):
             yield (
                 f"The arms differ in size: {share_list(people)}. If they were meant to, set "
-                "data.shares to the shares of the design."
+                "data.shares to the shares of the design. If not, check that data.treatment holds "
+                "the arm that was drawn, and not what people received."
             )

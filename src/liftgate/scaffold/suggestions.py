@@ -1,25 +1,25 @@
 """Which columns may play which role. These are guesses, for the user to confirm."""
 
-import csv
-import io
 import math
 import re
-import shlex
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 from scipy.special import chdtrc
 
 from liftgate.scaffold.profile import ColumnProfile, Profile
 from liftgate.schema.labels import label_key
-from liftgate.schema.settings import ReadOptions
+from liftgate.schema.rows import column_key
+from liftgate.schema.spelling import Spelling
 
-# Words in a column's name, with how strongly each hints at arms.
-_ARM_WORDS = {
-    r"arms?|treat\w*|trt|variants?|variations?|rx|assign\w*|condition|ab": 3,
-    r"groups?|grp|segment|cell|bucket|cohort|test|experiment|offer|action|campaign|item": 2,
-}
+# Words in a column's name that say it holds arms; that may; and that name one part of an offer.
+_ARM_WORDS = r"arms?|\w*treat\w*|trt|variants?|variations?|rx|assign\w*|condition|ab"
+_GROUP_WORDS = r"groups?|grp|segment|cell|bucket|cohort|test|experiment|offer|action|campaign|item"
+_FACTOR_WORDS = r"discount|channel|coupon|voucher|incentive|bonus|dose|creative|subject|message"
+_COUNT_WORDS = r"n|count|cnt|freq\w*|num|total|people|users|customers|rows|weight|size"
 _CONTROL = re.compile(
     r".*(control|holdout|hold.out|placebo|baseline|untreated|kontroll|対照).*"
     r"|ctrl|ctl|obs|bau|(no|without)[ _-].+"
@@ -36,9 +36,12 @@ _FEWEST_ROWS_PER_ARM = 5
 _SHOWN_ARMS = 6
 
 
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
 def _has_word(name: str, words: str) -> bool:
-    parts = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-    return any(re.fullmatch(words, part.lower()) for part in parts)
+    return any(re.fullmatch(words, word) for word in _words(name))
 
 
 def are_equal_shares(people: Sequence[int]) -> bool:
@@ -64,7 +67,9 @@ def is_unwanted(outcome: str) -> bool:
 
 def _wording_of_arms(column: ColumnProfile) -> float:
     """Points for its name, and for a label such as "holdout"."""
-    by_name = max(worth * _has_word(column.name, words) for words, worth in _ARM_WORDS.items())
+    # A vague word says little as one of many, as in i_grp_addr.
+    vague = _has_word(column.name, _GROUP_WORDS) and len(_words(column.name)) <= 2
+    by_name = max(4 * _has_word(column.name, _ARM_WORDS), 2 * vague)
     return by_name + 3 * any(_CONTROL.fullmatch(label_key(label)) for label in column.counts)
 
 
@@ -121,35 +126,108 @@ def likely_ids(profile: Profile) -> list[ColumnProfile]:
     return named + unique
 
 
-def init_command(path: Path, options: ReadOptions, profile: Profile) -> str:
-    """Capitals stand for what only the user knows."""
-    arms = evident_arms(profile)
-    stem = re.sub(r"\W+", "-", path.resolve().name.partition(".")[0]).strip("-")
-    words = ["liftgate", "init", f"{stem or 'my'}-project", "--data", str(path)]
-    words += ["--treatment", arms.name if arms else "TREATMENT"]
-    words += ["--control", (arms and likely_control(arms)) or "CONTROL"]
-    words += ["--outcome", "OUTCOME", "--features", "FEATURES"]
-    for column in likely_ids(profile)[:1]:
-        if column.distinct == profile.rows and _has_word(column.name, _ID_WORDS):
-            words += ["--id", column.name]
-    # The setting holds for every column, so a code that is a real value elsewhere is left out.
-    ordinary = {"0"} | {value for column in profile.columns for value in column.ordinary}
-    ordinary |= {
-        v for column in profile.columns if column.kind == "category" for v in column.counts
-    }
-    measured = (column for column in profile.columns if column.kind != "category")
-    codes = [code for column in measured for code in column.missing_codes if code not in ordinary]
-    if missing := dict.fromkeys((*options.missing, *codes)):
-        words += ["--missing", _listed(missing)]
-    for key, value in options.model_dump(exclude_defaults=True, exclude={"missing"}).items():
-        if key == "day_first":
-            words.append("--day-first" if value else "--month-first")
-        else:
-            words += [f"--{key}", value]
-    return shlex.join(words)
+def lacks_header(profile: Profile) -> bool:
+    """Whether most names could be values of their columns. pandas numbers unnamed ones from 0."""
+    names = [column.name for column in profile.columns]
+    like_values = sum(
+        column.name in column.counts
+        if column.kind == "category"
+        else bool(re.fullmatch(r"[\W\d]*\d[\W\dTZe]*", column.name))
+        for column in profile.columns
+    )
+    return 2 * like_values > len(names) and names != list(map(str, range(len(names))))
 
 
-def _listed(names: Iterable[str]) -> str:
-    line = io.StringIO()
-    csv.writer(line, lineterminator="").writerow(names)
-    return line.getvalue()
+def _related(profile: Profile) -> list[ColumnProfile]:
+    """The columns that can be asked for by name."""
+    uses = Counter(column_key(column.name) for column in profile.columns)
+    return [c for c in profile.columns if uses[column_key(c.name)] == 1 and c.name.strip()]
+
+
+def _few_valued(profile: Profile) -> list[ColumnProfile]:
+    return [column for column in _related(profile) if column.counts and column.kind != "date"]
+
+
+def likely_factors(profile: Profile) -> list[str]:
+    """Columns that are named like parts of a treatment, if there are several and none is whole."""
+    words = f"{_ARM_WORDS}|{_FACTOR_WORDS}"
+    named = [column.name for column in _few_valued(profile) if _has_word(column.name, words)]
+    is_whole = any(profile.head.determine([name], named) for name in named)
+    return [] if is_whole else named
+
+
+def likely_counts(profile: Profile) -> list[str]:
+    """Columns of whole numbers in a file whose other columns are a table's margins."""
+    columns = _related(profile)
+    return [
+        column.name
+        for column in columns
+        if column.kind == "number" and not column.fractional and len(columns) > 2
+        if _has_word(column.name, _COUNT_WORDS) or _combinations(profile, column) <= profile.rows
+        if all(2 * other.distinct <= profile.rows for other in columns if other is not column)
+        if np.bincount(profile.head.codes(c.name for c in columns if c is not column)).max() == 1
+    ]
+
+
+def _combinations(profile: Profile, without: ColumnProfile) -> int:
+    return math.prod(column.distinct for column in profile.columns if column is not without)
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The roles that are evident enough to go into a command."""
+
+    treatment: Sequence[str]
+    control: str | None
+    arm_rows: Sequence[int]
+    offers: Sequence[str]
+    cluster: Sequence[str]
+    id: str | None
+    count: str | None
+
+    @classmethod
+    def of(cls, profile: Profile) -> "Roles":
+        head, arms = profile.head, evident_arms(profile)
+        treatment, control = ([arms.name], likely_control(arms)) if arms else ([], None)
+        arm_rows = list(arms.counts.values()) if arms else []
+        if crossed := _crossed_factors(profile):
+            treatment, control, arm_rows = crossed
+        is_related = {column.name for column in _related(profile)}.issuperset(treatment)
+        offers = [
+            column.name
+            for column in _few_valued(profile)
+            if is_related and len(treatment) == 1 and column.name not in treatment
+            # One that only tells control from the rest, or renames the arms, says nothing more.
+            if 2 < head.codes([column.name]).max() + 1 < len(arm_rows) + (column.kind == "number")
+            if head.determine(treatment, [column.name])
+        ]
+        counted = likely_counts(profile)
+        groupings = head.groupings(treatment, skipped=counted)
+        cluster = next(groupings, ()) if treatment and is_related else ()
+        ids = (c for c in likely_ids(profile)[:1] if c.distinct == profile.rows)
+        id = next((column.name for column in ids if _has_word(column.name, _ID_WORDS)), None)
+        # A table of counts holds most combinations of its margins, and a log of people does not.
+        counts = (
+            column.name
+            for column in profile.columns
+            if _combinations(profile, column) <= 4 * profile.rows
+            and _has_word(column.name, _COUNT_WORDS)
+            and column.name in counted
+        )
+        return cls(treatment, control, arm_rows, offers, cluster, id, next(counts, None))
+
+
+def _crossed_factors(profile: Profile) -> tuple[list[str], str, list[int]] | None:
+    """Two treatment columns that both say "nothing" in the same rows, which are then control;
+    with the name of that arm, and the rows of each arm."""
+    rows = profile.head.chunks[0]
+    for pair in combinations(likely_factors(profile), 2):
+        codes, labels = rows.column(pair, "", Spelling()).labels()
+        nothing = [
+            [label_key(part) in _NOTHING or bool(_CONTROL.fullmatch(part)) for part in parts]
+            for parts in (label.lower().split("_") for label in labels)
+        ]
+        controls = [label for label, parts in zip(labels, nothing, strict=True) if any(parts)]
+        if len(controls) == 1 and sum(map(all, nothing)) == 1:
+            return list(pair), controls[0], list(np.bincount(codes))
+    return None

@@ -11,7 +11,7 @@ MOST_FIELD_BYTES = 32_768
 LARGEST_NUMBER = 3e38
 
 
-def require_few_arms(arms: int, column: str) -> None:
+def require_few_arms(arms: int, column: str | tuple[str, ...]) -> None:
     if arms > MOST_ARMS:
         raise DataError(
             f"The column {column!r} has at least {arms:,} arms, and the limit is {MOST_ARMS}. "

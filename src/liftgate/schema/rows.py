@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from liftgate.core.arrays import Flags, Hashes, Integers, hash_columns
 from liftgate.core.errors import DataError
@@ -128,8 +129,9 @@ class Rows:
         found = find_column(name, [column for _, column in alike], self.source)
         return None if found is None else alike[found][0]
 
-    def has(self, name: str) -> bool:
-        return self.place_of(name) is not None
+    def has(self, name: str | tuple[str, ...]) -> bool:
+        names = (name,) if isinstance(name, str) else name
+        return all(self.place_of(each) is not None for each in names)
 
     def ids(self, columns: Sequence[str], setting: str, spelling: Spelling) -> Hashes:
         """A hash of the person or cluster that `columns` name together, for each row."""
@@ -138,14 +140,23 @@ class Rows:
 
     def column(
         self,
-        name: str,
+        name: str | tuple[str, ...],
         role: str,
         spelling: Spelling,
         parser: Parser | None = None,
         *,
         optional: bool = False,
     ) -> Column:
-        """`role` says why the column is wanted. An `optional` one that is absent is all missing."""
+        """`role` says why the column is wanted. An `optional` one that is absent is all missing.
+        Several columns give their labels joined by _, with `none` for a blank."""
+        if not isinstance(name, str):
+            parts = [self.column(each, role, spelling, optional=optional) for each in name]
+            texts = [
+                pa.array([label or "none" for label in labels], pa.string()).take(codes)
+                for codes, labels in (part.labels() for part in parts)
+            ]
+            joined = pc.binary_join_element_wise(*texts, "_")
+            return replace(parts[0], name=", ".join(name), values=joined)
         place = self.place_of(name)
         if place is None and not optional:
             require_column(name, self.table.column_names, self.source, role)

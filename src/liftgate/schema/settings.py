@@ -72,7 +72,8 @@ class DataSettings(ReadOptions):
     path: str | None = None
     query: str | None = None
     events: EventSettings | None = None
-    treatment: Name
+    # Of several columns, an arm's name is their values joined by _, such as email_10.
+    treatment: Name | tuple[Name, ...]
     control: Name
     outcome: Name
     # The outcome is winsorized at this value.
@@ -107,7 +108,7 @@ class DataSettings(ReadOptions):
     def _allow_empty_key(cls, given: object, info: ValidationInfo) -> object:
         return (() if info.field_name == "features" else {}) if given is None else given
 
-    @field_validator("cluster", mode="before")
+    @field_validator("treatment", "cluster", mode="before")
     @classmethod
     def _unwrap_one_column(cls, given: object) -> object:
         if not isinstance(given, list | tuple):
@@ -162,6 +163,10 @@ class DataSettings(ReadOptions):
         return set(MARKERS).difference(named, tested) | {""}
 
     @property
+    def treatment_columns(self) -> tuple[str, ...]:
+        return (self.treatment,) if isinstance(self.treatment, str) else self.treatment
+
+    @property
     def cluster_columns(self) -> tuple[str, ...]:
         return (self.cluster,) if isinstance(self.cluster, str) else self.cluster or ()
 
@@ -176,12 +181,14 @@ class DataSettings(ReadOptions):
 
     @property
     def roles(self) -> dict[str, str]:
-        """The column of each role that is set, features aside. A cluster's further columns are
+        """The column of each role that is set, features aside. A role's further columns are
         `cluster[1]` and so on."""
-        named = ("treatment", "outcome", "id", "count", "strata", "propensity", "time")
-        roles = {role: column for role in named if (column := getattr(self, role)) is not None}
-        for place, column in enumerate(self.cluster_columns):
-            roles[f"cluster[{place}]" if place else "cluster"] = column
+        named = ("treatment", "outcome", "id", "count", "strata", "propensity", "time", "cluster")
+        roles = {}
+        for role in named:
+            given = getattr(self, role)
+            for place, column in enumerate((given,) if isinstance(given, str) else given or ()):
+                roles[f"{role}[{place}]" if place else role] = column
         return roles
 
     @model_validator(mode="after")

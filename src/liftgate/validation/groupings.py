@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -56,25 +56,36 @@ class Head:
             codes = codes[:rows] * len(coded.dictionary) + np.asarray(coded.indices)
         return pd.factorize(codes)[0]
 
+    def determine(self, causes: Sequence[str], effects: Sequence[str]) -> bool:
+        """Whether rows that agree in some columns always agree in others."""
+        return all(
+            _is_constant(self.codes(effects, rows), self.codes(causes, rows))
+            for rows in (_PROBED_ROWS, None)
+        )
+
     def groupings(
-        self, treatment: str, strata: list[str], skipped: Collection[str], likeliest: float = 0.0
+        self,
+        treatment: Sequence[str],
+        strata: Sequence[str] = (),
+        skipped: Collection[str] = (),
+        likeliest: float = 0.0,
     ) -> Iterator[tuple[str, ...]]:
         """The columns, and then the pairs of columns, whose groups each have one arm in a stratum.
 
         `likeliest` is the highest probability of any arm, if that exceeds the largest share.
         """
         header = self.chunks[0].table.column_names
-        uses, unwanted = Counter(map(column_key, header)), {*map(column_key, (treatment, *skipped))}
-        first_arms, mixed = self.codes([treatment], _PROBED_ROWS), []
+        uses, unwanted = (
+            Counter(map(column_key, header)),
+            {*map(column_key, (*treatment, *skipped))},
+        )
+        mixed = []
 
         def has_one_arm(names: tuple[str, ...]) -> bool:
-            first = self.codes([*strata, *names], _PROBED_ROWS)
-            return _is_constant(first_arms, first) and _is_constant(
-                self.codes([treatment]), self.codes([*strata, *names])
-            )
+            return self.determine([*strata, *names], treatment)
 
         def is_beyond_luck(names: tuple[str, ...]) -> bool:
-            arm, group = self.codes([treatment]), self.codes([*strata, *names])
+            arm, group = self.codes(treatment), self.codes([*strata, *names])
             shared = np.bincount(group)[group] > 1
             groups = np.bincount(arm[shared], 1 / np.bincount(group)[group[shared]], arm.max() + 1)
             chance = max(likeliest, np.bincount(arm).max() / len(arm))

@@ -80,11 +80,15 @@ def _likely_clusters(log: Log) -> list[Figure]:
         first = np.unique(head.codes([settings.id]), return_index=True)[1]
         counted &= np.isin(np.arange(len(outcome)), first)
     strata, likeliest = [settings.strata] if settings.strata else [], log.units.propensity.max()
-    for names in head.groupings(settings.treatment, strata, settings.roles.values(), likeliest):
+    for names in head.groupings(
+        settings.treatment_columns, strata, settings.roles.values(), likeliest
+    ):
         # Two columns can spell out the arm between them, so `inspect` alone offers pairs.
         if len(names) > 1:
             break
-        arm, group = (head.codes([*strata, name])[counted] for name in (settings.treatment, *names))
+        arm, group = (
+            head.codes([*strata, *each])[counted] for each in (settings.treatment_columns, names)
+        )
         complaint = (
             f"people who share a value of {names[0]!r} always share their arm, and their outcomes "
             "are alike"
