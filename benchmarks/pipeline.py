@@ -105,8 +105,10 @@ def in_households(tables, first):
         arm = table["arm"].to_pandas()
         place = pd.Series(np.arange(len(table)))
         rank = place.groupby(arm, observed=True).cumcount() // HOUSEHOLD
-        head = place.groupby([arm, rank], observed=True).transform("first")
-        yield table.append_column("household", pa.array(first + head))
+        homes = place.groupby([arm, rank], observed=True)
+        named = table.append_column("household", pa.array(first + homes.transform("first")))
+        # The few who are left over would make small households commoner in the small arm.
+        yield named.filter(pa.array(homes.transform("size") == HOUSEHOLD))
         first += len(table)
 
 
