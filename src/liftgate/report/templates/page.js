@@ -27,3 +27,12 @@ document.querySelector("#compare")?.addEventListener("submit", event => {
   const [earlier, later] = chosen.sort((a, b) => a - b);
   location.href = earlier === later ? `version-${later}.html` : `compare-${earlier}-${later}.html`;
 });
+
+for (const filter of document.querySelectorAll("input[type=search]")) {
+  filter.addEventListener("input", () => {
+    for (const row of filter.nextElementSibling.tBodies[0].rows) {
+      const isWanted = row.textContent.toLowerCase().includes(filter.value.toLowerCase());
+      row.style.display = isWanted ? "" : "none";
+    }
+  });
+}
