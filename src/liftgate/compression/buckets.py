@@ -68,7 +68,8 @@ class Buckets:
     def shares(self) -> Floats:
         """The share of people that each bucket gets."""
         samples, slices = (-np.diff([*each, 0]) for each in (self.samples, self.edges))
-        return np.outer(samples, slices).repeat(self.folds) / (self.folds * self.samples[0])
+        shares: Floats = np.outer(samples, slices).repeat(self.folds)
+        return shares / (self.folds * self.samples[0])
 
     def deal_counts(self, counts: Floats, key: int) -> tuple[Integers, Integers, Floats]:
         """Deal the people of rows that stand for several, since a bucket that got a whole row

@@ -139,7 +139,8 @@ class _Pass:
         return Recorder(self.compressor.parser.data, self.seen, self.source.hashes)
 
     def into_memory(self, scratch: Path | None) -> Compressed:
-        with SpooledTemporaryFile(_IDS_IN_MEMORY_BYTES, dir=scratch and str(scratch)) as file:
+        folder = str(scratch) if scratch else None
+        with SpooledTemporaryFile(_IDS_IN_MEMORY_BYTES, dir=folder) as file:
             finder = RepeatFinder(file)
             parts = pooled(self._projected(self._tables(finder)), self._require_room)
             tables = [part for part in parts if isinstance(part, CellTable)]

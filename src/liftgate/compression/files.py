@@ -184,7 +184,7 @@ class _Log:
         require_room: Callable[[int], None],
     ) -> Iterator[tuple[int, Part]]:
         entries = [
-            self.cache and self.cache.entry(found, compressor, arrival)
+            self.cache.entry(found, compressor, arrival) if self.cache else None
             for found, arrival in zip(self.fingerprints, arrivals, strict=True)
         ]
         stored = list(self.threads.map(lambda entry: entry and caching.is_whole(entry), entries))

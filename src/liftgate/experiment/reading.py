@@ -27,8 +27,7 @@ def read_experiment(
     # A second reading with other features must leave the partitions of the first alone.
     folder = overflow.absolute() / hash_content(data.features)[:8]
     folder.mkdir(parents=True, exist_ok=True)
+    options.setdefault("partitions", None)
     with TemporaryDirectory(prefix="shuffle-", dir=folder) as scratch:
-        compressed = compress_files(
-            path, data, scratch=Path(scratch), **{"partitions": None} | options
-        )
+        compressed = compress_files(path, data, scratch=Path(scratch), **options)
         return Experiment(**vars(assemble(compressed, folder)))
