@@ -1,6 +1,7 @@
 """Scoring in a project: a registered version applied to a file."""
 
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -66,17 +67,19 @@ def require_in_use(
     return found
 
 
+def contacts_since(project: Project, config: Config, since: datetime) -> "pd.Series[int]":
+    """By the hash of their id, when people got an arm other than control, in microseconds since
+    1970. It counts the experiment's log and the ledger, and an id may appear several times."""
+    data = config.data
+    with fetched(located(data.path, data.query, project.root, "data")) as log:
+        return contacts_in_log(open_table(log, data).chunks, data, since)
+
+
 def cooldown_for(project: Project, config: Config, people: Path) -> Cooldown | None:
-    """From the contacts in the experiment's log and in the ledger."""
-    data, span = config.data, config.policy.cooldown_span
-    if span is None:
+    if (span := config.policy.cooldown_span) is None:
         return None
-
-    def contacts_since(since: datetime) -> "pd.Series[int]":
-        with fetched(located(data.path, data.query, project.root, "data")) as log:
-            return contacts_in_log(open_table(log, data).chunks, data, since)
-
-    return Cooldown.for_list(open_table(people, data).chunks, data, span, contacts_since)
+    chunks = open_table(people, config.data).chunks
+    return Cooldown.for_list(chunks, config.data, span, partial(contacts_since, project, config))
 
 
 def score(
