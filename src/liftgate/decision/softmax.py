@@ -19,7 +19,7 @@ from liftgate.decision.solver import solve
 
 # The temperature in standard errors of an arm's mean outcome. A person's own effect is less
 # certain than that mean. Chosen on the development seasons of benchmarks/season.py.
-_TEMPERATURE = 2.0
+_TEMPERATURE = 1.5
 # An arm with few rows borrows from the others, so it counts as having this share of their mean.
 _FEWEST_ROWS = 0.25
 # The least probability of control, which every gain is measured against, and of each other arm.
