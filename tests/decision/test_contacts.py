@@ -54,6 +54,19 @@ def test_closed_arms_and_a_rule_for_every_arm_hold_while_exploring(deploy, score
         assert set(found.assigned_arm) == {"none", "a"}
 
 
+def test_a_rule_may_name_a_column_that_the_first_experiment_lacks():
+    later = trial(seed=2).assign(person=range(6000, 12_000), may=np.arange(6000) % 2 == 0)
+    policy = liftgate.fit(experiment_of(LOG), method="best_arm", eligible={"*": "may"})
+    assert ((policy.assign(PEOPLE) != "none") == PEOPLE.may).all()
+    with pytest.raises(DataError, match="no column 'may'"):
+        policy.assign(PEOPLE.drop(columns="may"))
+    both = pd.concat(
+        [LOG, later.assign(assigned_arm=later.arm, policy_version=1, propensity=1 / 3)]
+    )
+    read = experiment_of(both).carrying(policy.economics.extra_columns)
+    assert read.cells.count @ read.context("may") == 9000
+
+
 def test_a_frame_gets_the_columns_and_draws_of_a_file(deploy, scored):
     deployment = deploy(max_share=0.3, global_holdout=0.1)
     in_memory = deployment.score(PEOPLE, "auto", 0, LOG)

@@ -225,9 +225,17 @@ class RowParser:
         """Returns the rows in which some flag is not true, so that an arm may be barred."""
         barred = np.zeros(len(rows), dtype=bool)
         for feature in self.context:
-            column = rows.column(feature.name, _NAMED_ELSEWHERE, self.data.spelling, feature.parser)
-            if self.extra_columns.context[feature.name] == "flag":
-                table.keys[CONTEXT + feature.name] = flags = column.flags().astype(np.float32)
+            name, is_flag = feature.name, self.extra_columns.context[feature.name] == "flag"
+            # A rule of `policy.eligible` may be newer than these rows. It barred none of them.
+            may_be_new = is_flag and name not in self.data.extra_columns.context
+            column = rows.column(
+                name, _NAMED_ELSEWHERE, self.data.spelling, feature.parser, optional=may_be_new
+            )
+            if is_flag:
+                flags = column.flags().astype(np.float32)
+                if may_be_new and np.isnan(flags).all():
+                    flags[:] = 1
+                table.keys[CONTEXT + name] = flags
                 barred |= flags != 1
             else:
                 _add_values(table, CONTEXT, feature, column)
