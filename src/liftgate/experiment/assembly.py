@@ -15,6 +15,7 @@ from liftgate.compression.probabilities import SOURCE, Source
 from liftgate.core.arrays import Features, Floats
 from liftgate.core.errors import DataError
 from liftgate.core.groups import blocks, map_blocks
+from liftgate.experiment import blocks as small_strata
 from liftgate.experiment import levels, repeats
 from liftgate.experiment.arms import choose_arms, drop_strata_without_control, settle_design
 from liftgate.experiment.audit import Audit
@@ -60,6 +61,11 @@ def assemble(compressed: Compressed, folder: Path | None = None) -> Contents:
     audit = _settle_blanks(table, data, parser.outcomes, replace(audit, rows_of_other_arms=others))
     _require_rows(table, audit, data)
     stratum_names = levels.relabel(table, "stratum", str, table.labels["stratum"].index)
+    # Strata whose labels put them in order of time are waves, however evenly they are filled.
+    by_labels = strata.are_waves and ("day" not in table.keys or data.strata_are_waves)
+    if blocked := not (by_labels or data.cluster) and small_strata.are_blocks(table):
+        small_strata.give_one_day(table)
+        strata = replace(strata, are_waves=False)
     waves, design = settle_waves(table, strata), settle_design(table, data, every_arm)
 
     found: _Found = reduce(add, tables.map(partial(_follow, census, data), changes=True))
@@ -74,6 +80,12 @@ def assemble(compressed: Compressed, folder: Path | None = None) -> Contents:
     if found.with_units:
         conflicts, returns = reduce(add, tables.map(partial(_of_units, data, design.probabilities)))
         audit = replace(audit, clusters_in_two_arms=conflicts, arms_are_kept=returns.keep_their_arm)
+    elif blocked:
+        ids = small_strata.block_ids(stratum_names)
+        make_units = partial(small_strata.make_units, ids, compressed.compressor.buckets)
+        list(tables.map(make_units, changes=True))
+        tables, found = tables.by_cluster(), replace(found, with_units=1)
+        audit = replace(audit, strata_are_blocks=True)
 
     parsers = {name: column.parser for name, column in parser.others.items()}
     features = levels.with_levels(parser.features, FEATURE, found.labels)

@@ -36,6 +36,8 @@ class Audit:
     clusters_in_two_arms: int = 0
     # Whether ids or clusters that return keep their arm more often than a fresh draw would.
     arms_are_kept: bool = False
+    # Whether the strata are matched pairs or other blocks, each of which is a unit.
+    strata_are_blocks: bool = False
 
     # Going away.
     rows_on_disk = 0

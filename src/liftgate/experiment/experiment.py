@@ -24,6 +24,7 @@ from liftgate.core.progress import track
 from liftgate.core.workers import THIS_PROCESS, Result, Workers
 from liftgate.experiment.arms import eligibility_columns
 from liftgate.experiment.assembly import assemble
+from liftgate.experiment.blocks import block_ids
 from liftgate.experiment.cells import Cells
 from liftgate.experiment.contents import Contents
 from liftgate.experiment.design import Design
@@ -529,6 +530,10 @@ class Experiment(Contents):
         rows = Rows.of(frame, lambda name: find_column(name, data.unit_columns) is not None)
         ids = [hash_labels(rows.column(name, "", Spelling()).values) for name in data.unit_columns]
         keys = hash_rows(ids, len(rows)) if len(ids) > 1 else ids[0] if ids else rows.keys()
+        if self.audit.strata_are_blocks and data.strata:
+            strata = Rows.of(frame, lambda _: True).column(data.strata, "", Spelling())
+            codes, labels = strata.labels()
+            keys = block_ids(labels).take(codes)
         return frame, np.isin(
             self.buckets.deal(keys), self.sample().cells.bucket
         ) | self._divides_rows

@@ -112,7 +112,7 @@ def _left_out(log: Log) -> dict[str, int]:
     audit = asdict(log.experiment.audit)
     reasons = (
         *("without_arm", "of_other_arms", "of_older_strata", "of_repeated_ids"),
-        *("without_probabilities", "too_young", "with_certain_arm"),
+        *("without_probabilities", "too_young", "with_certain_arm", "without_control"),
     )
     rows = {reason: audit[f"rows_{reason}"] for reason in reasons}
     return rows | {"without_outcome": int(log.totals.lost.sum())}

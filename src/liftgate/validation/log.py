@@ -42,8 +42,7 @@ class Log:
 
     @cached_property
     def totals(self) -> Totals:
-        kept = self._units.keep_their_arm
-        return self.experiment.sum(partial(count, usual=self.usual_outcome, keep_their_arm=kept))
+        return self.experiment.sum(partial(count, usual=self.usual_outcome))
 
     @cached_property
     def arms(self) -> tuple[str, ...]:
@@ -60,21 +59,17 @@ class Log:
         return tuple(names)
 
     @cached_property
-    def _units(self) -> Units:
-        return Units.of(self.experiment.sample())
+    def sample(self) -> Experiment:
+        return self.experiment.sample()
 
     @cached_property
     def units(self) -> Units:
         """Those of the sample, whose arms have the names to show."""
-        return replace(self._units, experiment=replace(self._units.experiment, arms=self.arms))
-
-    @property
-    def sample(self) -> Experiment:
-        return self._units.experiment
+        return replace(Units.of(self.sample), experiment=replace(self.sample, arms=self.arms))
 
     @property
     def keep_their_arm(self) -> bool:
-        return self._units.keep_their_arm
+        return self.experiment.audit.arms_are_kept
 
     @cached_property
     def usual_outcome(self) -> float:

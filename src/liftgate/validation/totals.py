@@ -61,7 +61,7 @@ class Totals:
         return rows
 
 
-def count(partition: Experiment, usual: float, keep_their_arm: bool) -> Totals:
+def count(partition: Experiment, usual: float) -> Totals:
     """The totals of one partition. `usual` is the commonest outcome."""
     cells, lost, units = partition.cells, partition.lost, Units.of(partition)
     arms, waves = len(partition.arms), len(partition.waves)
@@ -79,7 +79,7 @@ def count(partition: Experiment, usual: float, keep_their_arm: bool) -> Totals:
     barred = np.zeros(len(cells), dtype=bool)
     if (eligible := partition.eligible) is not None:
         barred = ~eligible[np.arange(len(cells)), cells.arm]
-    drawn = units.over_waves() if keep_their_arm else units
+    drawn = units.over_waves() if partition.audit.arms_are_kept else units
     declared = is_declared(partition)[units.block_design, None]
     shares = np.where(declared, units.probabilities, 0)
     # Somebody in an impossible arm is for other checks to name.

@@ -19,8 +19,6 @@ FEWEST_NAMED = 10
 _FEWEST_COUNTED = 100
 # Of a category, clusters are compared on their share of this many of the commonest levels.
 _CLUSTER_LEVELS = 6
-# Standard errors by which returning units keep their arm more often than a new draw would.
-_KEPT_BEYOND_CHANCE = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +60,9 @@ class Units:
         designs = len(experiment.design.probabilities)
         keys, block = numbered(wave.astype(np.int64) * designs + design if wave.any() else design)
         block_wave, block_design = np.divmod(keys, designs)
-        unit = None if experiment.cells.unit is None else joined(experiment, "unit")
+        # Within a matched pair, people were randomized one by one.
+        alone = experiment.cells.unit is None or experiment.audit.strata_are_blocks
+        unit = None if alone else joined(experiment, "unit")
         cells = cls(experiment, arm, block, count, propensity, unit, block_design, block_wave)
         return cells if unit is None else cells._merged(hash_rows([unit, block, arm], len(arm)))
 
@@ -91,22 +91,6 @@ class Units:
             unit=self.unit[kept],
             members=(entry[cell_entry], people),
         )
-
-    @cached_property
-    def keep_their_arm(self) -> bool:
-        """Whether some units were randomized once for several waves, as a standing holdout is."""
-        if self.unit is None:
-            return False
-        known = np.flatnonzero(self.unit)
-        order = known[np.lexsort((self.block[known], self.unit[known]))]
-        returns = self.unit[order[1:]] == self.unit[order[:-1]]
-        earlier, later = order[:-1][returns], order[1:][returns]
-        same = self.arm[earlier] == self.arm[later]
-        if same.all():
-            return bool(len(same))
-        # Under a new draw, each term has a mean of 0.
-        excess = same / np.nan_to_num(self.propensity[later], nan=1).clip(min=1e-3) - 1
-        return bool(excess.sum() > _KEPT_BEYOND_CHANCE * np.sqrt(excess @ excess))
 
     @cached_property
     def sizes(self) -> Floats:
