@@ -129,6 +129,52 @@ def opt_outs(rows, random):
     return frame, data | {"eligible": {"a2": "may_call"}}
 
 
+def programme(rows, random, weeks=12):
+    """A first experiment, then weekly lists of the same people that explore by softmax, with a
+    cooldown and a global holdout. One offer closes halfway, and another opens in the last week."""
+    size, names = max(rows // weeks, 400), np.array(["a0", "a1", "a2", "a3"])
+    everybody = people(random, size).assign(person=np.arange(size))
+    features, normal = list(everybody)[:-1], everybody["normal"].to_numpy()
+    held_out, cooling, frames = random.random(size) < 0.05, np.zeros(size, dtype=bool), []
+    for week in range(weeks):
+        is_open = np.array([True, True, week < weeks // 2, week == weeks - 1])
+        chances = np.tile(is_open / is_open.sum(), (size, 1))
+        if week:
+            odds = np.exp(week**0.5 * np.outer(normal, [0, 1, -1, 0]) - [0, 0, 1, 9]) * is_open
+            grid = np.round(20 * odds / odds.sum(axis=1, keepdims=True))
+            chances = 0.02 * chances + 0.98 * grid / grid.sum(axis=1, keepdims=True)
+            chances[held_out | cooling] = [1, 0, 0, 0]
+        arm = (random.random((size, 1)) > chances.cumsum(axis=1)[:, :-1]).sum(axis=1)
+        responds = random.random(size) < 0.05 + 0.15 * (normal > 0) + 0.03 * (arm > 0)
+        sent = np.datetime64("2024-01-01") + 7 * week
+        frame = everybody.assign(sent=sent, arm=names[arm], y=responds.astype(float))
+        if week:
+            frame = frame.assign(assigned_arm=frame["arm"], policy_version=week)
+            frame[[f"propensity_{name}" for name in names]] = chances
+        frames.append(frame)
+        cooling = (arm > 0) & bool(week)
+    data = {"treatment": "arm", "control": "a0", "outcome": "y", "features": features}
+    return pd.concat(frames, ignore_index=True), data | {"id": "person", "time": "sent"}
+
+
+def matched_pairs(rows, random):
+    frame, data = drawn("equal", rows - rows % 2, random)
+    frame = frame.sort_values("normal").assign(pair=np.arange(len(frame)) // 2 % 10_000)
+    first = random.integers(2, size=len(frame) // 2)
+    frame["arm"] = np.array(["a0", "a1"])[np.column_stack([first, 1 - first]).ravel()]
+    return frame, data | {"strata": "pair", "shares": random.choice(["equal", "observed"])}
+
+
+def changing_arms(rows, random):
+    """Another system logs one probability a row, and adds an arm in the third week."""
+    frame, data = drawn("equal", rows, random)
+    day = np.sort(random.integers(28, size=rows))
+    arms = 2 + (day >= random.integers(14, 21))
+    frame["arm"] = np.array(["a0", "a1", "a2"])[random.integers(arms)]
+    frame["chance"], frame["sent"] = 1 / arms, np.datetime64("2024-01-01") + day
+    return frame, data | {"propensity": "chance", "time": "sent"}
+
+
 FORMS = {
     "standing holdout group": standing_holdout,
     "people drawn again each wave": drawn_again,
@@ -137,6 +183,9 @@ FORMS = {
     "a few blank outcomes": few_blanks,
     "dated, with a season": dated,
     "opt-outs": opt_outs,
+    "a weekly programme": programme,
+    "matched pairs": matched_pairs,
+    "an arm is added": changing_arms,
 }
 DESIGNS = (*DRAWS, *FORMS)
 

@@ -1,7 +1,6 @@
 """Sound designs that are not one plain draw, from the log to the gate's decision."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import stats
 

@@ -17,20 +17,20 @@ from liftgate.schema.labels import label_key
 
 # Errors that sum over fewer units are unreliable, and the outcome model learns so few strata.
 _FEWEST_BLOCKS = 100
-# Nor may one of them, such as a later wave, hold much of the log.
-_LARGEST_SHARE = 0.05
+# A larger stratum is a site or a wave, which may grow, and which the outcome model learns too.
+_LARGEST_BLOCK = 100
 # Arm sizes vary from block to block by less than this share of what independent draws give.
 _MOST_DISPERSION = 0.5
 
 
 def are_blocks(census: CellTable) -> bool:
-    """Whether the strata are many, and their arms more evenly filled than chance allows."""
+    """Whether the strata are many and small, and their arms more evenly filled than chance allows."""
     shape = len(census.labels["stratum"]), len(census.labels["arm"])
     if shape[0] < _FEWEST_BLOCKS:
         return False
     keys = census.keys
     people = people_by_arm(keys["stratum"], keys["arm"], census.moments.filled()[0], shape)
-    if people.sum(axis=1).max() > _LARGEST_SHARE * people.sum():
+    if people.sum(axis=1).max() > _LARGEST_BLOCK:
         return False
     expected = np.outer(people.sum(axis=1), people.sum(axis=0) / people.sum())
     pearson = ((people - expected) ** 2 / np.maximum(expected, 1e-9)).sum()
