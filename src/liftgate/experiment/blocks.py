@@ -24,7 +24,7 @@ _MOST_DISPERSION = 0.5
 
 
 def are_blocks(census: CellTable) -> bool:
-    """Whether the strata are many and small, and their arms more evenly filled than chance allows."""
+    """Whether the strata are many, small, and more evenly filled than chance allows."""
     shape = len(census.labels["stratum"]), len(census.labels["arm"])
     if shape[0] < _FEWEST_BLOCKS:
         return False

@@ -53,7 +53,7 @@ class Units:
     @classmethod
     def of(cls, experiment: Experiment) -> "Units":
         arm, count, design = (joined(experiment, name) for name in ("arm", "count", "design"))
-        wave = joined(experiment, "wave" if len(experiment.waves) > 1 else "stratum")
+        wave = joined(experiment, "stratum" if _strata_stand_in(experiment) else "wave")
         propensity = experiment.propensity
         if (lost := experiment.lost) is not None:
             propensity = np.append(propensity, replace(experiment, cells=lost).propensity)
@@ -155,7 +155,11 @@ class Units:
 
 def wave_names(experiment: Experiment) -> tuple[str, ...]:
     """The names of what `Units` takes for waves."""
-    return experiment.waves if len(experiment.waves) > 1 else experiment.strata
+    return experiment.strata if _strata_stand_in(experiment) else experiment.waves
+
+
+def _strata_stand_in(experiment: Experiment) -> bool:
+    return len(experiment.waves) == 1 and not experiment.audit.strata_are_blocks
 
 
 def in_wave(experiment: Experiment, wave: int, people: float) -> str:
