@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import liftgate
-from liftgate.promotion.learning import decide, recipe_from
+from liftgate.promotion.learning import learn_validated, recipe_from
 
 CHEAP = {"method": "two_model", "base": "linear"}
 # Unpruned trees on 40 groups of a few dozen people each: nearly all that they find is noise.
@@ -68,7 +68,7 @@ class Campaign:
         experiment = liftgate.Experiment.from_frame(
             frame, seen=seen, extra_columns=recipe.extra_columns, **roles | self.data
         )
-        return decide(experiment, replace(recipe, data=experiment.settings), None, after)
+        return learn_validated(experiment, replace(recipe, data=experiment.settings), None, after)
 
     def true_gain(self, policy, cost=0.0):
         groups = pd.DataFrame({"group": [f"g{n}" for n in range(self.groups)]})

@@ -67,8 +67,10 @@ class Case:
         new = list(self.means)[-1]
         then = self.means if self.before is None else self.means | {new: self.before}
         equal = dict.fromkeys(then, 1 / len(then))
-        log = self.draw(random, self.earlier_rows, equal, then).assign(wave=0)
-        campaign = Campaign(data={"shares": "observed", "strata": "wave"})
+        log = self.draw(random, self.earlier_rows, equal, then).assign(
+            wave=0, person=lambda rows: -1 - rows.index
+        )
+        campaign = Campaign(data={"shares": "observed", "strata": "wave", "id": "person"})
         first = campaign.run(log, **(self.earlier_run or {"method": "best_arm"}) | self.keys)
         after = first if self.earlier_run else None
         if after and after.champion and (after.champion.assign(log) == new).any():
@@ -79,9 +81,13 @@ class Case:
         )
         promoted = 0
         for _ in range(TESTS_PER_PLAN):
-            test = self.draw(random, plan.people, plan.shares, self.means).assign(wave=1)
+            test = self.draw(random, plan.people, plan.shares, self.means).assign(
+                wave=1, person=lambda rows: rows.index
+            )
             grown = pd.concat([log, test], ignore_index=True) if after else test
-            promoted += campaign.run(grown, after, method=self.method, **self.keys).promoted
+            promoted += campaign.run(
+                grown, after, method=self.method, replace="proven", **self.keys
+            ).promoted
         return plan.people, promoted / TESTS_PER_PLAN
 
 

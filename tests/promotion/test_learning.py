@@ -9,8 +9,10 @@ import pytest
 import liftgate
 from benchmarks.gate import CHEAP, OVERFITTING
 from liftgate.core.errors import LiftgateError
+from liftgate.estimation.contrast import Increment
 from liftgate.evaluation import steps
 from liftgate.promotion import recipe
+from liftgate.promotion.state import running_sum
 from liftgate.simulate import SCENARIOS, simulate
 from tests.helpers import experiment_of, trial
 
@@ -85,9 +87,9 @@ def test_a_weekly_run_fits_only_the_final_policy(fits):
     for week in range(6):
         log = pd.concat([log, people(2_000, week)], ignore_index=True)
         fits.clear()
-        result = learn(log, result, margin=5)
+        result = learn(log, result, {"id": "person"}, margin=5)
         assert fits == [len(log)] if week >= 2 else len(fits) == (5, 2)[week]
-    assert result.finding.look["number"] == 6
+    assert len(result.memory.state.periods) == 6
     assert result.metrics["judged_rows"] > 11_000
 
 
@@ -101,12 +103,13 @@ def test_two_steps_are_enough_where_rows_are_plentiful(monkeypatch, fits, rows, 
     assert (len(fits), fits[0], max(fits[1:])) == (fitted, rows, 1_500)
 
 
-@pytest.mark.parametrize("data", [{}, {"id": "person"}, {"features": ["x", "z"]}])
+@pytest.mark.parametrize("data", [{}, {"id": "person"}])
 def test_the_same_rows_in_another_order_spend_no_look(data):
     frame = people()
     first = learn(frame, data=data, margin=5)
     again = learn(frame.sample(frac=1, random_state=0), first, data)
-    assert again.finding.look["lower_bound"] == first.finding.look["lower_bound"]
+    assert again.memory.state.series == first.memory.state.series
+    assert again.promoted
     champion = learn(frame, data=data)
     assert learn(frame.sort_values("y"), champion, data).status == "unchanged"
 
@@ -119,7 +122,7 @@ def test_another_method_on_old_rows_is_compared_step_by_step_and_spends_error():
     assert second.promoted
     worse = learn(frame, second, method="response", base="linear")
     other = learn(frame, worse, method="s_learner", base="linear")
-    numbers = [each.finding.look["series"]["policy"]["number"] for each in (worse, other)]
+    numbers = [each.number for each in other.memory.state.series.values() if each.of_policy]
     assert (worse.status, other.status, numbers) == ("rejected", "rejected", [1, 2])
     assert other.champion is second.policy
 
@@ -136,12 +139,12 @@ def test_a_champion_is_never_judged_on_its_own_rows(change):
     assert second.status == "unresolved"
 
 
-@pytest.mark.parametrize("data", [{}, {"id": "person", "features": ["x", "z"]}])
-def test_an_export_of_new_people_is_compared_and_its_evidence_adds_up(data):
+def test_an_export_of_new_people_is_compared_and_its_evidence_adds_up():
+    data = {"id": "person", "features": ["x", "z"]}
     first = learn(people(), data=data)
     reversed_ = [people(5_000, seed).assign(x=lambda f: -f.x) for seed in (1, 2)]
     second = learn(reversed_[0], first, data, margin=0.3)
-    third = learn(reversed_[1], second, data, margin=0.0)
+    third = learn(reversed_[1], second, data, replace="proven")
     errors = [each.finding.look["gain"]["standard_error"] for each in (second, third)]
     assert (second.status, third.status) == ("rejected", "promoted")
     assert errors[1] < 0.8 * errors[0]
@@ -184,13 +187,13 @@ def test_a_policy_that_trails_the_best_arm_gives_way_and_keeps_its_scores():
         ("site", (0.5, 0.1, -0.1, -0.1), True),
     ],
 )
-def test_recent_waves_that_contradict_the_gain_block_it(column, effects, promoted):
+def test_only_the_waves_since_a_change_count(column, effects, promoted):
     parts = [two_arms(7_500, effect, n, **{column: n}) for n, effect in enumerate(effects)]
     result = learn(pd.concat(parts), data={"strata": column}, method="best_arm")
     assert result.promoted == promoted
     if column == "wave":
-        shown = result.table("gain_by_wave").gain_value
-        assert shown.to_numpy() == pytest.approx(effects, abs=0.07)
+        assert result.evidence.experiment.rows == 15_000
+        assert result.gain_over_control.value == pytest.approx(max(effects[-1], 0), abs=0.04)
 
 
 def test_a_lightly_explored_wave_lowers_the_error():
@@ -211,15 +214,8 @@ def test_a_purchase_that_is_only_brought_forward_is_no_gain(later, promoted):
     for before, wave in itertools.pairwise(waves):
         wave["y"] += later * (before.arm == "a")
     result = learn(pd.concat(waves), data={"id": "person", "strata": "wave"}, method="best_arm")
-    assert result.finding.look["failed"] == ([] if promoted else ["carryover"])
-
-
-def test_a_gain_that_only_the_outcome_model_shows_is_not_promoted():
-    frame = two_arms(30_000, 0)
-    frame["y"] = 0.9 * frame.x + 0.436 * frame.y
-    frame["x"] -= 0.03 * (frame.arm == "a")
-    result = learn(frame, method="best_arm", waive=["balance"])
-    assert not result.promoted
+    assert result.promoted == promoted
+    assert result.gain_over_control.value == pytest.approx(0.5 + later, abs=0.06)
 
 
 def test_one_huge_outcome_is_named_and_does_not_drown_the_rest():
@@ -296,9 +292,8 @@ def test_every_followed_arm_counts_its_bad_weeks_too():
     random = np.random.default_rng(0)
     arms = ["none", *(f"offer {number}" for number in range(14))]
     logs = [two_arms(1_500, 0, week).assign(arm=random.choice(arms, 1_500)) for week in range(5)]
-    tested = [set(r.finding.look["series"]["arms"]["terms"]) for r in weekly(logs, {})]
+    tested = [set(result.memory.state.followed) for result in weekly(logs, {})]
     assert len(tested[0]) < 10
-    assert tested[1] == tested[0]
     assert all(before <= after for before, after in itertools.pairwise(tested))
 
 
@@ -308,7 +303,10 @@ def test_a_copy_of_the_champion_is_not_promoted_on_an_arms_proof():
         return frame.assign(y=frame.y + (frame.arm == "a") * np.where(frame.x > 0, 0.8, effect))
 
     old = log(10_000, 0, -0.3)
-    first, second = weekly([old, pd.concat([old, log(800, 1, 0.8)])], {}, method="policy_tree")
+    both = pd.concat([old, log(800, 1, 0.8)]).assign(person=np.arange(10_800))
+    first, second = weekly(
+        [both[:10_000], both], {"id": "person"}, method="policy_tree", replace="proven"
+    )
     assert (first.promoted, second.promoted) == (True, False)
 
 
@@ -317,13 +315,13 @@ def test_revised_outcomes_replace_the_evidence_that_they_gave():
     later = two_arms(50, 0.3, 1, person=np.arange(4_000, 4_050))
     _, second = weekly([wrong, pd.concat([right, later])], {"id": "person"})
     assert second.promoted
-    assert second.finding.look["series"]["arms"]["number"] == 2
+    assert {series.number for series in second.memory.state.series.values()} == {1}
 
 
 def test_old_losses_do_not_hide_a_treatment_that_has_come_to_pay():
     waves = [two_arms(3_000, -0.2 if week < 5 else 0.25, week, wave=week) for week in range(7)]
     logs = [pd.concat(waves[: week + 1]) for week in range(7)]
-    assert weekly(logs, {"strata": "wave", "recent_strata": 2})[-1].promoted
+    assert weekly(logs, {"strata": "wave"})[-1].champion is not None
 
 
 def test_people_who_mostly_keep_their_arm_are_not_counted_afresh_each_week():
@@ -334,8 +332,8 @@ def test_people_who_mostly_keep_their_arm_are_not_counted_afresh_each_week():
         waves.append(waves[0].assign(wave=week, arm=arm, y=waves[0].y + random.normal(size=2_000)))
     logs = [pd.concat(waves[: week + 1]) for week in range(4)]
     last = weekly(logs, {"id": "person", "strata": "wave"}, margin=1)[-1]
-    term = last.finding.look["series"]["arms"]["terms"]["a"]
-    assert term["gain"]["standard_error"] > 2 / np.sqrt(2_000) * 0.95
+    gain = Increment.total(running_sum(last.memory.state.periods, "arm a over control")).contrast
+    assert gain.standard_error > 2 / np.sqrt(2_000) * 0.95
 
 
 def test_big_spenders_who_were_almost_surely_treated_prove_nothing():

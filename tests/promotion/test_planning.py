@@ -4,13 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import brentq
+from scipy.stats import norm
 
 import liftgate
 from benchmarks import gate, planning
 from liftgate.core.errors import NotEstimableError, SettingsError
-from liftgate.estimation.contrast import Contrast
-from liftgate.promotion.gate import arm_error
-from liftgate.promotion.sequence import Increment, errors_needed
 from tests.helpers import experiment_of
 
 THREE = {"none": 0.02, "old": 0.1, "new": 0.13}
@@ -33,17 +31,15 @@ def plan(rates, gain, **keys):
 def textbook(found, rates, weights, arms):
     """The size of a z-test of this sum of rates. It passes at the arm's own error, or else
     together with the policy's test on half the rows, at the errors of both."""
-    unit = Contrast(0.0, 1.0, 1.0)
-    error = arm_error(0.95, arms, 1, found.rival == "control for all")
-    alone, together = (
-        errors_needed([Increment(1.0, unit, unit)], each)
-        for each in (error, error + arm_error(0.95, 1, 1, False))
-    )
+    half = 0.05 / 2 * 0.9 * 0.85
+    error = half / (arms - (found.rival == "control for all"))
+    alone, together, by_policy = norm.isf([error, error + half, half])
     one, other = np.random.default_rng(0).normal(size=(2, 200_000))
 
     def shortfall(errors):
         arm, policy = errors + one, (errors + one + other) * 0.5**0.5
-        return found.power - np.mean((arm > alone) | (np.minimum(arm, policy) > together))
+        carried = (policy > by_policy) & (arm > policy * 2**0.5 - 3**0.5) & (arm > 0)
+        return found.power - np.mean((arm > alone) | (np.minimum(arm, policy) > together) | carried)
 
     variance = sum(w * rates[a] * (1 - rates[a]) / found.shares[a] for a, w in weights.items())
     return brentq(shortfall, 0, 9, xtol=1e-3) ** 2 * variance / found.gain**2

@@ -78,6 +78,5 @@ def test_three_weeks_in_new_clones(postgresql, bucket, tmp_path, prefect_server)
     history = clone.registry.history().events
     assert [event.version for event in history] == [1, 2, 3]
     assert [event.champion for event in history] == [None, *(d["champion"] for d in decisions[:2])]
-    # The third week's test goes on from the second's, against the champion of the first.
-    assert [event.verdict.look["number"] for event in history] == [1, 1, 2]
+    assert [event.verdict.look["test"] for event in history] == ["launch", "replace", "replace"]
     assert f"{2 * PEOPLE:,}" in clone.call("liftgate", "earnings", env=environment)

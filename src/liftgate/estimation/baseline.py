@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from liftgate.core.arrays import Features, Floats, Integers, sum_by
+from liftgate.core.arrays import Features, Floats, Hashes, Integers, sum_by
 from liftgate.core.boosting import TreeGrower, threads_for
 from liftgate.core.groups import by_blocks, distinct, hash_rows
 from liftgate.estimation.outliers import without_outliers
@@ -56,20 +56,22 @@ class _Groups:
 
     @classmethod
     def of(cls, experiment: Experiment) -> "_Groups":
-        cells = experiment.cells
-        # Folds follow the unit or else the features, so the order of rows changes nothing.
         stratum = _strata(experiment)
-        keys = [*cells.features.T, stratum]
-        if cells.unit is not None:
-            keys.append(np.where(cells.independent, _FOLDS, cells.unit % np.uint64(_FOLDS)))
-        hashes = hash_rows(keys, len(cells))
+        hashes, fold = _hashes_and_folds(experiment, stratum)
         example, group = distinct(hashes)
-        if cells.unit is not None:
-            hashes = np.where(cells.independent, hashes, cells.unit)
-        fold = hashes[example] % np.uint64(_FOLDS)
-        return cls(
-            example, group, fold.astype(np.int8), sum_by(group, cells.count), stratum[example]
-        )
+        people = sum_by(group, experiment.cells.count)
+        return cls(example, group, fold[example], people, stratum[example])
+
+
+def _hashes_and_folds(experiment: Experiment, stratum: Integers) -> tuple[Hashes, Integers]:
+    """Folds follow the unit or else the features, so the order of rows changes nothing."""
+    cells = experiment.cells
+    keys = [*cells.features.T, stratum]
+    if cells.unit is not None:
+        keys.append(np.where(cells.independent, _FOLDS, cells.unit % np.uint64(_FOLDS)))
+    hashes = hash_rows(keys, len(cells))
+    dealt = hashes if cells.unit is None else np.where(cells.independent, hashes, cells.unit)
+    return hashes, (dealt % np.uint64(_FOLDS)).astype(np.int8)
 
 
 def _strata(experiment: Experiment) -> Integers:
@@ -91,9 +93,13 @@ class Baseline:
     rounds: int = 0
 
     def predict(self, experiment: Experiment) -> Floats:
-        """For cells that share no person or cluster with those that it was fitted on."""
-        cells = np.arange(len(experiment.cells))
-        return self.origin + self.scale * self._of_fold(0, experiment, cells, _strata(experiment))
+        """For any cells of the same log, each by the model that left its fold out."""
+        strata, predicted = _strata(experiment), np.zeros(len(experiment.cells))
+        _, fold_of_cell = _hashes_and_folds(experiment, strata)
+        for fold in range(len(self.folds)):
+            cells = np.flatnonzero(fold_of_cell == fold)
+            predicted[cells] = self._of_fold(fold, experiment, cells, strata[cells])
+        return self.origin + self.scale * predicted
 
     def _of_fold(
         self, fold: int, experiment: Experiment, cells: Integers, strata: Integers

@@ -1,16 +1,16 @@
-"""Paired comparisons of rewards, with intervals that hold for rare outcomes too."""
+"""Paired comparisons of doubly robust scores, with intervals that hold for rare outcomes too."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from liftgate.core.arrays import Floats, Integers, sum_by
 from liftgate.core.estimate import Estimate
 from liftgate.core.groups import map_blocks
-from liftgate.estimation.doubly_robust import DoublyRobustScores, row_totals
+from liftgate.estimation.doubly_robust import DoublyRobustScores, Noise, row_totals
 from liftgate.experiment import Experiment
 
 Z_95 = NormalDist().inv_cdf(0.975)
@@ -117,8 +117,151 @@ class Contrast:
         errors = (self.value - self.without_effect) / self.cautious_error
         return float(stdtr(self.degrees_of_freedom or np.inf, -errors))
 
-    def estimate(self) -> Estimate:
-        return Estimate(self.value, self.standard_error, self.bound(-Z_95), self.bound(Z_95))
+    def estimate(self, choices: int = 1) -> Estimate:
+        """With its 95% interval. If this is the largest of so many `choices`, the lower limit
+        allows for that (Bonferroni)."""
+        low = self.bound(NormalDist().inv_cdf(0.025 / choices))
+        return Estimate(self.value, self.standard_error, low, self.bound(Z_95))
+
+
+@dataclass(frozen=True)
+class Increment:
+    """What some rows say of a contrast, and how much they count by what was known beforehand."""
+
+    contrast: Contrast
+    weight: float
+    rows: float
+    # The share of these people who get another arm on the two sides.
+    reach: float
+
+    @classmethod
+    def total(cls, parts: Sequence["Increment"]) -> "Increment":
+        weights = [part.weight for part in parts]
+        return cls(
+            Contrast.average([part.contrast for part in parts], weights),
+            sum(weights),
+            sum(part.rows for part in parts),
+            sum(part.weight * part.reach for part in parts) / sum(weights),
+        )
+
+
+class _Moments(NamedTuple):
+    """Sums over people, by group. A person has the weight w and the score v."""
+
+    rows: Floats
+    w: Floats
+    wv: Floats
+    ww: Floats
+    wwv: Floats
+    wwvv: Floats
+    reach: Floats
+    without_effect: Floats
+    leverage: Floats
+    leverage_squares: Floats
+    pooled_variation: Floats
+    third: Floats
+
+    def variation(self) -> Floats:
+        """Of the weighted scores around their mean, if people are independent."""
+        mean = self.wv / self.w
+        return np.maximum(self.wwvv - 2 * mean * self.wwv + mean**2 * self.ww, 0)
+
+    def least_variation(self, noise: Noise) -> Floats:
+        """Where two policies differ on a few people, those may hold no buyer and no variance."""
+        people = _ratio(self.leverage**2, self.leverage_squares)
+        prior = max(_PRIOR_PEOPLE, _PRIOR_RESPONDERS * noise.rarity)
+        # Half, so that it does not bind by chance where they are like everybody.
+        return noise.variance / 2 * prior / (prior + people) * self.leverage
+
+    def skew(self) -> Floats:
+        return _ratio(self.third, self.variation() * self.w)
+
+
+@dataclass(frozen=True, eq=False)
+class ContrastSums:
+    """The sufficient statistics of a contrast. They add up over partitions."""
+
+    # The fields of `_Moments` × groups.
+    moments: Floats
+    # `ww`, `wwv` and `wwvv` of whole units: clusters, people who return, and independent people.
+    of_units: Floats
+    units: float
+    # Two rows: each arm's squared slopes, and its effective number of units.
+    of_arms: Floats
+    noise: Noise
+
+    def __add__(self, other: "ContrastSums") -> "ContrastSums":
+        return ContrastSums(
+            self.moments + other.moments,
+            self.of_units + other.of_units,
+            self.units + other.units,
+            self.of_arms + other.of_arms,
+            self.noise,
+        )
+
+    @property
+    def rows(self) -> int:
+        return int(_Moments(*self.moments).rows.sum())
+
+    def contrast(self) -> Contrast:
+        sums = _Moments(*self.moments.sum(axis=1))
+        ww, wwv, wwvv = self.of_units
+        variation = sums._replace(ww=ww, wwv=wwv, wwvv=wwvv).variation()
+        # Clusters inflate the pooled error as they do the other.
+        design_effect = variation / sums.variation() if sums.variation() else 1.0
+        variation *= self.units / max(self.units - 1, 1)
+        inflation, degrees = self._small_sample()
+        variances = (
+            max(float(variation), float(sums.least_variation(self.noise))),
+            float(design_effect * sums.pooled_variation),
+        )
+        error, pooled_error = (inflation * np.sqrt(variances) / sums.w).tolist()
+        return Contrast(
+            float(sums.wv / sums.w),
+            error,
+            pooled_error,
+            float(sums.without_effect / sums.w),
+            degrees if degrees < _MANY_DEGREES else None,
+            float(sums.skew()),
+        )
+
+    def by_group(self) -> dict[int, Increment]:
+        """For each group that holds anybody. One unit may be in several groups, so their errors
+        are scaled to add up to the error of the whole."""
+        groups = np.flatnonzero(_Moments(*self.moments).w)
+        sums, whole = _Moments(*self.moments[:, groups]), self.contrast()
+        own, pooled = (
+            _ratio(variation, variation.sum())
+            for variation in (
+                np.maximum(sums.variation(), sums.least_variation(self.noise)),
+                sums.pooled_variation,
+            )
+        )
+        scale = sums.w.sum() / sums.w
+        degrees = np.maximum(self._small_sample()[1] * np.where(own > 0, own, 1), 1)
+        table = zip(
+            (sums.wv / sums.w).tolist(),
+            (whole.standard_error * np.sqrt(own) * scale).tolist(),
+            (whole.pooled_error * np.sqrt(pooled) * scale).tolist(),
+            (sums.without_effect / sums.w).tolist(),
+            [each if each < _MANY_DEGREES else None for each in degrees.tolist()],
+            sums.skew().tolist(),
+            strict=True,
+        )
+        sizes = np.column_stack([sums.w, sums.rows, sums.reach / sums.w]).tolist()
+        return {
+            group: Increment(Contrast(*fields), *size)
+            for group, fields, size in zip(groups.tolist(), table, sizes, strict=True)
+        }
+
+    def _small_sample(self) -> tuple[float, float]:
+        """Residuals are centred on each arm's own mean, which costs that arm one unit. Gives the
+        factor that makes up for it, and Satterthwaite's degrees of freedom."""
+        slopes, units = self.of_arms
+        if not slopes.any():
+            return 1.0, np.inf
+        part, free = slopes / slopes.sum(), np.maximum(units - 1, 1)
+        return float(np.sqrt(1 + (part / free).sum())), float(1 / (part**2 / free).sum())
 
 
 def contrast(
@@ -128,72 +271,109 @@ def contrast(
     influence: Floats | float = 0.0,
     cell_weights: Floats | None = None,
 ) -> Contrast:
-    """The mean of rewards summed with `weights` (cells × arms, each row adding up to 0).
+    """The mean of the scores summed with `weights`. The arguments are those of `contrast_sums`."""
+    experiment = dr_scores.experiment
+    dr_scores.require_possible(
+        np.broadcast_to(weights, (len(experiment.cells), len(experiment.arms)))
+    )
+    return contrast_sums(dr_scores, weights, prices, influence, cell_weights).contrast()
 
-    With `prices` it is in money, net of costs. `influence` is each cell's part in the error of
-    whatever else the weights were estimated from; it averages 0. With `cell_weights`, each cell's
-    people count in proportion to it, so it must not depend on their arms or outcomes.
+
+def contrast_sums(
+    dr_scores: DoublyRobustScores,
+    weights: Floats,
+    prices: Prices | None = None,
+    influence: Floats | float = 0.0,
+    cell_weights: Floats | None = None,
+    group: Integers | None = None,
+    groups: int = 1,
+) -> ContrastSums:
+    """Sum the scores of one partition.
+
+    Args:
+        dr_scores: Each cell's doubly robust scores.
+        weights: Cells × arms, or one row for all cells. Each row adds up to 0.
+        prices: With these the contrast is in money, net of costs.
+        influence: Each cell's part in the error of whatever else was estimated.
+        cell_weights: How much each cell's people count, which must not depend on their arms or
+            outcomes. A cell with 0 is left out.
+        group: Each cell's group, for `ContrastSums.by_group`.
+        groups: The number of groups.
     """
     experiment = dr_scores.experiment
-    count, rows, arms = experiment.cells.count, experiment.rows, len(experiment.arms)
-    if cell_weights is not None:
-        cell_weights = cell_weights * (rows / (count @ cell_weights))
-    dr_scores.require_possible(np.broadcast_to(weights, (len(count), arms)))
+    count, arms = experiment.cells.count, len(experiment.arms)
+    stresses = np.ones(len(count)) if cell_weights is None else cell_weights
     values, squares = np.empty(len(count)), np.empty(len(count))
-    offset, inverse = dr_scores.arm_offsets @ experiment.arm_rows / rows, _Inverses.of(experiment)
+    offset = dr_scores.arm_offsets @ experiment.arm_rows / experiment.rows
+    inverse = _Inverses.of(experiment)
 
-    def of_block(block: slice) -> Floats:
-        """Fills in `values` and `squares`, and returns the sums that the errors need."""
-        some, own, cost = dr_scores.filter(block), _rows(weights, block), np.zeros(1)
-        cells = some.experiment.cells
+    def of_block(block: slice) -> tuple[Floats, Floats]:
+        """Fills in `values` and `squares`, and returns the sums by group and by arm."""
+        some, stress, cost = dr_scores.filter(block), stresses[block], np.zeros(1)
+        cells, own = some.experiment.cells, _rows(weights, block)
+        if not stress.all():
+            own = own * (stress > 0)[:, None]
+        reach = np.einsum("...a->...", np.abs(own)) / 2
         if prices is not None:
             costs = _rows(prices.cost, block)
             cost = np.einsum("...a,...a->...", own, costs - costs[:, :1])
             own = own * _rows(prices.worth, block)
         own = np.broadcast_to(own, (len(cells), arms))
-        values[block], squares[block] = some.moments(own)
-        values[block] += (
-            influence[block] if isinstance(influence, np.ndarray) else influence
-        ) - cost
+        value, square = some.moments(own)
+        value += (influence[block] if isinstance(influence, np.ndarray) else influence) - cost
+        values[block], squares[block] = value, square
         # Where arms pay differently for an outcome, part of the cost falls without any effect too.
         without_effect = row_totals(own) * (some.baseline + offset) - cost
-        stress = 1.0 if cell_weights is None else cell_weights[block]
         leverage = stress**2 * inverse.leverage(some.experiment, own)
-        slope = stress * some.slopes(own)
-        variation = cells.count * some.residual**2 + some.squares
-        products = (
-            (cells.count, stress * without_effect),
-            (cells.count, leverage),
-            (cells.count, leverage**2),
-            (variation, leverage),
-            (variation * dr_scores.noise.skew.take(cells.arm), slope * slope * slope),
+        slope, weighted, people = stress * some.slopes(own), stress * value, cells.count * stress
+        variation, counted = (
+            cells.count * some.residual**2 + some.squares,
+            cells.count * (stress > 0),
         )
-        sums = [np.einsum("c,c->", *pair) for pair in products]
-        return np.append(sums, sum_by(cells.arm, cells.count * slope**2, arms))
+        terms = _Moments(
+            rows=counted,
+            w=people,
+            wv=people * value,
+            ww=people * stress,
+            wwv=people * weighted,
+            wwvv=cells.count * weighted**2 + stress**2 * square,
+            reach=people * reach,
+            without_effect=people * without_effect,
+            leverage=cells.count * leverage,
+            leverage_squares=cells.count * leverage**2,
+            pooled_variation=variation * leverage,
+            third=variation * dr_scores.noise.skew.take(cells.arm) * slope * slope * slope,
+        )
+        by_group = [
+            term.sum(keepdims=True) if group is None else sum_by(group[block], term, groups)
+            for term in terms
+        ]
+        by_arm = [sum_by(cells.arm, term, arms) for term in (cells.count * slope**2, counted)]
+        return np.array(by_group), np.array(by_arm)
 
-    sums = np.sum(list(map_blocks(of_block, len(count))), axis=0)
-    without_effect, leverage, leverage_squares, pooled_variation, third = sums[:-arms].tolist()
-    if cell_weights is not None:
-        mean = np.einsum("c,c,c->", count, cell_weights, values) / rows
-        values -= mean
-        values *= cell_weights
-        values += mean
-        squares *= cell_weights**2
-    own = experiment.average(values, squares)
-    pooled_error, units = np.sqrt(pooled_variation) / rows, experiment.units
-    by_row = (own.standard_error * rows) ** 2 * (units - 1) / units
-    if experiment.unit_of_cell is not None:
-        # Clusters inflate both errors alike.
-        by_row = (count * (values - own.value) ** 2 + squares).sum()
-        pooled_error *= own.standard_error * rows / np.sqrt(by_row) if by_row else 1.0
-    inflation, degrees = _small_sample(experiment, sums[-arms:])
-    return Contrast(
-        own.value,
-        inflation * max(own.standard_error, _least_error(dr_scores, leverage, leverage_squares)),
-        inflation * float(pooled_error),
-        without_effect / rows,
-        degrees if degrees < _MANY_DEGREES else None,
-        float(third / by_row / rows) if by_row else 0.0,
+    parts = zip(*map_blocks(of_block, len(count)), strict=True)
+    moments, (slopes, arm_rows) = (np.sum(part, axis=0) for part in parts)
+    sums = _Moments(*moments.sum(axis=1))
+    of_units = np.array([sums.ww, sums.wwv, sums.wwvv])
+    if (unit := experiment.unit_of_cell) is not None:
+        of_units = _unit_moments(experiment, unit, stresses, values, squares)
+    arm_units = experiment.arm_units * _ratio(arm_rows, experiment.arm_rows)
+    units = experiment.units * float(sums.rows) / experiment.rows
+    return ContrastSums(moments, of_units, units, np.array([slopes, arm_units]), dr_scores.noise)
+
+
+def _unit_moments(
+    experiment: Experiment, unit: Integers, stress: Floats, values: Floats, squares: Floats
+) -> Floats:
+    count, alone = experiment.cells.count, experiment.cells.independent
+    w, wv = (sum_by(unit, count * stress * ~alone * each) for each in (1.0, values))
+    lone = stress**2 * alone
+    return np.array(
+        [
+            (w * w).sum() + (lone * count).sum(),
+            (w * wv).sum() + (lone * count * values).sum(),
+            (wv * wv).sum() + (lone * (count * values**2 + squares)).sum(),
+        ]
     )
 
 
@@ -202,24 +382,9 @@ def _rows(by_arm: Floats, block: slice) -> Floats:
     return by_arm[block] if by_arm.ndim > 1 and len(by_arm) > 1 else by_arm
 
 
-def _least_error(dr_scores: DoublyRobustScores, leverage: float, leverage_squares: float) -> float:
-    """Where two policies differ on a few people, those may hold no buyer and show no variance."""
-    if not leverage_squares:
-        return 0.0
-    noise, people = dr_scores.noise, leverage**2 / leverage_squares
-    prior = max(_PRIOR_PEOPLE, _PRIOR_RESPONDERS * noise.rarity)
-    # Half, so that it does not bind by chance where they are like everybody.
-    variance = noise.variance / 2 * prior / (prior + people)
-    return float(np.sqrt(variance * leverage)) / dr_scores.experiment.rows
-
-
-def _small_sample(experiment: Experiment, part: Floats) -> tuple[float, float]:
-    """Residuals are centred on each arm's own mean, which costs that arm one unit. Gives the factor
-    that makes up for it, and Satterthwaite's degrees of freedom, from each arm's squared slopes."""
-    if not part.any():
-        return 1.0, np.inf
-    part, free = part / part.sum(), np.maximum(experiment.arm_units - 1, 1)
-    return float(np.sqrt(1 + (part / free).sum())), float(1 / (part**2 / free).sum())
+def _ratio(numerator: Floats, denominator: Floats) -> Floats:
+    """0 where the denominator is."""
+    return numerator / np.where(denominator > 0, denominator, np.inf)
 
 
 def arm_weights(arms: int, arm: int) -> Floats:
@@ -238,7 +403,7 @@ def over_control(shares: Floats) -> Floats:
 
 
 def pooled(dr_scores: DoublyRobustScores, group: Integers) -> tuple[DoublyRobustScores, Integers]:
-    """The same rewards on as few cells as keep `group` apart, and the group of each.
+    """The same scores on as few cells as keep `group` apart, and the group of each.
 
     Curves take many estimates with weights that are constant within a few hundred groups.
     """
@@ -254,6 +419,8 @@ def pooled(dr_scores: DoublyRobustScores, group: Integers) -> tuple[DoublyRobust
         baseline=np.zeros(len(cells)),
         residual=cells.mean,
         squares=cells.squares,
+        side_outcomes={},
+        next_wave=None,
     )
     return compact, group
 

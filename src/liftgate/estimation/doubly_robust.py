@@ -1,6 +1,7 @@
-"""The doubly robust reward of each arm for each cell: the seam between learning and judging."""
+"""The doubly robust (AIPW) score of each arm for each cell, by which every policy is judged."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from liftgate.core.arrays import Flags, Floats, sum_by
 from liftgate.core.errors import NotEstimableError
 from liftgate.core.estimate import Estimate
 from liftgate.estimation.baseline import Baseline
+from liftgate.estimation.carry_over import next_wave_surplus
 from liftgate.experiment import Experiment
 
 # An outcome counts as an amount, such as revenue, while fewer people than this are below zero.
@@ -44,7 +46,7 @@ class Noise:
 
 @dataclass(frozen=True, eq=False)
 class DoublyRobustScores:
-    """A person's reward for an arm is `baseline + arm_offsets[arm]`, plus `residual / propensity`
+    """A person's score for an arm is `baseline + arm_offsets[arm]`, plus `residual / propensity`
     for the arm they got. Its expectation is their outcome under that arm."""
 
     experiment: Experiment
@@ -55,18 +57,25 @@ class DoublyRobustScores:
     squares: Floats
     noise: Noise
     model: Baseline | None = None
+    # The scores of guardrails' outcomes, where those are fitted already.
+    side_outcomes: Mapping[str, "DoublyRobustScores"] = field(default_factory=dict)
+    # See `next_wave_surplus`.
+    next_wave: Floats | None = None
 
     @classmethod
     def doubly_robust(cls, experiment: Experiment) -> "DoublyRobustScores":
         """Scores around a cross-fitted model of the outcome."""
-        _require_every_arm(experiment)
+        _require_two_sides(experiment)
         model, *residuals = Baseline.fit(experiment)
-        return replace(cls.from_residuals(experiment, *residuals), model=model)
+        scores = cls.from_residuals(experiment, *residuals)
+        return replace(
+            scores, model=model, next_wave=next_wave_surplus(experiment, scores.baseline)
+        )
 
     @classmethod
     def unadjusted(cls, experiment: Experiment) -> "DoublyRobustScores":
         """Scores around each arm's weighted mean: contrasts are plain differences in means."""
-        _require_every_arm(experiment)
+        _require_two_sides(experiment)
         cells = experiment.cells
         return cls.from_residuals(experiment, cells.mean - experiment.outcome_mean, cells.squares)
 
@@ -88,36 +97,46 @@ class DoublyRobustScores:
         """Scores from the moments of outcome minus any baseline that ignores the arm."""
         cells, arms = experiment.cells, len(experiment.arms)
         weight = cells.count / experiment.propensity
-        offsets = sum_by(cells.arm, weight * residual, arms) / sum_by(cells.arm, weight, arms)
+        totals = np.maximum(sum_by(cells.arm, weight, arms), 1)
+        offsets = sum_by(cells.arm, weight * residual, arms) / totals
         centred = residual - offsets[cells.arm]
         noise = Noise.of(experiment, centred, squares)
         return cls(experiment, cells.mean - residual, offsets, centred, squares, noise)
 
-    @property
-    def centres(self) -> Floats:
-        """Each stratum's mean baseline."""
-        cells = self.experiment.cells
-        people = np.maximum(sum_by(cells.stratum, cells.count), 1)
-        return sum_by(cells.stratum, cells.count * self.baseline) / people
+    def of_outcome(self, name: str) -> "DoublyRobustScores":
+        """The scores of another outcome on the same cells."""
+        if name == self.experiment.settings.outcome:
+            return self
+        return self.side_outcomes.get(name) or self.doubly_robust(self.experiment.of_outcome(name))
 
     def without_rows(self) -> "DoublyRobustScores":
         """What `of_others` needs, which is little enough to send to a worker."""
         nobody = self.filter(slice(0))
         bare = replace(nobody.experiment, origin=None, new_rows=None)
-        return replace(nobody, experiment=bare)
+        sides = {name: scores.without_rows() for name, scores in self.side_outcomes.items()}
+        return replace(nobody, experiment=bare, side_outcomes=sides)
 
     def of_others(self, others: Experiment) -> "DoublyRobustScores":
-        """For more rows of the same log, on which nothing need be fitted."""
+        """For any partition of the same log, on which nothing need be fitted."""
         assert self.model is not None
         cells, baseline = others.cells, self.model.predict(others)
-        residual = cells.mean - baseline - self.arm_offsets[cells.arm]
         return replace(
-            self, experiment=others, baseline=baseline, residual=residual, squares=cells.squares
+            self,
+            experiment=others,
+            baseline=baseline,
+            residual=cells.mean - baseline - self.arm_offsets[cells.arm],
+            squares=cells.squares,
+            side_outcomes={
+                name: scores.of_others(others.of_outcome(name))
+                for name, scores in self.side_outcomes.items()
+            },
+            next_wave=next_wave_surplus(others, baseline),
         )
 
     def filter(self, keep: Flags | slice) -> "DoublyRobustScores":
-        """The rewards of some cells, which keep the design and the baseline of them all."""
-        if not isinstance(keep, slice) and keep.all():
+        """The scores of some cells, which keep the design and the baseline of them all."""
+        size = len(self.baseline)
+        if keep.indices(size) == (0, size, 1) if isinstance(keep, slice) else keep.all():
             return self
         return replace(
             self,
@@ -125,10 +144,12 @@ class DoublyRobustScores:
             baseline=self.baseline[keep],
             residual=self.residual[keep],
             squares=self.squares[keep],
+            side_outcomes={name: each.filter(keep) for name, each in self.side_outcomes.items()},
+            next_wave=None if self.next_wave is None else self.next_wave[keep],
         )
 
     def pair(self, arm: int) -> "DoublyRobustScores":
-        """These rewards with three arms: control, `arm`, and all others as one. Contrasts of the
+        """These scores with three arms: control, `arm`, and all others as one. Contrasts of the
         first two then cost the same however many arms there are."""
         experiment, kept = self.experiment, [0, arm, arm]
         if len(experiment.arms) == 2:
@@ -144,17 +165,18 @@ class DoublyRobustScores:
             design=replace(experiment.design, probabilities=probabilities),
         )
         noise = replace(self.noise, skew=self.noise.skew[kept])
-        return replace(self, experiment=narrow, arm_offsets=self.arm_offsets[kept], noise=noise)
+        offsets = self.arm_offsets[kept]
+        return replace(self, experiment=narrow, arm_offsets=offsets, noise=noise, side_outcomes={})
 
     def matrix(self) -> Floats:
-        """Mean rewards, cells × arms, without the baseline that all arms share."""
+        """Mean scores, cells × arms, without the baseline that all arms share."""
         cells = self.experiment.cells
         matrix = np.tile(self.arm_offsets, (len(cells), 1))
         matrix[np.arange(len(cells)), cells.arm] += self.residual / self.experiment.propensity
         return matrix
 
     def moments(self, weights: Floats) -> tuple[Floats, Floats]:
-        """Per cell, the mean and centred sum of squares of the rewards summed with `weights`.
+        """Per cell, the mean and centred sum of squares of the scores summed with `weights`.
 
         `weights` is cells × arms, or one row for all cells. A policy's shares give its value, and
         the difference between two policies' shares gives their paired gain.
@@ -169,13 +191,23 @@ class DoublyRobustScores:
         return modelled + slope * self.residual, spread**2
 
     def slopes(self, weights: Floats) -> Floats:
-        """Per cell, what a unit of residual adds to the rewards summed with `weights`."""
+        """Per cell, what a unit of residual adds to the scores summed with `weights`."""
         arm = self.experiment.cells.arm
         slopes: Floats = weights[np.arange(len(arm)), arm] / self.experiment.propensity
         return slopes
 
     def estimate(self, weights: Floats) -> Estimate:
         return self.experiment.average(*self.moments(weights))
+
+    def overlap(self, weights: Floats) -> Flags:
+        """The cells that can judge `weights`. Where the design gave somebody no chance of an arm
+        that is weighted for them, it leaves out everybody with the same chances: a whole wave, say.
+        Leaving out only those people would leave a list that is unlike any real one."""
+        cells, impossible = self.experiment.cells, self.experiment.design.probabilities == 0
+        closed = np.zeros(len(impossible), dtype=bool)
+        for arm in np.flatnonzero(impossible.any(axis=0)):
+            closed[cells.design[impossible[cells.design, arm] & (weights[..., arm] != 0)]] = True
+        return ~closed.take(cells.design)
 
     def require_possible(self, weights: Floats) -> None:
         """Refuse weights on an arm for people who could not have got it."""
@@ -198,11 +230,12 @@ def row_totals(weights: Floats) -> Floats:
     return totals
 
 
-def _require_every_arm(experiment: Experiment) -> None:
+def _require_two_sides(experiment: Experiment) -> None:
+    """Any one arm but control may be absent, as it is from the waves after it closed."""
     experiment.require_probabilities()
-    for arm, rows in zip(experiment.arms, experiment.arm_rows, strict=True):
-        if rows == 0:
-            raise NotEstimableError(
-                f"Not estimable: none of these {experiment.rows:,} rows got the arm {arm!r}. "
-                "Collect more rows, or leave it out with data.arms."
-            )
+    control, *others = experiment.arm_rows
+    if not (control and any(others)):
+        raise NotEstimableError(
+            f"Not estimable: none of these {experiment.rows:,} rows got the arm "
+            f"{experiment.arms[1 if control else 0]!r}. Collect more rows."
+        )

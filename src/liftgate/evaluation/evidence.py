@@ -9,7 +9,7 @@ import numpy as np
 
 from liftgate.core.arrays import Flags
 from liftgate.core.estimate import Estimate
-from liftgate.core.workers import THIS_PROCESS, Result, Workers
+from liftgate.core.workers import Result
 from liftgate.decision import Policy
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.outliers import HeaviestRow
@@ -17,8 +17,8 @@ from liftgate.estimation.precision import WavePrecision
 from liftgate.evaluation.breakdown import gain_by_group, gain_by_wave
 from liftgate.evaluation.evaluation import Evaluation
 from liftgate.evaluation.partitions import Allocator, Partition
-from liftgate.evaluation.steps import Blocks, Steps, is_sampled
-from liftgate.evaluation.value import Gains, Valuation
+from liftgate.evaluation.steps import MOST_TRAINING_CELLS, Blocks, Steps, block_of
+from liftgate.evaluation.value import Totals, Valuation
 from liftgate.experiment import Experiment
 
 
@@ -40,7 +40,6 @@ class Evidence:
 
     blocks: Blocks
     all_steps: Steps
-    workers: Workers = THIS_PROCESS
 
     @property
     def experiment(self) -> Experiment:
@@ -52,45 +51,62 @@ class Evidence:
 
     @cached_property
     def heaviest_row(self) -> HeaviestRow:
-        return HeaviestRow.of(self.experiment, self.trained.economics.direction)
+        return HeaviestRow.of(self.blocks.sample, self.trained.economics.direction)
 
     @cached_property
     def usable(self) -> Flags:
-        """The cells that are evidence: all, a locked holdout, or the judged ones among millions."""
-        experiment = self.experiment
-        usable = self.all_steps.judged.take(self.blocks.of_cell)
-        if experiment.settings.holdout is None and not is_sampled(experiment, ~usable):
-            usable[:] = True
-        usable[self.heaviest_row.cell] &= not self.heaviest_row.flatters
-        return usable
+        """The blocks that are evidence: all, a locked holdout, or the judged ones among millions
+        of rows that hardly pool."""
+        sample, people, judged = self.blocks.sample, self.blocks.people, self.all_steps.judged
+        is_vast = people[~judged].sum() > MOST_TRAINING_CELLS and sample.rows < 2 * len(
+            sample.cells
+        )
+        only_judged = is_vast or self.experiment.settings.holdout is not None
+        return np.asarray(people.any(axis=1) & (judged | (not only_judged)))
 
     @cached_property
     def partition(self) -> Partition:
-        """The usable cells."""
-        usable, blocks = self.usable, self.blocks
-        experiment = self.experiment if usable.all() else self.experiment.filter(usable)
-        present = np.bincount(blocks.of_cell[usable], minlength=len(blocks.people)) > 0
-        dr_scores = DoublyRobustScores.doubly_robust(experiment)
-        return Partition(dr_scores, self.all_steps, present, WavePrecision.of(experiment))
+        """The usable cells of the sample, on which all that is not a sum is fitted."""
+        sample = self.blocks.sample
+        counts = self.usable.take(block_of(sample))
+        counts[self.heaviest_row.cell] &= not self.heaviest_row.flatters
+        people = sample if counts.all() else sample.filter(counts)
+        dr_scores = DoublyRobustScores.doubly_robust(people)
+        sides = {
+            r.outcome: dr_scores.of_outcome(r.outcome) for r in self.trained.economics.guardrails
+        }
+        dr_scores = replace(dr_scores, side_outcomes=sides)
+        return Partition(dr_scores, self.all_steps, self.usable, WavePrecision.of(people))
 
     @property
     def dr_scores(self) -> DoublyRobustScores:
         return self.partition.dr_scores
 
-    def on_disk(self, function: Callable[[Partition], Result]) -> list[Result]:
-        """Its result for each further lot. The errors of lots add up only if no cluster, and no
-        person who returns, is in two of them; so with either there are none."""
-        shards = self.experiment.rest if self.experiment.cells.unit is None else ()
-        return list(self.partition.map_shards(function, shards, self.workers))
+    @property
+    def is_sampled(self) -> bool:
+        return self.blocks.sample.rows < self.experiment.rows
+
+    def sum(self, statistic: Callable[[Partition], Result]) -> Result:
+        """The total of `statistic` over all usable rows. It must be picklable."""
+        if not self.is_sampled:
+            return statistic(self.partition)
+        fitted = replace(self.partition, dr_scores=self.dr_scores.without_rows())
+        total = self.experiment.sum(partial(fitted.of_other, statistic), self.blocks.workers)
+        assert total is not None
+        return total
 
     @cached_property
-    def _gains_on_disk(self) -> list[tuple[Gains | None, Gains]]:
-        return self.on_disk(Partition.gains)
+    def _whole_log(self) -> tuple[Totals | None, Totals | None]:
+        return self.sum(Partition.totals) if self.is_sampled else (None, None)
 
     @cached_property
     def evaluation(self) -> Evaluation:
-        on_disk = [gains for gains, _ in self._gains_on_disk if gains]
-        return replace(self.partition.evaluation, on_disk=on_disk).checked()
+        return replace(self.partition.evaluation, whole_log=self._whole_log[0]).checked()
+
+    @property
+    def choices(self) -> int:
+        """The arms among which the best single one was chosen by the rows that judge it."""
+        return len(self.experiment.arms) - 1 if self.experiment.settings.holdout is None else 1
 
     @cached_property
     def candidate(self) -> Candidate:
@@ -98,7 +114,7 @@ class Evidence:
         alone keeps the guardrails."""
         trained, evaluation = self.trained, self.evaluation
         single = replace(
-            self.partition.single_arm, on_disk=[gains for _, gains in self._gains_on_disk]
+            self.partition.single_arm, whole_log=self._whole_log[1], choices=self.choices
         )
         if evaluation.is_single_arm:
             return Candidate(trained, single, True, False)
@@ -112,14 +128,12 @@ class Evidence:
             return Candidate(trained.single_arm(), single, True, True)
         return Candidate(trained, evaluation, False, False)
 
-    def gain_over(self, other: Allocator) -> Estimate:
-        """The candidate's."""
-        valuation = self.candidate.valuation
-        own = valuation.against(other(valuation.dr_scores.experiment))
-        on_disk = self.on_disk(
-            partial(Partition.against, other=other, single_arm=self.candidate.is_single_arm)
-        )
-        return valuation.with_disk(own, [each for each in on_disk if each]).estimate()
+    def gain_over(self, other: Allocator) -> Estimate | None:
+        """The candidate's. None if the arms of the two were never open together."""
+        single_arm = self.candidate.is_single_arm
+        sums = self.sum(partial(Partition.against, other=other, single_arm=single_arm))
+        choices = self.candidate.valuation.choices
+        return sums.contrast().estimate(choices) if sums and sums.rows else None
 
     def metrics(self, by: Sequence[str] = ()) -> dict[str, Any]:
         """The content of reports/metrics.json. Gains and sizes are the candidate's. The lead over

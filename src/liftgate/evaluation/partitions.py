@@ -1,32 +1,31 @@
-"""Evidence in lots: the cells in memory, and then each shard of those on disk."""
+"""One partition of the evidence: its scores, and what each step's policy gives its people."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from liftgate.core.arrays import Flags, Floats, Integers
-from liftgate.core.workers import Result, Workers
+from liftgate.core.workers import Result
 from liftgate.decision import Allocation, Policy
-from liftgate.estimation.contrast import Contrast
+from liftgate.estimation.contrast import ContrastSums
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.outliers import HeaviestRow
 from liftgate.estimation.precision import WavePrecision
 from liftgate.evaluation.evaluation import Evaluation
 from liftgate.evaluation.steps import Steps, block_of
-from liftgate.evaluation.value import Gains, Valuation
+from liftgate.evaluation.value import Totals, Valuation
 from liftgate.experiment import Experiment
-from liftgate.experiment.shards import Shard, map_shards
 
 Allocator = Callable[[Experiment], Allocation]
 
 
-def joined(parts: Sequence[tuple[Allocation, Flags]], arms: int) -> Allocation:
-    """One allocation from those of separate cells, which together are all cells."""
-    if len(parts) == 1:
+def joined(parts: Sequence[tuple[Allocation, Flags]], size: int, arms: int) -> Allocation:
+    """One allocation from those of separate cells. Any other cell gets no arm at all."""
+    if len(parts) == 1 and parts[0][1].all():
         return parts[0][0]
-    shares, displacement = np.zeros((len(parts[0][1]), arms)), np.zeros(len(parts[0][1]))
+    shares, displacement = np.zeros((size, arms)), np.zeros(size)
     for allocation, cells in parts:
         shares[cells], displacement[cells] = allocation.shares, allocation.displacement
     return Allocation(shares, displacement)
@@ -38,7 +37,7 @@ class Partition:
 
     dr_scores: DoublyRobustScores
     steps: Steps
-    # The blocks that the cells in memory have, which are the only ones that count.
+    # The blocks that are evidence.
     blocks: Flags
     wave_precision: WavePrecision
 
@@ -77,7 +76,7 @@ class Partition:
         return Evaluation(
             dr_scores,
             self.trained.economics,
-            joined(parts, arms),
+            joined(parts, len(block), arms),
             self.trained.best_arm,
             self.trained.single_arm().allocate(experiment, scores),
             given_weights=sizes.take(step) * self.precision[self.judged],
@@ -101,39 +100,25 @@ class Partition:
             given_weights=self.precision,
         )
 
-    def gains(self) -> tuple[Gains | None, Gains]:
+    def totals(self) -> tuple[Totals | None, Totals]:
         """Of the steps' policies, if they judge anybody, and of the single arm."""
-        return self.evaluation.gains() if self.judged.any() else None, self.single_arm.gains()
+        return self.evaluation.totals() if self.judged.any() else None, self.single_arm.totals()
 
-    def against(self, other: Allocator, single_arm: bool) -> Contrast | None:
+    def against(self, other: Allocator, single_arm: bool) -> ContrastSums | None:
         if not (single_arm or self.judged.any()):
             return None
         valuation = self.single_arm if single_arm else self.evaluation
-        return valuation.contrast_with(other(valuation.dr_scores.experiment))
+        return valuation.sums_against(other(valuation.dr_scores.experiment))
 
-    def map_shards(
-        self,
-        function: Callable[["Partition"], Result],
-        shards: Sequence[Shard[Experiment]],
-        workers: Workers,
-    ) -> Iterator[Result]:
-        """Its result for each shard that holds evidence. Each is a fair sample, so limits
-        hold on it as on a list. The baseline and the weights are this lot's."""
-        if shards:
-            like = Partition(
-                self.dr_scores.without_rows(), self.steps, self.blocks, self.wave_precision
-            )
-            for results in map_shards(partial(like._of_shard, function), shards, workers):
-                yield from results
-
-    def _of_shard(
-        self, function: Callable[["Partition"], Result], shard: Experiment
-    ) -> list[Result]:
-        counts = np.append(self.blocks, False).take(block_of(shard), mode="clip")
-        counts &= self.wave_precision.of_cells(shard) > 0
-        heaviest = HeaviestRow.of(shard, self.trained.economics.direction)
+    def of_other(
+        self, statistic: Callable[["Partition"], Result], other: Experiment
+    ) -> Result | None:
+        """The statistic of another partition, with this one's baseline and weights."""
+        counts = self.blocks.take(block_of(other))
+        counts &= self.wave_precision.of_cells(other) > 0
+        heaviest = HeaviestRow.of(other, self.trained.economics.direction)
         counts[heaviest.cell] &= not heaviest.flatters
         if not counts.any():
-            return []
-        dr_scores = self.dr_scores.of_others(shard.filter(counts, recount=False))
-        return [function(Partition(dr_scores, self.steps, self.blocks, self.wave_precision))]
+            return None
+        dr_scores = self.dr_scores.of_others(other.filter(counts, recount=False))
+        return statistic(replace(self, dr_scores=dr_scores))

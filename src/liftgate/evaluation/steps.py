@@ -7,17 +7,17 @@ keeps its earlier steps, and their policies need not be fitted again.
 
 import shutil
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from dataclasses import asdict, dataclass
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
 from liftgate.core.arrays import Flags, Floats, Integers, sum_by
 from liftgate.core.errors import NotEstimableError
-from liftgate.core.groups import distinct, hash_rows
 from liftgate.core.progress import track
 from liftgate.core.storage import read_json, write_json
+from liftgate.core.workers import THIS_PROCESS, Workers
 from liftgate.decision import Policy
 from liftgate.estimation.fingerprint import Signature, signature_sums
 from liftgate.experiment import Experiment
@@ -31,7 +31,6 @@ MOST_TRAINING_CELLS = 2_000_000
 # run's rows (whose policy that run has fitted already), and within such rows.
 _FIRST_GROWTH, _GROWTH_BETWEEN_RUNS, _GROWTH_WITHIN_RUNS = 1.1, 1.2, 1.45
 _FEWEST_ROWS_PER_ARM = 5
-_Z_KEPT = 3.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,10 +70,22 @@ class StepPolicies:
 
 
 def block_of(experiment: Experiment) -> Integers:
-    buckets = experiment.buckets
+    buckets, arrival = experiment.buckets, experiment.arrival.astype(np.int32)
     slices = buckets.slice_of(np.arange(buckets.size, dtype=np.int32))
-    first = experiment.arrival.astype(np.int32) * len(buckets.edges)
-    return first + slices.take(experiment.cells.bucket)
+    return arrival * len(buckets.edges) + slices.take(experiment.cells.bucket)
+
+
+def _block_sums(partition: Experiment) -> dict[int, Floats]:
+    """For each block that holds anybody: its people by arm, and then its `signature_sums`."""
+    cells, arms, block = partition.cells, len(partition.arms), block_of(partition)
+    blocks = int(block.max(initial=0)) + 1
+    people = sum_by(block * arms + cells.arm, cells.count, blocks * arms).reshape(-1, arms)
+    sums = np.column_stack([people, signature_sums(partition, block, blocks)])
+    return {int(place): sums[place] for place in np.flatnonzero(people.any(axis=1))}
+
+
+def _in_blocks(blocks: Flags, partition: Experiment) -> Flags:
+    return blocks.take(block_of(partition))
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,25 +93,36 @@ class Blocks:
     """An experiment's cells by arrival and slice. A set of blocks is a flag for each."""
 
     experiment: Experiment
+    workers: Workers = THIS_PROCESS
 
     @cached_property
+    def sample(self) -> Experiment:
+        return self.experiment.sample()
+
+    @cached_property
+    def _table(self) -> Floats:
+        sums = self.experiment.sum(_block_sums, self.workers)
+        slices, last = len(self.experiment.buckets.edges), max(sums)
+        table = np.zeros(((last // slices + 1) * slices, len(sums[last])))
+        table[list(sums)] = list(sums.values())
+        return table
+
+    @property
     def shape(self) -> tuple[int, int]:
-        return int(self.experiment.arrival.max()) + 1, len(self.experiment.buckets.edges)
+        slices = len(self.experiment.buckets.edges)
+        return len(self._table) // slices, slices
 
-    @cached_property
-    def of_cell(self) -> Integers:
-        return block_of(self.experiment)
-
-    @cached_property
+    @property
     def people(self) -> Floats:
         """Blocks × arms."""
-        cells, arms = self.experiment.cells, len(self.experiment.arms)
-        places = self.shape[0] * self.shape[1] * arms
-        return sum_by(self.of_cell * arms + cells.arm, cells.count, places).reshape(-1, arms)
+        return self._table[:, : len(self.experiment.arms)]
 
-    @cached_property
+    @property
     def _sums(self) -> Floats:
-        return signature_sums(self.experiment, self.of_cell, len(self.people))
+        return self._table[:, len(self.experiment.arms) :]
+
+    def rows_of(self, blocks: Flags) -> Experiment:
+        return self.experiment.filter(partial(_in_blocks, blocks))
 
     def signature(self, blocks: Flags) -> Signature:
         return Signature.of(self.experiment, self._sums[blocks].sum(axis=0))
@@ -130,6 +152,9 @@ class Blocks:
         through = np.cumsum(sizes.reshape(self.shape).sum(axis=1))
         filled = np.flatnonzero(sizes)
         arrivals = filled // self.shape[1]
+        # A step waits for rows of every arm, but for one that hardly anybody has got yet.
+        needed = self.people.sum(axis=0) >= 4 * _FEWEST_ROWS_PER_ARM
+        needed[0] = True
         starts, trained = [], 0.0
         for block, arrival, previous in zip(filled[1:], arrivals[1:], arrivals, strict=False):
             if arrival > previous:
@@ -144,7 +169,7 @@ class Blocks:
             else:
                 continue
             people = before[block]
-            if people.min() >= _FEWEST_ROWS_PER_ARM and people.sum() >= growth * trained:
+            if people.sum() >= growth * trained and people[needed].min() >= _FEWEST_ROWS_PER_ARM:
                 starts.append(int(block))
                 trained = people.sum()
         return starts
@@ -174,24 +199,6 @@ class Steps:
         return [(self.policies.steps[place].policy, self.of_block == place) for place in places]
 
 
-def with_kept_arms_together(experiment: Experiment) -> Experiment:
-    """Where people tend to keep their arm beyond what the design gives, their later rows are no
-    new draw, and take the arrival of their first."""
-    cells, unit = experiment.cells, experiment.unit_of_cell
-    if unit is None or not cells.arrival.any():
-        return experiment
-    # A row's deviation averages 0 under a fresh draw, and so does a product of two.
-    deviation = ((cells.arm == 0) / experiment.propensity - 1) * ~cells.independent
-    member, visit = distinct(hash_rows([unit, cells.arrival], len(cells)))
-    by_visit = sum_by(visit, cells.count * deviation)
-    products = sum_by(unit[member], by_visit) ** 2 - sum_by(unit[member], by_visit**2)
-    if products.sum() <= _Z_KEPT * np.linalg.norm(products):
-        return experiment
-    first = np.full(unit.max() + 1, cells.arrival.max())
-    np.minimum.at(first, unit, cells.arrival)
-    return replace(experiment, cells=replace(cells, arrival=first[unit]))
-
-
 def training_rows(experiment: Experiment) -> Experiment:
     """What the final policy learns from."""
     return experiment if experiment.settings.holdout is None else experiment.split()[0]
@@ -213,10 +220,13 @@ def fit_steps(
         of_block[~blocks.training] = 0
     starts = blocks.step_starts() if settings.holdout is None else []
     for start in track(starts, "Steps fitted", len(starts)):
-        signature = blocks.signature(blocks.before(start))
+        earlier_rows = blocks.before(start)
+        signature = blocks.signature(earlier_rows)
         step = next((step for step in known if step.trained_on.same_rows(signature)), None)
         try:
-            step = step or Step(signature, fit(_sample(experiment, blocks.of_cell < start)))
+            step = step or Step(
+                signature, fit(blocks.rows_of(earlier_rows).sample(MOST_TRAINING_CELLS))
+            )
         except NotEstimableError:
             # Too few rows so far: the step before goes on, or these rows only train.
             continue
@@ -246,17 +256,3 @@ def fair_steps(policies: StepPolicies, blocks: Blocks) -> Steps:
         if found:
             of_block[~np.any(found, axis=0)] = place
     return Steps(policies, of_block)
-
-
-def is_sampled(experiment: Experiment, cells: Flags) -> bool:
-    """Whether these cells are very many, and hardly pool anybody."""
-    many = np.count_nonzero(cells)
-    return bool(many > MOST_TRAINING_CELLS and experiment.cells.count[cells].sum() < 2 * many)
-
-
-def _sample(experiment: Experiment, cells: Flags) -> Experiment:
-    if is_sampled(experiment, cells):
-        chosen = np.flatnonzero(cells)
-        cells = np.zeros_like(cells)
-        cells[chosen[np.linspace(0, len(chosen) - 1, MOST_TRAINING_CELLS).astype(np.int64)]] = True
-    return experiment.filter(cells)

@@ -1,18 +1,18 @@
 """What a way of assigning arms earns, on rows that it was not learned from."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
 
-from liftgate.core.arrays import Flags, Floats
+from liftgate.core.arrays import Flags, Floats, Integers
 from liftgate.core.errors import NotEstimableError
 from liftgate.core.estimate import Estimate
-from liftgate.decision import Allocation, Economics, Prices
-from liftgate.estimation.contrast import Z_95, Contrast, contrast, over_control
+from liftgate.decision import Allocation, Economics, Guardrail, Prices
+from liftgate.estimation.carry_over import carry_over
+from liftgate.estimation.contrast import Z_95, Contrast, ContrastSums, contrast_sums
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.precision import wave_precision
 from liftgate.experiment import Experiment
@@ -37,17 +37,22 @@ class GuardrailEffect:
     # Whether the whole interval is within the limit.
     passed: bool
 
+    @classmethod
+    def of(cls, guardrail: Guardrail, contrast: Contrast) -> "GuardrailEffect":
+        change, rises = contrast.estimate(), guardrail.direction > 0
+        harm, direction = (change.high, "increase") if rises else (-change.low, "decrease")
+        return cls(guardrail.outcome, direction, guardrail.limit, change, harm <= guardrail.limit)
+
 
 @dataclass(frozen=True)
-class Gains:
-    """What some rows add to a valuation of others."""
+class Totals:
+    """The sums behind a valuation's gains and guardrails. They add up over partitions."""
 
     rows: int
-    weight: float
-    over_control: Contrast
-    over_best_arm: Contrast
-    over_control_ipw: Contrast
-    guardrails: Sequence[Contrast]
+    over_control: ContrastSums
+    over_best_arm: ContrastSums
+    over_control_ipw: ContrastSums
+    guardrails: list[ContrastSums]
 
 
 def part_of(allocation: Allocation, keep: Flags) -> Allocation:
@@ -67,8 +72,32 @@ def difference(first: Allocation, second: Allocation) -> tuple[Floats, Floats | 
     return np.round(first.shares - second.shares, 14), first.displacement - second.displacement
 
 
-def _around_mean(experiment: Experiment) -> DoublyRobustScores:
-    return DoublyRobustScores.inverse_propensity(experiment, experiment.outcome_mean)
+def control_for_all(experiment: Experiment) -> Allocation:
+    return Allocation(np.eye(1, len(experiment.arms)))
+
+
+def gain_sums(
+    dr_scores: DoublyRobustScores,
+    first: Allocation,
+    second: Allocation,
+    prices: Prices | None,
+    cell_weights: Floats,
+    group: Integers | None = None,
+    groups: int = 1,
+) -> ContrastSums:
+    """What `first` gains over `second`, on the rows where the arms of both were open.
+
+    With `prices` it is in money, net of costs and of the effect on people's next wave. Without,
+    it is the change in the outcome. The other arguments are those of `contrast_sums`.
+    """
+    weights, influence = difference(first, second)
+    cell_weights = cell_weights * dr_scores.overlap(weights)
+    if prices is None:
+        influence = 0.0
+    elif (surplus := dr_scores.next_wave) is not None:
+        worth = weights * prices.worth
+        influence = influence + carry_over(dr_scores.experiment, surplus, worth, cell_weights)
+    return contrast_sums(dr_scores, weights, prices, influence, cell_weights, group, groups)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,8 +114,10 @@ class Valuation:
     rival: Allocation | None = None
     # How much each cell counts. By default, as its wave's precision.
     given_weights: Floats | None = None
-    # More rows, which count in the gains and the guardrails.
-    on_disk: Sequence[Gains] = ()
+    # Where these cells are only a sample: the sums over all rows, for the gains and guardrails.
+    whole_log: Totals | None = None
+    # If this is the best of several arms by these very rows, their number.
+    choices: int = 1
 
     def __repr__(self) -> str:
         return (
@@ -149,54 +180,67 @@ class Valuation:
         shape = len(experiment.cells), len(experiment.arms)
         return np.broadcast_to(self.allocation.shares, shape)
 
-    @cached_property
-    def against_control(self) -> Contrast:
-        own = self.against(self._control)
-        return self.with_disk(own, [gains.over_control for gains in self.on_disk])
-
-    @cached_property
-    def against_best_arm(self) -> Contrast:
-        own = self.against(self.best_arm_allocation)
-        return self.with_disk(own, [gains.over_best_arm for gains in self.on_disk])
+    def sums_against(self, other: Allocation) -> ContrastSums:
+        return gain_sums(self.dr_scores, self.allocation, other, self.prices, self.cell_weights)
 
     def against(self, other: Allocation) -> Contrast:
         self._require_support(other.shares)
-        return self.contrast_with(other)
+        return _estimable(self.sums_against(other))
 
-    def gains(self) -> Gains:
-        control, best_arm = map(self.contrast_with, (self._control, self.best_arm_allocation))
-        experiment = self.dr_scores.experiment
-        others = [experiment.of_outcome(each.outcome) for each in self.economics.guardrails]
-        changes = [self._change(_around_mean(other)) for other in others]
-        return Gains(experiment.rows, self._weight, control, best_arm, self._plain_gain(), changes)
-
-    @property
-    def judged_rows(self) -> int:
-        return self.dr_scores.experiment.rows + sum(gains.rows for gains in self.on_disk)
+    def totals(self) -> Totals:
+        return Totals(
+            self.dr_scores.experiment.rows,
+            self._over_control,
+            self.sums_against(self.best_arm_allocation),
+            self._unadjusted(),
+            self._changes(),
+        )
 
     @property
     def _control(self) -> Allocation:
-        return Allocation(np.eye(1, len(self.dr_scores.experiment.arms)))
+        return control_for_all(self.dr_scores.experiment)
+
+    @cached_property
+    def _over_control(self) -> ContrastSums:
+        return self.whole_log.over_control if self.whole_log else self.sums_against(self._control)
+
+    def _unadjusted(self) -> ContrastSums:
+        experiment = self.dr_scores.experiment
+        plain = DoublyRobustScores.inverse_propensity(experiment, experiment.outcome_mean)
+        plain = replace(plain, next_wave=self.dr_scores.next_wave)
+        return gain_sums(plain, self.allocation, self._control, self.prices, self.cell_weights)
+
+    def _changes(self) -> list[ContrastSums]:
+        outcomes = (self.dr_scores.of_outcome(each.outcome) for each in self.economics.guardrails)
+        return [
+            gain_sums(scores, self.allocation, self._control, None, self.cell_weights)
+            for scores in outcomes
+        ]
+
+    @cached_property
+    def against_control(self) -> Contrast:
+        self._require_support(self._control.shares)
+        return _estimable(self._over_control)
+
+    @cached_property
+    def against_best_arm(self) -> Contrast:
+        if self.whole_log:
+            return _estimable(self.whole_log.over_best_arm)
+        return self.against(self.best_arm_allocation)
 
     @property
-    def _weight(self) -> float:
-        return float(self.dr_scores.experiment.cells.count @ self.cell_weights)
+    def judged_rows(self) -> int:
+        return self._over_control.rows
 
-    def contrast_with(self, other: Allocation) -> Contrast:
-        """As `against`, however few rows there are."""
-        weights, influence = difference(self.allocation, other)
-        return contrast(self.dr_scores, weights, self.prices, influence, self.cell_weights)
-
-    def with_disk(self, own: Contrast, on_disk: list[Contrast]) -> Contrast:
-        """A contrast on all rows, from one for these and one for each of `self.on_disk`."""
-        if not on_disk:
-            return own
-        weights = [self._weight, *(gains.weight for gains in self.on_disk)]
-        return Contrast.average([own, *on_disk], weights)
+    @property
+    def rows_without_overlap(self) -> int:
+        """Left out of the gain over control, since an arm that it compares was not open there."""
+        rows = self.whole_log.rows if self.whole_log else self.dr_scores.experiment.rows
+        return rows - self.judged_rows
 
     @property
     def gain_over_control(self) -> Estimate:
-        return self.against_control.estimate()
+        return self.against_control.estimate(self.choices)
 
     @property
     def gain_over_best_arm(self) -> Estimate:
@@ -210,26 +254,17 @@ class Valuation:
     @cached_property
     def gain_over_control_ipw(self) -> Estimate:
         """By inverse-propensity weighting alone, with no outcome model but the overall mean."""
-        on_disk = [gains.over_control_ipw for gains in self.on_disk]
-        return self.with_disk(self._plain_gain(), on_disk).estimate()
-
-    def _plain_gain(self) -> Contrast:
-        return self._change(_around_mean(self.dr_scores.experiment), self.prices)
-
-    def _change(self, dr_scores: DoublyRobustScores, prices: Prices | None = None) -> Contrast:
-        weights = over_control(self.allocation.shares)
-        return contrast(dr_scores, weights, prices, cell_weights=self.cell_weights)
+        sums = self.whole_log.over_control_ipw if self.whole_log else self._unadjusted()
+        return _estimable(sums).estimate(self.choices)
 
     @cached_property
     def mean_outcome(self) -> Estimate:
         """The outcome per person under the policy, before value and cost."""
-        return self.dr_scores.estimate(self.shares)
+        return _mean(self.dr_scores, self.shares)
 
     @cached_property
     def mean_outcome_ipw(self) -> Estimate:
-        return DoublyRobustScores.inverse_propensity(self.dr_scores.experiment).estimate(
-            self.shares
-        )
+        return _mean(DoublyRobustScores.inverse_propensity(self.dr_scores.experiment), self.shares)
 
     @cached_property
     def assigned(self) -> dict[str, float]:
@@ -245,34 +280,22 @@ class Valuation:
         fixed = dr_scores.experiment.average((shares * prices.cost).sum(axis=1)).value
         if not prices.per_outcome.any():
             return fixed
-        return fixed + dr_scores.estimate(shares * prices.per_outcome).value
+        return fixed + _mean(dr_scores, shares * prices.per_outcome).value
 
     @cached_property
     def guardrails(self) -> list[GuardrailEffect]:
-        effects = []
-        for place, guardrail in enumerate(self.economics.guardrails):
-            dr_scores = DoublyRobustScores.doubly_robust(
-                self.dr_scores.experiment.of_outcome(guardrail.outcome)
-            )
-            on_disk = [gains.guardrails[place] for gains in self.on_disk]
-            change = self.with_disk(self._change(dr_scores), on_disk).estimate()
-            harm = change.high if guardrail.direction > 0 else -change.low
-            direction = "increase" if guardrail.direction > 0 else "decrease"
-            effects.append(
-                GuardrailEffect(
-                    guardrail.outcome, direction, guardrail.limit, change, harm <= guardrail.limit
-                )
-            )
-        return effects
+        changes = self.whole_log.guardrails if self.whole_log else self._changes()
+        pairs = zip(self.economics.guardrails, changes, strict=True)
+        return [GuardrailEffect.of(guardrail, _estimable(sums)) for guardrail, sums in pairs]
 
     @cached_property
     def effective_rows(self) -> float:
         """How many rows of an experiment on this policy alone would say as much (Kish's size)."""
-        count, weight = self.dr_scores.experiment.cells.count, self._weights(self.shares)
-        weight = weight * self.cell_weights
+        count = self.dr_scores.experiment.cells.count * self.dr_scores.overlap(self.shares)
+        weight = self._weights(self.shares) * self.cell_weights
         squares = (count * weight**2).sum()
-        in_memory = float((count * weight).sum() ** 2 / squares) if squares else 0.0
-        return in_memory * (self.judged_rows / self.dr_scores.experiment.rows)
+        own = float((count * weight).sum() ** 2 / squares) if squares else 0.0
+        return own * (self.whole_log.rows / self.dr_scores.experiment.rows if self.whole_log else 1)
 
     @cached_property
     def detectable_gain(self) -> float:
@@ -282,10 +305,8 @@ class Valuation:
             # Control for all has no error against itself, so ask what treating could have shown.
             experiment = self.dr_scores.experiment
             largest = np.eye(1, len(experiment.arms), 1 + int(np.argmax(experiment.arm_rows[1:])))
-            weights = over_control(self.economics.within_limits(largest, experiment))
-            error = contrast(
-                self.dr_scores, weights, self.prices, 0.0, self.cell_weights
-            ).cautious_error
+            treated = Allocation(self.economics.within_limits(largest, experiment))
+            error = _estimable(self.sums_against(treated)).cautious_error
         return (Z_95 + _Z_POWER) * error
 
     @property
@@ -304,6 +325,7 @@ class Valuation:
             "cost": self.cost,
             "guardrails": list(map(asdict, self.guardrails)),
             "judged_rows": self.judged_rows,
+            "rows_without_overlap": self.rows_without_overlap,
             "effective_rows": self.effective_rows,
             "detectable_gain": self.detectable_gain,
             "rows_to_halve_detectable_gain": self.rows_to_halve_detectable_gain,
@@ -318,9 +340,12 @@ class Valuation:
         return weights
 
     def _require_support(self, shares: Floats) -> None:
-        """Refuse arms that people could not get, or that no two independent units got."""
-        self.dr_scores.require_possible(shares)
-        experiment, weights = self.dr_scores.experiment, self._weights(shares)
+        """Refuse arms that were open in no wave, or that no two independent units got."""
+        overlap = _required_overlap(self.dr_scores, shares)
+        experiment, weights = (
+            self.dr_scores.filter(overlap).experiment,
+            self._weights(shares)[overlap],
+        )
         (units,) = experiment.effective_units(weights, np.zeros(len(weights), dtype=np.int8), 1)
         if units < 1.5:
             raise NotEstimableError(
@@ -336,3 +361,23 @@ class Valuation:
                     f"being compared stand for {reach.value:.0%} of the people, so the rest seem "
                     "to have had no chance of those arms. Use a log in which everybody had."
                 )
+
+
+def _required_overlap(dr_scores: DoublyRobustScores, weights: Floats) -> Flags:
+    if not (overlap := dr_scores.overlap(weights)).any():
+        dr_scores.require_possible(weights)
+    return overlap
+
+
+def _mean(dr_scores: DoublyRobustScores, weights: Floats) -> Estimate:
+    overlap = _required_overlap(dr_scores, weights)
+    return dr_scores.filter(overlap).estimate(weights if overlap.all() else weights[overlap])
+
+
+def _estimable(sums: ContrastSums) -> Contrast:
+    if not sums.rows:
+        raise NotEstimableError(
+            "Not estimable: the arms being compared were never open at the same time. Add a wave "
+            "in which all of them are, or leave one out with data.arms."
+        )
+    return sums.contrast()

@@ -16,6 +16,8 @@ from liftgate.project.reading import read_snapshot
 from liftgate.project.registry import open_registry
 from liftgate.project.seen import index, load_records
 from liftgate.project.snapshot import Snapshot
+from liftgate.promotion.recipe import waves_since
+from liftgate.promotion.state import ChangePoint
 from liftgate.registry import Version
 from liftgate.stages.prepare import code_state
 
@@ -45,7 +47,8 @@ def rebuild(project: Project, version: Version, target: Path) -> None:
                 seen=seen,
                 overflow=Path(overflow),
             )
-            policy = fit_policy(training_rows(experiment), config.train, config.policy, workers)
+            rows = waves_since(experiment, ChangePoint.from_json(version.record.get("since")))
+            policy = fit_policy(training_rows(rows), config.train, config.policy, workers)
     (policy.single_arm() if version.record["fell_back"] else policy).save(target)
     if policy_hash(target) != version.policy_hash:
         same_code = code_state() == {

@@ -1,283 +1,244 @@
-"""Whether a candidate replaces the champion.
+"""Launch, replace and withdraw, as one pure function. docs/gate.md states the promises."""
 
-Two kinds of claim share the allowed error: that the trained policy beats the rival, judged step by
-step, and that a fixed arm does, judged on all rows. Either can promote the candidate, since it is
-the one of the two that does not trail the other.
-"""
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import hypot, inf
+from statistics import NormalDist
+from typing import Literal
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
-from typing import Any
+from liftgate.decision import Guardrail
+from liftgate.estimation.contrast import Contrast, Increment
+from liftgate.evaluation.value import GuardrailEffect
+from liftgate.promotion.sequence import (
+    Series,
+    early_boundary,
+    later_boundary,
+    main_boundary,
+    simes_bounds,
+)
+from liftgate.promotion.state import (
+    CHAMPION,
+    CONTROL,
+    POLICY,
+    ChangePoint,
+    GateEvidence,
+    GateState,
+    Nominee,
+    Period,
+    change_in,
+    gain_of,
+    running_sum,
+)
 
-import numpy as np
-
-from liftgate.core.arrays import Flags, Floats
-from liftgate.core.errors import LiftgateError, NotEstimableError, TransientError
-from liftgate.core.estimate import Estimate
-from liftgate.estimation.fingerprint import agree
-from liftgate.evaluation.evidence import Candidate, Evidence
-from liftgate.evaluation.steps import Blocks, fair_steps
-from liftgate.experiment import Experiment
-from liftgate.promotion.claims import Claim, step_up
-from liftgate.promotion.pairing import Contest, Pairing
-from liftgate.promotion.recipe import Recipe
-from liftgate.promotion.rivals import Champion, Rival, choose_rival
-from liftgate.promotion.sequence import EarlierLook, Series, series_error, without_selection
-from liftgate.report.wording import amount, interval
-from liftgate.schema.settings import DataSettings
-
-# Of a hundred arms, only the likeliest few are worth following. The error is split among all.
-_MOST_FOLLOWED_ARMS = 8
-_KINDS = 2
-# Counted rows may gain this share, or move by this many standard errors, and still stand.
-_NEGLIGIBLE_SHARE, _NEGLIGIBLE_ERRORS = 0.02, 0.2
-_POLICY, ARMS = "policy", "arms"
+# Of the error for withdrawals: what one run, or one monitored batch, may spend. A year has 52 of
+# each. What is left goes to the first look after a change point or a new guardrail.
+WEEKLY_LOOK, FIRST_LOOK = 0.4 / 52, 0.2
+# A test has reached its planned size with this share of the rows, since some are always left out.
+_NEARLY_PLANNED = 0.9
 
 
 @dataclass(frozen=True)
-class Finding:
-    # promoted, rejected, unchanged or unresolved.
-    status: str
-    reason: str
-    # What the history keeps, and later looks go on from. None if nothing could be tested.
-    look: dict[str, Any] | None = None
-    # The candidate's gain over control, less what passing the gate adds to an estimate.
-    promised: Estimate | None = None
+class Ruling:
+    """One test, with the figure that decided it."""
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Finding":
-        promised = stored["promised"] and Estimate(**stored["promised"])
-        return cls(stored["status"], stored["reason"], stored["look"], promised)
-
-
-@dataclass(frozen=True, eq=False)
-class GateState:
-    """What earlier runs left for the gate."""
-
-    champion: Champion | None
-    # The looks at this champion, or at what is done without one, in order.
-    looks: Sequence[EarlierLook]
-    # For each value of `Experiment.arrival`, the run that first read those rows; infinity for none.
-    first_read: Sequence[float]
-
-    def first_read_of(self, blocks: Blocks) -> Floats:
-        arrivals, slices = blocks.shape
-        # An experiment may know of more runs than this standing does. Their rows are new to it.
-        return np.take(self.first_read, np.arange(arrivals), mode="clip").repeat(slices)
+    test: Literal["launch", "replace", "withdraw"]
+    contender: str
+    rival: str
+    # None if no row could judge the two.
+    total: Increment | None
+    # Launch: the lower limit that allows for all looks.
+    lower_bound: float | None = None
+    # Launch and replace: what stands in the way, of gain, trails, guardrail and no_responders.
+    failed: tuple[str, ...] = ()
+    unproven: tuple[GuardrailEffect, ...] = ()
+    # Withdraw: the guardrail that is broken, whose change `total` then is; and the first period
+    # that shows the harm, unless all do.
+    broken: Guardrail | None = None
+    start: ChangePoint | None = None
 
 
-def arm_error(confidence: float, arms: int, series: int, against_control: bool) -> float:
-    """The error that the claim of one fixed arm may spend in the series with this number."""
-    return series_error((1 - confidence) / _KINDS, series) / max(arms - against_control, 1)
-
-
-def challenge(
-    evidence: Evidence,
-    recipe: Recipe,
-    state: GateState,
-    read: Callable[[DataSettings], Experiment],
-) -> Finding:
-    """`read` gives the same rows under other settings, for features that only the champion has."""
-    champion, policies, candidate = (
-        state.champion,
-        evidence.all_steps.policies,
-        evidence.candidate,
-    )
-    if champion and champion.steps and champion.steps.recipe == policies.recipe:
-        then, now = (each.steps[-1].trained_on.content for each in (champion.steps, policies))
-        if agree(then, now):
-            reason = f"Version {champion.number} was trained on these very rows and settings."
-            return Finding("unchanged", reason)
-    try:
-        if champion and (wider := champion.reading(evidence.experiment.settings)):
-            blocks = Blocks(read(wider))
-            evidence = Evidence(blocks, fair_steps(policies, blocks), evidence.workers)
-        return _Look(evidence, candidate, recipe, state).finding()
-    except LiftgateError as error:
-        if champion is None or isinstance(error, TransientError):
-            raise
-        reason = f"The new policy cannot be compared with version {champion.number}. {error}"
-        return Finding("unresolved", reason)
-
-
-@dataclass(frozen=True, eq=False)
-class _Look:
-    evidence: Evidence
-    candidate: Candidate
-    recipe: Recipe
+@dataclass(frozen=True)
+class Decision:
     state: GateState
+    withdrawals: tuple[Ruling, ...]
+    # On the candidate, if there is one. It goes in if nothing has failed.
+    entry: Ruling | None
 
-    @cached_property
-    def first_read(self) -> Floats:
-        return self.state.first_read_of(self.evidence.blocks)
 
-    @cached_property
-    def rival(self) -> Rival:
-        incumbent = self.recipe.promote.incumbent
-        return choose_rival(self.evidence, self.state.champion, incumbent, self.first_read)
+def decide(state: GateState, evidence: GateEvidence) -> Decision:
+    """Withdraw what harms, and then let the candidate in or not."""
+    periods, since = state.periods_with(evidence), evidence.change or state.since
+    series = dict(state.series) if state.in_use == evidence.in_use else {}
+    is_first_look = evidence.change is not None or evidence.guardrails != state.guardrails
+    found = (_withdrawal(role, periods, evidence, is_first_look) for role, _ in evidence.in_use)
+    withdrawals = tuple(filter(None, found))
+    in_use = dict(evidence.in_use)
+    for ruling in withdrawals:
+        del in_use[ruling.contender]
+        if ruling.contender == CHAMPION and ruling.start:
+            # The good past that hid the harm must not launch the next version either.
+            periods, since = ruling.start.since(periods), ruling.start
+    entry = None
+    if evidence.candidate:
+        tests = _Entry(evidence, evidence.candidate, periods, series, since != state.since)
+        entry = tests.replace() if CHAMPION in in_use else tests.launch(evidence.baseline)
+    after = GateState(
+        periods,
+        since,
+        series,
+        evidence.guardrails,
+        tuple(in_use.items()),
+        evidence.followed,
+        evidence.prices,
+        evidence.method,
+    )
+    return Decision(after, withdrawals, entry)
 
-    def _content(self, through: float = np.inf) -> tuple[float, ...]:
-        """Sums over the rows that were first read by this run, or by an earlier one."""
-        return self.evidence.blocks.signature(self.first_read <= through).content
 
-    def _were_revised(self, series: Series) -> bool:
-        """Whether the counted rows are still here, but with other outcomes or more of them."""
-        if not series.content:
-            return False
-        (rows, *now), (counted, *then) = self._content(series.counted_through), series.content
-        noise = self.evidence.experiment.outcome_spread * np.sqrt(counted)
-        moved = np.abs(np.subtract(now, then)[:2]).max() > _NEGLIGIBLE_ERRORS * noise
-        return bool(rows > (1 + _NEGLIGIBLE_SHARE) * counted or (moved and rows >= counted))
+def _withdrawal(
+    contender: str, periods: Sequence[Period], evidence: GateEvidence, is_first_look: bool
+) -> Ruling | None:
+    """A broken guardrail or a loss, in all periods or in the latest 1, 2, 4, ... of them."""
+    tests: list[tuple[str, str, Guardrail | None]] = [
+        *((change_in(rail.outcome, contender), CONTROL, rail) for rail in evidence.guardrails),
+        *(
+            (gain_of(contender, rival), rival, None)
+            for rival in sorted({CONTROL, evidence.baseline})
+        ),
+    ]
+    error = (1 - evidence.settings.confidence) / len(tests)
+    for name, rival, rail in tests:
+        direction, limit = (rail.direction, rail.limit) if rail else (-1, 0.0)
+        judged = [period for period in periods if name in period.increments]
+        lengths = list(_window_lengths(len(judged)))
+        for length in lengths:
+            is_whole, window = length == len(judged), judged[-length:]
+            share = FIRST_LOOK if is_whole and is_first_look else WEEKLY_LOOK / len(lengths)
+            total = Increment.total(running_sum(window, name))
+            least_harm = direction * total.contrast.bound(direction * _quantile(error * share))
+            if least_harm > limit:
+                start = None if is_whole else ChangePoint(window[0].wave, window[0].arrival)
+                return Ruling("withdraw", contender, rival, total, broken=rail, start=start)
+    return None
 
-    def _series(self, kind: str, fair: Flags) -> tuple[Series, Flags]:
-        """The series that this look belongs to, and the blocks that it adds. Old rows count again
-        only in a new series, which has less error to spend."""
-        key = self.recipe.series_key(self.evidence.experiment.arms, trained=kind == _POLICY)
-        series = Series.resumed(kind, key, self.state.looks)
-        following = Series.following(kind, key, self.state.looks)
-        uncounted = fair & (self.first_read > series.counted_through)
-        if uncounted.any() and not self._were_revised(series):
-            return following if series.is_outdated else series, uncounted
-        same_code = kind != _POLICY or series.recipe == self.evidence.all_steps.policies.recipe
-        if not fair.any() or (same_code and agree(series.content, self._content())):
-            return series, uncounted
-        return following, fair
 
-    def finding(self) -> Finding:
-        evidence, settings, rival = self.evidence, self.recipe.promote, self.rival
-        trained, margin = evidence.trained, settings.margin
-        fair_to_policy = evidence.all_steps.judged & rival.fair_by_steps
-        policy_series, policy_blocks = self._series(_POLICY, fair_to_policy)
-        arm_series, arm_blocks = self._series(ARMS, rival.fair)
-        alone = self.state.champion is None and settings.incumbent is None
-        likeliest = self._likeliest_arms(alone)
-        names = arm_series.followed if arm_series.looks else likeliest
-        pairing, *pairings = Contest(rival, policy_blocks, names, arm_blocks).pairings(evidence)
-        error = series_error((1 - settings.confidence) / _KINDS, policy_series.number)
-        policy = Claim(policy_series.terms(_POLICY), pairing, error, margin)
-        error = arm_error(settings.confidence, len(trained.arms), arm_series.number, alone)
-        fixed = (
-            Claim(arm_series.terms(arm), pairing, error, margin)
-            for arm, pairing in zip(names, pairings, strict=True)
+def _window_lengths(periods: int) -> Iterator[int]:
+    """All periods first, since harm that was always there is no change."""
+    if periods:
+        yield periods
+        yield from (2**power for power in range((periods - 1).bit_length()))
+
+
+def _quantile(chance: float) -> float:
+    return NormalDist().inv_cdf(chance)
+
+
+@dataclass
+class _Entry:
+    """The candidate's tests. A launch test notes in `series` what it has spent."""
+
+    evidence: GateEvidence
+    candidate: Nominee
+    periods: Sequence[Period]
+    series: dict[str, Series]
+    # Periods that were just chosen by their outcomes get no main look.
+    is_after_change: bool
+
+    def replace(self) -> Ruling:
+        candidate = self.candidate
+        # A new method that gave way to a single arm has shown nothing of its own.
+        if self.evidence.settings.needs_proof or (candidate.fell_back and not candidate.is_refit):
+            return self.launch(CHAMPION)
+        if not candidate.is_refit and (launched := self.launch(self.evidence.baseline)).failed:
+            return launched
+        lead = self._total(gain_of(candidate.contender, CHAMPION))
+        # A refit differs from the champion mostly by noise, so it gets the benefit of the doubt.
+        trails = lead and lead.contrast.value < -lead.contrast.standard_error * candidate.is_refit
+        ruling = Ruling("replace", candidate.contender, CHAMPION, lead)
+        return self._with_guardrails(ruling, ("trails",) if trails else ())
+
+    def launch(self, rival: str) -> Ruling:
+        """Proof for the trained policy or the best arm carries a candidate that keeps up."""
+        settings, own = self.evidence.settings, self.candidate.contender
+        other = self.candidate.best_arm if own == POLICY else POLICY
+        bounds, at_main_look = self._look([POLICY], rival, 1)
+        arms = self._look(self.evidence.followed, rival, self.evidence.arms - (rival == CONTROL))
+        together = simes_bounds(
+            at_main_look | arms[1], settings.margin, bool(settings.planned_rows)
         )
-        policy, *stepped = step_up([policy, *fixed])
-        arms = dict(zip(names, stepped, strict=True))
-        single = arms.get(trained.best_arm, Claim([], None, error, margin))
-        own, other = (single, policy) if self.candidate.is_single_arm else (policy, single)
-        if not (own.terms or other.terms):
-            raise NotEstimableError(
-                "No fair comparison exists: it may have been trained on all of these rows, and "
-                "they are not dealt into steps as they were then. Rows that it never saw will "
-                "settle this; data.id or data.time shows which those are."
-            )
+        bounds |= arms[0] | together
+        totals = {each: self._total(gain_of(each, rival)) for each in (own, other)}
+        proven = [each for each in (own, other) if bounds.get(each, -inf) > settings.margin]
+        if proven == [other] and _falls_behind(totals[own], totals[other], settings.margin):
+            proven = []
+        shown = proven[0] if proven else own
+        failed = ("no_responders",) * bool(self.candidate.silent_arm) if proven else ("gain",)
+        ruling = Ruling("launch", shown, rival, totals[shown], bounds.get(shown))
+        return self._with_guardrails(ruling, failed)
 
-        def everybody(claim: Claim) -> Pairing | None:
-            whole = Contest(rival, fair_to_policy, [trained.best_arm], rival.fair)
-            if claim is policy:
-                same = (policy_blocks == fair_to_policy).all()
-                return claim.today if same else whole.of_policy(evidence.partition)
-            same = (arm_blocks == rival.fair).all()
-            return claim.today if same else whole.of_arms(evidence.partition)[0]
-
-        shown = own if own.terms else other
-        # The other claim's proof carries the candidate only if that does not trail it on the rows
-        # behind the proof. An arm that stands in for the trained policy must even lead.
-        allowed = 0.0 if self.candidate.fell_back else 1.0
-        trails = other.is_proven and bool(own.terms) and own.trails(other, allowed)
-        proven = [claim for claim in (own, other)[: 2 - trails] if claim.is_proven]
-        adjusted = any(claim.rests_on_adjustment for claim in proven)
-        objections = {claim: dict(claim.objections(everybody(claim), adjusted)) for claim in proven}
-        proof = min(proven, key=lambda claim: len(objections[claim]), default=None)
-        failed = {"gain": ""} if proof is None else objections[proof]
-        if proof is None and trails and other is single:
-            failed["recent_waves"] = (
-                f"The rows that {rival.name} never saw do prove a gain for {trained.best_arm}, "
-                "which the new policy has not learned from them."
-            )
-        failed |= self._broken_guardrails()
-        series = {
-            _POLICY: self._entry(policy_series, {_POLICY: policy}, ()),
-            ARMS: self._entry(arm_series, arms, likeliest),
-        }
-        look = {
-            "number": len(shown.terms),
-            "rival": rival.name,
-            "gain": asdict(shown.total.gain.estimate()),
-            "lower_bound": shown.lower_bound,
-            "margin": margin,
-            "proven_by": proof and (_POLICY if proof is policy else "best_arm"),
-            "failed": list(failed),
-            "series": series,
-        }
-        reason = " ".join(filter(None, [self._reason(shown, proof, single), *failed.values()]))
-        if proof is None or failed:
-            return Finding("rejected", reason, look)
-        return Finding("promoted", reason, look, self._promised(proof))
-
-    def _likeliest_arms(self, against_control: bool) -> Sequence[str]:
-        trained = self.evidence.trained
-        effects = trained.economics.direction * np.array(trained.average_effects)
-        likeliest = 1 + np.argsort(-effects[1:], kind="stable")[:_MOST_FOLLOWED_ARMS]
-        places = [*likeliest] if against_control else [0, *likeliest]
-        return list(dict.fromkeys([trained.best_arm, *(trained.arms[arm] for arm in places)]))
-
-    def _entry(
-        self, series: Series, claims: dict[str, Claim], joining: Sequence[str]
-    ) -> dict[str, Any]:
-        return {
-            "key": series.key,
-            "number": series.number,
-            "content": list(self._content()),
-            "followed": list(dict.fromkeys([*claims, *joining])),
-            "recipe": self.evidence.all_steps.policies.recipe,
-            "terms": {name: c.today.term.to_json() for name, c in claims.items() if c.today},
-        }
-
-    def _broken_guardrails(self) -> dict[str, str]:
-        broken = [
-            f"It is not proven to keep the {effect.direction} in {effect.outcome!r} within "
-            f"{amount(1000 * effect.limit, signed=False)} per 1,000 people: the change is "
-            f"{amount(1000 * effect.change.value)} ({interval(asdict(effect.change), 1000)})."
-            for effect in self.candidate.valuation.guardrails
-            if not effect.passed
-        ]
-        return {"guardrail": " ".join(broken)} if broken else {}
-
-    def _promised(self, proof: Claim) -> Estimate:
-        gain, promise = proof.total.gain, self.candidate.valuation.gain_over_control
-        excess = without_selection(gain, gain.value - proof.lower_bound + proof.margin)
-        excess = min(excess, promise.standard_error)
-        return replace(
-            promise,
-            value=promise.value - excess,
-            low=promise.low - excess,
-            high=promise.high - excess,
+    def _look(
+        self, contenders: Sequence[str], rival: str, sharing: int
+    ) -> tuple[dict[str, float], dict[str, tuple[Contrast, float]]]:
+        """The lower limits of one series' contenders, of which so many are `sharing` its error.
+        At its main look, also each one's gain and error."""
+        found = {each: running_sum(self.periods, gain_of(each, rival)) for each in contenders}
+        totals = {each: Increment.total(part) for each, part in found.items() if part}
+        gains = {each: total.contrast for each, total in totals.items()}
+        if not any(gain.cautious_error for gain in gains.values()):
+            return {}, {}
+        summed = sum(gain.value for gain in gains.values())
+        rows = max(total.rows for total in totals.values())
+        series, settings = (
+            self._series(POLICY in gains, rival, rows, summed),
+            self.evidence.settings,
         )
+        error = series.error(settings.confidence) / sharing
+        if series.is_main_look(summed):
+            errors = main_boundary(error, bool(settings.planned_rows))
+            bounds = {each: gain.bound(-errors) for each, gain in gains.items()}
+            return bounds, {each: (gain, error) for each, gain in gains.items()}
 
-    def _reason(self, shown: Claim, proof: Claim | None, single: Claim) -> str:
-        gain, rival, margin = shown.total.gain.estimate(), self.rival.name, shown.margin
-        if gain.standard_error == 0 and gain.value == 0 and proof is None:
-            return f"On the rows that can judge it, the new policy does just what {rival} does."
-        figure = (
-            f"Against {rival}, the new policy makes {amount(1000 * gain.value)} per 1,000 people "
-            f"(95% interval {interval(asdict(gain), 1000)})"
+        def boundary(contender: str) -> float:
+            if series.main_rows:
+                return later_boundary(error, found[contender], series.main_rows)
+            return early_boundary(error, self._share_of_plan)
+
+        return {each: gain.bound(-boundary(each)) for each, gain in gains.items()}, {}
+
+    def _series(self, of_policy: bool, rival: str, rows: float, gain: float) -> Series:
+        """Today's, with its main look taken if that is due. The fixed arms' ignores `train:`."""
+        key = f"{rival} {self.evidence.design} {self.evidence.method if of_policy else 'arms'}"
+        earlier = sum(each.of_policy == of_policy for each in self.series.values())
+        series = self.series.get(key, Series(of_policy, earlier + 1))
+        if not series.main_rows and self._share_of_plan >= _NEARLY_PLANNED:
+            main_gain = None if self.is_after_change else gain
+            series = replace(series, main_rows=rows, main_gain=main_gain)
+        self.series[key] = series
+        return series
+
+    @property
+    def _share_of_plan(self) -> float:
+        planned = self.evidence.settings.planned_rows
+        return sum(period.rows for period in self.periods) / planned if planned else 1.0
+
+    def _with_guardrails(self, ruling: Ruling, failed: tuple[str, ...]) -> Ruling:
+        effects = (
+            GuardrailEffect.of(rail, change.contrast)
+            for rail in self.evidence.guardrails
+            if (change := self._total(change_in(rail.outcome, self.candidate.contender)))
         )
-        if len(shown.terms) > 1:
-            figure += f" over the rows of {len(shown.terms)} runs"
-        goal = f"a gain above {amount(1000 * margin, signed=False)}" if margin else "a gain"
-        if proof is shown:
-            return f"{figure}, which proves {goal}."
-        if proof is single:
-            arm = self.evidence.trained.best_arm
-            return f"{figure}. All rows prove {goal} for {arm}, and this policy does not trail it."
-        if proof is not None:
-            return f"{figure}. Targeting is proven to make {goal}, and this policy does as well."
-        if gain.high < 0:
-            return f"{figure}, so it loses."
-        if gain.low > margin:
-            return (
-                f"{figure}. That does not yet prove {goal}, since every arm, setting and run "
-                "tried so far had its own chance of a lucky result."
-            )
-        return f"{figure}, which does not prove {goal}."
+        unproven = tuple(effect for effect in effects if not effect.passed)
+        return replace(ruling, failed=failed + ("guardrail",) * bool(unproven), unproven=unproven)
+
+    def _total(self, name: str) -> Increment | None:
+        found = running_sum(self.periods, name)
+        return Increment.total(found) if found else None
+
+
+def _falls_behind(own: Increment | None, other: Increment | None, margin: float) -> bool:
+    """Whether it gains no more than the margin, or a standard error less than the other."""
+    if own is None or other is None:
+        return own is None
+    first, second = own.contrast, other.contrast
+    allowance = hypot(first.standard_error, second.standard_error)
+    return first.value <= margin or first.value < second.value - allowance

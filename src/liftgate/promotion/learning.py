@@ -1,7 +1,7 @@
 """`liftgate.learn`: what the pipeline does, on an experiment in memory."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from math import inf
 from pathlib import Path
@@ -11,16 +11,17 @@ from liftgate.core.errors import SettingsError, suggest
 from liftgate.core.estimate import Estimate
 from liftgate.core.settings import Settings
 from liftgate.core.workers import THIS_PROCESS, Workers
-from liftgate.decision import Policy, PolicySettings
+from liftgate.decision import Deployment, Explore, Policy, PolicySettings
+from liftgate.decision.exploring import AUTO
 from liftgate.evaluation.evidence import Evidence
 from liftgate.experiment import Experiment, SeenRows
 from liftgate.experiment.experiment import require_experiment
 from liftgate.learners.settings import TrainSettings
-from liftgate.promotion.gate import Finding, GateState, challenge
+from liftgate.promotion.challenge import Challenge, EarlierRuns, Finding
 from liftgate.promotion.recipe import Recipe
 from liftgate.promotion.rivals import Champion
-from liftgate.promotion.sequence import EarlierLook
 from liftgate.promotion.settings import PromoteSettings
+from liftgate.promotion.state import CHAMPION, GateState
 from liftgate.report.run import Run
 from liftgate.report.settings import ReportSettings
 from liftgate.schema.settings import DataSettings
@@ -55,13 +56,32 @@ class Memory:
     champion: Champion | None = None
     # Makes the champion's record, which only a report needs.
     champion_record: Callable[[], dict[str, Any]] | None = None
-    looks: tuple[EarlierLook, ...] = ()
+    state: GateState = field(default_factory=GateState)
+    has_withdrawn: bool = False
     # By run, the rows that it was the first to read.
     seen: tuple[tuple[int, SeenRows], ...] = ()
 
     @property
-    def state(self) -> GateState:
-        return GateState(self.champion, self.looks, [*(run for run, _ in self.seen), inf])
+    def earlier_runs(self) -> EarlierRuns:
+        in_use = {CHAMPION: self.champion} if self.champion else {}
+        return EarlierRuns(self.state, in_use, [*(run for run, _ in self.seen), inf])
+
+    def after(self, challenge: Challenge) -> "Memory":
+        finding, new = challenge.finding, challenge.log.new_rows
+        memory = replace(self, state=finding.state or self.state)
+        if finding.withdrawals:
+            memory = replace(memory, champion=None, champion_record=None, has_withdrawn=True)
+        if finding.status == "unchanged":
+            return memory
+        seen = (*self.seen, (self.runs + 1, new)) if new else self.seen
+        memory = replace(memory, runs=self.runs + 1, seen=seen)
+        return memory.crowning(challenge) if finding.status == "promoted" else memory
+
+    def crowning(self, challenge: Challenge) -> "Memory":
+        evidence, recipe = challenge.evidence, challenge.recipe
+        policy, steps = evidence.candidate.policy, evidence.all_steps.policies
+        champion = Champion(self.runs, policy, steps, self.runs, recipe.method_key)
+        return replace(self, champion=champion, champion_record=partial(recipe.record, evidence))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,10 +89,17 @@ class Result:
     """One run. It also has the figures of `evaluate` as attributes, each computed on first use."""
 
     validation: Validation
-    recipe: Recipe
-    evidence: Evidence
+    challenge: Challenge
     finding: Finding
     memory: Memory
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.challenge.recipe
+
+    @property
+    def evidence(self) -> Evidence:
+        return self.challenge.evidence
 
     @property
     def promoted(self) -> bool:
@@ -80,12 +107,41 @@ class Result:
 
     @property
     def status(self) -> str:
-        """`promoted`, `rejected`, `unchanged` or `unresolved`."""
-        return self.finding.status
+        """`promoted`, `rejected`, `withdrawn`, `awaiting approval`, `unchanged` or `unresolved`."""
+        return self.finding.summary[0]
 
     @property
     def reason(self) -> str:
-        return self.finding.reason
+        return self.finding.summary[1]
+
+    def approve(self) -> "Result":
+        """This result with the candidate in use, where it passed and `approval` is manual."""
+        if self.finding.status != "awaiting approval":
+            raise SettingsError(f"No policy awaits approval: the status is {self.status}.")
+        finding = replace(self.finding, status="promoted")
+        return replace(self, finding=finding, memory=self.memory.crowning(self.challenge))
+
+    def score(
+        self, people: "pd.DataFrame", explore: Explore = 0.0, seed: int | None = None
+    ) -> "pd.DataFrame":
+        """The frame that `liftgate score` would write.
+
+        Args:
+            people: One row for each person on the list.
+            explore: The share who get a random arm, or "auto" to explore where the best arm is in
+                doubt. With no champion, "auto" goes on with the experiment by the candidate.
+            seed: Makes the random draws repeatable.
+        """
+        data, memory = self.recipe.data, self.memory
+        if memory.champion and self.champion:
+            deployment = Deployment(memory.champion.number, self.champion, data)
+        elif explore == AUTO and self.finding.status == "rejected":
+            deployment = Deployment(memory.runs, self.policy, data).as_experiment()
+        elif explore == AUTO or memory.has_withdrawn:
+            deployment = Deployment(memory.runs, self.policy, data).as_control()
+        else:
+            raise SettingsError('No policy is in use. To go on testing, pass explore="auto".')
+        return deployment.score(people, explore, seed, self.challenge.log.source_rows()[0])
 
     @property
     def policy(self) -> Policy:
@@ -109,7 +165,7 @@ class Result:
 
     @property
     def promised(self) -> Estimate | None:
-        """If promoted, the gain over control less what passing the gate adds to an estimate."""
+        """If promoted, the gain over control, corrected for the winner's curse."""
         return self.finding.promised
 
     @cached_property
@@ -166,12 +222,13 @@ class Result:
 
     def _run(self) -> Run:
         champion, record = self.memory.champion, self.memory.champion_record
+        look = self.finding.summary[2]
         decision = {
             "status": self.status,
             "reason": self.reason,
             "champion": champion and champion.number,
             "candidate": self.memory.runs,
-            "look": self.finding.look,
+            "look": look and look | {"comparison": self.challenge.comparison},
         }
         validation, in_use = self.validation.to_json(), record() if record else None
         return Run(decision, validation, self._record, self._figures, in_use, in_project=False)
@@ -203,10 +260,10 @@ def learn(
     experiment = experiment.carrying(recipe.extra_columns, seen=seen)
     validation = validate(experiment, waive, suite=suite)
     validation.require_passed()
-    return decide(experiment, recipe, validation, after, workers)
+    return learn_validated(experiment, recipe, validation, after, workers)
 
 
-def decide(
+def learn_validated(
     experiment: Experiment,
     recipe: Recipe,
     validation: Validation,
@@ -214,31 +271,15 @@ def decide(
     workers: Workers = THIS_PROCESS,
 ) -> Result:
     """`learn`, for an experiment that has been read after the earlier runs and validated."""
-    memory = after.memory if after else Memory()
-
-    def read(data: DataSettings) -> Experiment:
-        assert experiment.origin is not None
-        return experiment.origin.read(data, experiment.extra_columns, experiment.buckets)
-
-    earlier = after.evidence.all_steps.policies if after else None
-    evidence = recipe.evidence(experiment, recipe.fit(experiment, workers), earlier, workers)
-    finding = challenge(evidence, recipe, memory.state, read)
-    return Result(
-        validation, recipe, evidence, finding, _remember(memory, recipe, evidence, finding)
-    )
+    memory, read = after.memory if after else Memory(), partial(read_again, experiment)
+    steps = after.evidence.all_steps.policies if after else None
+    challenge = Challenge.of(experiment, recipe, memory.earlier_runs, read, steps, workers=workers)
+    return Result(validation, challenge, challenge.finding, memory.after(challenge))
 
 
-def _remember(memory: Memory, recipe: Recipe, evidence: Evidence, finding: Finding) -> Memory:
-    if finding.status == "unchanged":
-        return memory
-    run, new = memory.runs + 1, evidence.experiment.new_rows
-    seen = (*memory.seen, (run, new)) if new else memory.seen
-    memory = replace(memory, runs=run, seen=seen)
-    if finding.status == "promoted":
-        champion = Champion(run, evidence.candidate.policy, evidence.all_steps.policies, run)
-        record = partial(recipe.record, evidence)
-        return replace(memory, champion=champion, champion_record=record, looks=())
-    return replace(memory, looks=(*memory.looks, (run, finding.look))) if finding.look else memory
+def read_again(experiment: Experiment, data: DataSettings) -> Experiment:
+    assert experiment.origin is not None
+    return experiment.origin.read(data, experiment.extra_columns, experiment.buckets)
 
 
 def recipe_from(data: DataSettings, keys: dict[str, Any], after: Result | None) -> Recipe:

@@ -1,9 +1,8 @@
 """How many people the next test needs for the gate to prove a given gain."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import takewhile
+from functools import cached_property, partial
 from math import ceil, floor, log10, sqrt
 from statistics import NormalDist, fmean
 from typing import Any
@@ -13,20 +12,31 @@ from pydantic import Field
 
 from liftgate.core.errors import NotEstimableError, SettingsError
 from liftgate.core.settings import Name, Settings
+from liftgate.estimation.contrast import Increment
 from liftgate.experiment import Experiment
 from liftgate.experiment.experiment import require_experiment
 from liftgate.learners.settings import TrainSettings
-from liftgate.promotion.claims import Claim, step_up
-from liftgate.promotion.gate import ARMS, GateState, arm_error
-from liftgate.promotion.learning import Memory, Result, recipe_from
-from liftgate.promotion.pairing import Contest
+from liftgate.promotion.challenge import Challenge, EarlierRuns, Reader
+from liftgate.promotion.gate import decide
+from liftgate.promotion.learning import Memory, Result, read_again, recipe_from
 from liftgate.promotion.prospects import Outlook, Prospect
+from liftgate.promotion.reasons import name_of
 from liftgate.promotion.recipe import Recipe
-from liftgate.promotion.rivals import choose_rival
-from liftgate.promotion.sequence import Increment, Series
+from liftgate.promotion.state import (
+    CHAMPION,
+    CONTROL,
+    INCUMBENT,
+    POLICY,
+    GateEvidence,
+    GateState,
+    Nominee,
+    Period,
+    fixed,
+    gain_of,
+    running_sum,
+)
 from liftgate.report.wording import PER, amount, percent
 from liftgate.schema.labels import find_label
-from liftgate.schema.settings import DataSettings
 
 _FEWEST_PEOPLE, _MOST_PEOPLE = 100, 10**10
 _FEWEST_RESPONDERS_PER_ARM = 10
@@ -58,14 +68,16 @@ class Plan:
     people_if_first: int
     # Whether fewer would have the power, but too few responders to be judged.
     is_smallest: bool
+    # False where a champion is replaced without proof.
+    needs_proof: bool
 
     def __repr__(self) -> str:
         shares = ", ".join(f"{arm} {percent(share)}" for arm, share in self.shares.items())
         lines = [
             f"Test {self.people:,} new people, in these shares: {shares}.",
             f"If {self.arm} gains {amount(self.gain, signed=False)} per person "
-            f"({amount(PER * self.gain, signed=False)} per 1,000) over {self.rival}, the gate then "
-            f"promotes with a chance of {'over ' * self.is_smallest}{percent(self.power)}.",
+            f"({amount(PER * self.gain, signed=False)} per 1,000) over {self.rival}, the test "
+            f"proves a gain with a chance of {'over ' * self.is_smallest}{percent(self.power)}.",
         ]
         if self.is_smallest:
             lines.append("A smaller test would have too few people or responders to judge.")
@@ -74,6 +86,8 @@ class Plan:
                 "That counts the evidence so far, and the error that earlier runs spent. "
                 f"As a first test, it would take {self.people_if_first:,} people."
             )
+        if not self.needs_proof:
+            lines.append(f"A new policy needs no such proof to replace {self.rival}.")
         lines.append("A gain that only targeting can make takes more, as it must be learned first.")
         return "\n".join(lines)
 
@@ -97,88 +111,73 @@ def plan(
     recipe = recipe_from(experiment.settings, keys, after)
     memory = after.memory if after else Memory()
     experiment = experiment.carrying(recipe.extra_columns, seen=[rows for _, rows in memory.seen])
-
-    def read(data: DataSettings) -> Experiment:
-        if data == experiment.settings or experiment.origin is None:
-            return experiment
-        return experiment.origin.read(data, experiment.extra_columns, experiment.buckets)
-
-    return plan_test(goal, recipe, memory.state, read)
+    return plan_test(goal, recipe, memory.earlier_runs, experiment, partial(read_again, experiment))
 
 
 def plan_test(
-    goal: Goal, recipe: Recipe, state: GateState, read: Callable[[DataSettings], Experiment]
+    goal: Goal, recipe: Recipe, earlier: EarlierRuns, log: Experiment, read: Reader
 ) -> Plan:
-    """`read` gives the log, under settings that may add features which only the champion has."""
-    settings, champion = recipe.promote, state.champion
+    settings, champion = recipe.promote, earlier.in_use.get(CHAMPION)
     if goal.gain <= settings.margin:
         raise SettingsError(
             f"The gain to show must be above promote.margin ({settings.margin:g}), and "
             f"{goal.gain:g} is not. It is per person, in money, net of costs."
         )
-    experiment = read((champion and champion.reading(recipe.data)) or recipe.data)
-    if not (experiment.cells.squares.any() or np.ptp(experiment.cells.mean)):
+    cells = log.sample().cells
+    if not (cells.squares.any() or np.ptp(cells.mean)):
         raise NotEstimableError(
             f"{recipe.data.outcome!r} is the same in every row, so the log does not show how noisy "
             "it is. Plan from a log in which some people responded."
         )
     # Only fixed arms are planned for, and this method fits them at next to no cost.
-    fixed = replace(recipe, train=TrainSettings(method="best_arm"))
-    evidence, arms = fixed.evidence(experiment, fixed.fit(experiment)), experiment.arms
-    first_read = state.first_read_of(evidence.blocks)
-    rival = choose_rival(evidence, champion, settings.incumbent, first_read)
-    outlook = Outlook.of(evidence.partition, rival)
+    proof = settings.model_copy(update={"replace": "proven"})
+    quick = replace(recipe, train=TrainSettings(method="best_arm"), promote=proof)
+    challenge, arms = Challenge.of(log, quick, earlier, read), log.arms
+    rival = CHAMPION if champion else INCUMBENT if settings.incumbent else CONTROL
+    outlook = Outlook.of(challenge.widened.partition, challenge.contenders[rival])
     arm = outlook.likeliest_arm() if goal.arm is None else find_label(goal.arm, arms, "arm")
-    shares, alone = outlook.test_shares, champion is None and settings.incumbent is None
-    responders = _FEWEST_RESPONDERS_PER_ARM * outlook.dr_scores.noise.rarity
-    fewest = max(_FEWEST_PEOPLE, responders / shares[shares > 0].min())
-    first = _NextLook(
-        outlook.prospect(arm, goal.gain),
-        recipe.data.holdout or 1.0,
-        settings.margin,
-        arm_error(settings.confidence, len(arms), 1, alone),
-        # The trained policy's claim has as much error as all arms together.
-        policy_error=arm_error(settings.confidence, 1, 1, False),
+    shares, responders = outlook.test_shares, outlook.dr_scores.noise.rarity
+    fewest = max(_FEWEST_PEOPLE, _FEWEST_RESPONDERS_PER_ARM * responders / shares[shares > 0].min())
+    contender = fixed(arms[arm])
+    so_far = replace(
+        challenge.gate_evidence(also=[arms[arm]]),
+        guardrails=(),
+        candidate=Nominee(contender, contender),
+        followed=(contender,),
+        method=recipe.method_key,
     )
+    test = _Test(
+        outlook.prospect(arm, goal.gain), recipe.data.holdout or 1.0, rival, so_far, earlier.state
+    )
+    first = replace(test, so_far=replace(so_far, periods=(), change=None), state=GateState())
     people = people_if_first = first.people_needed(goal, fewest)
-    if champion or state.looks:
-        # The test is taken to join this log, whose rows count too if no look has counted them.
-        series = Series.resumed(ARMS, recipe.series_key(arms, trained=False), state.looks)
-        uncounted = rival.fair & (first_read > series.counted_through)
-        _, pairing = Contest(rival, uncounted & False, [arms[arm]], uncounted).pairings(evidence)
-        people = replace(
-            first,
-            error=arm_error(settings.confidence, len(arms), series.number, alone),
-            policy_error=None if state.looks else first.policy_error,
-            earlier=series.terms(arms[arm]),
-            uncounted=[pairing.term] if pairing else [],
-        ).people_needed(goal, fewest)
+    if earlier.in_use or earlier.state != GateState():
+        people = test.people_needed(goal, fewest)
     return Plan(
         people,
         {each: share for each, share in zip(arms, shares.tolist(), strict=True) if share},
         arms[arm],
-        rival.name,
+        name_of(rival, so_far),
         goal.gain,
         goal.power,
         people_if_first,
         people == _rounded_up(fewest),
+        champion is None or settings.needs_proof,
     )
 
 
 @dataclass(frozen=True)
-class _NextLook:
-    """The gate's own claims, on terms that are yet to be drawn. Three independent normal errors
-    decide: the arm's `luck`, the baselines' `imbalance`, and the policy's `own_luck`."""
+class _Test:
+    """The gate itself, on a period that is yet to be drawn. Two independent normal errors decide:
+    the arm's `luck`, and the trained policy's `own_luck`."""
 
     prospect: Prospect
     # The share of the people who are evidence.
     judged: float
-    margin: float
-    error: float
-    # At a first look the trained policy's claim lends the arm its error, if both then pass.
-    policy_error: float | None
-    earlier: Sequence[Increment] = ()
-    uncounted: Sequence[Increment] = ()
+    rival: str
+    # The test is taken to join this log.
+    so_far: GateEvidence
+    state: GateState
 
     def people_needed(self, goal: Goal, fewest: float) -> int:
         def suffices(digits: float) -> bool:
@@ -192,30 +191,27 @@ class _NextLook:
             )
         return _rounded_up(fewest if suffices(low) else 10 ** _least(suffices, low, high, 1e-3))
 
+    @cached_property
+    def _past(self) -> tuple[Period, ...]:
+        """The arm's own sum. Of the trained policy's, the quick method has shown nothing."""
+        name = gain_of(self.so_far.followed[0], self.rival)
+        found = running_sum(self.state.periods_with(self.so_far), name)
+        return (Period("past", 0, {name: Increment.total(found)}),) if found else ()
+
     def _chance(self, people: float) -> float:
-        def given(imbalance: float, own_luck: float) -> float:
-            passes = partial(self._passes, people, imbalance, own_luck)
-            return NormalDist().cdf(-_least(passes, -6, 6, 2e-3))
+        passes = (partial(self._passes, people, own) for own in _draws(1 if self._past else 9))
+        return fmean(NormalDist().cdf(-_least(each, -6, 6, 2e-3)) for each in passes)
 
-        # The baselines matter only where they come out against the arm.
-        draws = _draws(50)
-        adverse = [*takewhile(lambda draw: self._claim(people, draw).rests_on_adjustment, draws)]
-        usual = fmean(given(draws[-1], own) for own in _draws(9 if self.policy_error else 1))
-        return usual + sum(given(draw, 0.0) - usual for draw in adverse) / len(draws)
-
-    def _claim(self, people: float, imbalance: float, luck: float = 0.0) -> Claim:
-        look = Increment.total([*self.uncounted, self.prospect.term(people, luck, imbalance)])
-        return Claim([*self.earlier, look], None, self.error, self.margin)
-
-    def _passes(self, people: float, imbalance: float, own_luck: float, luck: float) -> bool:
-        claim = self._claim(people, imbalance, luck)
-        if self.policy_error and not claim.is_proven:
+    def _passes(self, people: float, own_luck: float, luck: float) -> bool:
+        new = {gain_of(self.so_far.followed[0], self.rival): self.prospect.increment(people, luck)}
+        if not self._past:
             policy_luck = sqrt(_LEARNED) * luck + sqrt(1 - _LEARNED) * own_luck
-            term = self.prospect.term(_LEARNED * people, policy_luck, 0.0)
-            claim, _ = step_up([claim, Claim([term], None, self.policy_error, self.margin)])
-        if not claim.is_proven:
-            return False
-        return not (claim.rests_on_adjustment and any(claim.objections(None, adjusted=True)))
+            new[gain_of(POLICY, self.rival)] = self.prospect.increment(
+                _LEARNED * people, policy_luck
+            )
+        evidence = replace(self.so_far, periods=(*self._past, Period("test", 1, new)), change=None)
+        entry = decide(replace(self.state, periods=(), since=None), evidence).entry
+        return entry is not None and not entry.failed
 
 
 def _draws(count: int) -> list[float]:

@@ -2,19 +2,18 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import hypot, sqrt
+from math import sqrt
 
 import numpy as np
 
 from liftgate.core.arrays import Floats
 from liftgate.core.errors import SettingsError
 from liftgate.decision import Allocation, Economics, Prices
-from liftgate.estimation.contrast import Contrast
+from liftgate.estimation.contrast import Contrast, Increment
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.evaluation.partitions import Partition
 from liftgate.experiment import Experiment
 from liftgate.promotion.rivals import Rival
-from liftgate.promotion.sequence import Increment
 
 # An arm is the one in use if the rival already gives it to this share of those who could get it.
 _IN_USE = 0.5
@@ -26,31 +25,20 @@ class Prospect:
     """A test of one person. Errors shrink with the root of the people, and the skew with them."""
 
     gain: Contrast
-    # The standard error of what the arms' baselines differ by, which adjusting takes out.
-    imbalance: float
-    # One person's weight in a term.
+    # One person's weight in an increment.
     precision: float
 
-    def term(self, people: float, luck: float, imbalance: float) -> Increment:
-        """If the gain and the baselines' difference come out so many standard errors off."""
-        error, pooled_error, spread = (
-            each / sqrt(people)
-            for each in (self.gain.standard_error, self.gain.pooled_error, self.imbalance)
-        )
+    def increment(self, people: float, luck: float) -> Increment:
+        """If the gain comes out so many standard errors off."""
+        error = self.gain.standard_error / sqrt(people)
         gain = replace(
             self.gain,
             value=self.gain.value + luck * error,
             standard_error=error,
-            pooled_error=pooled_error,
+            pooled_error=self.gain.pooled_error / sqrt(people),
             skew=self.gain.skew / people,
         )
-        plain = replace(
-            gain,
-            value=gain.value + imbalance * spread,
-            standard_error=hypot(error, spread),
-            pooled_error=hypot(pooled_error, spread),
-        )
-        return Increment(people * self.precision, gain, plain)
+        return Increment(gain, people * self.precision, people, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +54,7 @@ class Outlook:
         """On cells that are fair to the rival. Among its training rows a champion has picked the
         lucky ones, which overstates both its gain and the noise, so those are a last resort."""
         dr_scores, economics = partition.dr_scores, partition.trained.economics
-        if not (cells := rival.fair_by_steps.take(partition.block)).any():
+        if not (cells := rival.fair.take(partition.block)).any():
             return cls(dr_scores, economics, rival.allocator(dr_scores.experiment))
         fair = dr_scores.filter(cells)
         return cls(fair, economics, rival.allocate(fair, partition.block[cells]))
@@ -112,8 +100,8 @@ class Outlook:
 
     @cached_property
     def test_shares(self) -> Floats:
-        """Each arm's share is the root of its part in all the comparisons, which minimises the sum
-        of their variances. So one arm that all are compared with gets the root of their number."""
+        """Square-root allocation, which minimises the sum of the comparisons' variances. An arm
+        that k others are compared with gets √k times the share of each."""
         treated, rival = self._treated, self.rival.shares
         parts = np.tile(self._mean(rival**2), (len(self.experiment.arms), 1))
         np.fill_diagonal(parts, self._mean((treated - rival) ** 2))
@@ -167,8 +155,6 @@ class Outlook:
         expected = worth @ dr_scores.arm_offsets + worth.sum(axis=1) * dr_scores.baseline - cost
         expected += worth[:, arm] * newly * shift
         variance += self._mean((expected - self._mean(expected)) ** 2)
-        spread = self._mean((dr_scores.baseline - dr_scores.centres.take(cells.stratum)) ** 2)
-        imbalance = spread * (self._mean(worth) ** 2 @ self._mean(inverse))
 
         own = (worth * taken).sum(axis=1)
         alone = own**2 * variation
@@ -181,7 +167,7 @@ class Outlook:
             float(self._mean(worth.sum(axis=1) * experiment.outcome_mean - cost)),
             skew=float(third / variance) if variance else 0.0,
         )
-        return Prospect(of_one, sqrt(clustering * imbalance), 1 / float(self._mean(inverse).sum()))
+        return Prospect(of_one, 1 / float(self._mean(inverse).sum()))
 
     def _noise_after(self, shift: float, arm: int, people: Floats) -> tuple[float, Floats]:
         """If these people's outcome under `arm` moves by `shift`: how much their variance grows,

@@ -1,4 +1,4 @@
-"""What a candidate has to beat, and on which rows that is fair."""
+"""The contenders that this run did not train, and the rows on which each is judged fairly."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from liftgate.core.arrays import Flags, Floats, Integers
+from liftgate.core.arrays import Flags, Integers
 from liftgate.core.errors import SettingsError
 from liftgate.decision import Allocation, Economics, Policy
 from liftgate.estimation.doubly_robust import DoublyRobustScores
@@ -22,19 +22,21 @@ from liftgate.schema.settings import DataSettings
 
 @dataclass(frozen=True, eq=False)
 class Champion:
+    """A version in use."""
+
     number: int
     policy: Policy
     # None where nothing is known of its training rows.
     steps: StepPolicies | None
     # It saw no row that was first read after the run with this number.
     saw_through: float
+    # Its `method_key`.
+    method: str = ""
 
-    def reading(self, data: DataSettings) -> DataSettings | None:
-        """Today's settings with the features that only the champion uses, if it has any."""
+    def reading(self, data: DataSettings) -> DataSettings:
+        """These settings, with any features that only this version uses."""
         features = self.policy.schema.features if self.policy.personalised else ()
         dropped = [each for each in features if find_column(each.name, data.features) is None]
-        if not dropped:
-            return None
         categories = (each.name for each in dropped if each.kind == "category")
         wider = {
             "features": (*data.features, *(each.name for each in dropped)),
@@ -42,43 +44,49 @@ class Champion:
         }
         return data.model_copy(update=wider)
 
+    def rival(self, evidence: Evidence, first_read: Sequence[float]) -> "Rival":
+        """As it is used today: at today's arms, prices and limits. `first_read` gives each value
+        of `Experiment.arrival` the run that first read those rows."""
+        experiment, (arrivals, slices) = evidence.experiment, evidence.blocks.shape
+
+        def today(policy: Policy) -> Allocator:
+            terms = evidence.trained.economics.settings
+            return policy.under(terms, experiment.arms, experiment.settings.eligible).allocate
+
+        # An experiment may know of more runs than `first_read` does. Their rows are new.
+        run = np.take(first_read, np.arange(arrivals), mode="clip").repeat(slices)
+        # A single arm was learned from nothing. It was chosen on these rows, which only favours it.
+        unseen = evidence.usable & ((run > self.saw_through) | (not self.policy.personalised))
+        if self.steps is None or (unseen == evidence.usable).all():
+            return Rival(today(self.policy), unseen)
+        place = np.where(evidence.usable, fair_steps(self.steps, evidence.blocks).of_block, -1)
+        unseen |= place == len(self.steps.steps) - 1
+        earlier = Steps(self.steps, np.where(unseen, -1, place))
+        stand_ins = [(today(policy), blocks) for policy, blocks in earlier.judges]
+        return Rival(today(self.policy), unseen, stand_ins)
+
 
 @dataclass(frozen=True, eq=False)
 class Rival:
-    """Flags are for blocks, and mark only those that hold evidence."""
-
-    name: str
     allocator: Allocator
     # The blocks that it was not learned from.
-    fair: Flags
+    unseen: Flags
     # Its steps' policies, each with other blocks that this step never saw.
     stand_ins: Sequence[tuple[Allocator, Flags]] = ()
 
     @property
-    def fair_by_steps(self) -> Flags:
-        return np.asarray(np.any([self.fair, *(blocks for _, blocks in self.stand_ins)], axis=0))
+    def fair(self) -> Flags:
+        return np.asarray(np.any([self.unseen, *(blocks for _, blocks in self.stand_ins)], axis=0))
 
     def allocate(self, dr_scores: DoublyRobustScores, block: Integers) -> Allocation:
-        """What these cells get, given the block of each. All of those are `fair_by_steps`."""
+        """What these cells get, given the block of each. Blocks that are not `fair` flatter it."""
+        own = (self.allocator, self.unseen | ~self.fair)
         parts = [
             (allocator(dr_scores.filter(cells).experiment), cells)
-            for allocator, blocks in ((self.allocator, self.fair), *self.stand_ins)
+            for allocator, blocks in (own, *self.stand_ins)
             if (cells := blocks.take(block)).any()
         ]
-        return joined(parts, len(dr_scores.experiment.arms))
-
-
-def choose_rival(
-    evidence: Evidence, champion: Champion | None, incumbent: Incumbent | None, first_read: Floats
-) -> Rival:
-    """`first_read` gives each block the number of the run that first read its rows."""
-    economics, everybody = evidence.trained.economics, evidence.partition.blocks
-    if champion is not None:
-        return _champion(evidence, champion, first_read)
-    if incumbent is not None:
-        return Rival("what is done today", incumbent_allocator(economics, incumbent), everybody)
-    control = Allocation(np.eye(1, len(evidence.experiment.arms)))
-    return Rival("control for all", lambda _: control, everybody)
+        return joined(parts, len(block), len(dr_scores.experiment.arms))
 
 
 def incumbent_allocator(economics: Economics, incumbent: Incumbent) -> Allocator:
@@ -107,24 +115,3 @@ def _incumbent_allocation(
         level = np.nan_to_num(people.context(incumbent.column), nan=len(levels))
         chosen = np.array([*known, 0])[level.astype(np.int64)]
     return Allocation(economics.within_limits(np.eye(len(arms))[chosen], people))
-
-
-def _champion(evidence: Evidence, champion: Champion, first_read: Floats) -> Rival:
-    """As it is used today: at today's arms, prices and limits."""
-    experiment = evidence.experiment
-    settings, name = evidence.trained.economics.settings, f"version {champion.number}"
-
-    def today(policy: Policy) -> Allocator:
-        used = policy.under(settings, experiment.arms, experiment.settings.eligible)
-        return used.allocate
-
-    # A single arm was learned from nothing. It was chosen on these rows, which only favours it.
-    present = evidence.partition.blocks
-    fair = present & ((first_read > champion.saw_through) | (not champion.policy.personalised))
-    if champion.steps is None or (fair == present).all():
-        return Rival(name, today(champion.policy), fair)
-    place = np.where(present, fair_steps(champion.steps, evidence.blocks).of_block, -1)
-    fair |= place == len(champion.steps.steps) - 1
-    earlier = Steps(champion.steps, np.where(fair, -1, place))
-    stand_ins = [(today(policy), blocks) for policy, blocks in earlier.judges]
-    return Rival(name, today(champion.policy), fair, stand_ins)

@@ -1,6 +1,6 @@
 """The `promote:` section."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -27,6 +27,14 @@ class PromoteSettings(Settings):
     confidence: float = Field(default=0.95, ge=0.5, lt=1)
     margin: float = Field(default=0.0, ge=0)
     incumbent: Incumbent | None = None
+    replace: Literal["newer", "proven"] = "newer"
+    planned_rows: int | None = Field(default=None, ge=1)
+    approval: Literal["automatic", "manual"] = "automatic"
+
+    @property
+    def needs_proof(self) -> bool:
+        """Whether a champion is replaced only by something that is proven to be better."""
+        return self.replace == "proven" or self.margin > 0
 
 
 def extra_columns_of(

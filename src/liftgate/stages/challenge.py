@@ -1,16 +1,20 @@
 """The candidate against the champion, as the registry stands."""
 
-from dataclasses import asdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-from liftgate.core.errors import StorageError
+from pydantic import TypeAdapter
+
+from liftgate.core.errors import SettingsError, StorageError
 from liftgate.core.storage import hash_content, hash_file, read_json, write_json
 from liftgate.decision import Policy
 from liftgate.estimation.fingerprint import Signature
-from liftgate.evaluation.evidence import Evidence
 from liftgate.evaluation.steps import Step, StepPolicies
 from liftgate.experiment import Experiment, SeenRows
 from liftgate.experiment.store import load_experiment
@@ -20,73 +24,110 @@ from liftgate.project.reading import read_snapshot
 from liftgate.project.registry import open_registry
 from liftgate.project.seen import Index, Reading, index, is_remembered
 from liftgate.project.snapshot import Snapshot
-from liftgate.promotion.gate import Finding, GateState, challenge
+from liftgate.promotion.challenge import Challenge, EarlierRuns, Finding, Reader
+from liftgate.promotion.recipe import method_key, waves_since
 from liftgate.promotion.rivals import Champion
-from liftgate.promotion.sequence import EarlierLook
+from liftgate.promotion.sequence import Series
+from liftgate.promotion.state import CHAMPION, ROLLOUT, ChangePoint, GateState
 from liftgate.registry import History, Registry, Version
 from liftgate.schema.settings import DataSettings
 from liftgate.stages.train import recipe_of
 
+_STATE, _FINDING = TypeAdapter(GateState), TypeAdapter(Finding)
 
-def find(
-    project: Project, config: Config, evidence: Evidence | None = None
-) -> tuple[Finding, int | None]:
-    """The gate's finding, and the champion that it is about. It is kept for as long as the
+
+@contextmanager
+def rereading(project: Project, config: Config) -> Iterator[Reader]:
+    with TemporaryDirectory(prefix="reread-", dir=project.local) as overflow:
+        yield partial(_reread, project, config, Reading.load(project.cells), Path(overflow))
+
+
+def keep_finding(project: Project, history: History, finding: Finding) -> None:
+    content = {
+        "of": _inputs(project, history),
+        "finding": _FINDING.dump_python(finding, mode="json"),
+    }
+    write_json(project.local / "finding.json", content)
+
+
+def find(project: Project, config: Config, history: History) -> Finding:
+    """The gate's finding on the candidate. The one that `evaluate` kept holds for as long as the
     candidate, the settings and the registry stay as they are."""
-    registry, path = open_registry(project), project.local / "finding.json"
-    history, recipe = registry.history(), recipe_of(project, config)
+    path = project.local / "finding.json"
+    if path.exists() and (kept := read_json(path))["of"] == _inputs(project, history):
+        return _FINDING.validate_python(kept["finding"])
+    recipe, log = recipe_of(project, config), load_experiment(project.cells / "log")
+    record = read_json(project.candidate / "record.json")
+    since, change = (ChangePoint.from_json(record.get(key)) for key in ("since", "change"))
+    steps = StepPolicies.load(project.candidate / "steps")
+    evidence = recipe.evidence(waves_since(log, since), steps.steps[-1].policy, steps)
+    earlier, fault = earlier_runs(open_registry(project), history, Reading.load(project.cells))
+    with rereading(project, config) as read:
+        return fault or finding_of(Challenge(recipe, earlier, read, log, evidence, since, change))
+
+
+def finding_of(challenge: Challenge) -> Finding:
+    """With the two versions side by side among its figures."""
+    finding = challenge.finding
+
+    def compared(look: dict[str, Any] | None) -> dict[str, Any] | None:
+        return look and look | {"comparison": challenge.comparison}
+
+    withdrawals = tuple(replace(each, look=compared(each.look)) for each in finding.withdrawals)
+    return replace(finding, look=compared(finding.look), withdrawals=withdrawals)
+
+
+def _inputs(project: Project, history: History) -> str:
     files = (project.settings, project.candidate / "record.json", project.trained / "policy.json")
-    inputs = [history.fingerprint(len(history.events)), registry.numbers(), *map(hash_file, files)]
-    if (
-        evidence is None
-        and path.exists()
-        and (kept := read_json(path))["of"] == hash_content(inputs)
-    ):
-        return Finding.from_json(kept), history.champion
-    if evidence is None:
-        steps = StepPolicies.load(project.candidate / "steps")
-        experiment = load_experiment(project.cells / "log")
-        evidence = recipe.evidence(experiment, steps.steps[-1].policy, steps)
-    reading = Reading.load(project.cells)
-    try:
-        state = gate_state(registry, history, reading)
-    except StorageError as error:
-        finding = Finding("unresolved", f"The champion cannot be read. {error}")
-    else:
-        with TemporaryDirectory(prefix="reread-", dir=project.local) as overflow:
-            read = partial(_reread, project, config, reading, Path(overflow))
-            finding = challenge(evidence, recipe, state, read)
-    write_json(path, {"of": hash_content(inputs), **asdict(finding)})
-    return finding, history.champion
+    numbers = open_registry(project).numbers()
+    return hash_content([history.fingerprint(len(history.events)), numbers, *map(hash_file, files)])
 
 
-def earlier_looks(history: History) -> list[EarlierLook]:
-    """The looks at the present champion, or at having none."""
-    return [
-        (event.version, event.verdict.look)
-        for event in history.events
-        if event.champion == history.champion and event.version and event.verdict
-        if event.verdict.look
-    ]
+def gate_state(history: History) -> GateState:
+    if history.gate is not None:
+        return _STATE.validate_python(history.gate)
+    # A history of format 2 kept no state. Its tests of the present champion count as one series.
+    tested = any(e.action == "rejected" and e.champion == history.champion for e in history.events)
+    series = {"policy": Series(True, 1), "arms": Series(False, 1)} if tested else {}
+    return GateState(series=series, in_use=tuple(roles(history).items()))
 
 
-def gate_state(registry: Registry, history: History, reading: Reading) -> GateState:
+def state_to_json(state: GateState) -> dict[str, Any]:
+    return dict(_STATE.dump_python(state, mode="json"))
+
+
+def roles(history: History) -> dict[str, int]:
+    numbers = {CHAMPION: history.champion, ROLLOUT: history.rollout and history.rollout.version}
+    return {role: number for role, number in numbers.items() if number}
+
+
+def earlier_runs(
+    registry: Registry, history: History, reading: Reading
+) -> tuple[EarlierRuns, Finding | None]:
+    """Where a version in use is damaged, also the finding that says so."""
     versions = registry.versions()
-    champion = None
-    if history.champion is not None:
-        records = reading.added | index(versions)
-        champion = _champion(registry.version(history.champion), records)
-    return GateState(champion, earlier_looks(history), reading.first_read(versions))
+    earlier = EarlierRuns(gate_state(history), {}, reading.first_read(versions))
+    records = reading.added | index(versions)
+    try:
+        in_use = {
+            role: champion_of(registry.version(n), records) for role, n in roles(history).items()
+        }
+    except StorageError as error:
+        return earlier, Finding("unresolved", f"The champion cannot be read. {error}")
+    return replace(earlier, in_use=in_use), None
 
 
-def _champion(version: Version, records: Index) -> Champion:
-    policy = version.load_policy()
+def champion_of(version: Version, records: Index) -> Champion:
+    policy, method = version.load_policy(), ""
     saw_through = version.number if is_remembered(version, records) else inf
+    with suppress(SettingsError):
+        then = Config.parse(version.lineage["settings"])
+        method = method_key(then.data, then.train)
     if version.has("steps"):
-        return Champion(
-            version.number, policy, StepPolicies.load(version.part("steps")), saw_through
-        )
-    return Champion(version.number, policy, _only_step(version, policy, records), saw_through)
+        steps: StepPolicies | None = StepPolicies.load(version.part("steps"))
+    else:
+        steps = _only_step(version, policy, records)
+    return Champion(version.number, policy, steps, saw_through, method)
 
 
 def _only_step(version: Version, policy: Policy, records: Index) -> StepPolicies | None:

@@ -2,38 +2,42 @@
 
 import shutil
 from contextlib import suppress
+from dataclasses import asdict
 
 from liftgate.core.cluster import connect
 from liftgate.core.errors import StorageError
 from liftgate.core.storage import write_json
-from liftgate.decision import Policy
-from liftgate.evaluation.evidence import Evidence
 from liftgate.evaluation.steps import StepPolicies
 from liftgate.experiment.store import load_experiment
 from liftgate.monitoring.reference import build_reference
 from liftgate.project.folder import Project
 from liftgate.project.registry import open_registry
 from liftgate.project.seen import Reading
-from liftgate.promotion.recipe import Recipe
+from liftgate.promotion.challenge import Challenge
 from liftgate.report.plots import write_plots
-from liftgate.stages.challenge import find
+from liftgate.stages.challenge import earlier_runs, finding_of, keep_finding, rereading
 from liftgate.stages.prepare import resolved_config
-from liftgate.stages.train import recipe_of
+from liftgate.stages.train import load_trained, recipe_of
 
 
 def evaluate(project: Project) -> None:
-    config = resolved_config(project)
-    recipe, experiment = recipe_of(project, config), load_experiment(project.cells / "log")
-    with connect(config.compute.dask) as workers:
-        trained, earlier = Policy.load(project.trained), _latest_steps(project)
-        evidence = recipe.evidence(experiment, trained, earlier, workers)
-        _write_candidate(project, recipe, evidence)
-        # The gate needs the same rewards and scores, so it is put now, while they are in memory.
-        find(project, config, evidence)
+    config, registry = resolved_config(project), open_registry(project)
+    recipe, log = recipe_of(project, config), load_experiment(project.cells / "log")
+    history = registry.history()
+    earlier, fault = earlier_runs(registry, history, Reading.load(project.cells))
+    with connect(config.compute.dask) as workers, rereading(project, config) as read:
+        steps, trained = _latest_steps(project), load_trained(project)
+        challenge = Challenge.of(log, recipe, earlier, read, steps, trained, workers)
+        _write_candidate(project, challenge)
+        # The gate needs the same scores, so it is put now, while they are in memory.
+        keep_finding(project, history, fault or finding_of(challenge))
 
 
-def _write_candidate(project: Project, recipe: Recipe, evidence: Evidence) -> None:
+def _write_candidate(project: Project, challenge: Challenge) -> None:
+    recipe, evidence = challenge.recipe, challenge.evidence
     record, figures = recipe.record(evidence), recipe.figures(evidence)
+    points = {"since": challenge.trained_since, "change": challenge.change}
+    record |= {key: asdict(point) for key, point in points.items() if point}
     reading, folder = Reading.load(project.cells), project.candidate
     shutil.rmtree(folder, ignore_errors=True)
     evidence.candidate.policy.save(folder / "policy")

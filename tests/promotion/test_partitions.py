@@ -1,4 +1,4 @@
-"""Rows that stay on disk are evidence, as they would be in memory."""
+"""Partitions beyond the sample are evidence, as they would be in memory."""
 
 import numpy as np
 import pandas as pd
@@ -9,9 +9,8 @@ import liftgate
 from liftgate.core import cluster
 from liftgate.core.workers import THIS_PROCESS
 from liftgate.experiment import read_experiment
-from liftgate.promotion.learning import decide, recipe_from
-from liftgate.validation import validate
-from tests.experiment.helpers import use_small_chunks, use_small_memory
+from liftgate.promotion.learning import learn_validated, recipe_from
+from tests.experiment.helpers import use_small_memory
 
 ROWS = 80_000
 CHEAP = {"method": "two_model", "base": "linear"}
@@ -28,8 +27,7 @@ def campaign(effect=0.0, spread=0.0):
 
 @pytest.fixture
 def spill(tmp_path, monkeypatch):
-    use_small_chunks(monkeypatch, 10_000)
-    use_small_memory(monkeypatch, cells_per_shard=10_000, most_bytes=2e6)
+    use_small_memory(monkeypatch, cells=9_000)
 
     def read(frame, keys=None, **data):
         frame.to_parquet(tmp_path / "log.parquet")
@@ -39,7 +37,7 @@ def spill(tmp_path, monkeypatch):
             "overflow": tmp_path / "rest",
         }
         spilled = read_experiment(tmp_path / "log.parquet", settings, **options)
-        assert spilled.rows < len(frame) / 8
+        assert spilled.sample().rows < len(frame) / 4
         return spilled
 
     return read
@@ -47,7 +45,7 @@ def spill(tmp_path, monkeypatch):
 
 def run(experiment, workers=THIS_PROCESS, **keys):
     recipe = recipe_from(experiment.settings, CHEAP | keys, None)
-    return decide(experiment, recipe, None, workers=workers)
+    return learn_validated(experiment, recipe, None, workers=workers)
 
 
 def in_memory(frame, data=None, **keys):
@@ -76,9 +74,7 @@ def test_a_gain_too_faint_for_the_sample_is_promoted(spill):
     spilled = spill(campaign(effect=0.035))
     assert run(spilled).promoted
     assert run(spilled).gain_over_control.standard_error < 0.035 / 4
-    assert (
-        run(spilled.filter(slice(None), recount=False)).gain_over_control.standard_error > 0.035 / 2
-    )
+    assert run(spilled.sample()).gain_over_control.standard_error > 0.035 / 3
 
 
 def test_targeting_is_judged_on_disk_against_the_truth(spill):
@@ -86,13 +82,6 @@ def test_targeting_is_judged_on_disk_against_the_truth(spill):
     gain = result.gain_over_best_arm
     assert gain.standard_error < 0.01
     assert gain.value == pytest.approx(0.5 / np.sqrt(2 * np.pi), abs=3 * gain.standard_error)
-
-
-def test_a_moved_feature_is_seen_in_a_log_sorted_by_arm(spill):
-    frame = campaign()
-    frame["z"] -= 0.05 * (frame.arm == "offer")
-    result = run(spill(frame.sort_values("arm")))
-    assert result.finding.look["failed"] == ["adjustment"]
 
 
 def test_limits_and_guardrails_hold_on_the_list_however_it_is_sorted(spill):
@@ -111,45 +100,25 @@ def test_limits_and_guardrails_hold_on_the_list_however_it_is_sorted(spill):
         assert found.metrics[name]["standard_error"] < 0.007
 
 
-def test_observed_shares_are_counted_on_all_rows(spill):
-    random, frame = np.random.default_rng(1), campaign()
-    frame["site"], level = random.integers(300, size=ROWS), random.normal(size=300)
-    treated = random.random(ROWS) < np.where(level > 0, 0.2, 0.5)[frame.site]
-    frame = frame.assign(arm=np.where(treated, "offer", "none"), y=frame.y + 5 * level[frame.site])
-    data = {"strata": "site", "shares": "observed"}
-    whole = liftgate.Experiment.from_frame(frame, **ROLES | data)
-    np.testing.assert_allclose(
-        spill(frame, **data).design.probabilities, whole.design.probabilities
-    )
-
-
 def test_a_gain_that_has_fallen_is_seen_on_disk(spill):
     frame = campaign().assign(wave=np.arange(ROWS) * 4 // ROWS)
     frame["y"] += (frame.arm == "offer") * np.where(frame.wave < 3, 0.1, -0.04)
     result = run(spill(frame, strata="wave"), method="best_arm")
-    assert result.finding.look["failed"] == ["recent_waves"]
+    assert (result.promoted, result.finding.look["since"]) == (False, "wave 3")
 
 
 def test_an_overwhelming_row_on_disk_is_left_out(spill):
     frame = campaign(effect=1.0)
     frame.loc[frame.index[frame.arm == "offer"][0], "y"] = 1e7
     spilled = spill(frame)
-    assert spilled.cells.mean.max() < 1e7
     assert run(spilled).gain_over_control.value == pytest.approx(1, abs=0.03)
 
 
-def test_clusters_span_shards_so_the_sample_judges(spill):
+def test_all_clusters_are_judged(spill):
     frame = campaign(effect=1.0).sort_values("arm").assign(home=np.arange(ROWS) // 2)
     frame["home"] = frame.home.astype(str) + frame.arm
     spilled = spill(frame, cluster="home")
-    assert run(spilled).metrics["judged_rows"] <= spilled.rows
-
-
-@pytest.mark.parametrize(("lost", "passes"), [(0.0, True), (0.035, False)])
-def test_the_sample_ratio_counts_the_rows_on_disk(spill, lost, passes):
-    frame = campaign()
-    spilled = spill(frame[(frame.arm == "none") | (frame.index >= lost * ROWS)])
-    assert validate(spilled).passed == passes
+    assert run(spilled).metrics["judged_rows"] == ROWS
 
 
 @pytest.mark.slow
@@ -161,5 +130,5 @@ def test_workers_judge_the_shards_as_this_process_does(spill):
         get_task_stream(client) as stream,
     ):
         result = run(spilled, workers=cluster.DaskWorkers(client))
-    assert len(stream.data) >= 2 * len(spilled.rest)
+    assert len(stream.data) >= 2 * len(spilled.partitions)
     assert result.finding == run(spilled).finding

@@ -1,0 +1,102 @@
+"""Every contender on the same rows: the running sums that the gate reads."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import product
+
+import numpy as np
+
+from liftgate.core.arrays import Flags, Floats, Integers, sum_by
+from liftgate.decision import Allocation
+from liftgate.estimation.contrast import ContrastSums
+from liftgate.evaluation.evidence import Evidence
+from liftgate.evaluation.partitions import Allocator, Partition, joined
+from liftgate.evaluation.value import Valuation, difference, gain_sums
+from liftgate.promotion.rivals import Rival
+from liftgate.promotion.state import CHAMPION, CONTROL, POLICY, Period, change_in, gain_of
+
+
+@dataclass(frozen=True, eq=False)
+class Contest:
+    # All but `POLICY`, by name.
+    contenders: Mapping[str, Rival]
+    # Who is compared with whom, and whose guardrails are measured.
+    pairs: Sequence[tuple[str, str]]
+    guarded: Sequence[str]
+    # The blocks on which others are compared with the champion.
+    fair_to_champion: Flags | None = None
+
+    def periods(self, evidence: Evidence) -> tuple[Period, ...]:
+        # A period so small that the sample lacks it joins the one before.
+        arrivals, waves = evidence.blocks.shape[0], evidence.experiment.waves
+        keys = np.unique(_period_keys(evidence.partition, arrivals))
+        sums = evidence.sum(partial(self._sums, keys, arrivals))
+        increments = {name: each.by_group() for name, each in sums.items() if each.rows}
+        return tuple(
+            Period(
+                waves[key // arrivals],
+                key % arrivals,
+                {name: found[place] for name, found in increments.items() if place in found},
+            )
+            for place, key in enumerate(keys.tolist())
+        )
+
+    def _sums(self, keys: Integers, arrivals: int, partition: Partition) -> dict[str, ContrastSums]:
+        dr_scores, economics, block = (
+            partition.dr_scores,
+            partition.trained.economics,
+            partition.block,
+        )
+        place = np.searchsorted(keys, _period_keys(partition, arrivals), side="right") - 1
+        by_period, prices = (place.clip(min=0), len(keys)), economics.prices(dr_scores.experiment)
+
+        @cache
+        def entry(contender: str) -> tuple[Allocation, Floats]:
+            """What it gives each cell, and how much the cell counts in judging it."""
+            if contender != POLICY:
+                return self.contenders[contender].allocate(dr_scores, block), partition.precision
+            weights, parts = np.zeros(len(block)), []
+            if partition.judged.any():
+                weights[partition.judged] = partition.evaluation.cell_weights
+                parts = [(partition.evaluation.allocation, partition.judged)]
+            return joined(parts, len(block), len(economics.arms)), weights
+
+        sums = {}
+        for contender, rival in self.pairs:
+            (first, weights), (second, _) = entry(contender), entry(rival)
+            if rival == CHAMPION and self.fair_to_champion is not None:
+                weights = weights * self.fair_to_champion.take(block)
+            gain = gain_sums(dr_scores, first, second, prices, weights, *by_period)
+            sums[gain_of(contender, rival)] = gain
+        for contender, rail in product(self.guarded, economics.guardrails):
+            (first, weights), (second, _) = entry(contender), entry(CONTROL)
+            change = gain_sums(
+                dr_scores.of_outcome(rail.outcome), first, second, None, weights, *by_period
+            )
+            sums[change_in(rail.outcome, contender)] = change
+        return sums
+
+
+def _period_keys(partition: Partition, arrivals: int) -> Integers:
+    """In order of wave, and then of arrival."""
+    experiment = partition.dr_scores.experiment
+    arrival = partition.block // len(experiment.buckets.edges)
+    return experiment.wave.astype(np.int64) * arrivals + arrival
+
+
+def silent_arm(valuation: Valuation, rival: Allocator) -> str | None:
+    """An arm whose amounts count against the gain, and which has none. One rare purchase of an
+    unknown size could close any gap."""
+    experiment = valuation.dr_scores.experiment
+    if experiment.binary or not valuation.dr_scores.noise.skew.any():
+        return None
+    cells, arms = experiment.cells, len(experiment.arms)
+    sizes = sum_by(cells.arm, np.abs(cells.mean) + cells.squares, arms)
+    if sizes.all():
+        return None
+    worth = difference(valuation.allocation, rival(experiment))[0] * valuation.prices.worth
+    counts_against = cells.count @ np.broadcast_to(worth, (len(cells), arms)) < 0
+    return next(
+        (experiment.arms[arm] for arm in np.flatnonzero((sizes == 0) & counts_against)), None
+    )

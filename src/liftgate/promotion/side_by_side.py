@@ -1,0 +1,59 @@
+"""The candidate and the champion on the same rows, for the people who review a decision."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from liftgate.core.errors import NotEstimableError
+from liftgate.evaluation.evidence import Candidate, Evidence
+from liftgate.evaluation.value import Valuation
+from liftgate.promotion.rivals import Rival
+
+
+def side_by_side(
+    evidence: Evidence, candidate: Candidate, champion: Rival
+) -> dict[str, Any] | None:
+    """Gains and guardrails are those of the steps' policies, on the rows that can judge both. Who
+    gets what is that of the two versions themselves. None if no such rows are left."""
+    partition, arms = evidence.partition, evidence.experiment.arms
+    own, block = partition.single_arm, partition.block
+    if not candidate.is_single_arm:
+        own, block = partition.evaluation, block[partition.judged]
+    if not (fair := champion.fair.take(block)).any():
+        return None
+    own = own.filter(fair)
+    theirs = replace(own, allocation=champion.allocate(own.dr_scores, block[fair]))
+    people = own.dr_scores.experiment
+    after, before = (
+        replace(own, allocation=allocator(people))
+        for allocator in (candidate.policy.allocate, champion.allocator)
+    )
+    # Shares of one cell are drawn at random, so as many as possible are taken to keep their arm.
+    kept = np.minimum(before.shares, after.shares)
+    lost, gained = before.shares - kept, after.shares - kept
+    gained /= np.maximum(gained.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    weight = people.cells.count / people.rows
+    moves = np.diag(weight @ kept) + (weight[:, None] * lost).T @ gained
+    try:
+        return {
+            "rows": people.rows,
+            "difference": asdict(own.against(theirs.allocation).estimate()),
+            "candidate": _figures(own, after),
+            "champion": _figures(theirs, before),
+            "moves": {
+                old: dict(zip(arms, row, strict=True))
+                for old, row in zip(arms, moves.tolist(), strict=True)
+            },
+        }
+    except NotEstimableError:
+        return None
+
+
+def _figures(judged: Valuation, used: Valuation) -> dict[str, Any]:
+    return {
+        "gain_over_control": asdict(judged.gain_over_control),
+        "guardrails": list(map(asdict, judged.guardrails)),
+        "cost": used.cost,
+        "assigned": used.assigned,
+    }
