@@ -102,8 +102,10 @@ def test_an_arm_is_never_valued_where_it_was_impossible():
     frame = frame[(frame.wave == 1) | (frame.arm != "b")]
     holdout = experiment_of(frame, shares="observed", strata="wave")
     assert liftgate.evaluate("a", holdout).gain_over_control.standard_error > 0
-    with pytest.raises(NotEstimableError, match="no chance of that arm"):
-        liftgate.evaluate("b", holdout)
+    valued = liftgate.evaluate("b", holdout)
+    alone = liftgate.evaluate("b", experiment_of(frame[frame.wave == 1], shares="observed"))
+    assert valued.rows_without_overlap == (frame.wave == 0).sum()
+    assert valued.gain_over_control.value == pytest.approx(alone.gain_over_control.value, abs=0.02)
 
 
 def test_too_small_an_effective_sample_is_refused():

@@ -152,7 +152,13 @@ def test_what_it_takes_to_replace(is_refit, settings, gain, needed):
 
 @pytest.mark.parametrize(
     ("gains", "first"),
-    [([9] * 5 + [1] * 2, 5), ([0] * 5 + [9], 5), ([90] * 4 + [80] * 4, None), ([1, 2, 0, 1], None)],
+    [
+        ([9] * 5 + [1] * 2, 5),
+        ([30, 0, 20, 10] * 5 + [0], None),
+        ([0] * 5 + [9], 5),
+        ([90] * 4 + [80] * 4, None),
+        ([1, 2, 0, 1], None),
+    ],
 )
 def test_a_change_is_found_where_it_is_clear_and_material(gains, first):
     found = find_change(GateState(), evidence({ARM: gains}))

@@ -17,7 +17,7 @@ from liftgate.estimation.precision import WavePrecision
 from liftgate.evaluation.breakdown import gain_by_group, gain_by_wave
 from liftgate.evaluation.evaluation import Evaluation
 from liftgate.evaluation.partitions import Allocator, Partition
-from liftgate.evaluation.steps import MOST_TRAINING_CELLS, Blocks, Steps, block_of
+from liftgate.evaluation.steps import Blocks, Steps, block_of
 from liftgate.evaluation.value import Totals, Valuation
 from liftgate.experiment import Experiment
 
@@ -57,11 +57,8 @@ class Evidence:
     def usable(self) -> Flags:
         """The blocks that are evidence: all, a locked holdout, or the judged ones among millions
         of rows that hardly pool."""
-        sample, people, judged = self.blocks.sample, self.blocks.people, self.all_steps.judged
-        is_vast = people[~judged].sum() > MOST_TRAINING_CELLS and sample.rows < 2 * len(
-            sample.cells
-        )
-        only_judged = is_vast or self.experiment.settings.holdout is not None
+        people, judged = self.blocks.people, self.all_steps.judged
+        only_judged = self.blocks.is_vast(~judged) or self.experiment.settings.holdout is not None
         return np.asarray(people.any(axis=1) & (judged | (not only_judged)))
 
     @cached_property

@@ -121,6 +121,11 @@ class Blocks:
     def _sums(self) -> Floats:
         return self._table[:, len(self.experiment.arms) :]
 
+    def is_vast(self, blocks: Flags) -> bool:
+        """Whether these hold very many people, who hardly pool."""
+        hardly_pools = self.sample.rows < 2 * len(self.sample.cells)
+        return bool(hardly_pools and self.people[blocks].sum() > MOST_TRAINING_CELLS)
+
     def rows_of(self, blocks: Flags) -> Experiment:
         return self.experiment.filter(partial(_in_blocks, blocks))
 

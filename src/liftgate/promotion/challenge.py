@@ -228,13 +228,17 @@ class Challenge:
             silent_arm(candidate.valuation, self.contenders[baseline].allocator),
         )
         pairs = [*product([POLICY, *arms], [baseline]), *product(in_use, {CONTROL, baseline})]
-        fair = None
-        if CHAMPION in in_use:
-            is_settled = nominee.is_refit and not recipe.promote.needs_proof
-            pairs += product([nominee.contender] if is_settled else [POLICY, *arms], [CHAMPION])
-            # A refit's earlier steps are the champion's own, and would only add noise.
-            champion = self.contenders[CHAMPION]
-            fair = champion.unseen if is_settled else champion.fair if self._is_fair else None
+        fair = {}
+        if champion := self.contenders.get(CHAMPION):
+            # Its steps stand in for it on its own rows, but not against a refit, which has the
+            # same steps, nor for an arm's proof, which their smaller gains would make easier.
+            if nominee.needs_proof(recipe.promote):
+                fair = {POLICY: champion.fair} | dict.fromkeys(arms, champion.unseen)
+            else:
+                fair = {nominee.contender: champion.unseen if nominee.is_refit else champion.fair}
+            pairs += product(fair, [CHAMPION])
+            if not (self._is_fair or nominee.is_refit):
+                fair = {}
         contest = Contest(self.contenders | arms, pairs, [POLICY, *arms, *in_use], fair)
         return GateEvidence(
             contest.periods(evidence),

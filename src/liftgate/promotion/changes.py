@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from liftgate.core.arrays import Floats
 from liftgate.promotion.state import (
@@ -66,11 +68,26 @@ def _change(
     z = np.minimum(_z(contrasts, value, spread), _z(contrasts, value / reach, spread / reach))
     steps, trend, best = z[:-1], z[-1], int(np.argmax(z[:-1]))
     quantile = NormalDist().inv_cdf
-    is_clear = trend > -quantile(error) or steps[best] > -quantile(error / len(steps))
+    margin = max(trend / -quantile(error), steps[best] / -quantile(error / len(steps)))
+    is_clear = margin > 1 and margin**2 > _overdispersion(
+        value, spread, [place, 1.0 * (place > best)]
+    )
     earlier, later = before[best] @ value, after[best] @ value
     if not is_clear or later - earlier < _MATERIAL * max(abs(earlier), abs(later)):
         return None
     return float(steps[best]), ChangePoint(periods[best + 1].wave, periods[best + 1].arrival)
+
+
+def _overdispersion(value: Floats, spread: Floats, shapes: Sequence[NDArray[Any]]) -> float:
+    """The least factor, with 95% confidence, by which the periods vary more than chance around the
+    best of these shapes. Waves that go up and down, or numbered sites, then show no change."""
+    from scipy.special import chdtri
+
+    known = spread > 0
+    if known.sum() <= 2:
+        return 0.0
+    fits = (np.polyfit(x[known], value[known], 1, w=1 / spread[known], full=True) for x in shapes)
+    return float(min(fit[1].sum() for fit in fits) / chdtri(known.sum() - 2, 0.05))
 
 
 def _z(contrasts: Floats, value: Floats, spread: Floats) -> Floats:

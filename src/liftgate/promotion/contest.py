@@ -24,8 +24,8 @@ class Contest:
     # Who is compared with whom, and whose guardrails are measured.
     pairs: Sequence[tuple[str, str]]
     guarded: Sequence[str]
-    # The blocks on which others are compared with the champion.
-    fair_to_champion: Flags | None = None
+    # For a contender, the blocks on which it is compared with the champion, if not on all.
+    fair_to_champion: Mapping[str, Flags]
 
     def periods(self, evidence: Evidence) -> tuple[Period, ...]:
         # A period so small that the sample lacks it joins the one before.
@@ -65,8 +65,8 @@ class Contest:
         sums = {}
         for contender, rival in self.pairs:
             (first, weights), (second, _) = entry(contender), entry(rival)
-            if rival == CHAMPION and self.fair_to_champion is not None:
-                weights = weights * self.fair_to_champion.take(block)
+            if rival == CHAMPION and contender in self.fair_to_champion:
+                weights = weights * self.fair_to_champion[contender].take(block)
             gain = gain_sums(dr_scores, first, second, prices, weights, *by_period)
             sums[gain_of(contender, rival)] = gain
         for contender, rail in product(self.guarded, economics.guardrails):

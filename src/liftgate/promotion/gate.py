@@ -146,8 +146,7 @@ class _Entry:
 
     def replace(self) -> Ruling:
         candidate = self.candidate
-        # A new method that gave way to a single arm has shown nothing of its own.
-        if self.evidence.settings.needs_proof or (candidate.fell_back and not candidate.is_refit):
+        if candidate.needs_proof(self.evidence.settings):
             return self.launch(CHAMPION)
         if not candidate.is_refit and (launched := self.launch(self.evidence.baseline)).failed:
             return launched
@@ -171,7 +170,7 @@ class _Entry:
         proven = [each for each in (own, other) if bounds.get(each, -inf) > settings.margin]
         if proven == [other] and _falls_behind(totals[own], totals[other], settings.margin):
             proven = []
-        shown = proven[0] if proven else own
+        shown = proven[0] if proven else own if totals[own] else other
         failed = ("no_responders",) * bool(self.candidate.silent_arm) if proven else ("gain",)
         ruling = Ruling("launch", shown, rival, totals[shown], bounds.get(shown))
         return self._with_guardrails(ruling, failed)
@@ -238,7 +237,7 @@ class _Entry:
 def _falls_behind(own: Increment | None, other: Increment | None, margin: float) -> bool:
     """Whether it gains no more than the margin, or a standard error less than the other."""
     if own is None or other is None:
-        return own is None
+        return False
     first, second = own.contrast, other.contrast
     allowance = hypot(first.standard_error, second.standard_error)
     return first.value <= margin or first.value < second.value - allowance

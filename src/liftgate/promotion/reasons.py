@@ -98,14 +98,13 @@ class Wording:
             return f"No rows can compare the new policy with {rival} yet. Add a new wave of rows."
         if not (gain.value or gain.standard_error):
             return f"On the rows that can judge it, the new policy does just what {rival} does."
-        if candidate and ruling.contender != candidate.contender:
-            return (
-                f"Against {rival}, {self._name(ruling.contender)} makes {_per_thousand(gain)}, "
-                f"which proves {goal}. The new policy does not trail it."
-            )
-        figure = f"Against {rival}, the new policy makes {_per_thousand(gain)}"
+        is_own = candidate is not None and ruling.contender == candidate.contender
+        subject = "the new policy" if is_own else self._name(ruling.contender)
+        figure = f"Against {rival}, {subject} makes {_per_thousand(gain)}"
         if "gain" not in ruling.failed:
-            return f"{figure}, which proves {goal}."
+            return f"{figure}, which proves {goal}." + (
+                "" if is_own else " The new policy keeps up."
+            )
         if gain.high < 0:
             return f"{figure}, so it loses."
         if gain.low > margin and ruling.lower_bound is not None:

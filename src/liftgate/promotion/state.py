@@ -88,6 +88,10 @@ class Nominee:
     # An arm that it must beat and whose amounts are all 0, so that its rare ones have any size.
     silent_arm: str | None = None
 
+    def needs_proof(self, settings: PromoteSettings) -> bool:
+        """To replace a champion. A new method that fell back has shown nothing of its own."""
+        return settings.needs_proof or (self.fell_back and not self.is_refit)
+
 
 @dataclass(frozen=True)
 class GateEvidence:
