@@ -47,7 +47,7 @@ def test_a_margin_keeps_the_champion_and_repeating_is_no_new_look(tmp_path):
     assert len(folder.registry.history().events) == 2
     folder.set("promote", margin=0)
     decision = folder.run_stages()
-    assert (decision["promoted"], decision["look"]["number"]) == (True, 1)
+    assert (decision["promoted"], decision["look"]["test"]) == (True, "replace")
 
 
 def outdated_champion(tmp_path, **keys):
@@ -91,7 +91,7 @@ def test_the_same_rows_in_another_form_are_no_new_evidence(tmp_path, change):
     folder.set("train", base="lightgbm")
     decision = folder.run_stages()
     assert (decision["status"], decision["champion"]) == ("unresolved", 1)
-    assert "No fair comparison" in decision["reason"]
+    assert "flatters it" in decision["reason"]
     assert "liftgate registry promote 2" in decision["reason"]
 
 

@@ -39,8 +39,7 @@ def without_outliers(experiment: Experiment) -> Experiment:
     mean, within = cells.mean.copy(), cells.squares.copy()
     mean[wild] = centre + (distance[wild] - outlier / count) + side * np.sqrt(limit) / count
     within[wild] = np.minimum(within[wild], limit)
-    winsorized = replace(cells, mean=mean, squares=within)
-    return replace(experiment, cells=winsorized, rest_belongs_to=winsorized)
+    return replace(experiment, cells=replace(cells, mean=mean, squares=within))
 
 
 @dataclass(frozen=True)
