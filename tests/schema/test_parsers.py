@@ -130,6 +130,8 @@ def test_day_and_month_are_never_guessed():
     assert gap == 30
     with pytest.raises(DataError, match="row 2: the value is not a date"):
         column(["2024-01-01", "2024-02-30"], "date").dates()
+    with pytest.raises(DataError, match="spreadsheet's number for a day"):
+        column(["45352"], "date").dates()
 
 
 def test_a_batch_is_read_as_training_was():

@@ -16,6 +16,7 @@ from liftgate.schema.column import Column, are_country_codes
 from liftgate.schema.dates import WrittenDates, days_of_numbers
 from liftgate.schema.features import Feature
 from liftgate.schema.inference import infer_columns
+from liftgate.schema.labels import label_key
 from liftgate.schema.limits import MOST_ARMS
 from liftgate.schema.numbers import WrittenNumbers
 from liftgate.schema.rows import Rows, find_column
@@ -91,7 +92,7 @@ def profile(path: Path, options: ReadOptions) -> Profile:
             if found is not None:
                 yield replace(chunk, table=chunk.table.select([found]))
 
-    named = enumerate(table.columns)
+    named = enumerate(name.strip() for name in table.columns)
     columns = [_column(name, list(alone(place, name)), options.spelling) for place, name in named]
     return Profile(rows, whole, columns, Head.of(chunks))
 
@@ -152,13 +153,18 @@ def _described(feature: Feature, columns: list[Column]) -> ColumnProfile:
 
 
 def _label_counts(columns: list[Column], markers: tuple[str, ...]) -> dict[str, int]:
-    counts: Counter[str] = Counter()
+    """As arms are read: spellings that differ only in case are one, under the commonest."""
+    spellings: Counter[str] = Counter()
     for column in columns:
         codes, labels = column.labels()
         for label, rows in zip(labels, np.bincount(codes, minlength=len(labels)), strict=True):
             if label and label.lower() not in markers:
-                counts[label] += int(rows)
-    return dict((+counts).most_common()) if len(+counts) <= MOST_ARMS else {}
+                spellings[label] += int(rows)
+    names: dict[str, str] = {}
+    counts: Counter[str] = Counter()
+    for label, people in (+spellings).most_common():
+        counts[names.setdefault(label_key(label), label)] += people
+    return dict(counts.most_common()) if len(counts) <= MOST_ARMS else {}
 
 
 def _stray_words(feature: Feature, distinct: pa.Array, words: pa.Array) -> tuple[str, ...]:

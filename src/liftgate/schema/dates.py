@@ -162,6 +162,11 @@ def parse_dates(text: pa.Array, spelling: Spelling, parser: Parser) -> Parsed:
             readings.ambiguous & (day_first is None),
             "could have the day or the month first. Set data.day_first to true or false.",
         ),
+        (
+            matches(words, r"^[345]\d{4}([.,]\d+)?$"),
+            "looks like a spreadsheet's number for a day. Format the column as dates, and export "
+            "it again.",
+        ),
         (np.isnan(numbers) & flags(words.is_valid()), NOT_A_DATE),
     ]
     return Parsed(numbers[codes], [(faulty[codes], problem) for faulty, problem in faults])
