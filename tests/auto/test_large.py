@@ -94,13 +94,13 @@ def test_the_sample_grows_with_very_many_rows(small_budgets, monkeypatch, rows_e
 def on_disk(tmp_path, monkeypatch):
     """Sorted by arm, so that most chunks hold only one."""
     use_small_chunks(monkeypatch, 10_000)
-    use_small_memory(monkeypatch, cells_per_shard=10_000, most_bytes=2e6)
+    use_small_memory(monkeypatch, cells=8_000)
     frame = faint("smooth").sort_values("arm")
     frame["y"] += 0.02 * (frame["arm"] == "treated")
     frame.to_parquet(tmp_path / "log.parquet")
     whole = experiment_of(frame, FEATURES)
     spilled = read_experiment(tmp_path / "log.parquet", whole.settings, overflow=tmp_path / "rest")
-    assert spilled.rows < whole.rows / 5
+    assert spilled.sample().rows < whole.rows / 5
     return whole, spilled
 
 
@@ -113,7 +113,7 @@ def test_rows_on_disk_count_in_the_effects_and_in_their_average(on_disk):
 
 
 @pytest.mark.slow
-def test_workers_read_the_shards_and_give_the_scores_of_a_local_run(on_disk):
+def test_workers_read_the_partitions_and_give_the_scores_of_a_local_run(on_disk):
     _, spilled = on_disk
     with (
         cluster.local_cluster(n_workers=2) as started,
@@ -121,6 +121,6 @@ def test_workers_read_the_shards_and_give_the_scores_of_a_local_run(on_disk):
         get_task_stream(client) as stream,
     ):
         policy = liftgate.fit(spilled, workers=cluster.DaskWorkers(client))
-    assert len(stream.data) >= len(spilled.rest) > 2
+    assert len(stream.data) >= len(spilled.partitions) > 2
     local = liftgate.fit(spilled)
     pd.testing.assert_frame_equal(policy.score(NEW), local.score(NEW), check_exact=True)

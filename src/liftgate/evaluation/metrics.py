@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from liftgate.compression.buckets import Buckets
 from liftgate.core.arrays import Floats, sum_by
 from liftgate.core.errors import DataError, NotEstimableError
 from liftgate.core.estimate import Estimate
@@ -13,7 +14,9 @@ from liftgate.estimation.contrast import arm_weights
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.ranking import AUTOC, AUUC, Ranking, Weighting
 from liftgate.evaluation.curves import area
-from liftgate.experiment import Experiment
+from liftgate.experiment import Cells, Design, Experiment
+from liftgate.schema.features import Schema
+from liftgate.schema.settings import DataSettings
 
 _Curve = Callable[[Floats, Floats, Floats, Floats], Floats]
 
@@ -58,11 +61,28 @@ def scikit_uplift_qini(scores: ArrayLike, treated: ArrayLike, outcome: ArrayLike
 
 
 def _area(weighting: Weighting, scores: Floats, treated: Floats, outcome: Floats) -> Estimate:
-    dr_scores = DoublyRobustScores.unadjusted(
-        Experiment.of_arrays(treated.astype(np.int16), outcome)
-    )
+    dr_scores = DoublyRobustScores.unadjusted(_as_experiment(treated, outcome))
     ranking = Ranking.of(scores, dr_scores.experiment.cells.count)
     return area(dr_scores, arm_weights(2, 1), ranking, weighting).estimate()
+
+
+def _as_experiment(treated: Floats, outcome: Floats) -> Experiment:
+    """With a cell for each row, in order, and the observed shares."""
+    features = np.zeros((len(outcome), 0), dtype=np.float32)
+    cells = Cells.of({"features": features, "arm": treated.astype(np.int16), "mean": outcome})
+    design = Design(np.ones((1, 2)), observed=np.array([True]), logged=np.array([False]))
+    return Experiment(
+        settings=DataSettings(treatment="arm", control="0", outcome="y", shares="observed"),
+        schema=Schema(()),
+        arms=("0", "1"),
+        strata=("all",),
+        design=design.fitted_to(design.people(cells)),
+        buckets=Buckets(),
+        cells=cells,
+        binary_outcomes=("y",) if np.isin(outcome, (0, 1)).all() else (),
+        waves=("all",),
+        log_waves=(len(outcome),),
+    )
 
 
 def _normalised(

@@ -38,7 +38,3 @@ class Audit:
     arms_are_kept: bool = False
     # Whether the strata are matched pairs or other blocks, each of which is a unit.
     strata_are_blocks: bool = False
-
-    # Going away.
-    rows_on_disk = 0
-    arms_on_disk = ()

@@ -9,7 +9,7 @@ import numpy as np
 from liftgate.compression.archive import load_arrays, save_arrays
 from liftgate.compression.cell_table import Columns
 from liftgate.compression.moments import Moments
-from liftgate.core.arrays import Features, Flags, Floats, Hashes, Integers
+from liftgate.core.arrays import Features, Flags, Floats, Hashes, Integers, mix, uniform
 from liftgate.core.groups import hash_rows, take_rows
 
 _MOMENTS = tuple(field.name for field in fields(Moments))
@@ -90,6 +90,12 @@ class Cells:
         # Positions are found once, and `take` copies whole rows faster than indexing does.
         places = np.flatnonzero(which) if which.dtype == bool else which.astype(np.intp, copy=False)
         return Cells(**{name: take_rows(c, places) for name, c in self.columns().items()})
+
+    def sample(self, share: float) -> "Cells":
+        """A random share of the units, and of the cells of independent people."""
+        keys = self.hashes()
+        keys = keys if self.unit is None else np.where(self.independent, keys, self.unit)
+        return self.take(uniform(mix(~keys)) < share)
 
     def of_outcome(self, place: int) -> "Cells":
         """These cells with one of the other outcomes as their only one."""

@@ -76,9 +76,3 @@ class Design:
 def people_by_arm(row: Integers, arm: Integers, count: Floats, shape: tuple[int, ...]) -> Floats:
     place = row.astype(np.int64) * shape[1] + arm
     return sum_by(place, count, shape[0] * shape[1]).reshape(shape)
-
-
-def against_shares(people: Floats, shares: Floats) -> Floats:
-    """From two tables of blocks × arms: each arm's people, their expected number, its variance."""
-    sizes = people.sum(axis=1)
-    return np.array([people.sum(axis=0), sizes @ shares, sizes @ (shares * (1 - shares))])

@@ -3,31 +3,26 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
-from operator import attrgetter
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from liftgate.compression.buckets import Buckets
-from liftgate.compression.cell_table import Columns
 from liftgate.compression.collection import compress
 from liftgate.compression.parsing import cell_width
 from liftgate.compression.seen import SeenRows
 from liftgate.compression.shuffle import PARTITION_THREADS, cells_in_memory
 from liftgate.compression.source import FrameSource
-from liftgate.core.arrays import Flags, Floats, Hashes, Integers, mix, sum_by, uniform
-from liftgate.core.errors import DataError, NotEstimableError, SettingsError
-from liftgate.core.estimate import Estimate
-from liftgate.core.groups import distinct, hash_rows
+from liftgate.core.arrays import Flags, Floats, Hashes, Integers
+from liftgate.core.errors import DataError, SettingsError
+from liftgate.core.groups import hash_rows
 from liftgate.core.progress import track
 from liftgate.core.workers import THIS_PROCESS, Result, Workers
-from liftgate.experiment.arms import eligibility_columns
 from liftgate.experiment.assembly import assemble
 from liftgate.experiment.blocks import block_ids
 from liftgate.experiment.cells import Cells
-from liftgate.experiment.contents import Contents
-from liftgate.experiment.design import Design
+from liftgate.experiment.contents import Contents, not_carried
 from liftgate.experiment.partitions import CellsAndLost, PartitionHandle, Partitions
 from liftgate.experiment.totals import add
 from liftgate.schema.features import Schema
@@ -50,15 +45,6 @@ _PUBLIC = (
     "to_frame",
     "waves",
 )
-
-
-@dataclass(frozen=True, eq=False)
-class Patterns:
-    """The distinct feature rows among cells, in an order that row order does not affect."""
-
-    # A cell that has each pattern, and the pattern of each cell.
-    example: Integers
-    of_cell: Integers
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +90,6 @@ class Experiment(Contents):
 
     origin: Origin | None = None
     # Going away.
-    rest = ()
     all_rows = property(lambda self: self.rows)
 
     @classmethod
@@ -173,30 +158,6 @@ class Experiment(Contents):
         origin = Origin(require_frame(frame).copy(deep=False), tuple(seen), known)
         return origin.read(settings, extra_columns, buckets)
 
-    @classmethod
-    def of_arrays(cls, arm: Integers, outcome: Floats) -> "Experiment":
-        """A cell for each row, in order, with no features. Arms are numbers from 0, control first,
-        and had their observed shares."""
-        rows, arms = len(arm), int(arm.max()) + 1
-        columns: Columns = {
-            "features": np.zeros((rows, 0), np.float32),
-            "arm": arm.astype(np.int16),
-        }
-        cells = Cells.of(columns | {"mean": np.asarray(outcome, dtype=np.float64)})
-        design = Design(np.ones((1, arms)), observed=np.array([True]), logged=np.array([False]))
-        return cls(
-            settings=DataSettings(treatment="arm", control="0", outcome="y", shares="observed"),
-            schema=Schema(()),
-            arms=tuple(map(str, range(arms))),
-            strata=("all",),
-            design=design.fitted_to(design.people(cells)),
-            buckets=Buckets(),
-            cells=cells,
-            binary_outcomes=("y",) if np.isin(outcome, (0, 1)).all() else (),
-            waves=("all",),
-            log_waves=(rows,),
-        )
-
     def __dir__(self) -> list[str]:
         """What a notebook offers. The other members serve liftgate itself, and may change."""
         return [*(name for name in super().__dir__() if name.startswith("__")), *_PUBLIC]
@@ -206,46 +167,12 @@ class Experiment(Contents):
         held = f"{count:,} partitions" if count else f"{len(self.cells):,} cells"
         return f"<Experiment: {self.rows:,} rows in {held}, arms {self.arms}>"
 
-    @property
-    def binary(self) -> bool:
-        """Whether every outcome is 0 or 1."""
-        return self.settings.outcome in self.binary_outcomes
-
-    @property
-    def outcomes(self) -> tuple[str, ...]:
-        """Those beside the main one."""
-        return self.extra_columns.outcomes
-
-    @property
-    def wave(self) -> Integers:
-        return self.cells.wave
-
-    @property
-    def arrival(self) -> Integers:
-        return self.cells.arrival
-
-    def context(self, name: str) -> Floats:
-        """For each cell a number; or 1, 0 or NaN for a flag; or a level's position or NaN."""
-        if self.cells.context is None or name not in self.extra_columns.context:
-            raise _not_carried(name)
-        return self.cells.context[:, self.context_schema.names.index(name)].astype(np.float64)
-
-    @cached_property
-    def eligible(self) -> Flags | None:
-        """Cells × arms, by `data.eligible`; None if everybody could get every arm."""
-        if not (columns := eligibility_columns(self.settings, self.arms)):
-            return None
-        allowed = np.ones((len(self.cells), len(self.arms)), dtype=bool)
-        for arm, column in columns.items():
-            allowed[:, arm] = self.context(column) == 1
-        return allowed
-
     def of_outcome(self, name: str) -> "Experiment":
         """The same cells in the same order, with `name` as the main outcome and no other."""
         if name == self.settings.outcome:
             return self
         if name not in self.outcomes:
-            raise _not_carried(name)
+            raise not_carried(name)
         change = partial(_of_outcome, self.outcomes.index(name))
         if self.partitions:
             cells, lost = Partitions.as_cells(tuple(each.then(change) for each in self.partitions))
@@ -299,9 +226,6 @@ class Experiment(Contents):
     def _read_again(
         self, origin: Origin, extra_columns: ExtraColumns, changed: str = ""
     ) -> "Experiment":
-        if self.partitions:
-            kept = self.sample()._read_again(origin, extra_columns, changed)
-            return kept.partitioned(len(self.partitions))
         whole = origin.read(self.settings, extra_columns, self.buckets)
         if self.row_sample is not None:
             return whole
@@ -312,106 +236,8 @@ class Experiment(Contents):
             keys = side.cells.hashes(without=("context", "design", *renumbered))
             return hash_rows([keys, *map(side.context, shared)], len(keys))
 
-        return whole.filter(np.isin(hashes(whole), hashes(self)))
-
-    @cached_property
-    def rows(self) -> int:
-        return int(self.arm_rows.sum())
-
-    @cached_property
-    def arm_rows(self) -> Floats:
-        if self.partitions:
-            return np.asarray(np.sum([each.arm_rows for each in self.partitions], axis=0))
-        return sum_by(self.cells.arm, self.cells.count, len(self.arms))
-
-    @cached_property
-    def propensity(self) -> Floats:
-        """For each cell, the probability of the arm it got."""
-        place = self.cells.design.astype(np.intp) * len(self.arms) + self.cells.arm
-        designed: Floats = self.design.probabilities.take(place)
-        logged = self.cells.logged_propensity
-        return designed if logged is None else np.where(np.isnan(logged), designed, logged)
-
-    @cached_property
-    def fold(self) -> Integers:
-        return self.buckets.fold(self.cells.bucket)
-
-    @cached_property
-    def outcome_mean(self) -> float:
-        origin = self.cells.mean[0]
-        return float(origin + (self.cells.count * (self.cells.mean - origin)).sum() / self.rows)
-
-    @cached_property
-    def outcome_spread(self) -> float:
-        """The outcome's standard deviation, or 1 if it is constant: a scale to divide by."""
-        between = self.cells.count * (self.cells.mean - self.outcome_mean) ** 2
-        return float(np.sqrt((between + self.cells.squares).sum() / self.rows)) or 1.0
-
-    @cached_property
-    def patterns(self) -> Patterns:
-        return Patterns(*distinct(hash_rows(list(self.cells.features.T), len(self.cells))))
-
-    @cached_property
-    def unit_of_cell(self) -> Integers | None:
-        """Units numbered from 0, or None where every person is independent. A cell of
-        independent people has a number of its own, though each of them is a unit."""
-        if self.cells.unit is None:
-            return None
-        alone = self.cells.independent
-        number = np.empty(len(alone), dtype=np.intp)
-        units, number[~alone] = np.unique(self.cells.unit[~alone], return_inverse=True)
-        number[alone] = len(units) + np.arange(alone.sum())
-        return number
-
-    @cached_property
-    def units(self) -> int:
-        """Clusters, people who return, and independent people."""
-        if self.partitions:
-            units: int = self.sum(attrgetter("units"))
-            return units
-        if self.unit_of_cell is None:
-            return self.rows
-        alone = self.cells.independent
-        numbers = int(self.unit_of_cell.max(initial=-1)) + 1
-        return numbers + int((self.cells.count[alone] - 1).sum())
-
-    def unit_squares(self, totals: Floats, squares: Floats) -> float:
-        """The sum over units of the square of a quantity's total, given for each cell the sum of
-        the quantity over its people, and the sum of its square."""
-        if self.unit_of_cell is None:
-            return float(squares.sum())
-        alone = self.cells.independent
-        shared = sum_by(self.unit_of_cell, np.where(alone, 0.0, totals))
-        return float((shared**2).sum() + squares[alone].sum())
-
-    def effective_units(self, weight: Floats, group: Integers, groups: int) -> Floats:
-        """Per group of cells, how many equally weighted independent units would be as precise as
-        its people with these weights (Kish's size)."""
-        totals, squares = self.cells.count * weight, self.cells.count * weight**2
-        if self.unit_of_cell is not None:
-            first, part = distinct(hash_rows([self.unit_of_cell, group], len(group)))
-            totals, group = sum_by(part, totals), group[first]
-            squares = np.where(self.cells.independent[first], squares[first], totals**2)
-        sizes = sum_by(group, totals, groups) ** 2
-        return sizes / np.maximum(sum_by(group, squares, groups), np.finfo(np.float64).tiny)
-
-    @cached_property
-    def arm_units(self) -> Floats:
-        return self.effective_units(1 / self.propensity, self.cells.arm, len(self.arms))
-
-    def require_probabilities(self) -> None:
-        if rows := self.audit.rows_without_probabilities:
-            raise NotEstimableError(
-                f"Not estimable: a policy assigned {rows:,} rows without logging its "
-                "probabilities, so its choices would pass for effects. Leave those rows out, and "
-                "score with --explore."
-            )
-
-    @property
-    def partitions(self) -> tuple[PartitionHandle, ...]:
-        """Empty where `cells` holds everybody."""
-        cells: object = self.cells
-        return cells.handles if isinstance(cells, Partitions) else ()
+        kept = np.isin(hashes(whole), hashes(self))
+        return whole if kept.all() else whole.filter(kept)
 
     def map(
         self, function: Callable[["Experiment"], Result], workers: Workers = THIS_PROCESS
@@ -445,8 +271,8 @@ class Experiment(Contents):
         if most_cells is None or not most_cells < len(held.cells) > held.rows / 2:
             return held
         share = most_cells / len(held.cells)
-        cells, lost = _units_between(0, share, (held.cells, held.lost))
-        return replace(held, cells=cells, lost=lost, origin=None)
+        lost = None if held.lost is None else held.lost.sample(share)
+        return replace(held, cells=held.cells.sample(share), lost=lost, origin=None)
 
     @cached_property
     def _leading_partitions(self) -> "Experiment":
@@ -460,14 +286,6 @@ class Experiment(Contents):
         cells = Cells.join([cells for cells, _ in loaded])
         loaded.clear()
         return replace(self, cells=cells.merged(), lost=Cells.join(lost).merged() if lost else None)
-
-    def partitioned(self, count: int) -> "Experiment":
-        """The same experiment in `count` partitions, which stay in memory."""
-        whole = self.cells, self.lost
-        parts = (_units_between(n / count, (n + 1) / count, whole) for n in range(count))
-        handles = tuple(PartitionHandle.of(*part, len(self.arms)) for part in parts)
-        cells, lost = Partitions.as_cells(handles)
-        return replace(self, cells=cells, lost=lost)
 
     def filter(
         self,
@@ -512,7 +330,7 @@ class Experiment(Contents):
 
         Rows that the settings left out, such as those of other arms, are included.
         """
-        if self._divides_rows:
+        if self.settings.count and not self.settings.cluster:
             raise DataError(
                 "With count, the people of one row are on both sides of a split, so neither has "
                 "rows of its own. Repeat each row as often as its count, and leave count out."
@@ -520,23 +338,24 @@ class Experiment(Contents):
         frame, kept = self.source_rows()
         return frame[kept]
 
-    @property
-    def _divides_rows(self) -> bool:
-        return bool(self.settings.count and not self.settings.cluster)
-
     def source_rows(self) -> tuple[pd.DataFrame, Flags]:
         """The original frame, and which of its rows are in this experiment's buckets."""
         frame, data = self._origin().frame, self.settings
-        rows = Rows.of(frame, lambda name: find_column(name, data.unit_columns) is not None)
-        ids = [hash_labels(rows.column(name, "", Spelling()).values) for name in data.unit_columns]
-        keys = hash_rows(ids, len(rows)) if len(ids) > 1 else ids[0] if ids else rows.keys()
-        if self.audit.strata_are_blocks and data.strata:
-            strata = Rows.of(frame, lambda _: True).column(data.strata, "", Spelling())
-            codes, labels = strata.labels()
+        if data.count and not data.cluster:
+            return frame, np.ones(len(frame), dtype=bool)
+        names = (
+            (data.strata,) if self.audit.strata_are_blocks and data.strata else data.unit_columns
+        )
+        rows = Rows.of(frame, lambda name: find_column(name, names) is not None)
+        columns = [rows.column(name, "", Spelling()) for name in names]
+        if self.audit.strata_are_blocks:
+            codes, labels = columns[0].labels()
             keys = block_ids(labels).take(codes)
-        return frame, np.isin(
-            self.buckets.deal(keys), self.sample().cells.bucket
-        ) | self._divides_rows
+        elif ids := [hash_labels(column.values) for column in columns]:
+            keys = hash_rows(ids, len(rows)) if len(ids) > 1 else ids[0]
+        else:
+            keys = rows.keys()
+        return frame, np.isin(self.buckets.deal(keys), self.cells.bucket)
 
     def split(self) -> tuple["Experiment", "Experiment"]:
         """Divide the people at random, keeping each id or cluster on one side.
@@ -545,21 +364,6 @@ class Experiment(Contents):
             The training set and the holdout. The holdout's share is `holdout`, or else 0.3.
         """
         return self.filter(partial(_on_side, False)), self.filter(partial(_on_side, True))
-
-    def average(self, values: Floats, squares: Floats | float = 0.0) -> Estimate:
-        """The mean over people of a quantity, given each cell's mean and centred sum of squares.
-
-        The error is that of the rows behind the cells, summed over units where there are any.
-        """
-        count, units = self.cells.count, self.units
-        values, squares = (np.broadcast_to(each, count.shape) for each in (values, squares))
-        value = np.einsum("c,c->", count, values) / self.rows
-        distance = values - value
-        if self.unit_of_cell is None:
-            variation = np.einsum("c,c,c->", count, distance, distance) + squares.sum()
-        else:
-            variation = self.unit_squares(count * distance, count * distance**2 + squares)
-        return Estimate.normal(value, np.sqrt(variation * units / max(units - 1, 1)) / self.rows)
 
 
 def _on_side(held_out: bool, experiment: Experiment) -> Flags:
@@ -585,19 +389,6 @@ def _of_outcome(place: int, people: CellsAndLost) -> CellsAndLost:
     return cells.of_outcome(place), None if lost is None else lost.of_outcome(place)
 
 
-def _units_between(low: float, high: float, people: CellsAndLost) -> CellsAndLost:
-    """The units whose random position, from 0 to 1, lies in this range."""
-
-    def some(cells: Cells) -> Cells:
-        keys = cells.hashes()
-        keys = keys if cells.unit is None else np.where(cells.independent, keys, cells.unit)
-        position = uniform(mix(~keys))
-        return cells.take((low <= position) & (position < high))
-
-    cells, lost = people
-    return some(cells), None if lost is None else some(lost)
-
-
 def require_experiment(given: object, function: str) -> Experiment:
     if not isinstance(given, Experiment):
         raise SettingsError(
@@ -605,7 +396,3 @@ def require_experiment(given: object, function: str) -> Experiment:
             "Make one with liftgate.Experiment.from_frame."
         )
     return given
-
-
-def _not_carried(name: str) -> DataError:
-    return DataError(f"The experiment was read without the column {name!r}. Read it again with it.")
