@@ -30,6 +30,8 @@ class Fitted:
     average_effects: Floats | None = None
     # The mean outcome under each arm, from a learner that models it.
     outcomes: Predictor | None = None
+    # The variance of each arm's effect but control's, from a learner that knows it.
+    variances: Predictor | None = None
 
 
 Learner = Callable[[Experiment, LearnerRecipe], Fitted]

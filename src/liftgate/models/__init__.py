@@ -6,12 +6,13 @@ from liftgate.models.estimator import Estimator
 from liftgate.models.linear import Encoding, Linear, Similarities
 from liftgate.models.loading import load_model
 from liftgate.models.model import Constant, Model, Predictor
-from liftgate.models.tree import Branch, Question
+from liftgate.models.tree import Branch, ByLevel, Question
 
 __all__ = [
     "AgainstFirst",
     "Booster",
     "Branch",
+    "ByLevel",
     "Columns",
     "Constant",
     "Curve",

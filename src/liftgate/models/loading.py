@@ -12,13 +12,14 @@ from liftgate.models.combine import AgainstFirst, Columns, Curve, EachArm, Score
 from liftgate.models.estimator import Estimator
 from liftgate.models.linear import Encoding, Linear, Similarities
 from liftgate.models.model import Constant, Model, Predictor
-from liftgate.models.tree import Branch, Question
+from liftgate.models.tree import Branch, ByLevel, Question
 
 _PREDICTORS: tuple[type[Predictor], ...] = (
     Binned,
     Bins,
     Booster,
     Branch,
+    ByLevel,
     Columns,
     Constant,
     AgainstFirst,

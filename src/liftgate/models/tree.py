@@ -1,4 +1,4 @@
-"""A small decision tree whose leaves hold several numbers."""
+"""A small decision tree whose leaves hold several numbers, and a table of a category's levels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -66,3 +66,18 @@ class Branch(Predictor):
     def describe(self, features: Sequence[Value]) -> list[Value]:
         sides = zip(self.yes.describe(features), self.no.describe(features), strict=True)
         return [self.question.choose(features, yes, no) for yes, no in sides]
+
+
+@dataclass(frozen=True, eq=False)
+class ByLevel(Predictor):
+    """Outputs for each level of one category, and 0 where the level is missing or unknown."""
+
+    kind = "by_level"
+    feature: int
+    # Levels × outputs.
+    outputs: Floats
+
+    def predict(self, features: Features) -> Floats:
+        level = features[:, self.feature]
+        known = self.outputs[np.nan_to_num(level).astype(np.intp)]
+        return np.where(np.isnan(level)[:, None], 0.0, known)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from liftgate.core.arrays import Floats, Integers, sum_by
+from liftgate.core.arrays import Floats, sum_by
 from liftgate.estimation.outliers import without_outliers
 from liftgate.experiment import Experiment
 from liftgate.learners.auto.baseline import design_effect, fit_baseline, relative_variance
@@ -64,17 +64,16 @@ class Adjustment:
     limit: float
     design_effect: float
     # Members learn effects over the variance to this power, less their constant part.
-    power: float = 0.0
-    constant: Floats | None = None
+    power: float
+    constant: Floats
 
     @classmethod
     def fit(
-        cls, sample: Experiment, groups: Groups, terms: Terms, is_whole: bool
+        cls, sample: Experiment, groups: Groups, terms: Terms, contrasts: Contrasts, is_whole: bool
     ) -> tuple["Adjustment", MemberTask, RLoss]:
         """Also the members' task, whose groups have the baseline as their last feature, and the
         sample's loss with no weights and no winsorizing."""
         origin, scale, cells = sample.outcome_mean, sample.outcome_spread, sample.cells
-        contrasts = Contrasts.of(sample)
         loss = contrasts.loss(sample, (cells.mean - origin) / scale, cells.squares / scale**2)
         # A policy's propensities follow the features, so their means would take from the baseline.
         offsets = Offsets.of(sample, contrasts, loss)
@@ -88,13 +87,10 @@ class Adjustment:
         groups, edges = groups.with_index(index)
         code = groups.codes[groups.of_cell, -1]
         variances = relative_variance(code, loss)
-        nuisances = baseline, edges, variances, offsets, _limit(loss), design_effect(sample, loss)
-        fitted = cls(origin, scale, contrasts, *nuisances)
-
-        weighted, shape = (
-            fitted._weighted(loss, code),
-            contrasts.shape(np.ones(len(offsets.arms) - 1)),
-        )
+        limit, inflation = _limit(loss), design_effect(sample, loss)
+        arms = loss.explained(offsets.arms @ contrasts.of_arms)
+        weighted = _weighted(replace(loss, design_effect=inflation), limit, arms, variances[code])
+        shape = contrasts.plain_shape()
         layout = Layout.choose(
             groups,
             with_baseline(terms, groups),
@@ -106,7 +102,12 @@ class Adjustment:
         scaled = weighted.scaled(variances[code] ** power)
         constant = scaled.constant_effects()
         task = MemberTask.of(groups, layout, shape, scaled.minus(constant), main)
-        return replace(fitted, power=power, constant=constant), task, loss
+        fitted = cls(
+            *(origin, scale, contrasts, baseline, edges, variances, offsets, limit, inflation),
+            power=power,
+            constant=constant,
+        )
+        return fitted, task, replace(loss, outcome=loss.outcome + arms)
 
     @property
     def factors(self) -> Floats:
@@ -124,16 +125,17 @@ class Adjustment:
         outcome -= predicted + self.offsets.of_cells(block)
         loss = self.contrasts.loss(block, outcome, block.cells.squares / self.scale**2)
         code = code_numbers(predicted, self.edges)
-        assert self.constant is not None
-        target = self._weighted(loss, code).scaled(self.factors[code]).minus(self.constant).target()
-        return layout.add_up(with_column(codes, code), target, loss.count.sum()), loss.moments()
+        arms = loss.explained(self.offsets.arms @ self.contrasts.of_arms)
+        loss = replace(loss, design_effect=self.design_effect)
+        weighted = _weighted(loss, self.limit, arms, self.variances[code])
+        target = weighted.scaled(self.factors[code]).minus(self.constant).target()
+        sums = layout.add_up(with_column(codes, code), target, loss.count.sum())
+        return sums, replace(loss, outcome=outcome + arms).moments()
 
-    def _weighted(self, loss: RLoss, code: Integers) -> RLoss:
-        """Winsorized and weighted by precision, with the arms' average effects put back."""
-        outcome = loss.outcome.clip(-self.limit, self.limit)
-        outcome += loss.explained(self.offsets.arms @ self.contrasts.of_arms)
-        loss = replace(loss, outcome=outcome, design_effect=self.design_effect)
-        return loss.weighted(1 / self.variances[code])
+
+def _weighted(loss: RLoss, limit: float, arms: Floats, variance: Floats) -> RLoss:
+    """Winsorized and weighted by precision, with what the arms add on average put back."""
+    return replace(loss, outcome=loss.outcome.clip(-limit, limit) + arms).weighted(1 / variance)
 
 
 def _limit(loss: RLoss) -> float:

@@ -21,7 +21,8 @@ from liftgate.learners.auto.trees import Boosted, learning_rate
 from liftgate.models import Predictor, Sum
 from liftgate.models.binned import CODES, WithIndex
 
-_LEAST_VARIANCE = 0.05
+# Where the outcome hardly varies, a few rare events would otherwise outweigh all other rows.
+_LEAST_VARIANCE = 0.25
 
 
 def design_effect(experiment: Experiment, loss: RLoss) -> float:

@@ -34,3 +34,6 @@ SEGMENT_WORK = 40_000_000
 TREE_CONTRASTS = 6
 TREE_WORK = 20_000_000
 TREE_ROUNDS = (40, 150)
+
+# Outcome models: the groups that they learn from. With more, the other members catch up.
+OUTCOME_MODEL_GROUPS = 50_000

@@ -12,11 +12,15 @@ from liftgate.core.arrays import Floats, Integers, sum_by
 from liftgate.core.groups import distinct, hash_rows
 from liftgate.experiment import Experiment
 from liftgate.learners.auto.loss import RLoss
-from liftgate.learners.auto.shrinkage import Shape
+from liftgate.learners.auto.shrinkage import Posterior, Shape
 from liftgate.learners.auto.smooth import Candidates
 from liftgate.learners.auto.task import MemberTask
+from liftgate.models.offers import attribute_patterns, offer_covariance
 
+# The posterior probability from which a term's direction counts.
 _SURE = 0.95
+# How much of the differences between offers their attributes may explain.
+_STRUCTURED_SHARES = (0.97, 0.7, 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,38 +104,66 @@ class Contrasts:
         imbalance = np.clip(outputs * squared / trace**2, 1, outputs)
         return imbalance * trace / outputs, imbalance
 
-    def shape(self, variances: Floats) -> Shape:
-        lengths = np.linalg.norm(self.of_arms, axis=1)
-        # A term on control alone is the opposite one on all the other arms.
-        moved = np.r_[self.sizes[0] - 1, self.sizes[1:]]
-        return Shape(variances / variances.mean(), self.of_arms / lengths[:, None], moved / lengths)
+    def plain_shape(self) -> Shape:
+        """With no favoured contrast, and no attributes."""
+        arms = len(self.sizes)
+        return self._shape(np.ones(arms - 1), np.zeros((arms, 0)), np.zeros(0))
 
-    def rotated(self, task: MemberTask, average: Floats) -> tuple["Contrasts", MemberTask]:
-        """Contrasts in falling order of how much effects seem to vary along them.
+    def _shape(self, variances: Floats, patterns: Floats, chances: Floats) -> Shape:
+        """A term may act on all offers alike, on one alone, or in one of the attributes' `patterns`.
+        The first two share what the patterns' `chances` leave."""
+        arms, alone = len(self.sizes), np.eye(len(self.sizes))
+        patterns = np.column_stack([1 - alone[0], alone[:, 1:], patterns])
+        chances = np.r_[np.full(arms, (1 - chances.sum()) / arms), chances]
+        chances[0] = max(chances[0], chances[arms:].max(initial=0))
+        directions = patterns.T @ self.of_arms
+        lengths = np.linalg.norm(directions, axis=1)
+        traces = self.sizes @ patterns / lengths
+        return Shape(variances, directions / lengths[:, None], traces, chances / chances.sum())
 
-        Effects tend to vary along their `average`, and control tends to differ from all the other
-        arms. The terms that stand out soon outweigh both.
+    def rotated(
+        self, task: MemberTask, average: Floats, experiment: Experiment
+    ) -> tuple[Floats, MemberTask]:
+        """The rotation to contrasts in falling order of how much effects seem to vary along them,
+        and the task in those contrasts.
+
+        Effects tend to vary along their `average`, control tends to differ from all the other arms,
+        and offers tend to differ by their attributes. The terms that stand out soon outweigh these.
         """
         size = self.loadings.shape[1]
         if size == 1:
-            return self, task
-        candidates = Candidates.of(task)
-        posterior, term = candidates.prior.update(candidates.evidence), candidates.prior.term
-        usual = self.of_arms.T @ self.of_arms + np.outer(self.of_arms[0], self.of_arms[0])
-        # Between directions that tie, rounding error would choose.
-        usual += np.diag(np.linspace(0.02, 0, size)) * np.trace(usual) / size
-        lengths = np.sqrt(sum_by(term, (posterior.mean**2).sum(axis=1)))
+            return np.eye(1), task
+        candidates, catalogue = Candidates.of(task), experiment.settings.offers
+        patterns, chances = attribute_patterns(catalogue, experiment.arms)
+        by_attributes = offer_covariance(catalogue, experiment.arms)
+        noise = 4 * size * task.sums.noise / task.sums.weight
+        along_average = np.outer(average, average) / (average @ average + noise)
+
+        def principal(share: float, votes: Floats) -> tuple[Floats, Shape]:
+            of_arms = share * by_attributes + (1 - share) * np.eye(size + 1)
+            of_arms[0, 0] = 2
+            usual = self.of_arms.T @ of_arms @ self.of_arms
+            # Between directions that tie, rounding error would choose.
+            usual += np.diag(np.linspace(0.02, 0, size)) * (1 - share) * np.trace(usual) / size
+            weight = 1 + np.trace(usual) ** 2 / (usual**2).sum() / 4
+            variances, rotation = np.linalg.eigh(
+                weight * usual / np.trace(usual) + along_average + votes.T @ votes
+            )
+            kept = slice(None if share else 0)
+            shape = self._shape(variances[::-1], patterns[:, kept], share * chances[kept])
+            return rotation[:, ::-1], shape.rotated(rotation[:, ::-1])
+
+        def posterior(share: float) -> tuple[float, Floats, Posterior]:
+            rotation, shape = principal(share, np.zeros((0, size)))
+            estimate = candidates.evidence.estimate @ rotation
+            prior = replace(candidates.prior, shape=shape)
+            return share, rotation, prior.update(replace(candidates.evidence, estimate=estimate))
+
+        tried = map(posterior, _STRUCTURED_SHARES if len(chances) else (0.0,))
+        share, rotation, found = max(tried, key=lambda each: each[2].log_bayes_factor)
+        term, means = candidates.prior.term, found.mean @ rotation.T
+        lengths = np.sqrt(sum_by(term, (means**2).sum(axis=1)))
         # Rotating towards noise would make it look like signal.
-        is_sure = (posterior.inclusion > _SURE)[term]
-        votes = posterior.mean[is_sure] / lengths[term[is_sure], None]
-        noise = 4 * size * candidates.prior.smallest
-        variances, rotation = np.linalg.eigh(
-            (1 + size / 4) * usual / np.trace(usual)
-            + np.outer(average, average) / (average @ average + noise)
-            + votes.T @ votes
-        )
-        rotation = rotation[:, ::-1]
-        contrasts = replace(
-            self, loadings=self.loadings @ rotation, of_arms=self.of_arms @ rotation
-        )
-        return contrasts, task.rotated(rotation, contrasts.shape(variances[::-1]))
+        is_sure = (found.inclusion > _SURE)[term]
+        rotation, shape = principal(share, means[is_sure] / lengths[term[is_sure], None])
+        return rotation, task.rotated(rotation, shape)

@@ -9,34 +9,33 @@ from threadpoolctl import threadpool_limits
 from liftgate.core.arrays import Floats
 from liftgate.core.workers import Workers
 from liftgate.experiment import Experiment
+from liftgate.experiment.totals import add
 from liftgate.learners.auto.adjustment import Adjustment
+from liftgate.learners.auto.averages import shrunk_averages
+from liftgate.learners.auto.baseline import design_effect
+from liftgate.learners.auto.contrasts import Contrasts
+from liftgate.learners.auto.effects import Effects
 from liftgate.learners.auto.groups import Groups, pool
 from liftgate.learners.auto.hurdle import Part, outcome_parts
-from liftgate.learners.auto.loss import constant_effects
-from liftgate.learners.auto.members import fit_members
+from liftgate.learners.auto.levels import with_levels
+from liftgate.learners.auto.loss import RLoss, constant_effects
+from liftgate.learners.auto.members import CLEAR_VARIATION, fit_members
+from liftgate.learners.auto.outcome_models import with_outcome_models
 from liftgate.learners.auto.sampling import draw_sample, sum_blocks
+from liftgate.learners.auto.smooth import fit_smooth
 from liftgate.learners.auto.terms import Terms, build_terms
+from liftgate.learners.best_arm import fit_best_arm
 from liftgate.learners.recipe import Fitted, LearnerRecipe
-from liftgate.learners.support import average_effects, comparable
-from liftgate.models import Constant, Predictor, Scores, Sum
+from liftgate.learners.support import comparable
+from liftgate.models import Constant, Predictor, Scores
 from liftgate.models.binned import Binned, Bins, Mixed, Scaled, WithIndex
+from liftgate.models.offers import offer_covariance
 
 _FEWEST_PEOPLE = 40
-
-
-def fit_auto(experiment: Experiment, recipe: LearnerRecipe) -> Fitted:
-    sample, expansion = draw_sample(experiment)
-    if sample.rows < _FEWEST_PEOPLE or not sample.schema.features or not np.ptp(sample.cells.mean):
-        return _single_arm(average_effects(experiment.sample()))
-    # BLAS sums in an order that depends on its number of threads.
-    with threadpool_limits(1, user_api="blas"):
-        groups, bins = pool(sample)
-        terms = build_terms(groups)
-        if not len(terms.term):
-            return _single_arm(average_effects(experiment.sample()))
-        rows = _Rows(experiment, sample, expansion, groups, bins, terms)
-        parts = [_fit_part(rows, part, recipe.workers) for part in outcome_parts(sample)]
-    return _combined(rows, parts)
+# The share of the outcome's variance that the baseline must explain for outcome models to be tried.
+_WELL_PREDICTED = 0.1
+# The squared error of the members that have no posterior, as a share of their own variance.
+_UNKNOWN_ERROR = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,22 +47,66 @@ class _Rows:
     groups: Groups
     bins: Bins
     terms: Terms
+    contrasts: Contrasts
 
 
 @dataclass(frozen=True, eq=False)
-class _Effects:
-    """Of each arm but control on one part of the outcome, in its units."""
+class _Learned:
+    """Of the outcome or a part of it, in its units."""
 
+    # The contrasts that fit all rows best if effects do not vary.
     constant: Floats
-    # From codes to what is added to the constant.
-    varying: Predictor | None
-    # Groups × arms but control: each member's part of that.
-    by_member: list[tuple[str, Floats]]
+    # From codes to how effects vary, and to the posterior variance of that.
+    effects: Effects
+    variances: Effects
+    # The log Bayes factor that they vary.
+    evidence: float
+    # Each sampled cell's outcome less its baseline, and the sum of squares around that.
+    residual: Floats
+    squares: Floats
 
 
-def _fit_part(rows: _Rows, part: Part, workers: Workers) -> _Effects:
+def fit_auto(experiment: Experiment, recipe: LearnerRecipe) -> Fitted:
+    sample, expansion = draw_sample(experiment)
+    if sample.rows >= _FEWEST_PEOPLE and sample.schema.features and np.ptp(sample.cells.mean):
+        # BLAS sums in an order that depends on its number of threads.
+        with threadpool_limits(1, user_api="blas"):
+            groups, bins = pool(sample)
+            if len((terms := build_terms(groups)).term):
+                contrasts = Contrasts.of(sample)
+                rows = _Rows(experiment, sample, expansion, groups, bins, terms, contrasts)
+                return _fit(rows, recipe)
+    return replace(fit_best_arm(sample, recipe), details={"members": {}})
+
+
+def _fit(rows: _Rows, recipe: LearnerRecipe) -> Fitted:
+    sample, groups, contrasts = rows.sample, rows.groups, rows.contrasts
+    learned, *excess = (_fit_part(rows, part, recipe.workers) for part in outcome_parts(sample))
+    learned = add(learned, excess[0]) if excess else learned
+    loss = contrasts.loss(sample, learned.residual, learned.squares)
+    loss = replace(loss, design_effect=design_effect(sample, loss))
+    effects, variances = (_on_features(e, rows.bins) for e in (learned.effects, learned.variances))
+    unexplained = (loss.count @ loss.outcome**2 + loss.squares.sum()) / sample.rows
+    is_well_predicted = unexplained < (1 - _WELL_PREDICTED) * sample.outcome_spread**2
+    if is_well_predicted and learned.evidence > CLEAR_VARIATION / 2:
+        plain = LearnerRecipe(recipe.economics)
+        effects = with_outcome_models(effects, sample, groups, loss, contrasts.of_arms[1:], plain)
+    effects = with_levels(effects, sample, groups, loss, contrasts)
+
+    offset, averages, variance = _level(rows, loss, learned.constant, effects)
+    for member, predicted in effects.by_member.items():
+        spread = np.average((predicted - predicted.mean(axis=0)) ** 2, 0, groups.people)
+        variance += _UNKNOWN_ERROR * spread * (member != "smooth")
+    model = Scores(effects.model(offset)) if effects.models else Constant((0.0, *offset.tolist()))
+    details = {"members": effects.shares(groups.people)}
+    return Fitted(model, details, np.r_[0.0, averages], variances=variances.model(variance))
+
+
+def _fit_part(rows: _Rows, part: Part, workers: Workers) -> _Learned:
     sample, is_whole = part.of(rows.sample), bool((rows.expansion == 1).all())
-    adjustment, task, loss = Adjustment.fit(sample, rows.groups, rows.terms, is_whole)
+    adjustment, task, loss = Adjustment.fit(
+        sample, rows.groups, rows.terms, rows.contrasts, is_whole
+    )
     groups, moments = task.groups, loss.moments()
     if not is_whole:
         add_up = partial(sum_blocks, partial(adjustment.add_up, part, rows.bins, task.layout))
@@ -71,67 +114,61 @@ def _fit_part(rows: _Rows, part: Part, workers: Workers) -> _Effects:
         assert totals is not None
         expansion = groups.sum(loss.count * rows.expansion) / groups.people
         task, moments = replace(task, sums=totals[0], expansion=expansion), totals[1]
-    plain = adjustment.contrasts
-    average = adjustment.offsets.arms @ plain.of_arms + constant_effects(moments)
+    constant = constant_effects(moments)
     if part.is_excess:
         # Baskets seldom differ by arm, so their averages shrink as far as chance explains them.
-        chi_square = average @ average * task.sums.people * moments[0, 0] / moments[-1, -1]
-        average *= chi_square / (chi_square + len(average))
-    contrasts, task = plain.rotated(task, average)
-    found = fit_members(task, sceptical=part.is_excess)
-    if not found:
-        return _Effects(adjustment.scale * average @ plain.to_effects, None, [])
+        chi_square = constant @ constant * task.sums.people / loss.target().noise
+        constant *= chi_square / (chi_square + len(constant))
+    rotation, task = rows.contrasts.rotated(task, constant, sample)
+    smooth = None if part.is_excess else fit_smooth(task)
+    found, evidence = fit_members(task, smooth)
 
-    rotation = plain.loadings.T @ contrasts.of_arms
-    factors, constant = adjustment.factors[groups.codes[:, -1:]], adjustment.constant @ rotation
-    predicted = [one.weight * one.predicted for one in found]
-    predicted[0] = predicted[0] + constant
-    varying = factors * np.sum(predicted, axis=0) @ rotation.T
-    # The members say how effects vary. Their level is that which fits all rows best, unweighted.
-    explained = loss.explained(varying[groups.of_cell])
-    average -= replace(loss, outcome=explained).weighted(rows.expansion).constant_effects()
-    members = Sum(
-        tuple(one.model for one in found),
-        tuple(one.weight for one in found),
-        tuple(constant.tolist()),
-    )
-    to_effects = adjustment.scale * contrasts.to_effects
-    model = Mixed(Scaled(members, adjustment.factors), to_effects)
-    return _Effects(
-        adjustment.scale * average @ plain.to_effects,
-        WithIndex(adjustment.baseline, adjustment.edges, model),
+    scale, factors = adjustment.scale, adjustment.factors
+    to_effects = scale * rotation.T @ rows.contrasts.to_effects
+    with_baseline = partial(WithIndex, adjustment.baseline, adjustment.edges)
+    effects, variances = Effects(), Effects()
+    if found.models:
+        # The constant that members did not see varies too, once it is scaled.
+        unseen = adjustment.constant @ rotation
+        model: Predictor = with_baseline(Mixed(Scaled(found.model(unseen), factors), to_effects))
+        by_member = add(found.by_member, {next(iter(found.by_member)): unseen})
+        of_groups = factors[groups.codes[:, -1:]]
+        by_member = {name: of_groups * own @ to_effects for name, own in by_member.items()}
+        effects = Effects((model,), (1.0,), by_member)
+    if smooth is not None:
+        variances = Effects((with_baseline(Scaled(smooth.variances(to_effects), factors**2)),), (1.0,))
+    residual, squares = scale * loss.outcome, scale**2 * loss.squares
+    return _Learned(scale * constant, effects, variances, evidence, residual, squares)
+
+
+def _on_features(on_codes: Effects, bins: Bins) -> Effects:
+    if not on_codes.models:
+        return on_codes
+    return replace(on_codes, models=(Binned(bins, on_codes.model()),), weights=(1.0,))
+
+
+def _level(
+    rows: _Rows, loss: RLoss, constant: Floats, effects: Effects
+) -> tuple[Floats, Floats, Floats]:
+    """Members say how effects vary. This gives each arm's offset from them, its average effect
+    among those who could get it, and the variance of that."""
+    sample, groups, contrasts = rows.sample, rows.groups, rows.contrasts
+    predicted = effects.predicted((len(groups), len(constant)))
+    explained = loss.explained((predicted @ contrasts.of_arms[1:])[groups.of_cell])
+    taken = replace(loss, outcome=explained).weighted(rows.expansion).constant_effects()
+    people = loss.count * rows.expansion
+    means = np.array(
         [
-            (one.member, factors * own @ to_effects)
-            for one, own in zip(found, predicted, strict=True)
-        ],
+            np.average(column, weights=groups.sum(people * comparable(sample, arm)))
+            for arm, column in enumerate(predicted.T, start=1)
+        ]
     )
-
-
-def _combined(rows: _Rows, parts: list[_Effects]) -> Fitted:
-    constant = np.sum([part.constant for part in parts], axis=0)
-    models = tuple(part.varying for part in parts if part.varying is not None)
-    if not models:
-        return _single_arm(np.r_[0.0, constant])
-    by_member: dict[str, Floats] = {}
-    for name, predicted in (found for part in parts for found in part.by_member):
-        by_member[name] = by_member.get(name, np.zeros(1)) + predicted
-    predicted = np.sum(list(by_member.values()), axis=0)
-    people = rows.sample.cells.count * rows.expansion
-    means = [
-        np.average(column, weights=rows.groups.sum(people * comparable(rows.sample, arm)))
-        for arm, column in enumerate(predicted.T, start=1)
-    ]
-    effects = Sum(models, (1.0,) * len(models), tuple(constant.tolist()))
-    details = {"members": _shares(by_member, predicted, rows.groups.people)}
-    return Fitted(Scores(Binned(rows.bins, effects)), details, np.r_[0.0, constant + means])
-
-
-def _shares(by_member: dict[str, Floats], predicted: Floats, people: Floats) -> dict[str, float]:
-    """Each member's share of how the predicted effects vary."""
-    varying = people[:, None] * (predicted - np.average(predicted, axis=0, weights=people))
-    total = max(float((varying * predicted).sum()), 1e-300)
-    return {name: round(float((varying * own).sum()) / total, 4) for name, own in by_member.items()}
-
-
-def _single_arm(averages: Floats) -> Fitted:
-    return Fitted(Constant(tuple(averages.tolist())), {"members": {}}, averages)
+    averages, covariance = shrunk_averages(
+        constant - taken + means @ contrasts.of_arms[1:],
+        replace(loss, outcome=loss.outcome - explained).target().noise / people.sum(),
+        contrasts.of_arms,
+        offer_covariance(sample.settings.offers, sample.arms),
+    )
+    to_effects = contrasts.to_effects
+    averages = averages @ to_effects
+    return averages - means, averages, np.vecdot(to_effects.T @ covariance, to_effects.T)

@@ -17,6 +17,7 @@ from liftgate.models import Predictor
 from liftgate.models.binned import CODES, Bins, Codes, code_numbers, with_column
 
 FOLDS = 3
+_MOST_LEVELS = CODES - 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,11 @@ class Groups:
     categorical: tuple[int, ...]
     people: Floats
     fold: Integers
+    # A cell of each group, and the group of each cell.
+    example: Integers
     of_cell: Integers
+    # The categories whose rarer levels have no code of their own.
+    overflowing: tuple[int, ...] = ()
 
     def __len__(self) -> int:
         return len(self.people)
@@ -75,7 +80,9 @@ def pool(experiment: Experiment) -> tuple[Groups, Bins]:
         lambda block: bins.predict(cells.features.take(example[block], axis=0)), len(example)
     )
     values = np.array([_values(*columns) for columns in zip(sampled.T, codes[some].T, strict=True)])
-    return Groups(codes, values, categorical, people, fold, of_cell), bins
+    features = experiment.schema.features
+    overflowing = tuple(n for n in categorical if len(features[n].levels) > _MOST_LEVELS)
+    return Groups(codes, values, categorical, people, fold, example, of_cell, overflowing), bins
 
 
 def _fit_bins(features: NDArray[Any], people: Floats, categorical: tuple[int, ...]) -> Bins:
@@ -85,7 +92,7 @@ def _fit_bins(features: NDArray[Any], people: Floats, categorical: tuple[int, ..
         known = ~np.isnan(column)
         if place in categorical:
             sizes = sum_by(column[known].astype(np.int64), people[known])
-            edges = np.sort(np.argsort(-sizes, kind="stable")[: CODES - 2]).astype(np.float64)
+            edges = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_LEVELS]).astype(np.float64)
         else:
             edges = _edges(column[known], people[known])
         table[place, : len(edges)] = edges

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from liftgate.core.arrays import Floats
+from liftgate.core.arrays import Floats, Integers
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +89,30 @@ class RLoss:
 
     def weighted(self, factor: Floats) -> "RLoss":
         return replace(self, weight=self.weight * factor, curvature=self.curvature * factor)
+
+    def take(self, cells: Integers) -> "RLoss":
+        arrays = {name: own[cells] for name, own in vars(self).items() if name != "design_effect"}
+        return RLoss(**arrays, design_effect=self.design_effect)
+
+    def centred(self, effects: Floats) -> Floats:
+        """Effects, cells × outputs, less the constant that explains most of them."""
+        return effects - replace(self, outcome=self.explained(effects)).constant_effects()
+
+    def distance(self, one: Floats, other: Floats) -> float:
+        """The sum of squares by which two sets of effects differ, apart from a constant."""
+        apart = self.explained(self.centred(one - other))
+        return max(float((self.count * self.weight) @ apart**2), 1e-300)
+
+    def lead(self, fitted: Floats, held_out: Floats) -> tuple[float, float]:
+        """How far a rival's out-of-fold effects follow what the `fitted` ones leave, and the
+        standard error of that. Over their `distance`, it is the rival's weight in a stack.
+
+        The fitted effects are taken for posterior means, whose true error is uncorrelated with
+        them. So it does not matter how well they seem to fit their own rows.
+        """
+        left = self.minus(self.centred(fitted) + self.constant_effects())
+        lead = (self.count * self.weight * left.outcome) @ self.explained(self.centred(held_out))
+        return float(lead), float(np.sqrt(self.distance(fitted, held_out) * left.target().noise))
 
     def moments(self) -> Floats:
         """The products of a constant, the treatment and the outcome. They add up over rows."""

@@ -114,7 +114,7 @@ class _SingleEffect:
     ) -> tuple[Floats, float]:
         """A rule acts on all arms or on one. Axes are these cases, then sizes, then columns."""
         outputs, variance = len(scores), _SIZES[:, None] * size
-        arms = self.shape.single_arms.astype(np.float32)[: outputs + 1 if outputs > 1 else 0]
+        arms = self.shape.directions[: None if outputs > 1 else 0].astype(np.float32)
         on_all = variance * self.shape.variances.astype(np.float32)[:, None, None]
         on_one, arm_scores = variance * outputs**0.5, arms @ scores
         kept_on_all, kept_on_one = on_all / (1 + on_all), on_one / (1 + on_one)
@@ -127,7 +127,7 @@ class _SingleEffect:
         starts = np.flatnonzero(np.diff(self.dictionary.rule, prepend=-1))
         singles, pairs = np.split(fit / 2, [len(self.dictionary.rule)], axis=2)
         fit = np.concatenate([np.add.reduceat(singles, starts, axis=2), pairs], axis=2)
-        cases = np.r_[1 - _ON_ONE_ARM, np.full(len(arms), _ON_ONE_ARM / max(len(arms), 1))]
+        cases = np.r_[1 - _ON_ONE_ARM, _ON_ONE_ARM * self.shape.chances[: len(arms)]]
         fit += np.log(np.outer(cases / cases.sum(), _SIZE_CHANCES))[..., None] + np.log(odds)
         peak = max(float(fit.max()), 0.0)
         # The floor keeps clear of subnormal numbers, which are slow.

@@ -8,6 +8,7 @@ import numpy as np
 from liftgate.core.arrays import Floats, mix, sum_by, uniform
 from liftgate.core.groups import blocks, by_blocks
 from liftgate.core.workers import Result, Threads
+from liftgate.estimation.outliers import without_outliers
 from liftgate.experiment import Experiment
 from liftgate.experiment.totals import add
 from liftgate.learners.auto import budgets
@@ -20,10 +21,10 @@ def draw_sample(whole: Experiment) -> tuple[Experiment, Floats]:
     People who share their features are drawn together, with probability proportional to their
     number, whatever their arm or outcome.
     """
-    held = whole.sample()
-    cells, expansion = held.cells, whole.all_rows / held.rows
+    held = without_outliers(whole.sample())
+    cells, expansion = held.cells, whole.rows / held.rows
     room = min(budgets.SAMPLED_GROUPS, budgets.SAMPLED_CODES // (cells.features.shape[1] + 1))
-    grown = min(whole.all_rows // budgets.ROWS_PER_SAMPLED_GROUP, len(cells) // 2)
+    grown = min(whole.rows // budgets.ROWS_PER_SAMPLED_GROUP, len(cells) // 2)
     room = int(np.clip(grown, room, budgets.MOST_GROWTH * room))
     pattern = held.patterns.of_cell
     people, groups = sum_by(pattern, cells.count), np.minimum(np.bincount(pattern), FOLDS)

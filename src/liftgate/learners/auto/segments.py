@@ -27,13 +27,13 @@ _VARIANCES = np.geomspace(0.01, 1e5, 24)
 _SCEPTICS_EVIDENCE = 3.0
 
 
-def fit_segments(task: MemberTask, sceptical: bool) -> Fit | None:
+def fit_segments(task: MemberTask) -> Fit | None:
     groups, target, baseline = task.groups, task.target, task.groups.codes.shape[1] - 1
     most_segments = groups.people.sum() / _FEWEST_PEOPLE_A_SEGMENT
     coarse = [
         int(place)
         for place in task.layout.ranking[: budgets.SEGMENT_FEATURES]
-        if place != baseline
+        if place not in (baseline, *groups.overflowing)
         and (
             place in groups.categorical
             or len(groups) <= most_segments
@@ -47,7 +47,7 @@ def fit_segments(task: MemberTask, sceptical: bool) -> Fit | None:
         if len(keys) <= most_segments:
             found[cross] = keys, segment.astype(np.int32)
     segments = [segment for _, segment in found.values()]
-    tables = _backfit(target, segments, _SCEPTICS_EVIDENCE * sceptical)
+    tables = _backfit(target, segments)
     parts = tuple(
         Lookup(cross, keys, table, groups.codes[np.ix_(members(segment, len(keys)), cross)])
         for (cross, (keys, segment)), table in zip(found.items(), tables, strict=True)
@@ -65,7 +65,7 @@ def _crosses(features: list[int], room: int) -> list[tuple[int, ...]]:
     return [*crosses, tuple(features)] if features else []
 
 
-def _backfit(target: Target, segments: Sequence[Integers], least: float) -> list[Floats]:
+def _backfit(target: Target, segments: Sequence[Integers]) -> list[Floats]:
     """For each cross, segments × outputs."""
     weight, left = target.weight, target.centred().total.T.copy()
     noise = target.noise
@@ -74,7 +74,7 @@ def _backfit(target: Target, segments: Sequence[Integers], least: float) -> list
     for _ in range(_SWEEPS):
         for table, segment, size in zip(tables, segments, sizes, strict=True):
             totals = np.array([sum_by(segment, output) for output in left]) + table * size
-            change = _shrunk(totals, size, noise, least) - table
+            change = shrunk_means(totals, size, noise) - table
             if change.any():
                 table += change
                 left -= change.take(segment, axis=1) * weight
@@ -83,12 +83,12 @@ def _backfit(target: Target, segments: Sequence[Integers], least: float) -> list
     return [np.ascontiguousarray(table.T) for table in tables]
 
 
-def _shrunk(totals: Floats, sizes: Floats, noise: float, least: float) -> Floats:
-    """Means under the likeliest normal prior. Its variance is a multiple of a mean's noise."""
+def shrunk_means(totals: Floats, sizes: Floats, noise: float) -> Floats:
+    """Outputs × segments: means under the likeliest normal prior; 0 without clear evidence."""
     ratios = _VARIANCES[:, None] / sizes.mean()
     factors = ratios / (1 + ratios * sizes)
     evidence = (totals**2 @ factors.T / noise - np.log1p(ratios * sizes).sum(axis=1)) / 2
-    if evidence.max(axis=1).sum() < least + len(totals) / 2:
+    if evidence.max(axis=1).sum() < _SCEPTICS_EVIDENCE + len(totals) / 2:
         return np.zeros_like(totals)
     means: Floats = totals * factors[evidence.argmax(axis=1)]
     return means

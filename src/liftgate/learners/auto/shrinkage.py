@@ -1,7 +1,8 @@
 """Regression that learns how many of its terms matter, how much, and for which arms.
 
-A term's variance is 0, or drawn from a slab. It acts on all arms, or on one alone. For each family
-of terms, the odds of these cases are averaged over a grid, by how well they explain the data.
+A term's variance is 0, or drawn from a slab. It acts freely on all arms, or in one known direction:
+on one arm alone, say, or in proportion to a dose. For each family of terms, the odds of these cases
+are averaged over a grid, by how well they explain the data.
 """
 
 from dataclasses import dataclass
@@ -27,15 +28,22 @@ _TYPICAL_SIZE = 5.0
 class Shape:
     """How a term's coefficients may differ between outputs."""
 
-    # Each output's relative variance, for a term that acts on all arms.
+    # Each output's relative variance, for a term that acts freely.
     variances: Floats
-    # Arms × outputs: the direction of a term that acts on that arm alone.
-    single_arms: Floats
-    # For each arm: what such a term then adds to the mean outcome, where control itself stays put.
+    # Directions × outputs, each of length 1.
+    directions: Floats
+    # For each direction: what such a term adds to the mean outcome, where control itself stays put;
+    # and its prior probability among the directions.
     traces: Floats
+    chances: Floats
+
+    def rotated(self, rotation: Floats) -> "Shape":
+        """With the directions in rotated outputs, whose variances get a mean of 1."""
+        variances = self.variances / self.variances.mean()
+        return Shape(variances, self.directions @ rotation, self.traces, self.chances)
 
 
-ONE_OUTPUT = Shape(np.ones(1), np.ones((1, 1)), np.zeros(1))
+ONE_OUTPUT = Shape(np.ones(1), np.ones((1, 1)), np.zeros(1), np.ones(1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +99,7 @@ class Prior:
     main: MainEffects | None = None
 
     def update(self, evidence: RawCoefficients) -> Posterior:
-        estimate, precision, arms = evidence.estimate, evidence.precision, self.shape.single_arms
+        estimate, precision, arms = evidence.estimate, evidence.precision, self.shape.directions
         variance = np.outer(self.share, self._sizes)[:, None]
         on_all, all_kept = _fit(estimate, precision, variance * self.shape.variances[:, None])
         own_precision = precision @ arms.T**2
@@ -134,12 +142,12 @@ class Prior:
     @cached_property
     def _log_weights(self) -> Floats:
         """Terms × cases. A trace explains a main effect only if the term has none of its own."""
-        arms = len(self.shape.single_arms)
+        chances = np.log(self.shape.chances)
         if self.main is None:
-            return np.log([[1.0, *[1 / arms] * arms]])
+            return np.r_[0.0, chances][None]
         absent = self.main.log_absence[self._starts, None]
         traced = absent + np.log(_LEAVES_TRACE)
-        cases = np.hstack([np.log1p(-np.exp(traced)), traced]).repeat(arms, axis=1) - np.log(arms)
+        cases = np.hstack([np.log1p(-np.exp(traced)) + chances, traced + chances])
         prognostic = np.log(self.main.odds[self._starts, None])
         weights: Floats = np.hstack([0 * absent, cases]) + prognostic - prognostic.mean()
         return weights
@@ -212,8 +220,6 @@ class Solution:
     log_bayes_factor: float
     # For every candidate column.
     given_others: RawCoefficients
-    # The effective number of parameters.
-    freedom: float
 
 
 def solve(equations: Equations, prior: Prior, alone: RawCoefficients) -> Solution:
@@ -257,4 +263,4 @@ def solve(equations: Equations, prior: Prior, alone: RawCoefficients) -> Solutio
         freedom = max(equations.people - learned.sum() / outputs, 1.0)
         left = (equations.noise * equations.people - explained) / freedom
         noise = max(left, noise / 10, equations.noise * 1e-4)
-    return Solution(coefficients, posterior.log_bayes_factor, evidence, float(learned.sum()))
+    return Solution(coefficients, posterior.log_bayes_factor, evidence)

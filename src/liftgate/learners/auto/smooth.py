@@ -31,6 +31,8 @@ _SCEPTICS_EVIDENCE = 2.0
 _STANDS_OUT = 5.0
 # A term is left out of the stored model below this share of the variance of all terms.
 _NEGLIGIBLE = 2e-4
+# The other features add their mean variance, which keeps the stored model small.
+_MOST_VARIANCE_CURVES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +86,23 @@ class SmoothFit(Fit):
     prior: Prior
     # Each candidate column's, given the others.
     given_others: RawCoefficients
+
+    def variances(self, to_effects: Floats) -> Tables:
+        """The posterior variance of each person's effects, as if the terms were independent."""
+        terms, pairs = self.layout.terms, self.layout.products
+        posterior = self.prior.update(self.given_others)
+        inclusion = np.maximum(posterior.inclusion[self.prior.term, None], 1e-12)
+        variance = (posterior.retained / self.given_others.precision) @ to_effects**2
+        variance += (1 / inclusion - 1) * (posterior.mean @ to_effects) ** 2
+        # The square of a product of two columns counts as the mean of their squares.
+        singles, products = np.split(variance, [len(terms.term)])
+        np.add.at(singles, pairs.ravel(), products.repeat(2, axis=0) / 2)
+        by_feature = sum_by(terms.feature, singles.sum(axis=1))
+        features = np.sort(np.argsort(-by_feature, kind="stable")[:_MOST_VARIANCE_CURVES])
+        own = terms.feature == features[:, None]
+        curves = np.array([terms.tables[each].T ** 2 @ singles[each] for each in own])
+        offset, none = singles[~own.any(axis=0)].sum(axis=0), np.zeros((0, singles.shape[1]))
+        return Tables(offset, tuple(features.tolist()), curves, (), np.zeros((0, 2, CODES)), none)
 
     def main_effects(self, layout: Layout) -> MainEffects:
         """If this is a fit of the mean outcome: what it says of another layout's columns."""
@@ -140,7 +159,6 @@ def _fit(task: MemberTask, candidates: Candidates, is_joint: bool) -> SmoothFit:
         solution.given_others,
         evidence=solution.log_bayes_factor,
         moment=float((slopes * moment).sum()),
-        freedom=solution.freedom,
     )
 
 

@@ -26,9 +26,7 @@ class Fit:
     # over all rows of its predictions times the centred target.
     evidence: float = 0.0
     moment: float = 0.0
-    # The effective number of parameters, by which its own predictions flatter it.
-    freedom: float = 0.0
-    # Groups × outputs, from a member that has too many parameters to count.
+    # Groups × outputs, from a member whose own predictions would flatter it.
     out_of_fold: Floats | None = None
 
 
@@ -69,6 +67,13 @@ class MemberTask:
         loss = self.loss
         return bool(np.average(loss.imbalance, weights=loss.count) < _MOST_IMBALANCE)
 
+    def gradient_of(self, effects: Floats) -> Floats:
+        """What effects, groups × outputs, add to the target's totals."""
+        if self.is_balanced:
+            return self.target.weight[:, None] * effects
+        explained = self.loss.explained(effects[self.groups.of_cell])
+        return self.groups.pooled(replace(self.loss, outcome=explained).target()).total
+
     def after(self, predicted: Floats) -> "MemberTask":
         """The task that a member's predictions, groups × outputs, leave."""
         groups, loss = self.groups, self.loss.minus(predicted[self.groups.of_cell])
@@ -77,10 +82,8 @@ class MemberTask:
             sums = self.layout.add_up(groups.codes, target, self.sums.people)
         else:
             # The sample says what the member takes from the sums over all rows.
-            expected = -target.weight[:, None] * predicted
-            change = expected if self.is_balanced else target.total - self.target.total
             none = np.zeros(len(groups))
-            taken = Target(none, self.expansion[:, None] * change, none)
+            taken = Target(none, -self.expansion[:, None] * self.gradient_of(predicted), none)
             sums = self.sums + self.layout.add_up(groups.codes, taken, 0)
             sums = sums.transformed(target.noise / self.target.noise, np.eye(predicted.shape[1]))
         return replace(self, loss=loss, target=target, sums=sums, main=None)

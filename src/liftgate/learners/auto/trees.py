@@ -60,8 +60,7 @@ def effect_trees(task: MemberTask) -> TreeGrower:
     return TreeGrower(groups.codes, weight * (people / weight.sum()), groups.categorical, settings)
 
 
-def fit_trees(task: MemberTask, sceptical: bool) -> Fit | None:
-    """Trees learn noise readily, so they are always sceptical."""
+def fit_trees(task: MemberTask) -> Fit | None:
     groups, target = task.groups, task.target.centred()
     grower, parts, weights = task.grower or effect_trees(task), [], []
     out_of_fold = np.zeros_like(target.total)

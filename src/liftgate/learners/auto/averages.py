@@ -1,0 +1,33 @@
+"""The arms' average effects, shrunk towards each other and towards what their attributes suggest."""
+
+from itertools import product
+
+import numpy as np
+
+from liftgate.core.arrays import Floats
+
+# The variances of each part of the prior that are averaged over, in that of one arm's estimate.
+_VARIANCES = np.geomspace(0.03, 3e4, 13)
+# What all offers share is left as it is measured.
+_FLAT = 1e7
+
+
+def shrunk_averages(
+    estimate: Floats, noise: float, of_arms: Floats, by_attributes: Floats
+) -> tuple[Floats, Floats]:
+    """The posterior mean and covariance of contrasts, each estimated with the variance `noise`.
+
+    `of_arms` turns arms' effects into contrasts, and `by_attributes` is their `offer_covariance`.
+    """
+    size = len(estimate)
+    alone, shared = of_arms[1:].T @ of_arms[1:], np.outer(of_arms[0], of_arms[0])
+    structured, unit = of_arms.T @ by_attributes @ of_arms, size / np.trace(alone)
+    priors = [
+        unit * (_FLAT * shared + own * alone + common * structured)
+        for own, common in product(_VARIANCES, _VARIANCES if structured.any() else [0.0])
+    ]
+    lost = np.linalg.inv(np.eye(size) + np.array(priors))
+    evidence = (np.linalg.slogdet(lost)[1] - lost @ estimate @ estimate / noise) / 2
+    chance = np.exp(evidence - evidence.max())
+    kept = np.eye(size) - np.tensordot(chance / chance.sum(), lost, axes=1)
+    return kept @ estimate, noise * kept
