@@ -31,16 +31,18 @@ def chosen(policy, people):
     return policy.assign(people).to_numpy()[:, None] == np.array(ARMS)
 
 
-def explored_week(policy, seed, share):
-    people, random = simulate("retention", LIST, seed, truth=True), np.random.default_rng(seed)
-    allowed = np.column_stack([np.ones((LIST, 3)), people["may_call"]])
-    chances = (1 - share) * chosen(policy, people) + share * allowed / allowed.sum(1, keepdims=True)
-    arm = (random.random((LIST, 1)) > chances.cumsum(axis=1)).sum(axis=1)
+def week_of(rows, seed, policy=None, share=1.0):
+    """A list with its outcomes. Without a policy, everybody gets a random arm."""
+    people, random = simulate("retention", rows, seed, truth=True), np.random.default_rng([seed, 1])
+    allowed = np.column_stack([np.ones((rows, 3)), people["may_call"]])
+    chances = share * allowed / allowed.sum(axis=1, keepdims=True)
+    chances += 0 if policy is None else (1 - share) * chosen(policy, people)
+    arm = (random.random((rows, 1)) > chances.cumsum(axis=1)).sum(axis=1)
     columns = {"assigned_arm": np.array(ARMS)[arm]}
     columns |= {f"propensity_{name}": chances[:, place] for place, name in enumerate(ARMS)}
     for outcome, response in SCENARIO.outcomes.items():
         prefix = "mean" if outcome == "y" else f"mean_{outcome}"
-        mean = people[[f"{prefix}_{name}" for name in ARMS]].to_numpy()[np.arange(LIST), arm]
+        mean = people[[f"{prefix}_{name}" for name in ARMS]].to_numpy()[np.arange(rows), arm]
         columns[outcome] = response.outcome(random, mean, people)
     return people.drop(columns="arm").assign(**columns)
 
@@ -48,12 +50,12 @@ def explored_week(policy, seed, share):
 def gains_by_week(seed, terms, share):
     judges = simulate("retention", LIST, 10**6, truth=True)
     gains = money(judges, judges[[f"mean_{arm}" for arm in ARMS]].to_numpy())[0]
-    log = [simulate("retention", FIRST_ROWS, 10 * seed)]
+    log = [week_of(FIRST_ROWS, 10 * seed)]
     for week in range(WEEKS + 1):
         experiment = liftgate.Experiment.from_frame(pd.concat(log), strata="week", **DATA)
         policy = liftgate.fit(experiment, **terms)
         yield 1_000 * (chosen(policy, judges) * gains).sum() / LIST
-        log.append(explored_week(policy, 10 * seed + week + 1, share))
+        log.append(week_of(LIST, 10 * seed + week + 1, policy, share))
 
 
 def main():

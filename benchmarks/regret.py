@@ -5,14 +5,12 @@ developed on seeds below 1000.
 """
 
 import argparse
-from unittest.mock import patch
 
 import pandas as pd
 
 from benchmarks import sizes, tasks
 from benchmarks.peers import PEERS, STRONGEST, Task, add_cache_option, run_liftgate, run_peers
 from liftgate.core.progress import track
-from liftgate.learners.auto.members import MEMBERS
 
 FIRST_SEED = 1_000
 # Each family's tasks for a seed, and its usual number of seeds.
@@ -26,14 +24,9 @@ FAMILIES = {
 
 def regrets(task: Task, options: argparse.Namespace) -> dict[str, float]:
     results = {"auto": run_liftgate(task)}
-    if options.without_members:
-        for name in MEMBERS:
-            with patch.dict(MEMBERS, {name: lambda *_: None}):
-                results[f"without {name}"] = run_liftgate(task)
-    else:
-        names = PEERS if options.all_peers else STRONGEST
-        is_small = len(task.train) <= options.bcf_rows
-        results |= run_peers(task, options.cache, [n for n in names if n != "BCFModel" or is_small])
+    names = PEERS if options.all_peers else STRONGEST
+    is_small = len(task.train) <= options.bcf_rows
+    results |= run_peers(task, options.cache, [n for n in names if n != "BCFModel" or is_small])
     means = tasks.true_means(task)
     return {method: tasks.regret(result.effects, means) for method, result in results.items()}
 
@@ -44,7 +37,6 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, help="for every family")
     parser.add_argument("--all-peers", action="store_true", help="not only the strongest")
     parser.add_argument("--bcf-rows", type=int, default=10_000, help="the most that BCFModel gets")
-    parser.add_argument("--without-members", action="store_true", help="in place of the peers")
     add_cache_option(parser)
     options = parser.parse_args()
     for family in options.families:

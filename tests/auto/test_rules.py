@@ -19,12 +19,12 @@ def posed(effects):
     """Each person has a cell for each output, and the outcome there is its effect plus noise."""
     people, every, ones = np.full(ROWS, 2.0), np.arange(ROWS), np.ones(2 * ROWS)
     values = np.tile(np.arange(256.0), (3, 1))
-    groups = Groups(CODES, values, (2,), people, every % 3, every.repeat(2))
+    groups = Groups(CODES, values, (2,), people, every % 3, 2 * every, every.repeat(2))
     treatment = np.tile(np.eye(2), (ROWS, 1))
     loss = RLoss(ones, effects.ravel(), 0 * ones, treatment, ones, ones / 2, ones)
     layout = Layout.choose(groups, build_terms(groups), groups.pooled(loss.target()), True)
     arms = np.array([[-(0.5**0.5), -(0.5**0.5)], [1, 0], [0, 1]])
-    return MemberTask.of(groups, layout, Shape(np.ones(2), arms, np.zeros(3)), loss)
+    return MemberTask.of(groups, layout, Shape(np.ones(2), arms, np.zeros(3), np.ones(3) / 3), loss)
 
 
 @pytest.mark.parametrize("sceptical", [False, True])

@@ -53,8 +53,8 @@ def test_terms_that_act_on_one_arm_lose_the_other_arms_noise():
     directions = np.linalg.qr(np.random.default_rng(2).normal(size=(6, 6))).Q
     truth = np.zeros((COLUMNS, 6))
     truth[:12] = 0.3 * np.vstack([directions, -directions])
-    known, _, _ = solved(truth, Shape(np.ones(6), directions, np.zeros(6)))
-    unknown, _, _ = solved(truth, Shape(np.ones(6), np.eye(6), np.zeros(6)))
+    known, _, _ = solved(truth, Shape(np.ones(6), directions, np.zeros(6), np.ones(6) / 6))
+    unknown, _, _ = solved(truth, Shape(np.ones(6), np.eye(6), np.zeros(6), np.ones(6) / 6))
     assert ((known - truth) ** 2).sum() < ((unknown - truth) ** 2).sum() / 2
 
 
@@ -64,7 +64,7 @@ def test_a_trace_in_the_mean_outcome_sharpens_a_term_on_one_arm():
     own, trace = (
         RawCoefficients(truth + random.normal(size=truth.shape), 1 + 0 * truth) for _ in "12"
     )
-    shape = Shape(np.ones(1), np.ones((1, 1)), np.ones(1))
+    shape = Shape(np.ones(1), np.ones((1, 1)), np.ones(1), np.ones(1))
     prior = Prior(every, np.ones(2_000), 0 * every, np.ones(1), shape, 1.0, 1e3)
     main = MainEffects(trace, prior.update(trace).log_exclusion)
     for used in (prior, replace(prior, main=main)):

@@ -15,6 +15,7 @@ from liftgate.decision.batch import assign_batch
 from liftgate.decision.columns import added_columns, refuse_clashes
 from liftgate.decision.contacts import Cooldown, contacts_in_log, in_rollout
 from liftgate.decision.exploring import Explore, parse_explore
+from liftgate.decision.new_offers import with_new_offers
 from liftgate.decision.people import (
     Record,
     read_people,
@@ -66,6 +67,7 @@ class Deployment:
                     f"data.control is {data.control!r}, but its effects are over "
                     f"{trained.arms[0]!r}. Train and promote a new version, or restore the control."
                 )
+            known, trained = trained.arms, with_new_offers(trained, data)
             policy = trained.under(settings, arms, data.eligible)
             same_outcome = column_key(data.outcome) == column_key(trained.outcome)
             if not same_outcome and _outcome_prices(policy) != _outcome_prices(trained):
@@ -82,6 +84,11 @@ class Deployment:
             cluster_columns=data.cluster_columns,
         )
         changes = _changes(trained, policy) + _passed_over(policy, settings)
+        changes += tuple(
+            f"{arm!r} is a new offer. Its effects are those that its attributes suggest."
+            for arm in policy.arms[len(known) :]
+            if arm not in policy.economics.closed_arms
+        )
         # These change no decision about the people who may be contacted.
         then, today = (
             replace(each.economics, guardrails=(), cooldown=None, global_holdout=None)

@@ -3,12 +3,14 @@
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import NormalDist
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from liftgate.core.arrays import Features
+from liftgate.core.errors import SettingsError
 from liftgate.decision import store
 from liftgate.decision.batch import assign_batch
 from liftgate.decision.explanation import Explanation, explain, find_person, nobody, require_one_key
@@ -54,6 +56,29 @@ class Policy(PricedModel):
         frame = require_frame(frame)
         scores = self.predict(self._features(frame))
         return pd.DataFrame(scores[:, 1:], index=frame.index, columns=list(self.arms[1:]))
+
+    def intervals(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Give each person's effects their 95% credible intervals. This needs the method `auto`.
+
+        Args:
+            frame: One row per person, with the features.
+
+        Returns:
+            The columns `<arm>_low` and `<arm>_high` for each arm but control, in the outcome's
+            units. They cover about 95% of true effects on average over people, not for each person.
+        """
+        frame = require_frame(frame)
+        features = self._features(frame)
+        if (errors := self.standard_errors(features)) is None:
+            raise SettingsError(
+                f"This policy, of the method {self.method}, has no intervals for single people. "
+                "Train it again with this release and the default method, auto."
+            )
+        effects, margins = self.predict(features), NormalDist().inv_cdf(0.975) * errors
+        ends = {"low": effects - margins, "high": effects + margins}
+        arms = list(enumerate(self.arms))[1:]
+        columns = {f"{arm}_{end}": ends[end][:, place] for place, arm in arms for end in ends}
+        return pd.DataFrame(columns, index=frame.index)
 
     def assign(self, frame: pd.DataFrame) -> "pd.Series[str]":
         """Give each person an arm, so that the batch keeps its budgets, caps and capacities.

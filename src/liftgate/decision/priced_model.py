@@ -15,7 +15,7 @@ from liftgate.decision.sample import PricingSample, sampled_cells
 from liftgate.decision.side_models import Calibration, calibrated
 from liftgate.decision.solver import solve
 from liftgate.experiment import Experiment
-from liftgate.models import Model
+from liftgate.models import Model, Predictor
 from liftgate.schema.features import Schema
 from liftgate.schema.labels import match_label
 from liftgate.schema.settings import PROPENSITY
@@ -37,6 +37,8 @@ class PricedModel(Allocator):
     outcome: str
     method: str
     model: Model
+    # The variance of each effect over control, from a method that knows it.
+    variances: Predictor | None = None
     # One curve per arm but control, where the model only ranks.
     calibrations: tuple[Calibration, ...] = ()
     # The columns that name a person and their cluster. Each gets one arm in a batch, and keeps
@@ -106,6 +108,15 @@ class PricedModel(Allocator):
         """The model's scores, rows × arms, for features encoded by `schema`."""
         return self.model.predict(features) if len(features) else np.zeros((0, len(self.arms)))
 
+    def standard_errors(self, features: Features) -> Floats | None:
+        """Those of the effects, rows × arms; None if the method gives none."""
+        if self.variances is None:
+            return None
+        errors = np.zeros((len(features), len(self.arms)))
+        if len(features):
+            errors[:, 1:] = np.sqrt(self.variances.predict(features))
+        return errors
+
     def effects(self, scores: Floats) -> Floats:
         """Scores as effects over control, in outcome units."""
         return calibrated(scores, self.calibrations)
@@ -167,6 +178,9 @@ class PricedModel(Allocator):
         """What the experiment's people get, were they a list. `scores` saves predicting again."""
         if (sized := self.for_list_of(experiment)) is not self:
             return sized.allocate(experiment, scores)
+        if untried := self._untried_and_absent(experiment):
+            economics = replace(self.economics, closed=(*self.economics.closed, *untried))
+            return replace(self, economics=economics)._repriced().allocate(experiment, scores)
         if self.fixed is not None and not self.side_models:
             scores = np.zeros((1, len(self.arms)))
         problem = self.problem(self.cell_offers(experiment, scores), experiment.cells.count)
@@ -183,6 +197,12 @@ class PricedModel(Allocator):
         if shadow_prices is self.shadow_prices:
             return Allocation(shares)
         return Allocation(shares, shadow_prices.displacement(problem, own))
+
+    def _untried_and_absent(self, experiment: Experiment) -> list[str]:
+        """The open new offers that these rows cannot judge, and so are judged without."""
+        new = (arm for arm, rows in zip(self.arms, self.arm_rows, strict=True) if not rows)
+        absent = (arm for arm in new if match_label(arm, experiment.arms) is None)
+        return [arm for arm in absent if arm not in self.economics.closed_arms]
 
     def net_gains(self, experiment: Experiment, scores: Floats | None = None) -> Floats:
         """Predicted money over control, cells × arms. It is 0 where the arm is not allowed."""

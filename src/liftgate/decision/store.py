@@ -49,6 +49,7 @@ def save(policy: PricedModel, folder: Path) -> None:
         "schema": asdict(policy.schema),
         "calibrations": [asdict(curve) for curve in policy.calibrations],
         "model": policy.model.store(files),
+        "variances": policy.variances and policy.variances.store(files),
         **_store_side_models(policy.side_models, files),
         "sample": _store_sample(policy.sample, files),
     }
@@ -79,6 +80,7 @@ def load(folder: Path) -> tuple[dict[str, Any], bool]:
         "schema": Schema.from_json(stored["schema"]),
         "calibrations": _curves(stored),
         "model": load_model(stored["model"], files),
+        "variances": stored.get("variances") and load_model(stored["variances"], files),
         "side_models": _load_side_models(stored, files),
         "sample": sample,
         "arm_rows": tuple(stored["arm_rows"]),

@@ -1,11 +1,14 @@
 """The baseline that every other method has to beat: one arm for everybody."""
 
+from liftgate.estimation.effects import AverageEffects
 from liftgate.experiment import Experiment
 from liftgate.learners.recipe import Fitted, LearnerRecipe
-from liftgate.learners.support import average_effects
 from liftgate.models import Constant
 
 
 def fit_best_arm(experiment: Experiment, recipe: LearnerRecipe) -> Fitted:
-    effects = average_effects(experiment)
-    return Fitted(Constant(tuple(effects.tolist())))
+    """Its intervals are those of the average effects."""
+    effects, spread = AverageEffects(experiment), experiment.outcome_spread
+    errors = [spread if own is None else own.standard_error for own in effects.estimates[1:]]
+    variances = Constant(tuple(float(error**2) for error in errors))
+    return Fitted(Constant(tuple(effects.values.tolist())), variances=variances)

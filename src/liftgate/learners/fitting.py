@@ -7,6 +7,7 @@ from typing import Any
 from liftgate.core.errors import SettingsError, suggest
 from liftgate.core.workers import THIS_PROCESS, Workers
 from liftgate.decision import Economics, Policy, PolicySettings
+from liftgate.decision.new_offers import with_closed_arms, with_new_offers
 from liftgate.estimation.fingerprint import rows_fingerprint
 from liftgate.estimation.outliers import without_outliers
 from liftgate.experiment import Experiment
@@ -16,7 +17,7 @@ from liftgate.learners.methods import MethodChoice, method_name, method_of
 from liftgate.learners.recipe import Fitted, LearnerRecipe
 from liftgate.learners.settings import TrainSettings
 from liftgate.learners.side_models import fit_side_models
-from liftgate.learners.support import average_effects
+from liftgate.learners.support import average_effects, comparable_arms
 from liftgate.learners.tuning import tune
 
 
@@ -30,7 +31,10 @@ def fit(train: Experiment, *, workers: Workers = THIS_PROCESS, **keys: Any) -> P
     policy = {key: keys.pop(key) for key in PolicySettings.model_fields if key in keys}
     settings = TrainSettings.parse(keys, "train")
     settings.require_base_is_used()
-    return fit_policy(train, settings, PolicySettings.parse(policy, "policy"), workers)
+    terms, data = PolicySettings.parse(policy, "policy"), train.settings
+    trained = fit_policy(train, settings, terms, workers)
+    offering = with_new_offers(trained, data)
+    return trained if offering is trained else offering.under(terms, None, data.eligible)
 
 
 def fit_policy(
@@ -39,6 +43,7 @@ def fit_policy(
     policy: PolicySettings,
     workers: Workers = THIS_PROCESS,
 ) -> Policy:
+    """A policy for the experiment's arms. Nobody gets one that cannot be compared with control."""
     if not method_of(settings.method).has_params and (settings.params or settings.tune):
         raise SettingsError(
             f"{method_name(settings.method)} has nothing to set or tune. Remove train.params and "
@@ -47,35 +52,42 @@ def fit_policy(
     train.require_probabilities()
     if policy.extra_columns:
         train = train.carrying(policy.extra_columns)
-    economics, winsorized = Economics.for_experiment(policy, train), without_outliers(train)
+    sample = train.sample()
+    economics, known = Economics.for_experiment(policy, sample), comparable_arms(sample)
+    if known is not sample:
+        terms = policy.without_arms([arm for arm in train.arms if arm not in known.arms])
+        trained = fit_policy(known, settings, terms, workers)
+        trained = with_closed_arms(trained, economics, train.settings.offers)
+        return replace(trained, training=rows_fingerprint(sample))
     recipe = LearnerRecipe(economics, settings.base, settings.params, workers, settings.calibration)
     # With no features, all that any method can learn is which arm is best.
     method = settings.method if train.schema.features else "best_arm"
-    tuned = None
+    tuning = {}
     if settings.tune is not None and train.schema.features:
-        tuned = tune(
-            partial(_train, method), method_of(method).family, winsorized, recipe, settings.tune
-        )
-        recipe = replace(recipe, params=settings.params | tuned["params"])
-    trained = _train(method, train if callable(method) else winsorized, recipe)[0]
-    details = trained.details if tuned is None else {**trained.details, "tuned": tuned}
-    return replace(trained, details=details, training=rows_fingerprint(train))
+        family, winsorized = method_of(method).family, without_outliers(sample)
+        tuning["tuned"] = tune(partial(_train, method), family, winsorized, recipe, settings.tune)
+        recipe = replace(recipe, params=settings.params | tuning["tuned"]["params"])
+    trained = _train(method, train, recipe)[0]
+    return replace(trained, details=trained.details | tuning, training=rows_fingerprint(sample))
 
 
 def _train(method: MethodChoice, train: Experiment, recipe: LearnerRecipe) -> tuple[Policy, Fitted]:
+    sample = train.sample() if callable(method) else without_outliers(train.sample())
     # First, because it refuses rows that lack an arm.
-    effects = average_effects(train)
+    effects = average_effects(sample)
     learner = method_of(method).learner
-    fitted = learner(train, recipe)
-    curves = calibrations(learner, train, recipe) if fitted.model.ranks_only else ()
+    fitted = learner(train if method_of(method).reads_partitions else sample, recipe)
+    curves = calibrations(learner, sample, recipe) if fitted.model.ranks_only else ()
     policy = Policy.build(
-        train,
+        sample,
         fitted.model,
         recipe.economics,
         method=method_name(method),
+        variances=fitted.variances,
         average_effects=effects if fitted.average_effects is None else fitted.average_effects,
         calibrations=curves,
-        side_models=fit_side_models(method, train, recipe, fitted.model, curves),
+        side_models=fit_side_models(method, train, sample, recipe, fitted.model, curves),
         details=fitted.details,
     )
+    policy = replace(policy, arm_rows=tuple(train.arm_rows.tolist()))
     return policy.single_arm() if method == "best_arm" else policy, fitted

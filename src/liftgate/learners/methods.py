@@ -20,6 +20,8 @@ class Method:
     # As `module:name`, below this package; or a user's own learner.
     source: MethodChoice
     has_params: bool = True
+    # The others learn from a sample of a log that is too large for memory.
+    reads_partitions: bool = False
 
     @property
     def learner(self) -> "Learner":
@@ -43,7 +45,7 @@ METHODS = {
     "causal_forest": Method("effect", "causal_forest:fit_causal_forest"),
     "weighted_classifier": Method("assignment", "weighted_classifier:fit_weighted_classifier"),
     "policy_tree": Method("assignment", "policy_tree:fit_policy_tree"),
-    "auto": Method("ensemble", "auto:fit_auto", has_params=False),
+    "auto": Method("ensemble", "auto:fit_auto", has_params=False, reads_partitions=True),
 }
 
 

@@ -39,14 +39,15 @@ _SLOPE_SPREAD = 0.2
 def fit_side_models(
     method: MethodChoice,
     experiment: Experiment,
+    sample: Experiment,
     recipe: LearnerRecipe,
     model: Model,
     curves: tuple[Calibration, ...],
 ) -> SideModels:
-    """For a policy whose `model` and calibration `curves` this method fitted on `experiment`."""
+    """For a policy whose `model` and calibration `curves` this method fitted on `sample`."""
     level = None
     if any(recipe.economics.per_outcome):
-        level = _level(experiment, model, curves or _curves(method, experiment, recipe))
+        level = _level(sample, model, curves or _curves(method, sample, recipe))
     outcomes = (guardrail.outcome for guardrail in recipe.economics.guardrails)
     return SideModels(
         level, {o: _guardrail(method, experiment.of_outcome(o), recipe) for o in outcomes}
@@ -61,9 +62,8 @@ def _curves(
     return calibrations(method_of(method).learner, experiment, recipe)
 
 
-def _guardrail(
-    method: MethodChoice, experiment: Experiment, recipe: LearnerRecipe
-) -> GuardrailModel:
+def _guardrail(method: MethodChoice, whole: Experiment, recipe: LearnerRecipe) -> GuardrailModel:
+    experiment = whole.sample()
     cells = experiment.cells
     if method_of(method).family == "assignment" or callable(method):
         # These learn who is worth an arm's cost, or were written for the main outcome.
@@ -72,11 +72,9 @@ def _guardrail(
         method = "two_model"
     if not cells.squares.any() and not np.ptp(cells.mean):
         method = "best_arm"
-    winsorized = without_outliers(experiment)
-    model, curves = (
-        method_of(method).learner(winsorized, recipe).model,
-        _curves(method, winsorized, recipe),
-    )
+    winsorized, chosen = without_outliers(experiment), method_of(method)
+    model = chosen.learner(whole if chosen.reads_partitions else winsorized, recipe).model
+    curves = _curves(method, winsorized, recipe)
     some, people = sampled_cells(cells.count)
     predicted = calibrated(model.predict(cells.features[some]), curves)
     shifts, variances = np.zeros((2, len(experiment.arms)))

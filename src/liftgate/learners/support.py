@@ -1,5 +1,7 @@
 """An arm is compared with control only among the people who could have got either."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from liftgate.core.arrays import Flags, Floats
@@ -14,9 +16,28 @@ def comparable(experiment: Experiment, arm: int) -> Flags:
     return both
 
 
-def average_effects(experiment: Experiment, residual: Floats | None = None) -> Floats:
+def comparable_arms(experiment: Experiment) -> Experiment:
+    """The experiment without the arms that cannot be compared with control; itself if all can."""
+    has_effect = ~np.isnan(AverageEffects(experiment).values)
+    if not has_effect[1:].any():
+        raise nothing_to_compare(experiment, min(1, len(experiment.arms) - 1))
+    if has_effect.all():
+        return experiment
+    cells = experiment.cells.take(has_effect[experiment.cells.arm])
+    cells = replace(cells, arm=(np.cumsum(has_effect) - 1).astype(np.int16)[cells.arm])
+    chances = experiment.design.probabilities[:, has_effect]
+    chances = chances / np.maximum(chances.sum(axis=1, keepdims=True), 1e-300)
+    return replace(
+        experiment.filter(has_effect[experiment.cells.arm], recount=False),
+        arms=tuple(np.array(experiment.arms)[has_effect].tolist()),
+        cells=cells,
+        design=replace(experiment.design, probabilities=chances),
+    )
+
+
+def average_effects(experiment: Experiment) -> Floats:
     """The values of `AverageEffects`, or a refusal if an arm has none."""
-    effects = AverageEffects(experiment, residual).values
+    effects = AverageEffects(experiment).values
     if np.isnan(effects).any():
         raise nothing_to_compare(experiment, 1 + int(np.isnan(effects[1:]).argmax()))
     return effects

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from liftgate.core.arrays import Floats
+from liftgate.core.arrays import Flags, Floats
 from liftgate.schema.labels import label_key, match_label
 from liftgate.schema.offers import Catalogue
 
@@ -15,6 +15,9 @@ _DOSE_WEIGHTS = np.array([1.0, 0.5, 0.5, 0.2, 0.05])
 # That of two attributes together, as a share of either's.
 _INTERACTION_WEIGHT = 0.25
 _MOST_PATTERNS = 64
+# For a new offer, in units of `offer_covariance`: the variance of what all offers share, and of how
+# each departs from its attributes.
+_SHARED, _DEPARTURE = 100.0, 0.05
 
 
 def attribute_patterns(catalogue: Catalogue, arms: Sequence[str]) -> tuple[Floats, Floats]:
@@ -41,8 +44,8 @@ def attribute_patterns(catalogue: Catalogue, arms: Sequence[str]) -> tuple[Float
     for ones, others in combinations(leading, 2):
         weight = _INTERACTION_WEIGHT / (len(ones) * len(others)) ** 0.25
         patterns += [(one * other, weight) for one in ones for other in others]
-    # What all offers share, or one has alone, needs no attribute to explain it.
-    shared = [(own, weight) for own, weight in patterns if np.ptp(own) and (own != 0).sum() > 1]
+    # What all offers share needs no attribute to explain it.
+    shared = [(own, weight) for own, weight in patterns if np.ptp(own)]
     shared = sorted(shared, key=lambda pattern: -pattern[1])[:_MOST_PATTERNS]
     table = np.array([np.r_[0.0, own] for own, _ in shared]).reshape(-1, len(arms)).T
     weights = np.array([weight for _, weight in shared])
@@ -55,6 +58,25 @@ def offer_covariance(catalogue: Catalogue, arms: Sequence[str]) -> Floats:
     patterns, weights = attribute_patterns(catalogue, arms)
     covariance: Floats = (patterns * weights) @ patterns.T
     return covariance / (float(weights @ patterns[1:].var(axis=0)) or 1.0)
+
+
+def kriging_weights(
+    catalogue: Catalogue, arms: Sequence[str], is_known: Flags
+) -> tuple[Floats, Floats]:
+    """Known arms × arms: the weights, adding up to 1, that predict each arm from the known ones.
+    Also the variance of each prediction's error, as a share of that between offers.
+
+    This is a Gaussian process over the attributes. With no catalogue, a new arm is like control.
+    """
+    weights, known = np.eye(len(arms))[is_known], np.flatnonzero(is_known)[1:]
+    error, new = 1.0 * ~is_known, np.flatnonzero(~is_known)
+    if catalogue:
+        covariance = offer_covariance(catalogue, arms) + _SHARED + _DEPARTURE * np.eye(len(arms))
+        across = covariance[np.ix_(known, new)]
+        weights[1:, new] = np.linalg.solve(covariance[np.ix_(known, known)], across)
+        error[new] = covariance[new, new] - (across * weights[1:, new]).sum(axis=0)
+    weights[0] += 1 - weights.sum(axis=0)
+    return weights, error
 
 
 def _dose_shapes(doses: Floats) -> Floats:

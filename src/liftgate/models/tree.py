@@ -81,3 +81,8 @@ class ByLevel(Predictor):
         level = features[:, self.feature]
         known = self.outputs[np.nan_to_num(level).astype(np.intp)]
         return np.where(np.isnan(level)[:, None], 0.0, known)
+
+    def describe(self, features: Sequence[Value]) -> list[Value]:
+        level, last = features[self.feature], len(self.outputs)
+        code = sql.as_code(sql.case([(sql.is_missing(level), last)], level), last + 1)
+        return [sql.entry([*output.tolist(), 0.0], code) for output in self.outputs.T]

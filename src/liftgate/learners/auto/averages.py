@@ -1,4 +1,4 @@
-"""The arms' average effects, shrunk towards each other and towards what their attributes suggest."""
+"""The arms' average effects, shrunk towards each other and what their attributes suggest."""
 
 from itertools import product
 

@@ -110,7 +110,7 @@ class Contrasts:
         return self._shape(np.ones(arms - 1), np.zeros((arms, 0)), np.zeros(0))
 
     def _shape(self, variances: Floats, patterns: Floats, chances: Floats) -> Shape:
-        """A term may act on all offers alike, on one alone, or in one of the attributes' `patterns`.
+        """A term may act on all offers alike, on one alone, or in an attribute's pattern.
         The first two share what the patterns' `chances` leave."""
         arms, alone = len(self.sizes), np.eye(len(self.sizes))
         patterns = np.column_stack([1 - alone[0], alone[:, 1:], patterns])

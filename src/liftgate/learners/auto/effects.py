@@ -46,4 +46,6 @@ class Effects:
         predicted = sum(self.by_member.values(), np.zeros((len(people), 1)))
         varying = people[:, None] * (predicted - np.average(predicted, axis=0, weights=people))
         total = max(float((varying * predicted).sum()), 1e-300)
-        return {n: round(float((varying * own).sum()) / total, 4) for n, own in self.by_member.items()}
+        return {
+            n: round(float((varying * own).sum()) / total, 4) for n, own in self.by_member.items()
+        }

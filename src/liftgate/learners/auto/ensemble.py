@@ -136,7 +136,9 @@ def _fit_part(rows: _Rows, part: Part, workers: Workers) -> _Learned:
         by_member = {name: of_groups * own @ to_effects for name, own in by_member.items()}
         effects = Effects((model,), (1.0,), by_member)
     if smooth is not None:
-        variances = Effects((with_baseline(Scaled(smooth.variances(to_effects), factors**2)),), (1.0,))
+        variances = Effects(
+            (with_baseline(Scaled(smooth.variances(to_effects), factors**2)),), (1.0,)
+        )
     residual, squares = scale * loss.outcome, scale**2 * loss.squares
     return _Learned(scale * constant, effects, variances, evidence, residual, squares)
 

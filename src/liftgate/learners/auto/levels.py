@@ -1,6 +1,6 @@
 """The member for a category with more levels than there are codes, such as a store.
 
-Each level's effect is a random effect: what its own rows leave unexplained, shrunk by empirical Bayes.
+Each level's effect is a random effect: what is left of its own rows, shrunk by empirical Bayes.
 """
 
 from dataclasses import replace

@@ -17,7 +17,7 @@ from liftgate.learners.outcome import fit_two_model
 from liftgate.learners.recipe import LearnerRecipe
 from liftgate.models import Columns, Predictor, Sum
 
-# The standard errors by which they must lead after each fold. Stopping early saves most of the time.
+# The standard errors by which they must lead after each fold. Stopping early saves much time.
 _LEAST_LEADS = np.linspace(0, 1.5, FOLDS)
 
 

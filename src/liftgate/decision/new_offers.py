@@ -1,0 +1,94 @@
+"""Arms that a policy was not trained on: each is a weighted sum of the arms that it knows."""
+
+from dataclasses import replace
+from typing import TypeVar, cast
+
+import numpy as np
+
+from liftgate.core.arrays import Floats
+from liftgate.decision.economics import Economics
+from liftgate.decision.offers import Forecast
+from liftgate.decision.priced_model import PricedModel
+from liftgate.decision.side_models import Calibration, GuardrailModel, SideModels
+from liftgate.models import Model, Predictor, Scores, Sum
+from liftgate.models.binned import Mixed
+from liftgate.models.offers import kriging_weights
+from liftgate.schema.labels import match_label
+from liftgate.schema.offers import Catalogue, new_offers
+from liftgate.schema.settings import DataSettings
+
+AnyPolicy = TypeVar("AnyPolicy", bound=PricedModel)
+
+
+def with_new_offers(policy: AnyPolicy, data: DataSettings) -> AnyPolicy:
+    """With the offers of the catalogue that it lacks. Closed until `under` prices them."""
+    new = new_offers(data.offers, policy.arms)
+    new = tuple(arm for arm in new if data.arms is None or match_label(arm, data.arms) is not None)
+    if not new:
+        return policy
+    known, free = policy.economics, (0.0,) * len(new)
+    economics = replace(
+        known, arms=known.arms + new, costs=known.costs + free, per_outcome=known.per_outcome + free
+    )
+    return with_closed_arms(policy, economics, data.offers)
+
+
+def with_closed_arms(policy: AnyPolicy, economics: Economics, catalogue: Catalogue) -> AnyPolicy:
+    """The policy for all the arms of `economics`, of which nobody gets those that are new to it.
+
+    A new arm's predictions are those that its attributes suggest, or control's without a catalogue.
+    """
+    arms, is_known = economics.arms, np.isin(economics.arms, policy.arms)
+    # The policy's arms × all arms.
+    weights, novelty = kriging_weights(catalogue, arms, is_known)
+    nearest = 1 + weights[1:].argmax(axis=0)
+    forecast, level, sample = policy.sample.forecast, policy.side_models.level, policy.sample
+
+    def mixed(model: Model) -> Model:
+        return Scores(Mixed(cast(Predictor, model), weights[:, 1:]), model.ranks_only)
+
+    def curves(known: tuple[Calibration, ...]) -> tuple[Calibration, ...]:
+        return known and tuple(known[arm - 1] for arm in nearest[1:])
+
+    def of_all(by_arm: tuple[float, ...], matrix: Floats = weights) -> tuple[float, ...]:
+        return tuple((by_arm @ matrix).tolist())
+
+    if level is not None:
+        by_arm = Mixed(cast(Predictor, level.model), weights)
+        level = replace(level, model=by_arm, calibrations=curves(level.calibrations))
+    guardrails = {
+        name: GuardrailModel(
+            mixed(rail.model),
+            curves(rail.calibrations),
+            of_all(rail.shifts),
+            of_all(rail.variances, np.abs(weights)),
+        )
+        for name, rail in policy.side_models.guardrails.items()
+    }
+    variances = policy.variances
+    if variances is not None:
+        # A new offer may differ from what was expected as much as the known ones differ.
+        effects = forecast.effects[:, 1:] if len(policy.arms) > 2 else forecast.effects
+        unknown = novelty[1:] * np.average(effects.var(axis=1, ddof=1), weights=sample.count)
+        variances = Sum((Mixed(variances, np.abs(weights[1:, 1:])),), (1.0,), (*unknown.tolist(),))
+    forecast = Forecast(
+        forecast.effects @ weights,
+        None if forecast.levels is None else forecast.levels @ weights,
+        {name: effects @ weights for name, effects in forecast.side_effects.items()},
+    )
+    return replace(
+        policy,
+        arms=arms,
+        economics=replace(
+            economics, closed=(*policy.economics.closed, *np.array(arms)[~is_known].tolist())
+        ),
+        model=mixed(policy.model),
+        variances=variances,
+        calibrations=curves(policy.calibrations),
+        side_models=SideModels(level, guardrails),
+        sample=replace(sample, forecast=forecast),
+        average_effects=of_all(policy.average_effects),
+        arm_rows=of_all(policy.arm_rows, weights * is_known),
+        slack={name: of_all(charges, np.abs(weights)) for name, charges in policy.slack.items()},
+        fixed=None if policy.fixed is None else arms.index(policy.arms[policy.fixed]),
+    )
