@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -73,7 +74,9 @@ def grown(first: Project, folder: Path, versions: int, batches: int) -> Project:
     monitoring = MonitoringHistory(open_records(project, "monitoring"))
     health = next(monitoring.newest_first()).health
     for number in range(2, batches + 1):
-        monitoring.add(replace(health, batch=f"week_{number}.csv", version=versions))
+        monitoring.add(
+            replace(health, batch=f"week_{number}.csv", version=versions), datetime.now()
+        )
     return project
 
 

@@ -21,7 +21,8 @@ def check_batch(project: Project, batch: Source, version: int | None = None) -> 
     health = monitor(project, batch, version)
     if health.alerts:
         messages = " ".join(alert.message for alert in health.alerts)
-        notify(project, "alert", messages, batch=health.batch, version=health.version)
+        event = "withdrawn" if health.alerts[0].kind == "withdrawn" else "alert"
+        notify(project, event, messages, batch=health.batch, version=health.version)
     else:
         deliver(project)
     return health

@@ -80,13 +80,14 @@ def test_a_wave_of_a_clustered_experiment_gives_a_gain(folder, random):
     assert monitored(folder, send(folder, random, 2, frame=frame, sign=-1)).realised_gain.low > 0
 
 
-def test_a_broken_guardrail_raises_an_alert_before_the_main_outcome_arrives(folder, random):
+def test_a_broken_guardrail_withdraws_the_champion_before_the_main_outcome_arrives(folder, random):
     quiet = monitored(folder, send(folder, random, version=2, sign=-1))
     assert quiet.status == "ok"
     assert holds(quiet.guardrails[0].change, 0)
     wave = send(folder, random, version=2, annoyance=0.15).drop(columns="y")
     health = monitored(folder, wave)
-    assert [alert.kind for alert in health.alerts] == ["guardrail"]
+    assert [alert.kind for alert in health.alerts] == ["withdrawn", "guardrail"]
+    assert folder.registry.history().champion is None
     assert holds(health.guardrails[0].change, 0.15 * (wave.x < 0).mean())
     assert "not checked" in monitored(folder, wave.drop(columns="left")).guardrails[0].message
 

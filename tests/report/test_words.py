@@ -160,7 +160,11 @@ def test_every_figure_says_whose_it_is_and_both_come_from_the_same_rows():
 
 
 def test_a_gain_that_the_gate_did_not_prove_is_shown_with_the_bound_that_decided():
-    summary = " ".join(decided(run(estimate=gain(0.028, 0.039)), lower_bound=-0.003).summary())
+    summary = " ".join(
+        decided(
+            run(estimate=gain(0.028, 0.039)), lower_bound=-0.003, rival="control for all"
+        ).summary()
+    )
     assert "as low as −3.00" in summary
     assert "+28.0 to" not in summary
     assert "is not proven to pay" in summary

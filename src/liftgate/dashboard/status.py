@@ -13,10 +13,11 @@ from liftgate.monitoring.history import MonitoredBatch
 from liftgate.project.config import load_config
 from liftgate.registry import Event
 from liftgate.report.changes import changed_settings
+from liftgate.report.run import rollout_in_words
 from liftgate.report.tables import Badge, Link, guardrail_state
 from liftgate.report.terms import DecisionTerms
 from liftgate.report.version import VersionView
-from liftgate.report.wording import Json, percent
+from liftgate.report.wording import Json
 from liftgate.stages.decision import read_decision
 
 # A quarter of weekly batches. The first page reads no more, however long the history.
@@ -67,9 +68,7 @@ class Status:
     def in_use(self) -> str:
         history = self.records.history
         if rollout := history.rollout:
-            others = "control" if history.champion is None else f"version {history.champion}"
-            share = percent(rollout.share)
-            return f"Version {rollout.version} is in use for {share}, and {others} for the rest."
+            return rollout_in_words(rollout.version, rollout.share, history.champion)
         if history.champion is None:
             return "No policy is in use."
         return f"Version {history.champion} is in use."

@@ -2,13 +2,15 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 from liftgate.core.errors import DataError, SettingsError
 from liftgate.core.storage import write_json
 from liftgate.jobs.score import deployment
+from liftgate.jobs.withdraw import withdraw_if_harmful
 from liftgate.monitoring.batch import Promise, monitor_batch
-from liftgate.monitoring.health import Health
+from liftgate.monitoring.health import Alert, Health
 from liftgate.monitoring.history import MonitoringHistory
 from liftgate.monitoring.reference import Reference
 from liftgate.monitoring.scored_rows import UNSCORED, count_versions
@@ -26,7 +28,7 @@ def monitor(project: Project, batch: Source, number: int | None = None) -> Healt
     """Write reports/health.json, and add the batch to the dashboard's history.
 
     Rows are judged under version `number`, or else the one that scored them, or else the champion.
-    With no champion, the latest version is tried.
+    With no champion, the latest version is tried. A batch with outcomes can withdraw the champion.
     """
     # A batch that cannot be read must not leave the last one's verdict standing.
     (project.reports / "health.json").unlink(missing_ok=True)
@@ -34,7 +36,7 @@ def monitor(project: Project, batch: Source, number: int | None = None) -> Healt
     if number is not None or not registry.numbers():
         # A wrong option is no fault of the batch, and does not belong in its history.
         registry.version(number)
-    history = MonitoringHistory(open_records(project, "monitoring"))
+    history, started = MonitoringHistory(open_records(project, "monitoring")), datetime.now()
     champion, name = registry.history().champion, batch_name(batch)
     default = champion or max(registry.numbers())
     try:
@@ -43,13 +45,17 @@ def monitor(project: Project, batch: Source, number: int | None = None) -> Healt
             meant = {each: each or default for each in found or [UNSCORED]}
             parts = {number: None} if number else _parts(meant, registry, name)
             healths = [_check(registry.version(n), config, path, only) for n, only in parts.items()]
+            intended = {each or champion for each in meant}
+            is_trial = intended != {number} if number else intended == {None}
+            withdrawal = None if is_trial else withdraw_if_harmful(project, config, path, name)
     except (DataError, SettingsError) as error:
         history.add_failure(name, str(error))
         raise
     health = Health.of_parts([replace(part, batch=name) for part in healths])
+    if withdrawal:
+        health = replace(health, alerts=(Alert("withdrawn", withdrawal.reason), *health.alerts))
     write_json(project.reports / "health.json", health.to_json())
-    intended = {each or champion for each in meant}
-    history.add(health, is_trial=intended != {number} if number else intended == {None})
+    history.add(health, started, is_trial)
     return health
 
 

@@ -14,6 +14,7 @@ Kind = Literal[
     "unseen_categories",
     "realised_gain",
     "guardrail",
+    "withdrawn",
 ]
 
 

@@ -46,8 +46,9 @@ class MonitoringHistory:
     # Records by id. A server passes the same dict each time, so that it reads each record once.
     known: dict[str, MonitoredBatch] = field(default_factory=dict)
 
-    def add(self, health: Health, is_trial: bool = False) -> None:
-        record_id, time = _stamp(datetime.now())
+    def add(self, health: Health, when: datetime, is_trial: bool = False) -> None:
+        """`when` is the start of the check, so that it comes before any withdrawal it caused."""
+        record_id, time = _stamp(when)
         if widgets := [widget for shift in health.shifts for widget in shift.widgets]:
             content = json.dumps(widgets, default=np.ndarray.tolist).encode()
             self.store.write(f"evidently/{record_id}.json.gz", gzip.compress(content))

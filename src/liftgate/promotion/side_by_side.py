@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from liftgate.core.errors import NotEstimableError
+from liftgate.decision import Allocation
 from liftgate.evaluation.evidence import Candidate, Evidence
 from liftgate.evaluation.value import Valuation
 from liftgate.promotion.rivals import Rival
@@ -16,19 +17,25 @@ def side_by_side(
 ) -> dict[str, Any] | None:
     """Gains and guardrails are those of the steps' policies, on the rows that can judge both. Who
     gets what is that of the two versions themselves. None if no such rows are left."""
-    partition, arms = evidence.partition, evidence.experiment.arms
+    partition = evidence.partition
     own, block = partition.single_arm, partition.block
     if not candidate.is_single_arm:
         own, block = partition.evaluation, block[partition.judged]
     if not (fair := champion.fair.take(block)).any():
         return None
     own = own.filter(fair)
-    theirs = replace(own, allocation=champion.allocate(own.dr_scores, block[fair]))
+    people, theirs = own.dr_scores.experiment, champion.allocate(own.dr_scores, block[fair])
+    return compared(own, theirs, candidate.policy.allocate(people), champion.allocator(people))
+
+
+def compared(
+    own: Valuation, theirs: Allocation, own_use: Allocation, their_use: Allocation
+) -> dict[str, Any] | None:
+    """`own` and `theirs` are the two policies as they are judged, out of sample. The other two
+    allocations are what the policies themselves give the same people."""
     people = own.dr_scores.experiment
-    after, before = (
-        replace(own, allocation=allocator(people))
-        for allocator in (candidate.policy.allocate, champion.allocator)
-    )
+    arms = people.arms
+    after, before = (replace(own, allocation=each) for each in (own_use, their_use))
     # Shares of one cell are drawn at random, so as many as possible are taken to keep their arm.
     kept = np.minimum(before.shares, after.shares)
     lost, gained = before.shares - kept, after.shares - kept
@@ -38,9 +45,9 @@ def side_by_side(
     try:
         return {
             "rows": people.rows,
-            "difference": asdict(own.against(theirs.allocation).estimate()),
+            "difference": asdict(own.against(theirs).estimate()),
             "candidate": _figures(own, after),
-            "champion": _figures(theirs, before),
+            "champion": _figures(replace(own, allocation=theirs), before),
             "moves": {
                 old: dict(zip(arms, row, strict=True))
                 for old, row in zip(arms, moves.tolist(), strict=True)

@@ -11,6 +11,7 @@ from liftgate.report.wording import PER, Json, amount, percent
 
 _SCORE = "liftgate score people.csv --output data/scored/next.csv --explore auto"
 _RUN = "liftgate run"
+_CONTROL = "control for all"
 _OWN_RUN = "These figures are from the run that made it, at that run's values, costs and limits."
 _MOST_CHARTED_ARMS = 10
 # From this share of the outcome's variation, one row is worth a warning.
@@ -26,6 +27,11 @@ TONES: dict[str, Tone] = {
     **dict.fromkeys(("failed", "withdrawn"), "bad"),
     **dict.fromkeys(("unresolved", "unfinished", "awaiting approval", "rolled back"), "warn"),
 }
+
+
+def rollout_in_words(version: int, share: float, champion: int | None) -> str:
+    others = "control" if champion is None else f"version {champion}"
+    return f"Version {version} is in use for {percent(share)}, and {others} for the rest."
 
 
 @dataclass(frozen=True)
@@ -61,10 +67,11 @@ class Run:
         if self.decision["status"] in ("promoted by hand", "rolled back"):
             return replace(view, source=_OWN_RUN)
         if "gain" in look.get("failed", ()):
-            view = replace(view, failed_bound=look.get("lower_bound"))
+            bound = look.get("lower_bound") if look.get("rival") == _CONTROL else None
+            view = replace(view, is_unproven=True, failed_bound=bound)
         if look.get("comparison") and number != self.decision["champion"]:
             return self._on_same_rows(view, "candidate")
-        if look.get("test") == "launch" and look["rival"] == "control for all":
+        if look.get("test") == "launch" and look["rival"] == _CONTROL:
             view = replace(view, measured=self._metrics | {"gain_over_control": look["gain"]})
             if look["contender"] != "policy" and self.candidate["personalised"]:
                 source = f"This gain decided. It is that of {look['contender']} for all."
@@ -146,10 +153,19 @@ class Run:
         return TONES.get(self.decision["status"], "plain")
 
     @property
+    def rollout(self) -> str:
+        """What is in use, if that is two things."""
+        if not (rollout := self.decision.get("rollout")):
+            return ""
+        return rollout_in_words(rollout["version"], rollout["share"], self.decision["champion"])
+
+    @property
     def headline(self) -> str:
         number, candidate = self.decision["champion"], self.decision.get("candidate")
         stays = "No policy is in use." if number is None else f"Version {number} stays in use."
         now = stays if number is None else f"Version {number} is now in use."
+        if self.rollout:
+            stays = now = self.rollout
         failed = "Validation" if self.decision.get("failed_stage") == "validate" else "The run"
         promoted = f"Promoted. Version {number} is now the champion."
         if replaced := (self._look.get("comparison") or {}).get("champion_version"):
@@ -157,11 +173,11 @@ class Run:
         return {
             "promoted": promoted,
             "rejected": f"Not promoted. {stays}",
-            "withdrawn": "The champion was withdrawn. "
-            + ("Everybody now gets control." if number is None else now),
+            "withdrawn": f"The rollout was withdrawn. {stays}"
+            if self._look.get("contender") == "rollout"
+            else f"The champion was withdrawn. {now}",
             "awaiting approval": f"Version {candidate} is awaiting approval. {stays}",
-            "rolled out": f"Version {candidate} now goes to a share of people. The others get "
-            + ("control." if number is None else f"version {number}."),
+            "rolled out": f"Rolled out. {self.rollout}",
             "unchanged": f"Nothing new. {stays}",
             "unresolved": f"Not promoted: this needs your decision. {stays}",
             "experiment": f"Not promoted. {stays}",
@@ -198,9 +214,9 @@ class Run:
         if status == "awaiting approval" and self.in_project:
             advice = "Approve it. To give it to a tenth of people first, add --share 0.1."
             return NextStep(advice, promote)
-        if status == "rolled out":
+        if self.rollout:
             return NextStep("Score your next list, and add its outcomes to compare the two.", score)
-        if status == "withdrawn" and champion is None:
+        if champion is None and (status == "withdrawn" or self._look.get("since")):
             return NextStep("Keep exploring, so that a new version can be proven.", score)
         if status == "rejected" and champion is None and (step := self._to_launch(again)):
             return step

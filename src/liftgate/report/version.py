@@ -32,7 +32,8 @@ class VersionView:
     measured: Json
     # A sentence on the rows that they come from, where that is not plain.
     source: str = ""
-    # The gate's lower bound, if that failed to prove the gain.
+    # Whether the gate refused it for want of a proven gain, and its lower bound over control.
+    is_unproven: bool = False
     failed_bound: float | None = None
 
     @property
@@ -72,9 +73,9 @@ class VersionView:
                 f"{evidence} {per_thousand(lead)}, but it is not proven to keep the guardrails. "
                 f"So {arm} stands in its place."
             )
-        if lead["low"] > 0 and self.failed_bound is not None:
+        if lead["low"] > 0 and self.is_unproven:
             figure = f"{amount(PER * lead['value'])} per 1,000 people"
-            return "Not proven", f"{evidence} {figure}, but its own gain is not proven yet."
+            return "Not proven", f"{evidence} {figure}, but the gate needs more evidence."
         evidence += f" {per_thousand(lead)}."
         if self.record["fell_back"]:
             evidence += f" So {arm} stands in its place."

@@ -10,7 +10,7 @@ from liftgate.core.errors import LiftgateError, StorageError, TransientError
 from liftgate.core.storage import locked, read_json, seal, unseal, write_json
 from liftgate.project.folder import Project
 from liftgate.project.registry import open_records, open_registry
-from liftgate.registry.history import now
+from liftgate.registry.history import History, now
 from liftgate.report.page import write_report
 from liftgate.report.run import Run
 from liftgate.report.wording import Json
@@ -91,6 +91,8 @@ def _write(
     figures: Json | None,
 ) -> Run:
     content = {"promoted": decision.status == "promoted", **asdict(decision), "time": now()}
+    rollout = _history(project).rollout
+    content["rollout"] = asdict(rollout) if rollout else None
     run = _run(project, content, validation, candidate, figures)
     words = {"next_step": asdict(run.next_step), "summary": run.summary()}
     write_json(project.reports / "decision.json", content | words)
@@ -123,19 +125,21 @@ def announce_start(project: Project) -> None:
     for name in ("decision.json", "report.html"):
         (project.reports / name).unlink(missing_ok=True)
     reason = "A run started and has not reached its decision."
-    announce(project, RunDecision("unfinished", reason, _champion(project), retry=True))
+    announce(project, RunDecision("unfinished", reason, _history(project).champion, retry=True))
 
 
 def announce_failure(project: Project, stage: str, message: str, *, retry: bool) -> None:
-    decision = RunDecision("failed", message, _champion(project), failed_stage=stage, retry=retry)
+    decision = RunDecision(
+        "failed", message, _history(project).champion, failed_stage=stage, retry=retry
+    )
     announce(project, decision)
 
 
-def _champion(project: Project) -> int | None:
+def _history(project: Project) -> History:
     # A registry that cannot be reached may be the very failure that is being reported.
     with suppress(LiftgateError, OSError):
-        return open_registry(project).history().champion
-    return None
+        return open_registry(project).history()
+    return History()
 
 
 def _record(project: Project, number: int | None) -> Json | None:
