@@ -16,6 +16,8 @@ from liftgate.experiment import Experiment
 Z_95 = NormalDist().inv_cdf(0.975)
 # From here on, Student's t is the normal distribution to three digits.
 _MANY_DEGREES = 2_000
+# Further out, its quantiles overflow.
+_FAINTEST_TAIL = 1e-30
 # Against the people whom a contrast concerns, the variance among all counts as this many, or as
 # enough people to hold this many responders.
 _PRIOR_PEOPLE = 1_000
@@ -84,9 +86,10 @@ class Contrast:
         variance that would hold at the limit. That moves to the pooled one on the way to no
         effect, or else grows by the skew, whichever reaches further."""
         if self.degrees_of_freedom is not None:
-            from scipy.special import stdtrit
+            from scipy.special import ndtr, stdtrit
 
-            z = -np.sign(z) * float(stdtrit(self.degrees_of_freedom, NormalDist().cdf(-abs(z))))
+            tail = max(ndtr(-abs(z)), _FAINTEST_TAIL)
+            z = np.sign(z) * max(-float(stdtrit(self.degrees_of_freedom, tail)), abs(z))
         own = self.standard_error**2
 
         def reach(slope: float) -> float:
