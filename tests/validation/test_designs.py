@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from benchmarks.sound_designs import DESIGNS, programme, sound_experiment
 from benchmarks.spoiled_designs import ROLES, Log, no_effect
 from liftgate import Experiment, learn, validate
+from tests.pipeline.projects import Folder
 from tests.validation.helpers import check, failed
 
 
@@ -34,11 +36,11 @@ LOGGED, OBSERVED = {"propensity": "p", "time": "day"}, {"strata": "week", "share
 @pytest.mark.parametrize("open_arms", [ADDED, CLOSED])
 @pytest.mark.parametrize("data", [LOGGED, OBSERVED])
 def test_an_arm_that_is_added_or_closed(open_arms, data, random):
-    result = validate(Log(changing_arms(random, open_arms), data).experiment())
-    effects = {name: arm.effect for name, arm in result.arms.items()}
+    result = learn(Log(changing_arms(random, open_arms), data).experiment(), method="best_arm")
+    effects = {name: arm.effect for name, arm in result.validation.arms.items()}
     assert effects["mail"].low < 0.2 < effects["mail"].high
     assert effects["gift"].low < 0.5 < effects["gift"].high
-    assert result.passed
+    assert (result.promoted, result.best_arm) == (True, "gift")
 
 
 def test_without_a_time_an_added_arm_asks_for_one(random):
@@ -101,3 +103,40 @@ def test_a_split_keeps_pairs_together(random):
 def test_small_strata_with_independent_draws_are_no_blocks(random):
     frame = no_effect(4000, random).assign(store=lambda f: f.index % 200)
     assert Log(frame, {"strata": "store"}).experiment().units == 4000
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("design", "data"),
+    [
+        (lambda random: changing_arms(random, ADDED), LOGGED),
+        (rollout, {"strata": "site", "shares": "observed"}),
+        (lambda random: blocks(random, 2, effect=0.15), {"strata": "block"}),
+    ],
+    ids=["added arm", "rollout", "pairs"],
+)
+def test_the_pipeline_promotes_them_too(design, data, random, tmp_path):
+    folder = Folder.make(tmp_path, design(random), method="best_arm", control="control", **data)
+    assert folder.run_stages()["status"] == "promoted"
+
+
+def test_a_year_of_exploring_passes_at_every_age(random):
+    log, data = programme(52 * 500, random, weeks=52)
+    for weeks in (2, 3, 10, 27, 51, 52):
+        result = validate(Experiment.from_frame(log[: 500 * weeks], **data))
+        assert result.passed, result
+    assert result.arms["a3"].rows < 10
+    assert result.left_out["with_certain_arm"] > 0
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_partitions_change_no_verdict(design, random):
+    frame, data = sound_experiment(design, 4800, random)
+    # A fault, so that there are complaints to compare.
+    frame = frame[(frame.arm != "a1") | (frame.normal < 0.3)]
+    log = Experiment.from_frame(frame, **data)
+    whole, parts = validate(log), validate(log.partitioned(3))
+    assert not whole.passed
+    assert [(c.passed, c.message) for c in parts.checks] == [
+        (c.passed, c.message) for c in whole.checks
+    ]
