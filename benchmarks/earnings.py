@@ -7,7 +7,7 @@ import pandas as pd
 
 from liftgate import Experiment
 from liftgate.decision import Economics, PolicySettings
-from liftgate.monitoring.earnings import gain_of_sending, total
+from liftgate.monitoring.earnings import Sending, total
 
 ARMS = np.array(["none", "mail", "call"])
 COSTS = np.array([0.0, 0.02, 0.05])
@@ -42,7 +42,7 @@ def coverage(outcome, rows, explore, replicates, random):
             *(sent_list(outcome, rows, explore, cut, random) for cut in (-2, 0)), strict=True
         )
         lists = [Experiment.from_frame(frame, **roles) for frame in frames]
-        gains = [gain_of_sending(sent, Economics.of(settings, sent.arms)) for sent in lists]
+        gains = [Sending.of(sent, Economics.of(settings, sent.arms)).gain() for sent in lists]
         earned = total(gains, [rows, rows])
         covered += earned.low <= sum(truths) <= earned.high
     return covered / replicates

@@ -11,6 +11,7 @@ import typer
 from liftgate.cli import (
     comparing,
     exporting,
+    lists,
     monitoring,
     pipeline,
     planning,
@@ -37,12 +38,14 @@ for module in (
     serving,
     exporting,
     comparing,
+    lists,
     monitoring,
     planning,
 ):
     for command in module.COMMANDS:
         app.command()(command)
 app.command(hidden=True)(pipeline.stage)
+app.add_typer(lists.app, name="lists")
 app.add_typer(registry.app, name="registry")
 
 

@@ -1,7 +1,6 @@
 """Commands that watch a policy in use."""
 
 from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -9,8 +8,6 @@ from typer import Argument, Option
 
 from liftgate.cli.scoring import VersionOption
 from liftgate.project.folder import Project
-
-_DAY = ["%Y-%m-%d"]
 
 
 def monitor(
@@ -28,19 +25,6 @@ def monitor(
     from liftgate.flows.monitor import check_batch
 
     print(check_batch(project, source, version), "Details: reports/health.json", sep="\n")
-
-
-def earnings(
-    first: Annotated[datetime | None, Option("--from", formats=_DAY, help="The first day.")] = None,
-    last: Annotated[datetime | None, Option("--to", formats=_DAY, help="The last day.")] = None,
-) -> None:
-    """What the lists that were really sent earned, in total."""
-    project = Project.at()
-    from liftgate.jobs import earnings
-    from liftgate.monitoring.sent_lists import DateRange
-
-    period = DateRange(first and first.date(), last and last.date())
-    print(earnings.earnings(project, period), "Details: reports/earnings.json", sep="\n")
 
 
 def dashboard(
@@ -64,4 +48,4 @@ def dashboard(
         server.serve_forever()
 
 
-COMMANDS = (monitor, earnings, dashboard)
+COMMANDS = (monitor, dashboard)

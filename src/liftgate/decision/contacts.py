@@ -15,7 +15,7 @@ from liftgate.schema.labels import match_label
 from liftgate.schema.parser import Parser
 from liftgate.schema.rows import Rows
 from liftgate.schema.settings import ASSIGNED_ARM, DataSettings
-from liftgate.sources.events import times_of
+from liftgate.sources.times import read_times
 
 # Each draw by id has a salt of its own, which keeps it independent of the others. People stay in
 # the global holdout for years, so these must never change.
@@ -74,7 +74,11 @@ class Cooldown:
     def _times(self, rows: Rows) -> Integers:
         if not rows.has(str(self.data.time)):
             return np.full(len(rows), self.now)
-        return times_of(rows, str(self.data.time), "data.time", self.data, self.parser)
+        return _times_of(rows, self.data, self.parser)
+
+
+def _times_of(rows: Rows, data: DataSettings, parser: Parser) -> Integers:
+    return read_times(rows, str(data.time), "data.time", data.spelling, parser, data.time_zone).utc
 
 
 def time_parser(chunks: Iterable[Rows], data: DataSettings) -> Parser:
@@ -97,7 +101,7 @@ def contacts_in_log(
             treated[named] = is_offer[codes[named]]
         if treated.any():
             contacted = rows.filter(treated)
-            times = times_of(contacted, str(data.time), "data.time", data, parser)
+            times = _times_of(contacted, data, parser)
             ids = contacted.ids([str(data.id)], "policy.cooldown", data.spelling)
             found.append(pd.Series(times, ids)[times >= (since - _EPOCH) // _MICROSECOND])
     return pd.concat(found)

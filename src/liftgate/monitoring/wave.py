@@ -1,5 +1,6 @@
 """A batch with outcomes, read as an experiment."""
 
+from functools import partial
 from pathlib import Path
 
 from liftgate.core.errors import LiftgateError, NotEstimableError
@@ -35,17 +36,18 @@ def read_wave(
         "recent_strata": None,
     }
     table = open_table(path, data, names)
-    if is_scored(table):
-        # Scoring draws for each person, even where the first experiment drew for clusters.
-        changes["cluster"] = None
+    if any(find_column(name, table.columns) is None for name in data.cluster_columns):
+        changes["cluster"] = None if is_scored(table) else data.cluster
     # One batch is one wave, and need not name it or its people, nor date it unless it must be old.
     for role in ("strata", "id") + ("time",) * (data.outcome_window is None):
         if (name := getattr(data, role)) and find_column(name, table.columns) is None:
             changes |= {role: None} | ({"repeated_ids": "fail"} if role == "id" else {})
+    read = partial(read_experiment, path, extra_columns=extra_columns, known=policy.schema)
     try:
-        wave = read_experiment(
-            path, data.model_copy(update=changes), extra_columns=extra_columns, known=policy.schema
-        )
+        wave = read(data.model_copy(update=changes))
+        if is_scored(table) and wave.audit.clusters_in_two_arms:
+            # These lists were scored before `data.cluster` was set, and so drawn by person.
+            wave = read(data.model_copy(update=changes | {"cluster": None}))
     except LiftgateError as error:
         raise NotEstimableError(str(error), private=error.private) from None
     # Waivers were given for the training data, and say nothing about this batch.

@@ -5,13 +5,14 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from liftgate.core.errors import SettingsError, StorageError
 from liftgate.core.storage import flush_to_disk, hash_file
 from liftgate.project.config import Config
-from liftgate.project.copies import Copies, Entries, Original
+from liftgate.project.copies import Copies, Entries, Original, link
 from liftgate.project.folder import Project
 from liftgate.project.snapshot import Snapshot, copies_folder
 from liftgate.sources import addresses, data_files
@@ -30,7 +31,7 @@ def note_input(project: Project, config: Config) -> str:
         _refuse_overlap(project, config, log)
         _restore(project, config, log)
         if log.is_file() and log.parent == _home(project).root / "data" / "raw":
-            _mention_unread(log)
+            _mention_unread(project, config, log)
     folder, origin = copies_folder(project), config.data.path or "data.query"
     # A killed run leaves its scratch files, and only one stage runs at a time.
     shutil.rmtree(scratch := project.local / "scratch", ignore_errors=True)
@@ -83,8 +84,8 @@ def _originals(project: Project, config: Config, scratch: Path) -> tuple[dict[st
     if config.data.events is not None:
         from liftgate.project.outcomes import write_log
 
-        write_log(_home(project), config, scratch)
-        return {name: Original.of_own(path) for name, path in data_files(scratch).items()}, True
+        keys = write_log(_home(project), config, scratch)
+        return {n: Original(keys[n], partial(link, scratch / n)) for n in sorted(keys)}, True
     if isinstance(source, Query):
         from liftgate.sources.extract import extract
 
@@ -112,11 +113,18 @@ def _refuse_overlap(project: Project, config: Config, log: Path) -> None:
         )
 
 
-def _mention_unread(log: Path) -> None:
-    if others := len(data_files(log.parent)) - 1:
+def _mention_unread(project: Project, config: Config, log: Path) -> None:
+    unread = {path.resolve() for path in data_files(log.parent).values()} - {log.resolve()}
+    advice = "To train on all of them, set data.path to data/raw."
+    named = config.data.events
+    events = named and located(named.path, named.query, _home(project).root, "data.events")
+    if isinstance(events, Path) and events.resolve().is_relative_to(log.parent.resolve()):
+        unread = {path for path in unread if not path.is_relative_to(events.resolve())}
+        advice = "To train on them too, give them and the log a folder without the events."
+    if unread:
         print(
-            f"data.path names {log.name} alone, so {others} more in data/raw went unread. "
-            "To train on all of them, set data.path to data/raw.",
+            f"data.path names {log.name} alone, so {len(unread)} more in data/raw went unread.",
+            advice,
             file=sys.stderr,
         )
 

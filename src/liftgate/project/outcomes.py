@@ -1,221 +1,294 @@
-"""`data.events`: the first experiment and all that was sent since, with outcomes joined on."""
+"""`data.events` in a project: the first experiment and all that was sent since, with outcomes."""
 
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from liftgate.core.arrays import Flags, Hashes, mix
+from liftgate.core.arrays import Flags
 from liftgate.core.errors import DataError
+from liftgate.core.storage import hash_file, locked
+from liftgate.ledger.cache import Cache, Cached
+from liftgate.ledger.coverage import Coverage
+from liftgate.ledger.draws import file_chunks, list_chunks, list_span
+from liftgate.ledger.events import Events
+from liftgate.ledger.joined import JoinedFiles, WantedColumns
+from liftgate.ledger.ledger import Ledger, SentList, by_reason
+from liftgate.ledger.outcomes import Cohort, Joiner, Unknown
 from liftgate.project.config import Config
+from liftgate.project.copies import link, stamp
 from liftgate.project.folder import Project
-from liftgate.project.sent import sent_files
-from liftgate.schema.rows import Rows, column_key, find_column
-from liftgate.schema.scored import explored
-from liftgate.schema.settings import DataSettings
-from liftgate.schema.spelling import Spelling
-from liftgate.schema.values import as_text
-from liftgate.serving.log import LIMIT_REACHED
-from liftgate.sources.events import DAY, Events, Times, as_timestamps, draws, with_column
-from liftgate.sources.places import fetched, located
+from liftgate.project.sent import up_to_date_ledger
+from liftgate.registry.stores import FolderStore
+from liftgate.schema.features import Feature
+from liftgate.schema.inference import Expected, infer_columns
+from liftgate.schema.rows import find_column
+from liftgate.schema.settings import DataSettings, ReadOptions
+from liftgate.sources.file import DataFile
+from liftgate.sources.places import Source, fetched, located
 from liftgate.sources.table import Table, open_table
-from liftgate.sources.writing import write_table
+from liftgate.sources.times import Times, require_one_clock
 
 
-def write_log(project: Project, config: Config, folder: Path) -> None:
-    """A Parquet file for each file of the log, and for each list or day that explored."""
-    data, join = config.data, _Join.of(project, config)
-    logged = [np.zeros(0, dtype=np.uint64)]
-    with fetched(located(data.path, data.query, project.root, "data")) as log:
-        for file in open_table(log, data, [*data.features, *data.roles.values()]).files:
-            join.write_file(Table((file,)), folder / file.name, logged)
-    join.write_sent(project, folder / "sent", np.concatenate(logged))
-    join.conclude()
+def write_log(project: Project, config: Config, folder: Path) -> dict[str, str]:
+    """A Parquet file for each file of the log, and for each list or day that explored.
+
+    Returns, by each file's name, a key that changes when the file does.
+    """
+    with settled(project, config, "training") as books:
+        files = books.log_files() | books.list_files("sent/", for_training=True)
+        if not files:
+            raise DataError(" ".join(["No row has a known outcome yet.", *books.notes()]))
+        _print(books.notes())
+        return _link(files, folder)
 
 
 @contextmanager
 def matured_lists(project: Project, config: Config) -> Iterator[Path | None]:
-    """A folder with a file for each list or day whose window has passed, explored or not."""
+    """A folder with a file for each list or day whose outcomes are known, explored or not."""
     if config.data.events is None:
         yield None
         return
     with TemporaryDirectory(prefix="liftgate-") as name:
-        _Join.of(project, config).write_sent(project, Path(name), None)
-        yield Path(name) if any(Path(name).iterdir()) else None
+        with settled(project, config, "valuing") as books:
+            files = _link(books.list_files("", for_training=False), Path(name))
+        yield Path(name) if files else None
 
 
 @contextmanager
 def with_outcomes(project: Project, config: Config, batch: Path) -> Iterator[Path]:
-    """The batch's rows whose window has passed, with outcomes; itself if none can be added."""
+    """The batch's rows whose outcomes are known, with those; itself if none can be added."""
     data = config.data
     table = open_table(batch, data, data.features)
     has = [find_column(str(name), table.columns) is not None for name in (data.id, data.time)]
     if data.events is None or not all(has) or find_column(data.outcome, table.columns) is not None:
         yield batch
         return
-    join = _Join.of(project, config)
     with TemporaryDirectory(prefix="liftgate-") as folder:
-        for file in table.files:
-            chunks = draws(Table((file,)), data)
-            _write(
-                Path(folder, batch.name, f"{file.name}.parquet"), (join.ripe(*c) for c in chunks)
-            )
-        yield Path(folder, batch.name) if join.rows else batch
+        with settled(project, config, "batch", batch) as books:
+            files = _link(books.log_files(), Path(folder, batch.name))
+            _print(books.notes())
+        yield Path(folder, batch.name) if files else batch
+
+
+@contextmanager
+def settled(
+    project: Project, config: Config, purpose: str, batch: Path | None = None
+) -> Iterator["Settlement"]:
+    """Every outcome that can be known today. A `batch` takes the place of the log.
+
+    Each `purpose` has a cache of its own, from which all that it no longer uses is removed.
+    """
+    data, home = config.data.dated(), project.local / "ledger"
+    assert data.events is not None
+    log = batch or located(data.path, data.query, project.root, "data")
+    source = located(data.events.path, data.events.query, project.root, "data.events")
+    with locked(home / "lock", "another command that joins outcomes"), fetched(log) as log_path:
+        parsed, cache = Cache(home / "events"), Cache(home / purpose)
+        with fetched(source, keep_order=True) as path:
+            others = config.extra_columns.outcomes
+            events = Events.read(path, data, others, parsed, _revisions(source))
+        parsed.prune()
+        files = open_table(log_path, data, [*data.features, *data.roles.values()]).files
+        keeper = Ledger(FolderStore(home / ("batch outcomes" if batch else "log outcomes")))
+        ledger = up_to_date_ledger(project, config)
+        yield Settlement(config, data, ledger, events, files, _revisions(log), keeper, cache)
+        cache.prune()
+
+
+def _revisions(source: Source) -> Callable[[Path], object]:
+    """A fetched file is new each time, and only its content shows whether it has changed."""
+    return stamp if isinstance(source, Path) else hash_file
+
+
+def _link(files: dict[str, Cached], folder: Path) -> dict[str, str]:
+    for name, file in files.items():
+        link(file.path, folder / name)
+    return {name: file.key for name, file in files.items()}
+
+
+def _print(notes: list[str]) -> None:
+    for note in notes:
+        print(note, file=sys.stderr)
 
 
 @dataclass(eq=False)
-class _Join:
+class Settlement:
+    """The log and the ledger, with their outcomes."""
+
+    config: Config
     data: DataSettings
+    ledger: Ledger
     events: Events
-    # The latest draw whose window has passed.
-    cutoff: int
-    rows: int = 0
-    rows_with_events: int = 0
-    rows_with_own: int = 0
-    waiting: int = 0
-    too_early: int = 0
-    notes: list[str] = field(default_factory=list)
+    log: tuple[DataFile, ...]
+    revision_of: Callable[[Path], object]
+    # Where the log's outcomes are kept.
+    keeper: Ledger
+    cache: Cache
 
-    @classmethod
-    def of(cls, project: Project, config: Config) -> "_Join":
-        data = config.data.dated()
-        assert data.events is not None
-        source = located(data.events.path, data.events.query, project.root, "data.events")
-        with fetched(source, keep_order=True) as path:
-            events = Events.read(path, data, config.extra_columns.outcomes)
-        return cls(data, events, data.last_day * DAY - events.window)
+    def __post_init__(self) -> None:
+        # By the name of each cohort that was asked for: the rows that it left out, by the reason.
+        self.left_out: dict[str, Counter[str]] = {}
+        self.lists = {sent.name: sent for sent in self._in_order_of_counting()}
+        self._facts = {file.name: self._survey(file) for file in self.log}
+        self._require_one_clock()
+        logs = list(map(self._file_cohort, self.log))
+        self.cohorts = {c.name: c for c in (*map(self._list_cohort, self.lists.values()), *logs)}
+        assert self.data.events is not None
+        firsts = self.events.window_starts(np.array([cohort.first for cohort in logs]))
+        coverage = Coverage.of(self.events, self.data.events.complete_until).from_first_draw(firsts)
+        self.joiner = Joiner(self.events, coverage, self.data)
+        outcomes = self.joiner.settle(list(self.cohorts.values()))
+        self.outcomes = dict(zip(self.cohorts, outcomes, strict=True))
 
-    def ripe(self, rows: Rows, people: Hashes, times: Times, keep: Flags | bool = True) -> pa.Table:
-        """The rows whose window has passed. A sum that may still grow is never stored,
-        nor the 0 of a window that the events do not reach back to."""
-        self.waiting += int((keep & (times > self.cutoff)).sum())
-        ripe = keep & (times <= self.cutoff)
-        early = ripe & self.events.begin_after(times)
-        self.too_early += int(early.sum())
-        ripe &= ~early
-        self.rows += int(ripe.sum())
-        self.rows_with_events += int(self.events.knows(people[ripe]).sum())
-        return self.events.joined(rows.filter(ripe), people[ripe], times[ripe], str(self.data.time))
+    def log_files(self) -> dict[str, Cached]:
+        return {name: part for file in self.log for name, part in self.log_file(file.name).items()}
 
-    def write_file(self, table: Table, stem: Path, logged: list[Hashes]) -> None:
-        """One file of the log. Adds the key of each of its draws to `logged`."""
-        has_own = find_column(self.data.outcome, table.columns) is not None
+    def log_file(self, name: str) -> dict[str, Cached]:
+        """Rows from before the events keep the outcomes that the file gives them, in a part of
+        their own."""
+        cohort, unknown = self.cohorts[name], Counter(self.outcomes[name].unknown)
+        parts, coverage = {}, self.joiner.coverage
 
-        def own() -> Iterator[pa.Table]:
-            for rows, _, times in draws(table, self.data, is_log=True):
-                early = self.events.begin_after(times)
-                self.rows_with_own += int(early.sum())
-                dated = with_column(rows.table, str(self.data.time), as_timestamps(times))
-                yield dated.filter(early)
+        def is_early(times: Times) -> Flags:
+            return coverage.begins_after(self.events.window_starts(times))
 
-        def summed() -> Iterator[pa.Table]:
-            for rows, people, times in draws(table, self.data, is_log=True):
-                logged.append(_keys(people, times))
-                yield self.ripe(rows, people, times, ~(has_own & self.events.begin_after(times)))
+        keeps_own = self._facts[name]["has_outcome"] and cohort.acceptance is None
+        if keeps_own and is_early(np.array([cohort.first]))[0]:
+            boundary = [coverage.starts[:1].tolist(), self.events.have_only_dates]
+            own = self._files.before_events(cohort, is_early, boundary)
+            parts[f"{name}.own.parquet"] = own
+            unknown[Unknown.UNCOVERED if len(coverage.starts) else Unknown.PENDING] -= own.facts
+        parts[name.removesuffix(".parquet") + ".parquet"] = self._files.of_log(cohort)
+        self.left_out[name] = self._explained(cohort, unknown)
+        return {name: part for name, part in parts.items() if part.path.exists()}
 
-        if has_own:
-            _write(Path(f"{stem}.own.parquet"), own())
-        _write(stem if stem.suffix == ".parquet" else Path(f"{stem}.parquet"), summed())
+    def list_files(self, prefix: str, for_training: bool) -> dict[str, Cached]:
+        files = {}
+        for name, sent in self.lists.items():
+            if (file := self.list_file(name, for_training)).path.exists():
+                files[f"{prefix}{'' if sent.is_service else 'list-'}{name}.parquet"] = file
+        return files
 
-    def write_sent(self, project: Project, folder: Path, logged: Hashes | None) -> None:
-        """Given the draws that the log holds, only what can join it: the others that explored."""
-        with TemporaryDirectory(prefix="liftgate-") as scratch:
-            files = sent_files(project, Path(scratch))
-            tables = {name: open_table(path, self.data) for name, path in files.items()}
-            standing = _standing(tables, self.data, logged)
-            for name, table in tables.items():
-                _write(folder / f"{name}.parquet", self._sent(name, table, standing, logged))
+    def list_file(self, name: str, for_training: bool) -> Cached:
+        cohort = self.cohorts[name]
+        file = self._files.of_list(cohort, self.lists[name], for_training)
+        unknown = self._explained(cohort, Counter(self.outcomes[name].unknown))
+        self.left_out[name] = unknown + Counter(file.facts)
+        return file
 
-    def _sent(
-        self, name: str, table: Table, standing: Iterator[Flags], logged: Hashes | None
-    ) -> Iterator[pa.Table]:
-        strata, unexplored = self.data.strata, 0
-        for rows, people, times in draws(table, self.data):
-            keep = next(standing)
-            if logged is not None:
-                # Once the service has reached a limit, some arms have no chance.
-                limited = rows.column(LIMIT_REACHED, "", Spelling(), optional=True).numbers() == 1
-                teaches = explored(rows, self.data) & ~limited
-                unexplored += int((keep & ~teaches).sum())
-                keep = keep & teaches
-            joined = self.ripe(rows, people, times, keep)
-            yield joined if strata is None else _with_strata(joined, strata, self.data)
-        if unexplored:
-            self.notes.append(
-                f"{name}: {unexplored:,} rows did not explore, so they teach nothing."
+    def state(self, name: str) -> str:
+        unknown = set(self.outcomes[name].unknown)
+        if unknown & {Unknown.UNCOVERED, Unknown.UNMATCHED}:
+            return "refused"
+        if unknown & {Unknown.OPEN, Unknown.PENDING}:
+            return "waiting"
+        return "known" if self.outcomes[name].file else "refused"
+
+    def notes(self) -> list[str]:
+        """A sentence for each reason to leave rows out, which names their lists."""
+        notes = [f"Left out, {n:,} rows: {why}" for why, n in by_reason(self.left_out).items()]
+        if self.events.zone is None and "naive" in self.events.notations and self._has_stamps:
+            notes.append(
+                "liftgate dated some lists in UTC, and takes the events' times as UTC too. If they "
+                "are local times, set data.time_zone."
             )
+        return notes
 
-    def conclude(self) -> None:
-        if self.waiting and not self.rows:
-            raise DataError(
-                f"No row's outcome_window of {self.data.outcome_window} had passed on "
-                f"{self.data.as_of}. Run again when it has."
-            )
-        if self.too_early and not self.rows and not self.rows_with_own:
-            raise DataError(
-                "data.events has no event before the last outcome_window ended. Give it the "
-                f"events from the first {self.data.time} on."
-            )
-        if self.rows and not self.rows_with_events:
-            raise DataError(
-                f"Nobody in the log has any event, so every outcome would be 0. Check that "
-                f"data.events spells {self.data.id!r} as the log does, leading zeros included."
-            )
-        if self.waiting:
-            self.notes.append(f"{self.waiting:,} rows wait for their outcome_window to pass.")
-        if self.too_early:
-            self.notes.append(
-                f"{self.too_early:,} rows are left out, since their outcome_window ended before "
-                "the first event."
-            )
-        for note in self.notes:
-            print(note, file=sys.stderr)
+    @property
+    def _has_stamps(self) -> bool:
+        contents = (each for sent in self.lists.values() for each in sent.contents)
+        return any(not (each.is_local or each.notations) for each in contents)
 
+    def _explained(self, cohort: Cohort, unknown: Counter[str]) -> Counter[str]:
+        explain = partial(self.joiner.explain, cohort, self.outcomes[cohort.name])
+        return Counter({explain(why): rows for why, rows in (+unknown).items()})
 
-def _with_strata(table: pa.Table, strata: str, data: DataSettings) -> pa.Table:
-    """The date stands in for any stratum that is not given. A record cannot be filled in."""
-    if column_key(strata) == column_key(str(data.time)):
-        return table
-    given = Rows(table).column(strata, "", data.spelling, optional=True)
-    days = table[str(data.time)].cast(pa.date32()).cast(pa.string()).combine_chunks()
-    return with_column(table, strata, pc.if_else(given.is_missing(), days, as_text(given.values)))
+    def _in_order_of_counting(self) -> list[SentList]:
+        """A list that is scored again replaces the first. Under a cooldown the second was drawn
+        in the knowledge that the first went out, so the first stands."""
+        sent = [each for each in self.ledger.lists() if not each.is_retracted]
+        lists = [each for each in sent if not each.is_service]
+        lists = lists if self.config.policy.cooldown else lists[::-1]
+        return [*lists, *(each for each in sent if each.is_service)]
 
+    def _revision(self, file: DataFile) -> object:
+        settings = {*ReadOptions.model_fields, "id", "time", "time_zone", "treatment", "outcome"}
+        return [self.revision_of(file.path), file.name, self.data.model_dump(include=settings)]
 
-def _keys(people: Hashes, times: Times) -> Hashes:
-    return mix(people ^ mix(times.astype(np.uint64)))
+    def _survey(self, file: DataFile) -> Any:
+        def facts(_: Path) -> dict[str, object]:
+            rows, ends, notations = 0, list[int](), set[str]()
+            for chunk, times in file_chunks(file, self.data):
+                rows, notations = rows + len(chunk), notations | times.notations
+                ends += [int(times.utc.min()), int(times.utc.max())] if len(chunk) else []
+            return {
+                "span": [rows, min(ends, default=0), max(ends, default=0)],
+                "notations": sorted(notations),
+                "has_outcome": find_column(self.data.outcome, file.schema.names) is not None,
+            }
 
+        return self.cache.get(self._revision(file), facts).facts
 
-def _standing(
-    tables: dict[str, Table], data: DataSettings, logged: Hashes | None
-) -> Iterator[Flags]:
-    """For each chunk, the rows that count: a person's first of each day, unless the log has it."""
-    days, exact = [], []
-    for table in tables.values():
-        for _, people, times in draws(table, data):
-            days.append(_keys(people, times // DAY))
-            exact.append(_keys(people, times))
-    if days:
-        repeats = pd.Index(np.concatenate(days)).duplicated()
-        if logged is not None and (in_log := pd.Index(np.concatenate(exact)).isin(logged)).any():
-            print(
-                f"{in_log.sum():,} sent rows have the {data.id} and {data.time} of a row of the "
-                "log, which stands in their place.",
-                file=sys.stderr,
-            )
-            repeats |= in_log
-        yield from np.split(~repeats, np.cumsum([len(chunk) for chunk in days])[:-1])
+    def _file_cohort(self, file: DataFile) -> Cohort:
+        rows, first, last = self._facts[file.name]["span"]
+        chunks, vouched = partial(file_chunks, file, self.data), self.ledger.acceptance(file.name)
+        revision = self._revision(file)
+        return Cohort(file.name, revision, rows, first, last, chunks, self.keeper, False, vouched)
 
+    def _list_cohort(self, sent: SentList) -> Cohort:
+        first, last = list_span(sent, self.data)
+        chunks, vouched = partial(list_chunks, sent, self.data), self.ledger.acceptance(sent.name)
+        revision = [sent.revision, self.data.id]
+        return Cohort(
+            sent.name, revision, sent.rows, first, last, chunks, self.ledger, True, vouched
+        )
 
-def _write(path: Path, tables: Iterator[pa.Table]) -> None:
-    """No rows make no file."""
-    filled = filter(len, tables)
-    if (first := next(filled, None)) is not None:
-        write_table(path, chain([first], filled))
+    def _require_one_clock(self) -> None:
+        draws = {name: facts["notations"] for name, facts in self._facts.items()}
+        for name, sent in self.lists.items():
+            draws[name] = [notation for each in sent.contents for notation in each.notations]
+        columns = [(n, found, self.data.time_zone, "data.time_zone") for n, found in draws.items()]
+        events = "data.events", self.events.notations, self.events.zone, "data.events.time_zone"
+        require_one_clock([events, *columns])
+
+    @cached_property
+    def _files(self) -> JoinedFiles:
+        cohorts = list(self.cohorts.values())
+        return JoinedFiles(self.data, self.cache, cohorts, self.outcomes, self._wanted())
+
+    def _wanted(self) -> WantedColumns:
+        """Each column is of the kind that it has in the log, or else in the lists."""
+        data, context = self.data, (self.config.extra_columns | self.data.extra_columns).context
+        expected: dict[str, Expected] = {**context}
+        for name in data.features:
+            expected[name] = "category" if name in data.categorical else context.get(name)
+        if data.strata not in (None, data.time):
+            expected.setdefault(str(data.strata), "category")
+
+        def kinds(_: Path) -> dict[str, Any]:
+            log = Table(self.log)
+            own = {
+                n: kind for n, kind in expected.items() if find_column(n, log.columns) is not None
+            }
+            found = infer_columns(log.chunks(), own, data.spelling)
+            return {name: asdict(feature) for name, feature in found.items()}
+
+        revisions = [self.cohorts[file.name].revision for file in self.log]
+        in_log = self.cache.get([revisions, expected], kinds).facts if self.lists else {}
+        lists = sorted(self.lists, key=lambda name: -self.cohorts[name].first)
+        chunks = chain.from_iterable(self.cohorts[name].chunks() for name in lists)
+        rest = {name: kind for name, kind in expected.items() if name not in in_log}
+        found = infer_columns((rows for rows, _ in chunks), rest, data.spelling)
+        flags = tuple(name for name, kind in context.items() if kind == "flag")
+        optional = {*flags, *self.config.report.by, *data.features}
+        features = (*map(Feature.from_json, in_log.values()), *found.values())
+        return WantedColumns(features, flags, tuple(n for n in context if n not in optional))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from liftgate.core.errors import SettingsError, StorageError, TransientError
 from liftgate.core.storage import read_params
+from liftgate.ledger.ledger import copy_ledger
 from liftgate.project import dvc
 from liftgate.project.folder import Project
 from liftgate.project.git import git
@@ -56,7 +57,8 @@ class Place:
         for number in self.registry.catch_up(other.registry):
             print(f"Version {number} is damaged, and was left behind.", file=sys.stderr)
         copy_new(other.monitoring, self.monitoring)
-        copy_new(theirs, records, but="monitoring/")
+        copy_new(theirs, records, but=("monitoring/", "sent/"))
+        copy_ledger(theirs.under("sent"), records.under("sent"))
 
 
 def open_registry(project: Project) -> Registry:

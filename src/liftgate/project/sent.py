@@ -1,81 +1,51 @@
-"""What was really sent: scored lists and the service's decisions, kept beside the registry.
+"""A project's ledger, and how scored lists and the service's decisions get into it."""
 
-`lists/TIME.parquet` is a scored list with the time of its draw. `service/DAY/TIME.jsonl.gz` holds
-some of that day's decisions. No record is ever changed.
-"""
-
-import secrets
-import shutil
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
-from itertools import groupby
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
+import pandas as pd
 
 from liftgate.core.errors import SettingsError, StorageError, public_message
-from liftgate.core.storage import seal, unseal
-from liftgate.project.config import Config
+from liftgate.decision import Policy
+from liftgate.ledger.draws import Draws, file_chunks, list_chunks, list_span
+from liftgate.ledger.ledger import Ledger, unique_name
+from liftgate.ledger.recording import Recorder
+from liftgate.project.config import Config, load_config
 from liftgate.project.folder import Project
-from liftgate.project.registry import open_records
-from liftgate.registry.stores import FolderStore, Store, download_new
-from liftgate.schema.rows import find_column, require_column
+from liftgate.project.registry import open_records, open_registry
+from liftgate.schema.rows import find_column
 from liftgate.schema.settings import DataSettings
 from liftgate.serving.log import ship
 from liftgate.sources import addresses
-from liftgate.sources.events import as_timestamps, draws, with_column
 from liftgate.sources.places import Source, Target, delivered, fetched, located, shown
-from liftgate.sources.table import open_table
-from liftgate.sources.writing import write_table
-
-FORMAT = 1
-_MARKER = "format.json"
+from liftgate.sources.table import Table, open_table
+from liftgate.sources.times import require_one_clock
 
 
-@contextmanager
-def sending(
-    project: Project, config: Config, source: Source, target: Target, keep: bool = True
-) -> Iterator[tuple[Path, Path]]:
-    """Local files to score from and into. With `data.events`, a list that went out is kept."""
-    data = config.data
-    _refuse_overwriting(project, source, target, data)
-    store = sent_store(project) if keep and data.events is not None else None
-    now = datetime.now(UTC)
-    with TemporaryDirectory(prefix="liftgate-") as scratch:
-        record = Path(scratch, f"{_record_name(now)}.parquet")
-        with delivered(target) as scored, fetched(source, keep_order=True) as people:
-            if store is not None:
-                _require_joinable(people, shown(source), data)
-            yield people, scored
-            if store is not None:
-                write_table(record, _dated(scored, data, now))
-        if store is not None:
-            try:
-                store.upload(f"lists/{record.name}", record)
-            except (OSError, ValueError) as error:
-                raise StorageError(
-                    f"The list is in {shown(target)}, but could not be kept for the next log. "
-                    f"{public_message(error)} Score again before you send it."
-                ) from None
-            print(f"Kept for the next log as {store}/lists/{record.name}.", file=sys.stderr)
+def open_ledger(project: Project) -> Ledger:
+    return Ledger(open_records(project, "sent"), project.local / "sent")
 
 
-def sent_store(project: Project, to_write: bool = True) -> Store:
-    store = open_records(project, "sent")
-    if (marker := store.read(_MARKER)) is not None:
-        unseal(marker, str(store), FORMAT)
-    elif to_write:
-        store.write(_MARKER, seal(FORMAT, {}))
-    return store
+def up_to_date_ledger(project: Project, config: Config) -> Ledger:
+    """With the service's latest decisions, and with whatever an earlier release has stored."""
+    recorder = _recorder(project, config)
+    recorder.adopt_format_1()
+    if decision_log(project).exists():
+        ship(decision_log(project), recorder.add_served)
+    return recorder.ledger
 
 
-def _record_name(moment: datetime) -> str:
-    """Names sort by time, and no two machines choose the same."""
-    return f"{moment:%Y-%m-%dT%H%M%S.%f}-{secrets.token_hex(3)}"
+def statement(project: Project) -> dict[str, Any]:
+    """Every list, and what was last measured of it, from small stored files alone."""
+    return open_ledger(project).statement()
 
 
 def decision_log(project: Project) -> Path:
@@ -83,28 +53,70 @@ def decision_log(project: Project) -> Path:
 
 
 def ship_decisions(project: Project) -> None:
-    if decision_log(project).exists():
-        ship(decision_log(project), sent_store(project).under("service"))
+    up_to_date_ledger(project, load_config(project.params))
 
 
-def sent_files(project: Project, scratch: Path) -> dict[str, Path]:
-    """A local file for each list, newest first, and then one for each day of the service."""
-    ship_decisions(project)
-    store = sent_store(project, to_write=False)
-    folder = store.folder if isinstance(store, FolderStore) else project.local / "sent"
-    names = sorted(store.sizes())
-    download_new(store, folder)
-    lists = [name for name in reversed(names) if name.startswith("lists/")]
-    files = {f"list-{Path(name).stem}": folder / name for name in lists}
-    served = (name for name in names if name.startswith("service/"))
-    for day, parts in groupby(served, key=lambda name: name.split("/")[1]):
-        files[f"service-{day}"] = scratch / f"service-{day}.jsonl.gz"
-        # Gzip files end to end are one gzip file.
-        with files[f"service-{day}"].open("wb") as whole:
-            for name in parts:
-                with (folder / name).open("rb") as part:
-                    shutil.copyfileobj(part, whole)
-    return files
+def treated_since(project: Project, config: Config, since: datetime) -> "pd.Series[int]":
+    """By the hash of their id, when each person last got an arm other than control, in
+    microseconds since 1970. Contacts before `since` are left out."""
+    start, data = round(since.timestamp() * 1e6), config.data
+    found = [pd.Series([], np.zeros(0, np.uint64), np.int64)]
+    for sent in up_to_date_ledger(project, config).lists():
+        if not sent.is_retracted and list_span(sent, data)[1] >= start:
+            draws = Draws.of(list_chunks(sent, data), data)
+            treated = draws.has_id & ~draws.is_control & (draws.time >= start)
+            found.append(pd.Series(draws.time[treated], draws.person[treated]))
+    return pd.concat(found).groupby(level=0).max()
+
+
+@contextmanager
+def sending(
+    project: Project, config: Config, source: Source, target: Target, keep: bool = True
+) -> Iterator[tuple[Path, Path]]:
+    """Local files to score from and into. The list is kept if anything will read it."""
+    data, now = config.data, datetime.now(UTC)
+    _refuse_overwriting(project, source, target, data)
+    if not (keep and (data.events or config.policy.cooldown)):
+        with delivered(target) as scored, fetched(source, keep_order=True) as people:
+            yield people, scored
+        return
+    recorder, name = _recorder(project, config), unique_name(now)
+    with TemporaryDirectory(prefix="liftgate-") as scratch:
+        record = Path(scratch, "list.parquet")
+        with delivered(target) as scored, fetched(source, keep_order=True) as people:
+            table = open_table(people, data, data.features)
+            notations = _require_joinable(table, shown(source), data)
+            yield people, scored
+            contents = recorder.write_list(scored, table, notations, now, record)
+        try:
+            recorder.ledger.append(f"lists/{name}", record, replace(contents, file=shown(target)))
+        except (OSError, ValueError) as error:
+            raise StorageError(
+                f"The list is in {shown(target)}, but could not be kept for the next log. "
+                f"{public_message(error)} Score again before you send it."
+            ) from None
+    print(
+        f"Kept for the next log as {recorder.ledger.store}/lists/{name}.parquet.",
+        f"If you do not send it, run `liftgate lists retract {name}`.",
+        sep="\n",
+        file=sys.stderr,
+    )
+
+
+def policies_of(project: Project) -> Callable[[int], Policy | None]:
+    """Loads each version's policy once. None stands for one that is absent or damaged."""
+
+    @cache
+    def policy_of(number: int) -> Policy | None:
+        with suppress(SettingsError, StorageError):
+            return open_registry(project).version(number).load_policy() if number else None
+        return None
+
+    return policy_of
+
+
+def _recorder(project: Project, config: Config) -> Recorder:
+    return Recorder(open_ledger(project), config.data, policies_of(project))
 
 
 def _refuse_overwriting(
@@ -122,25 +134,15 @@ def _refuse_overwriting(
         raise SettingsError(f"{target} is part of the events. Write the scores elsewhere.")
 
 
-def _require_joinable(people: Path, name: str, data: DataSettings) -> None:
-    """A kept list that cannot be read would stop every later run."""
-    table = open_table(people, data, data.features)
-    for role in ("id", "cluster"):
-        if role in data.roles:
-            require_column(data.roles[role], table.columns, name, f"data.{role}, for data.events")
-    if find_column(str(data.time), table.columns) is None:
-        for rows in table.chunks():
-            rows.column(str(data.id), "data.id", data.spelling).ids("data.events")
-    elif sum(len(rows) for rows, _, _ in draws(table, data)):
+def _require_joinable(table: Table, name: str, data: DataSettings) -> set[str]:
+    """Every row must name its person, and its time if any does. Returns the times' notations."""
+    setting, notations = "data.events" if data.events else "policy.cooldown", set[str]()
+    for rows in table.chunks():
+        for column in (str(data.id), *data.cluster_columns):
+            rows.ids([column], setting, data.spelling)
+    if find_column(str(data.time), table.columns) is not None:
+        for file in table.files:
+            notations.update(*(times.notations for _, times in file_chunks(file, data)))
+        require_one_clock([(name, notations, data.time_zone, "data.time_zone")])
         print(f"Each row's window starts at its {data.time}, as {name} gives it.", file=sys.stderr)
-
-
-def _dated(scored: Path, data: DataSettings, now: datetime) -> Iterator[pa.Table]:
-    table, time = open_table(scored, data), str(data.time)
-    if find_column(time, table.columns) is None:
-        moment = round(now.timestamp() * 1e6)
-        chunks = ((rows, np.full(len(rows), moment)) for rows in table.chunks())
-    else:
-        chunks = ((rows, times) for rows, _, times in draws(table, data))
-    for rows, times in chunks:
-        yield with_column(rows.table, time, as_timestamps(times))
+    return notations

@@ -301,7 +301,7 @@ def at_once(action: Callable[..., Result], *arguments: Iterable[Any]) -> list[Re
         return list(threads.map(action, *arguments))
 
 
-def copy_new(source: Store, target: Store, but: str | None = None) -> None:
+def copy_new(source: Store, target: Store, but: tuple[str, ...] = ()) -> None:
     """The files that `target` lacks or holds only the start of, unless they start with `but`."""
 
     def copy(name: str) -> None:
@@ -315,7 +315,7 @@ def copy_new(source: Store, target: Store, but: str | None = None) -> None:
     if source != target:
         held = target.sizes()
         new = [name for name, size in source.sizes().items() if held.get(name, -1) < size]
-        at_once(copy, [name for name in new if not (but and name.startswith(but))])
+        at_once(copy, [name for name in new if not name.startswith(but)])
 
 
 def download_new(store: Store, folder: Path) -> None:

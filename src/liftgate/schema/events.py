@@ -1,10 +1,29 @@
 """`data.events`: outcomes kept as a table of their own, such as orders."""
 
-from typing import Self
+from contextlib import suppress
+from datetime import datetime
+from typing import Annotated, Self
+from zoneinfo import ZoneInfo
 
-from pydantic import model_validator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from liftgate.core.settings import Name, Settings
+
+
+def _require_zone(name: str) -> str:
+    with suppress(KeyError, ValueError, OSError):
+        return ZoneInfo(name).key
+    raise ValueError(f"{name!r} is no time zone. Name one such as Europe/Berlin or UTC.")
+
+
+def _from_iso_format(given: object) -> datetime:
+    """Pydantic would take 20240131 for seconds since 1970."""
+    with suppress(ValueError):
+        return datetime.fromisoformat(str(given))
+    raise ValueError(f"{given!r} is no time. Write it like 2024-01-31 or 2024-01-31 18:00.")
+
+
+TimeZone = Annotated[str, AfterValidator(_require_zone)]
 
 
 class EventSettings(Settings):
@@ -15,6 +34,10 @@ class EventSettings(Settings):
     time: Name
     # Where the events call it something else than `data.id`.
     id: Name | None = None
+    # Of their times that are written without one. By default, `data.time_zone`.
+    time_zone: TimeZone | None = None
+    # The events are whole up to this time. By default, as far as they show.
+    complete_until: Annotated[datetime, BeforeValidator(_from_iso_format)] | None = None
 
     @model_validator(mode="after")
     def _require_one_source(self) -> Self:

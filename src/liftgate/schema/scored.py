@@ -7,6 +7,9 @@ from liftgate.schema.rows import Rows
 from liftgate.schema.settings import POLICY_VERSION, PROPENSITY, DataSettings
 from liftgate.schema.spelling import Spelling
 
+# True in a decision that the service made after a limit had closed an arm.
+LIMIT_REACHED = "limit_reached"
+
 
 def logs_taken_arm(rows: Rows) -> bool:
     """Scoring writes `propensity` after the version. One before it came with the input."""

@@ -10,7 +10,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from liftgate.core.settings import Name, Settings
-from liftgate.schema.events import EventSettings
+from liftgate.schema.events import EventSettings, TimeZone
 from liftgate.schema.labels import label_key
 from liftgate.schema.limits import MOST_FEATURES
 from liftgate.schema.offers import Attribute, check_attributes
@@ -91,6 +91,8 @@ class DataSettings(ReadOptions):
     strata_are_waves: bool | None = None
     propensity: Name | None = None
     time: Name | None = None
+    # Of times that are written without one.
+    time_zone: TimeZone | None = None
     outcome_window: str | None = None
     as_of: date | None = None
     missing_outcome: Literal["zero", "drop"] | None = None

@@ -11,8 +11,9 @@ from liftgate.core.errors import LiftgateError
 from liftgate.decision import Deployment
 from liftgate.decision.single import Choice, Decision
 from liftgate.schema.rows import column_key
+from liftgate.schema.scored import LIMIT_REACHED
 from liftgate.schema.settings import ASSIGNED_ARM, POLICY_VERSION, PROPENSITY, DataSettings
-from liftgate.serving.log import LIMIT_REACHED, DecisionLog, Entry
+from liftgate.serving.log import DecisionLog, Entry
 from liftgate.serving.requests import Fields, Person, RefusedError, identity
 from liftgate.serving.settings import Period
 

@@ -1,21 +1,18 @@
 """The service's decisions and what they used up, in SQLite. Each is committed before it is sent."""
 
-import gzip
+import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from liftgate.core.errors import StorageError
 from liftgate.core.storage import locked
-from liftgate.registry.stores import Store
 
 FORMAT = 1
-# True in a logged request that came after a limit had closed an arm.
-LIMIT_REACHED = "limit_reached"
 # Longer than any period, within which a person's earlier decision is looked up.
 _DAYS_KEPT = 32
 _ROWS_PER_FILE = 100_000
@@ -104,8 +101,8 @@ class DecisionLog:
         )
 
 
-def ship(path: Path, store: Store) -> None:
-    """Write the decisions that the store lacks to it, as `DAY/TIME.jsonl.gz`."""
+def ship(path: Path, append: Callable[[str, list[dict[str, Any]]], None]) -> None:
+    """Hand over the decisions that the ledger lacks, in parts that each have a name."""
     with locked(path.with_name("shipping.lock")), closing(DecisionLog.open(path)) as log:
         run = log.connection.execute
         shipped = run("SELECT coalesce(max(number), 0) FROM shipped").fetchone()[0]
@@ -115,10 +112,9 @@ def ship(path: Path, store: Store) -> None:
         )
         while rows := run(unshipped, (shipped, _ROWS_PER_FILE)).fetchall():
             first, time = rows[0][:2]
-            lines = "".join(f"{request[:-1]}, {answer[1:]}\n" for _, _, request, answer in rows)
-            # After a crash the same name is written again, with these rows and perhaps more.
-            name = f"{time[:10]}/{time[11:26].replace(':', '')}-{first}.jsonl.gz"
-            store.write(name, gzip.compress(lines.encode(), 3, mtime=0))
+            merged = ",".join(f"{request[:-1]}, {answer[1:]}" for _, _, request, answer in rows)
+            # After a crash the same name comes again, with these rows and perhaps more.
+            append(f"{time[11:26].replace(':', '')}-{first}", json.loads(f"[{merged}]"))
             shipped = rows[-1][0]
             run("INSERT INTO shipped VALUES (?)", (shipped,))
             if len(rows) < _ROWS_PER_FILE:

@@ -1,8 +1,7 @@
-"""Which rows of scored files count towards earnings: each once, in the period, and measurable."""
+"""Scored files with outcomes, and which of their rows are copies of another file's."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 
@@ -11,7 +10,7 @@ import pyarrow as pa
 
 from liftgate.core.arrays import Flags, Floats, Hashes, Integers
 from liftgate.core.groups import hash_rows
-from liftgate.monitoring.scored_rows import UNSCORED, versions
+from liftgate.monitoring.scored_rows import versions
 from liftgate.schema.features import Schema
 from liftgate.schema.inference import dates_of_labels, infer_columns
 from liftgate.schema.labels import hash_labels
@@ -28,9 +27,6 @@ _EPOCH = date(1970, 1, 1)
 _MINUTES = 24 * 60
 # Where this share of a list's rows can be told apart, it is not within another list by chance.
 _MOSTLY_DISTINCT = 0.9
-_WAITING = "their outcomes have not been joined on."
-_UNDATED = "they have no date in a column named by data.time, which --from and --to need."
-_UNEXPLORED = "they were scored without --explore, so nothing shows what control would have earned."
 
 
 @dataclass(frozen=True)
@@ -40,14 +36,21 @@ class DateRange:
     first: date | None = None
     last: date | None = None
 
-    def holds(self, days: Floats) -> Flags:
+    @property
+    def _ends(self) -> tuple[float, float]:
         start = -np.inf if self.first is None else (self.first - _EPOCH).days
-        end = np.inf if self.last is None else (self.last - _EPOCH).days + 1
-        return (start <= days) & (days < end)
+        return start, np.inf if self.last is None else (self.last - _EPOCH).days + 1
+
+    def holds(self, days: Floats) -> Flags:
+        return (self._ends[0] <= days) & (days < self._ends[1])
+
+    def meets(self, first: float, last: float) -> bool:
+        """Whether it holds any of that stretch of days."""
+        return self._ends[0] <= last and first < self._ends[1]
 
 
 @dataclass(frozen=True, eq=False)
-class SentList:
+class ScoredFile:
     """One scored file, with a few facts about each of its rows."""
 
     table: Table
@@ -56,13 +59,14 @@ class SentList:
     key: Hashes
     # The same but for the arm, where rows name their person and their time or wave.
     occasion: Hashes | None
+    has_assignment: Flags
     explored: Flags
     # When it was sent, in days since 1970, or NaN.
     day: Floats
     outcomes: int
 
     @classmethod
-    def read(cls, table: Table, data: DataSettings, schema: Schema) -> "SentList":
+    def read(cls, table: Table, data: DataSettings, schema: Schema) -> "ScoredFile":
         def present(name: str | None) -> str | None:
             return name if name and find_column(name, table.columns) is not None else None
 
@@ -82,18 +86,19 @@ class SentList:
                 day = _wave_days(rows, data)
             occasion = hash_rows(parts, len(rows))
             key = hash_rows([occasion, _hashed(rows, ASSIGNED_ARM)], len(rows))
-            facts.append((version, key, occasion, explored(rows, data), day))
+            is_assigned = ~rows.column(ASSIGNED_ARM, "", Spelling()).is_missing()
+            facts.append((version, key, occasion, is_assigned, explored(rows, data), day))
             outcome = rows.column(data.outcome, "data.outcome", data.spelling, optional=True)
             outcomes += int((~outcome.is_missing()).sum())
-        version, key, occasion, drawn, day = map(np.concatenate, zip(*facts, strict=True))
+        version, key, occasion, assigned, drawn, day = map(np.concatenate, zip(*facts, strict=True))
         named = occasion if person and (time or wave) else None
-        return cls(table, version, key, named, drawn, day, outcomes)
+        return cls(table, version, key, named, assigned, drawn, day, outcomes)
 
     @cached_property
     def _span(self) -> tuple[float, float]:
         return self.day.min(), self.day.max()
 
-    def is_apart_from(self, other: "SentList") -> bool:
+    def is_apart_from(self, other: "ScoredFile") -> bool:
         """Whether one ended a day or more before the other began."""
         return self._span[1] + 1 <= other._span[0] or other._span[1] + 1 <= self._span[0]
 
@@ -118,34 +123,12 @@ def _wave_days(rows: Rows, data: DataSettings) -> Floats:
     return np.full(len(rows), np.nan)
 
 
-@dataclass
-class Selection:
-    # By version: each list with the rows of it that count.
-    counted: dict[int, list[tuple[SentList, Flags]]] = field(default_factory=dict)
-    not_counted: Counter[str] = field(default_factory=Counter)
-
-    @classmethod
-    def of(cls, lists: Iterable[SentList], period: DateRange) -> "Selection":
-        selection, earlier = cls(), list[SentList]()
-        # Of two copies, the one with more outcomes is the later.
-        for sent in sorted(lists, key=lambda sent: (-sent.outcomes, -len(sent.key))):
-            rows = (sent.version != UNSCORED) & ~_repeated(sent, earlier)
-            earlier.append(sent)
-            if period != DateRange():
-                selection.not_counted[_UNDATED] += int((rows & np.isnan(sent.day)).sum())
-                rows &= period.holds(sent.day)
-            if not sent.outcomes:
-                selection.not_counted[_WAITING] += int(rows.sum())
-                continue
-            selection.not_counted[_UNEXPLORED] += int((rows & ~sent.explored).sum())
-            rows &= sent.explored
-            for number in np.unique(sent.version[rows]).tolist():
-                own = rows & (sent.version == number)
-                selection.counted.setdefault(number, []).append((sent, own))
-        return selection
+def first_copies(files: Sequence[ScoredFile], start: int) -> list[Flags]:
+    """For each file from `start` on, the rows that no file before it holds too."""
+    return [~_repeated(files[place], files[:place]) for place in range(start, len(files))]
 
 
-def _repeated(sent: SentList, earlier: list[SentList]) -> Flags:
+def _repeated(sent: ScoredFile, earlier: Sequence[ScoredFile]) -> Flags:
     """The rows that are copies. Scoring the same people again gives most of them the same arm, so
     where rows have no date, only a list that is repeated whole is a copy."""
     if sent.occasion is not None:

@@ -10,7 +10,7 @@ from benchmarks.earnings import coverage
 from liftgate.core.errors import NotEstimableError
 from liftgate.jobs.earnings import earnings
 from liftgate.jobs.monitor import monitor
-from liftgate.monitoring.sent_lists import DateRange
+from liftgate.monitoring.scored_files import DateRange
 from tests.monitoring.campaign import COST, effect, people, send, with_outcomes
 from tests.pipeline.projects import Folder
 
@@ -121,7 +121,7 @@ def test_a_campaign_is_valued_by_person_from_its_orders(tmp_path, random):
     folder = Folder.make(tmp_path, log.assign(y=bought(log, "arm").y), features=["x"], id="person")
     log.to_csv(folder.log, index=False)
     (orders := bought(log, "arm")).to_csv(folder.root / "orders.csv", index=False)
-    events = {"path": "orders.csv", "time": "sent"}
+    events = {"path": "orders.csv", "time": "sent", "complete_until": "2024-05-01"}
     folder.set(
         "data", time="sent", outcome_window="7d", events=events, eligible={"mail": "may_mail"}
     )

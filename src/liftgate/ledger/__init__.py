@@ -1,0 +1,1 @@
+"""The ledger: every decision that was sent, and what came of it."""

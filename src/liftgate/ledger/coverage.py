@@ -1,0 +1,118 @@
+"""The stretches of time for which the events are whole.
+
+An export that stalls or skips a week looks like customers who bought nothing. What tells them
+apart is a silence that neither chance nor habit, such as a weekend, explains.
+"""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+
+from liftgate.core.arrays import Flags, Floats, Integers
+from liftgate.ledger.events import Events
+from liftgate.sources.times import DAY, HOUR, to_local, to_utc
+
+_WEEK = 7 * DAY
+# The usual spacing of events is the median of this many. Fewer, on their own, are strays.
+_NEIGHBOURS = 20
+# Chance gives a silence of this many usual spacings about once in a million events.
+_SPACINGS_BY_CHANCE = 30
+# At either end only one silence is in question, so a shorter one will do: once in 300 times.
+_SPACINGS_AT_AN_END = 10
+# A long weekend is less than this many times an ordinary one.
+_HABIT_MARGIN = 1.8
+# An export is seldom cut in a night's silence, but often on a weekday that looks like a weekend.
+_LONGEST_NIGHT = 12 * HOUR
+
+
+@dataclass(frozen=True, eq=False)
+class Coverage:
+    # Of each stretch, in order, on the clock of `Events.window_starts`.
+    starts: Integers
+    ends: Integers
+    window: int
+    # How long before the first event an experiment may begin, since people take time to respond.
+    first_delay: int = 0
+
+    @classmethod
+    def of(cls, events: Events, complete_until: datetime | None) -> "Coverage":
+        unit = DAY if events.have_only_dates else HOUR
+        counts = events.hours.groupby(events.hours["hour"] * HOUR // unit * unit)["events"].sum()
+        if counts.empty:
+            return cls(np.zeros(0, np.int64), np.zeros(0, np.int64), events.window)
+        found = _stretches(counts.index.to_numpy(), counts.to_numpy(), unit, events.window)
+        if complete_until is None:
+            return found
+        end = np.array([pd.Timestamp(complete_until).as_unit("us").asm8.astype(np.int64)])
+        end = end if complete_until.tzinfo else to_utc(end, events.zone)
+        end = to_local(end, events.zone) if events.have_only_dates else end
+        return cls(found.starts[:1], end, events.window, events.window - 1)
+
+    def from_first_draw(self, starts: Integers) -> "Coverage":
+        """With the start of an experiment that began just before the events do."""
+        if not len(self.starts):
+            return self
+        near = starts[starts >= self.starts[0] - self.first_delay]
+        first = near.min(initial=self.starts[0])
+        return replace(self, starts=np.append(first, self.starts[1:]))
+
+    def holds(self, starts: Integers) -> Flags:
+        """Which of the windows that begin then lie within one stretch."""
+        stretch = self.starts.searchsorted(starts, side="right") - 1
+        ends = np.append(self.ends, np.iinfo(np.int64).min)
+        return np.asarray(starts + self.window <= ends[stretch])
+
+    def is_pending(self, starts: Integers) -> Flags:
+        """Which of those windows end after the events do, so that more events may complete them."""
+        if not len(self.ends):
+            return np.ones(len(starts), dtype=bool)
+        return np.asarray(starts + self.window > self.ends[-1])
+
+    def begins_after(self, starts: Integers) -> Flags:
+        return starts < self.starts[0] if len(self.starts) else np.ones(len(starts), dtype=bool)
+
+    def within(self, first: int, last: int) -> list[list[int]]:
+        """The stretches, cut to the windows that begin from `first` to `last`."""
+        cut = np.column_stack([self.starts, self.ends]).clip(first, last + self.window)
+        return [[start, end] for start, end in cut.tolist() if start < end]
+
+
+def _stretches(times: Integers, counts: Integers, unit: int, window: int) -> Coverage:
+    """`times` are the starts of the hours or days that have events."""
+    silences = np.diff(times) - unit
+    habit = _habit(times, silences)
+    before = _usual_spacing(times, counts, unit)
+    after = _usual_spacing(-times[::-1], counts[::-1], unit)[::-1]
+    explained = np.maximum(_HABIT_MARGIN * habit, _SPACINGS_BY_CHANCE * before[:-1])
+    breaks = np.flatnonzero((silences >= DAY) & (silences > explained))
+    first, last = np.append(0, breaks + 1), np.append(breaks, len(times) - 1)
+    events = np.add.reduceat(counts, first)
+    is_stray = events < min(_NEIGHBOURS, events.max())
+    first, last = first[~is_stray], last[~is_stray]
+
+    def slack(spacing: Floats) -> Integers:
+        quiet = np.maximum(
+            _SPACINGS_AT_AN_END * spacing, min(_HABIT_MARGIN * habit, _LONGEST_NIGHT)
+        )
+        return np.minimum(quiet, window / 4).astype(np.int64)
+
+    starts, ends = times[first] - slack(after[first]), times[last] + unit + slack(before[last])
+    return Coverage(starts, ends, window, min(max(DAY, habit), window - 1))
+
+
+def _habit(times: Integers, silences: Integers) -> int:
+    """The longest silence that comes back at least every other week."""
+    short = np.sort(silences[silences < _WEEK])
+    recurrences = max(2, len(np.unique(times // _WEEK)) // 2)
+    return int(short[-recurrences]) if len(short) >= recurrences else 0
+
+
+def _usual_spacing(times: Integers, counts: Integers, unit: int) -> Floats:
+    """For each hour or day, the median time between the latest events up to its end."""
+    counted = np.minimum(counts, _NEIGHBOURS)
+    spacing = np.repeat(unit / counts, counted)
+    spacing[np.cumsum(counted)[:-1]] += np.diff(times) - unit
+    usual = pd.Series(spacing).rolling(min(_NEIGHBOURS, len(spacing))).median().bfill()
+    return np.asarray(usual.to_numpy()[np.cumsum(counted) - 1])

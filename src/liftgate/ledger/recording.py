@@ -1,0 +1,209 @@
+"""Adding scored lists and the service's decisions to the ledger, as the policy read them."""
+
+import gzip
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from itertools import groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from liftgate.core.arrays import Floats, Integers
+from liftgate.decision import Policy
+from liftgate.ledger.columns import numbers_in, typed_columns, with_column
+from liftgate.ledger.ledger import Contents, Ledger
+from liftgate.schema.features import Feature
+from liftgate.schema.inference import infer_columns
+from liftgate.schema.parser import Parser
+from liftgate.schema.rows import Rows, find_column
+from liftgate.schema.settings import ASSIGNED_ARM, POLICY_VERSION, PROPENSITY, DataSettings
+from liftgate.schema.spelling import Spelling
+from liftgate.schema.values import as_text, to_arrow
+from liftgate.sources.table import Table, open_table
+from liftgate.sources.times import as_timestamps, read_times
+from liftgate.sources.writing import write_table
+
+# The column of times in a project without `data.time`.
+DECIDED_AT = "decided_at"
+
+
+@dataclass(frozen=True)
+class Recorder:
+    ledger: Ledger
+    data: DataSettings
+    # The policy of a version, or None if the registry cannot give it.
+    policy_of: Callable[[int], Policy | None]
+
+    @property
+    def _time(self) -> str:
+        return self.data.time or DECIDED_AT
+
+    def write_list(
+        self, scored: Path, people: Table, notations: set[str], now: datetime, path: Path
+    ) -> Contents:
+        """Write the record of a scored file to `path`. Rows without a time were drawn `now`."""
+        table = open_table(scored, self.data)
+        # The scored file holds the input's text, but not the signs of how that was written.
+        chunks = (replace(rows, decimal=people.files[0].reader.decimal) for rows in table.chunks())
+        if find_column(self._time, table.columns) is None:
+            moment = round(now.timestamp() * 1e6)
+            return self._write((self._stamped(rows, moment) for rows in chunks), path)
+        found = infer_columns(table.chunks(), {self._time: "date"}, self.data.spelling)
+        dated = (self._dated(rows, found[self._time].parser, notations) for rows in chunks)
+        return replace(self._write(dated, path), notations=sorted(notations))
+
+    def add_served(self, part: str, decisions: Sequence[dict[str, Any]]) -> None:
+        """Each decision is a request and its answer in one. The same `part` may come twice."""
+        # `data.time` may have had another name when some were made.
+        timed = sorted(((_time_of(each, self._time), each) for each in decisions), key=_day)
+        # The first day goes last, so that its record shows that all are there.
+        for day, group in reversed([(day, list(group)) for day, group in groupby(timed, _day)]):
+            names = dict.fromkeys(name for _, each in group for name in each)
+            columns = {name: to_arrow([each.get(name) for _, each in group]) for name in names}
+            columns[self._time] = pa.array([t for t, _ in group]).cast(pa.timestamp("us", "UTC"))
+            with TemporaryDirectory(prefix="liftgate-") as scratch:
+                path = Path(scratch, "part.parquet")
+                contents = self._write([Rows(pa.table(columns))], path)
+                contents = replace(contents, recorded=group[0][0])
+                self.ledger.append(f"service/{day}/{part}", path, contents)
+
+    def adopt_format_1(self) -> None:
+        """Format 1 had no index, and kept the service's decisions as lines of JSON."""
+        ledger, indexed = self.ledger, set(self.ledger.names("index"))
+        for name in ledger.names("lists", ".parquet"):
+            if f"lists/{name}" not in indexed:
+                table = open_table(ledger.path(f"lists/{name}.parquet"))
+                tally = _Tally(self.data, _time_column(table, self._time))
+                for rows in table.chunks():
+                    tally.add(rows)
+                recorded = f"{name[:13]}:{name[13:15]}:{name[15:17]}+00:00"
+                ledger.append(f"lists/{name}", None, replace(tally.contents(), recorded=recorded))
+        for name in ledger.names("service", ".jsonl.gz"):
+            if f"service/{name}" not in indexed:
+                with gzip.open(ledger.path(f"service/{name}.jsonl.gz")) as lines:
+                    self.add_served(name.split("/")[1], list(map(json.loads, lines)))
+
+    def _stamped(self, rows: Rows, moment: int) -> Rows:
+        times = as_timestamps(np.full(len(rows), moment), "UTC")
+        return replace(rows, table=with_column(rows.table, self._time, times))
+
+    def _dated(self, rows: Rows, parser: Parser, notations: set[str]) -> Rows:
+        """Local times stay local, so that a `data.time_zone` that is set later holds for them."""
+        data = self.data
+        times = read_times(rows, self._time, "data.time", data.spelling, parser, data.time_zone)
+        is_zoned = "zoned" in notations
+        typed = as_timestamps(times.utc, "UTC") if is_zoned else as_timestamps(times.written)
+        return replace(rows, table=with_column(rows.table, self._time, typed))
+
+    def _write(self, chunks: Iterable[Rows], path: Path) -> Contents:
+        tally = _Tally(self.data, self._time)
+
+        def tables() -> Iterator[pa.Table]:
+            policies = None
+            for rows in chunks:
+                # One schema must do for all chunks.
+                policies = self._policies(rows) if policies is None else policies
+                table = self._typed(rows, policies)
+                tally.add(Rows(table))
+                yield table
+
+        write_table(path, tables())
+        return tally.contents()
+
+    def _policies(self, rows: Rows) -> list[Policy]:
+        numbers = np.unique(np.nan_to_num(numbers_in(rows, POLICY_VERSION))).astype(int).tolist()
+        return [policy for number in numbers if (policy := self.policy_of(number)) is not None]
+
+    def _typed(self, rows: Rows, policies: list[Policy]) -> pa.Table:
+        columns: dict[str, pa.Array] = {}
+        for policy in policies:
+            schema = policy.schema.under(self.data.spelling)
+            context = [
+                Feature(name, "number", parser=schema.parser_of(name) or Parser())
+                for name in policy.economics.extra_columns.context
+            ]
+            columns |= typed_columns(rows, [*context, *schema.features], schema.spelling)
+            for name in (POLICY_VERSION, *policy.score_columns, *policy.propensity_columns):
+                columns[name] = pa.array(numbers_in(rows, name), from_pandas=True)
+        columns.pop(self._time, None)
+        for name in filter(None, [self.data.id, *self.data.cluster_columns]):
+            columns[name] = as_text(rows.column(name, "", Spelling(), optional=True).values)
+        table = rows.table
+        for name, values in columns.items():
+            table = with_column(table, name, values) if rows.has(name) else table
+        return table
+
+
+def _time_of(decision: dict[str, Any], name: str) -> str:
+    if name in decision:
+        return str(decision[name])
+    # The service notes the time after the request's own fields.
+    return next(v for v in reversed(decision.values()) if str(v).endswith("+00:00"))
+
+
+def _day(timed: tuple[str, object]) -> str:
+    return timed[0][:10]
+
+
+def _time_column(table: Table, name: str) -> str:
+    stamped = [each.name for each in table.schema if each.type == pa.timestamp("us", "UTC")]
+    return name if find_column(name, table.columns) is not None else stamped[-1]
+
+
+@dataclass(eq=False)
+class _Tally:
+    data: DataSettings
+    time: str
+    is_local: bool = False
+    ends: list[int] = field(default_factory=list)
+    arms: Counter[str] = field(default_factory=Counter)
+    versions: Counter[str] = field(default_factory=Counter)
+    explored: int = 0
+
+    def add(self, rows: Rows) -> None:
+        times = read_times(rows, self.time, "data.time", Spelling(), None, None)
+        self.ends += [int(times.written.min()), int(times.written.max())]
+        self.is_local = not times.is_zoned.any()
+        self.arms.update(count_arms(rows))
+        self.versions.update(count_versions(numbers_in(rows, POLICY_VERSION)))
+        self.explored += count_off_policy(rows)
+
+    def contents(self) -> Contents:
+        return Contents(
+            id=self.data.id,
+            time=self.time,
+            first=min(self.ends),
+            last=max(self.ends),
+            is_local=self.is_local,
+            notations=[],
+            arms=dict(+self.arms),
+            versions=dict(self.versions),
+            explored=self.explored,
+            recorded=datetime.now(UTC).isoformat(timespec="seconds"),
+        )
+
+
+def count_arms(rows: Rows) -> Counter[str]:
+    codes, labels = rows.column(ASSIGNED_ARM, "", Spelling()).labels()
+    counts = Counter[str]()
+    for label, people in zip(labels, np.bincount(codes).tolist(), strict=False):
+        counts[label] += people
+    return +counts
+
+
+def count_versions(numbers: Floats | Integers) -> dict[str, int]:
+    found, counts = np.unique(numbers[numbers > 0].astype(int), return_counts=True)
+    return dict(zip(map(str, found), counts.tolist(), strict=True))
+
+
+def count_off_policy(rows: Rows) -> int:
+    """The rows that got another arm than their likeliest."""
+    added = rows.table.column_names[rows.place_of(POLICY_VERSION) :]
+    chances = [numbers_in(rows, name) for name in added if name.startswith(f"{PROPENSITY}_")]
+    return int((numbers_in(rows, PROPENSITY) < np.fmax.reduce(chances)).sum()) if chances else 0

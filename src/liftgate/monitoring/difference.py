@@ -1,0 +1,60 @@
+"""A plain difference of means between people who were split by id: a holdout, or a rollout."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from liftgate.core.estimate import Estimate
+
+# Below this p-value, the split was not the same in all lists.
+_SHARES_DIFFER = 0.001
+
+
+@dataclass(frozen=True)
+class Difference:
+    rows: int
+    mean: float
+    other_rows: int
+    other_mean: float
+    per_person: Estimate
+    # `per_person` times `rows`.
+    total: Estimate
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame) -> "Difference | None":
+        """`rows` has the columns `list`, `unit`, `value` and the flag `is_other`.
+
+        The error is clustered by unit, since a person stays on one side from list to list. Where
+        the other side's share has changed, its rows are weighted to mirror the first side's lists.
+        """
+        sides = rows.groupby("list")["is_other"].agg(other="sum", all="size")
+        if _have_one_share(sides):
+            weight = pd.Series(1.0, rows.index)
+        else:
+            sides = sides[(sides["other"] > 0) & (sides["other"] < sides["all"])]
+            rows = rows[rows["list"].isin(sides.index)]
+            odds = rows["list"].map(sides["all"] / sides["other"] - 1)
+            weight = odds.where(rows["is_other"], 1.0)
+        means, variance = [], 0.0
+        for side in (~rows["is_other"], rows["is_other"]):
+            share, values = weight[side] / weight[side].sum(), rows["value"][side]
+            means.append(mean := float(share @ values))
+            by_unit = (share * (values - mean)).groupby(rows["unit"][side]).sum()
+            if len(by_unit) < 2:
+                return None
+            variance += float(by_unit @ by_unit) * len(by_unit) / (len(by_unit) - 1)
+        value, error, others = means[0] - means[1], np.sqrt(variance), int(rows["is_other"].sum())
+        own = len(rows) - others
+        estimates = Estimate.normal(value, error), Estimate.normal(own * value, own * error)
+        return cls(own, means[0], others, means[1], *estimates)
+
+
+def _have_one_share(sides: pd.DataFrame) -> bool:
+    share = sides["other"].sum() / max(sides["all"].sum(), 1)
+    if len(sides) < 2 or share in (0, 1):
+        return True
+    expected = share * sides["all"]
+    statistic = ((sides["other"] - expected) ** 2 / (expected * (1 - share))).sum()
+    return bool(chdtrc(len(sides) - 1, statistic) > _SHARES_DIFFER)

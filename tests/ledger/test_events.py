@@ -1,0 +1,238 @@
+"""Events as they really arrive: late, short, twice, misspelt and in other time zones."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from liftgate.core.errors import DataError, SettingsError
+from liftgate.jobs.earnings import accept
+from liftgate.ledger import outcomes
+from liftgate.ledger.cache import Cache
+from liftgate.ledger.coverage import Coverage
+from liftgate.ledger.draws import Draws, file_chunks
+from liftgate.ledger.events import Events
+from liftgate.project.copies import stamp
+from liftgate.project.inputs import note_input
+from liftgate.schema.settings import DataSettings
+from liftgate.sources import open_table
+from tests.ledger.shop import START, WEEK, orders_of, people
+
+DAY = pd.Timedelta(days=1)
+DATA = DataSettings(
+    **{"treatment": "arm", "control": "none", "outcome": "y", "id": "customer"},
+    **{"time": "sent_at", "outcome_window": "7d", "events": {"path": "orders", "time": "at"}},
+)
+
+
+def read_events(tmp_path, *frames, others=()):
+    (folder := tmp_path / "orders").mkdir(exist_ok=True)
+    for number, frame in enumerate(frames):
+        frame.to_parquet(folder / f"{number}.parquet")
+    return Events.read(folder, DATA, others, Cache(tmp_path / "cache"), stamp)
+
+
+def sums(tmp_path, events, ids, times):
+    pd.DataFrame({"customer": ids, "sent_at": times}).to_parquet(path := tmp_path / "log.parquet")
+    return events.sums([Draws.of(file_chunks(open_table(path).files[0], DATA), DATA)])[0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_sums_equal_a_plain_join(tmp_path, seed):
+    random = np.random.default_rng(seed)
+
+    def draw(rows, people):
+        times = START + pd.to_timedelta(random.integers(0, 60, rows) * 12, "h")
+        return pd.DataFrame({"customer": random.integers(0, people, rows), "at": times})
+
+    orders, log = draw(400, 30).assign(y=random.normal(size=400), returns=1), draw(200, 40)
+    events = read_events(tmp_path, orders[:150], orders[150:], others=["returns", "absent"])
+    found = sums(tmp_path, events, log.customer, log["at"])
+    pairs = log.reset_index().merge(orders, on="customer")
+    age = pairs.at_y - pairs.at_x
+    inside = pairs[(age >= pd.Timedelta(0)) & (age < WEEK)]
+    expected = inside.groupby("index")[["y", "returns"]].sum().reindex(log.index, fill_value=0)
+    pd.testing.assert_frame_equal(pd.DataFrame(found), expected.astype(float))
+
+
+@pytest.mark.parametrize("one", ["2024-03-10", "2024-03-10 17:45"])
+def test_dates_guests_and_blank_amounts(tmp_path, one):
+    days = ["2024-03-03", "2024-03-04", one, "2024-03-11", "2024-03-05", None]
+    orders = pd.DataFrame({"customer": ["7"] * 5 + [None], "at": days, "y": [1, 2, 4, 8, None, 16]})
+    found = sums(tmp_path, read_events(tmp_path, orders), [7, 8], ["2024-03-04 09:30"] * 2)
+    assert found["y"].tolist() == [6, 0]
+    with pytest.raises(DataError, match="'at', row 6"):
+        read_events(tmp_path, orders.assign(customer=7))
+    with pytest.raises(DataError, match="no column 'y'"):
+        read_events(tmp_path, orders.drop(columns="y"))
+
+
+def test_capitals_and_leading_zeros_matter_only_where_a_list_tells_them_apart(tmp_path):
+    orders = pd.DataFrame({"customer": ["AB", "ab", "007", "7"], "at": START, "y": [1, 2, 4, 8]})
+    events = read_events(tmp_path, orders)
+    assert sums(tmp_path, events, ["Ab", "07"], START)["y"].tolist() == [3, 12]
+    assert sums(tmp_path, events, ["AB", "ab", "7", "007"], START)["y"].tolist() == [1, 2, 8, 4]
+
+
+def test_files_that_share_events_are_refused_but_equal_clicks_are_not(tmp_path):
+    random = np.random.default_rng(0)
+    for crowd, repeats in ((50, False), (10**6, False), (10**6, True)):
+        clicks = pd.DataFrame({"customer": random.integers(0, crowd, 2000), "at": START, "y": 1})
+        parts = clicks[: 1200 if repeats else 1000], clicks[1000:]
+        if repeats:
+            with pytest.raises(DataError, match=r"0\.parquet and 1\.parquet"):
+                read_events(tmp_path, *parts)
+        else:
+            assert read_events(tmp_path, *parts).hours.events.sum() == 2000
+
+
+def test_a_week_that_stands_twice_is_refused_however_long_the_history(tmp_path):
+    random = np.random.default_rng(0)
+    weeks = [orders_of(people(week, 100), random) for week in range(101)]
+    history = pd.concat(weeks)
+    with pytest.raises(DataError, match=r"stands twice in data\.events, in 0\.parquet,"):
+        read_events(tmp_path, pd.concat([history, weeks[40], weeks[41]]))
+    with pytest.raises(DataError, match=r"0\.parquet and 1\.parquet"):
+        read_events(tmp_path, history, weeks[40])
+
+
+def stream(random, weeks, per_day, hours=range(24), weekdays=range(7)):
+    times = START + pd.to_timedelta(random.uniform(0, 7 * weeks, 7 * weeks * per_day), "D")
+    return times[times.hour.isin(hours) & times.weekday.isin(weekdays)].as_unit("us")
+
+
+@pytest.mark.parametrize("dates_only", [False, True])
+@pytest.mark.parametrize(
+    "habits", [(8,), (2000,), (300, range(9, 18)), (300, range(9, 18), range(5))], ids=str
+)
+def test_nights_weekends_and_chance_are_no_gaps_but_an_absent_week_is(tmp_path, habits, dates_only):
+    times = stream(np.random.default_rng(0), 20, *habits)
+    times = times[(times < START + 9 * WEEK) | (times >= START + 10 * WEEK)]
+    times = times.normalize() if dates_only else times
+    strays = pd.to_datetime(["1970-01-01", "2099-01-01"]).as_unit("us")
+    orders = pd.DataFrame({"at": times.append(strays), "y": 1}).reset_index(names="customer")
+    events = read_events(tmp_path, orders)
+    weeks = np.arange(-1, 21) + 0.4
+    starts = events.window_starts((START + pd.to_timedelta(7 * weeks, "D")).as_unit("us").asi8)
+    covered = Coverage.of(events, None).holds(starts)
+    assert weeks[~covered].tolist() == [-0.6, 8.4, 9.4, 19.4, 20.4]
+
+
+def test_whole_events_give_every_outcome(shop):
+    assert shop.totals() == shop.true_totals()
+    assert not shop.printed
+
+
+def test_a_list_waits_while_the_export_stalls(shop):
+    shop.export(shop.orders[shop.orders["at"] < START + 3 * WEEK + 5 * DAY])
+    assert shop.totals() == shop.true_totals(but=[3])
+    assert f"1,000 rows: in {shop.names[2]}, the events end on 2024-03-3" in shop.printed
+    shop.export(shop.orders)
+    assert shop.totals() == shop.true_totals()
+
+
+def test_complete_until_says_how_far_the_events_are_whole(shop):
+    shop.set_events(complete_until="2024-04-01 08:00")
+    assert shop.totals() == shop.true_totals(but=[3])
+    shop.orders = shop.orders[shop.orders["at"] < START + 3 * WEEK + DAY]
+    shop.export(shop.orders)
+    shop.set_events(complete_until="2024-04-02")
+    accept(shop.project, shop.names[2])
+    assert shop.totals() == shop.true_totals()
+    with pytest.raises(SettingsError, match="no time"):
+        shop.set_events(complete_until="soon") or shop.config
+
+
+def test_events_that_start_inside_a_window_are_not_completed_by_a_stray(shop):
+    stray = shop.orders[:1].assign(at=pd.Timestamp("1970-01-01 00:00:01"))
+    shop.export(pd.concat([stray, shop.orders[shop.orders["at"] > START + WEEK + 2 * DAY]]))
+    assert shop.totals() == shop.true_totals(but=[0, 1])
+    assert "in log.csv, the events do not cover" in shop.printed
+    assert f"lists accept {shop.names[0]}" in shop.printed
+
+
+def test_an_absent_week_is_left_out_until_somebody_vouches_for_it(shop):
+    is_absent = shop.orders["at"].between(START + 2 * WEEK, START + 3 * WEEK)
+    shop.export(shop.orders[~is_absent])
+    assert shop.totals() == shop.true_totals(but=[2])
+    accept(shop.project, shop.names[1])
+    assert shop.totals() == shop.true_totals() | {2: 0}
+
+
+def test_outcomes_outlast_a_rolling_export_and_take_in_late_events(shop, monkeypatch):
+    is_late = np.arange(len(shop.orders)) % 10 == 0
+    shop.export(shop.orders[~is_late])
+    assert shop.totals()[2] < shop.true_totals()[2]
+    shop.export(shop.orders)
+    monkeypatch.setattr(outcomes, "_ROWS_AT_ONCE", 1500)
+    assert shop.totals() == shop.true_totals()
+    shop.export(shop.orders[shop.orders["at"] > START + 2 * WEEK + 3 * DAY])
+    assert shop.totals() == shop.true_totals(but=[0])
+
+
+@pytest.mark.parametrize("misspelt", [1, 2])
+def test_a_list_whose_ids_match_too_seldom_is_refused_by_name(shop, misspelt):
+    ids = shop.orders.customer
+    is_misspelt = (ids // 100_000 == 3) & (ids // 2 % misspelt == 0)
+    shop.export(
+        shop.orders.assign(customer=ids.astype(str).mask(is_misspelt, "C" + ids.astype(str)))
+    )
+    assert shop.totals() == shop.true_totals(but=[2])
+    assert f"1,000 rows: in {shop.names[1]}," in shop.printed
+    assert "spells the ids" in shop.printed
+
+
+@pytest.mark.parametrize("cause", ["season", "harm"])
+def test_a_slow_week_or_a_harmful_offer_is_no_misspelling(shop, cause):
+    ids = shop.orders.customer
+    is_lost = (ids // 100_000 == 3) & (ids % 2 == 1 if cause == "harm" else ids % 4 > 1)
+    others = shop.orders[is_lost].assign(customer=1)
+    shop.orders = shop.orders[~is_lost]
+    shop.export(pd.concat([shop.orders, others]) if cause == "harm" else shop.orders)
+    assert shop.totals() == shop.true_totals()
+
+
+def test_a_zero_padded_list_meets_its_events(shop):
+    shop.ledger.retract(shop.ledger.find(shop.names[1]), "")
+    shop.send(people(2).assign(customer=lambda frame: frame.customer.map("{:09}".format)))
+    assert shop.totals() == shop.true_totals()
+
+
+def test_events_of_nobody_are_refused(shop):
+    shop.export(shop.orders.assign(customer=shop.orders.customer + 50_000))
+    with pytest.raises(DataError, match="spells the ids"):
+        shop.next_log()
+
+
+@pytest.mark.parametrize("zoned", ["events", "log"])
+def test_times_with_and_without_a_zone_need_time_zone(shop, zoned):
+    def in_utc(times):
+        return times.dt.tz_localize("Asia/Tokyo").dt.tz_convert("UTC")
+
+    if zoned == "events":
+        shop.export(shop.orders.assign(at=in_utc(shop.orders["at"])))
+    else:
+        log = pd.read_csv(shop.log, parse_dates=["sent_at"])
+        log.assign(sent_at=in_utc(log.sent_at)).to_csv(shop.log, index=False)
+    with pytest.raises(DataError, match="time_zone"):
+        shop.next_log()
+    shop.set("data", time_zone="Asia/Tokyo")
+    assert shop.totals() == shop.true_totals()
+
+
+def test_the_events_may_have_a_zone_of_their_own(shop):
+    shop.export(shop.orders.assign(at=shop.orders["at"] + pd.Timedelta(hours=9)))
+    shop.set("data", time_zone="UTC")
+    shop.set_events(time_zone="Asia/Tokyo")
+    assert shop.totals() == shop.true_totals()
+    with pytest.raises(SettingsError, match="no time zone"):
+        shop.set_events(time_zone="Tokyo") or shop.config
+
+
+def test_events_beside_the_log_are_not_called_unread(shop, capsys):
+    (shop.root / "orders" / "orders.csv").rename(shop.log.with_name("orders.csv"))
+    shop.set("data", events={"path": "data/raw/orders.csv", "time": "at"})
+    note_input(shop.project, shop.config)
+    assert "unread" not in capsys.readouterr().err
+    shop.log.with_name("another.csv").write_text("x\n")
+    note_input(shop.project, shop.config)
+    assert "1 more in data/raw went unread" in capsys.readouterr().err
