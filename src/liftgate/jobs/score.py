@@ -16,7 +16,7 @@ from liftgate.project.config import Config, load_config
 from liftgate.project.folder import Project
 from liftgate.project.inputs import local_log
 from liftgate.project.registry import open_registry
-from liftgate.project.sent import decision_log, sending
+from liftgate.project.sent import decision_log, sending, treated_since
 from liftgate.registry import Registry, Version
 from liftgate.registry.stores import FolderStore, Store
 from liftgate.scoring import score_file
@@ -72,7 +72,8 @@ def contacts_since(project: Project, config: Config, since: datetime) -> "pd.Ser
     1970. It counts the experiment's log and the ledger, and an id may appear several times."""
     data = config.data
     with fetched(located(data.path, data.query, project.root, "data")) as log:
-        return contacts_in_log(open_table(log, data).chunks, data, since)
+        in_log = contacts_in_log(open_table(log, data).chunks, data, since)
+    return pd.concat([in_log, treated_since(project, config, since)])
 
 
 def cooldown_for(project: Project, config: Config, people: Path) -> Cooldown | None:
