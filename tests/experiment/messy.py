@@ -55,7 +55,7 @@ def messy_log(seed, rows):
             "house": unit % 10,
             "wave": wave + 1,
             "sent": pd.Timestamp("2025-01-06") + pd.to_timedelta(7 * wave, "D"),
-            "x": random.normal(size=rows).round(one_of(0, 3)),
+            "x": random.normal(size=rows).round(one_of(0, 9)),
             "city": random.choice(["Oslo", "Rome", "Lima", None], rows, p=[0.5, 0.3, 0.19, 0.01]),
             "may_call": random.random(rows)[draw] < 0.8,
             "left": (random.random(rows) < 0.1) * 1.0,

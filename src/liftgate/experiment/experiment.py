@@ -89,8 +89,6 @@ class Experiment(Contents):
     """
 
     origin: Origin | None = None
-    # Going away.
-    all_rows = property(lambda self: self.rows)
 
     @classmethod
     def from_frame(

@@ -1,0 +1,69 @@
+"""Random settings and messy logs give the same run in one partition and in many."""
+
+from dataclasses import asdict
+
+import pytest
+
+from liftgate.core.errors import NotEstimableError
+from liftgate.evaluation.evidence import Evidence
+from liftgate.promotion.learning import learn_validated, recipe_from
+from liftgate.validation import validate
+from tests.experiment.messy import messy_log
+
+METHODS = [{"method": "two_model", "base": "linear"}, {"method": "best_arm"}]
+
+
+def flat(value, path=""):
+    """Nested dicts and lists as one dict of their leaves."""
+    if not isinstance(value, dict | list | tuple):
+        return {path: value}
+    entries = value.items() if isinstance(value, dict) else enumerate(value)
+    return {k: v for key, entry in entries for k, v in flat(entry, f"{path}/{key}").items()}
+
+
+def differences(found, expected):
+    def close(value):
+        return pytest.approx(value, rel=1e-6, abs=1e-9) if isinstance(value, float) else value
+
+    return {key for key in found | expected if found.get(key) != close(expected.get(key))}
+
+
+def run(experiment, keys):
+    validation = validate(experiment)
+    found = {
+        "audit": asdict(experiment.audit),
+        "checks": [(check.name, check.passed, check.p_value) for check in validation.checks],
+        "arms": validation.to_json()["arms"],
+    }
+    try:
+        result = learn_validated(
+            experiment, recipe_from(experiment.settings, keys, None), validation
+        )
+        found |= {"metrics": result.metrics, "decision": [result.status, result.reason]}
+    except NotEstimableError as refusal:
+        found["decision"] = str(refusal)
+    return flat(found)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_same_audit_checks_estimates_and_decision(tmp_path, monkeypatch, seed):
+    log = messy_log(seed, rows=4800)
+    path, keys = log.write(tmp_path / "log"), log.keys | METHODS[seed % 4 == 3]
+    many = log.read(path, overflow=tmp_path / "rest", partitions=2 + seed % 4)
+    assert many.partitions
+    expected = run(one := log.read(path), keys)
+    assert not differences(run(many, keys), expected)
+
+    # So small a log is its own sample. Now add up the partitions, as for a large one.
+    monkeypatch.setattr(Evidence, "is_sampled", True)
+    added_up = run(many, keys)
+    assert added_up.keys() == expected.keys()
+    # Each partition keeps the limits as a list would, and people with equal features lend each
+    # other's outcomes to the baseline only within the sample. IPW centres on a partition's mean.
+    has_limits = "max_share" in keys or "guardrails" in keys
+    is_exact = not has_limits and len(one.patterns.example) == one.rows
+    for key in differences(added_up, expected) - {"/decision/1", "/metrics/detectable_gain"}:
+        estimate = key.rpartition("/")[0]
+        assert "ipw" in key or not is_exact
+        error = expected[f"{estimate}/standard_error"]
+        assert added_up[key] == pytest.approx(expected[key], abs=0.3 * error)
