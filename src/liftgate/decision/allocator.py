@@ -76,12 +76,7 @@ class Allocator:
         economics = todays_economics(self.economics, settings, arms, eligible or {})
         if economics == self.economics:
             return self
-        if any(economics.per_outcome) and self.side_models.level is None:
-            raise SettingsError(
-                "policy.costs has a cost per_outcome, which needs a model of the outcome itself, "
-                "and this policy was trained without one. Train and promote a new one, or remove "
-                "that cost."
-            )
+        self._require_models_for(economics)
         policy, arm = replace(self, economics=economics), self.fixed
         if arm and self.sample.context_for(economics) is not None:
             then, today = (each._untargeted_problem().mean_gains()[arm] for each in (self, policy))
@@ -161,6 +156,14 @@ class Allocator:
     @property
     def sample_offers(self) -> Offers:
         return self.economics.offers(self.sample.forecast, self.sample.best_context(self.economics))
+
+    def _require_models_for(self, economics: Economics) -> None:
+        if any(economics.per_outcome) and self.side_models.level is None:
+            raise SettingsError(
+                "policy.costs has a cost per_outcome, which needs a model of the outcome itself, "
+                "and this policy was trained without one. Train and promote a new one, or remove "
+                "that cost."
+            )
 
     def _repriced(self) -> Self:
         """With the slack and the prices that its sample gives."""

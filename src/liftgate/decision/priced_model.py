@@ -12,6 +12,7 @@ from liftgate.decision.allocator import Allocator
 from liftgate.decision.economics import Economics
 from liftgate.decision.offers import Forecast, Offers
 from liftgate.decision.sample import PricingSample, sampled_cells
+from liftgate.decision.shadow_prices import ShadowPrices
 from liftgate.decision.side_models import Calibration, calibrated
 from liftgate.decision.solver import solve
 from liftgate.experiment import Experiment
@@ -61,10 +62,8 @@ class PricedModel(Allocator):
         **fields: Any,
     ) -> Self:
         """Turn a model into a policy, with the prices that meet the limits on `experiment`."""
-        context, count = economics.context_of(experiment), experiment.cells.count
-        parsers = {column.name: column.parser for column in experiment.context_schema.features}
         policy = cls(
-            schema=replace(experiment.schema, parsers=experiment.schema.parsers | parsers),
+            schema=experiment.schema,
             arms=experiment.arms,
             outcome=experiment.settings.outcome,
             model=model,
@@ -76,6 +75,21 @@ class PricedModel(Allocator):
             id_column=experiment.settings.id,
             cluster_columns=experiment.settings.cluster_columns,
             **fields,
+        )
+        return policy.priced_on(experiment, economics)
+
+    def priced_on(self, experiment: Experiment, economics: Economics) -> Self:
+        """The same model under these terms, with the prices that meet them on `experiment`."""
+        self._require_models_for(economics)
+        context, count = economics.context_of(experiment), experiment.cells.count
+        parsers = {column.name: column.parser for column in experiment.context_schema.features}
+        policy = replace(
+            self,
+            schema=replace(self.schema, parsers=self.schema.parsers | parsers),
+            economics=economics,
+            shadow_prices=ShadowPrices(),
+            fixed=None,
+            own_prices_from=None,
         )
         cells, people = sampled_cells(count)
         everybody = policy.cell_forecast(experiment) if economics.is_limited else None

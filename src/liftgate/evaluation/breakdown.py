@@ -1,24 +1,30 @@
-"""A policy's gain by wave, and by the groups of a column."""
+"""A policy's gain by wave and by the groups of a column, and each arm's effect by group."""
 
 from dataclasses import asdict
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from liftgate.core.arrays import Flags, Floats, Integers, sum_by
 from liftgate.core.binning import bin_numbers, even_quantiles, quantile_edges
-from liftgate.core.errors import NotEstimableError
-from liftgate.evaluation.value import Valuation
+from liftgate.core.errors import NotEstimableError, SettingsError
+from liftgate.decision import Allocation
+from liftgate.estimation.doubly_robust import DoublyRobustScores
+from liftgate.estimation.precision import wave_precision
+from liftgate.evaluation.value import FEWEST_EFFECTIVE_ROWS, Valuation, control_for_all, gain_sums
 from liftgate.experiment import Experiment
 from liftgate.schema.features import Feature
-from liftgate.schema.rows import require_column
+from liftgate.schema.roles import ExtraColumns
+from liftgate.schema.rows import find_column, require_column
 
 # Smaller groups are too noisy to read, and could single people out.
 FEWEST_PEOPLE = 30
 _MOST_GROUPS = 24
 _CELLS_FOR_QUARTILES = 100_000
 _FEW_VALUES = 5
+_ERRORS = ("standard_error", "low", "high")
 
 
 def wave_runs(experiment: Experiment) -> list[range]:
@@ -81,13 +87,58 @@ def _gain(valuation: Valuation) -> dict[str, Any]:
     return {"rows": valuation.dr_scores.experiment.rows, "gain": gain}
 
 
-def quartile_cuts(feature: Feature, values: Floats, people: Floats) -> tuple[Floats, bool]:
+def effects_by_group(experiment: Experiment, column: str | None) -> pd.DataFrame:
+    """No policy is involved, so every row counts."""
+    if column is None:
+        experiment, names = experiment.sample(), ["all"]
+        member = np.zeros(len(experiment.cells), dtype=np.int64)
+    else:
+        experiment, names, member = _grouped(experiment, column)
+    dr_scores, weights = DoublyRobustScores.doubly_robust(experiment), wave_precision(experiment)
+    rows = []
+    for group in np.unique(member):
+        scores, own = dr_scores.filter(member == group), weights[member == group]
+        for arm, name in enumerate(experiment.arms[1:], start=1):
+            rows.append({"group": names[group], "arm": name, **_effect(scores, arm, own)})
+    return pd.DataFrame(rows, columns=["group", "arm", "rows", "effect", *_ERRORS])
+
+
+def _grouped(experiment: Experiment, column: str) -> tuple[Experiment, list[str], Integers]:
+    data = experiment.settings
+    if find_column(column, [data.treatment, data.outcome, *experiment.outcomes]) is not None:
+        raise SettingsError(
+            f"{column!r} is not known until the arm is drawn, so its groups cannot be compared."
+        )
+    require_column(column, list(map(str, experiment.source_rows()[0])), "The frame", "named in by")
+    experiment = experiment.carrying(ExtraColumns({column: None})).sample()
+    schema, values = experiment.context_schema, experiment.context(column)
+    feature = schema.features[require_column(column, schema.names, "The data", "by")]
+    cuts, exact = quartile_cuts(feature, values, experiment.cells.count, _MOST_GROUPS)
+    names = [name.removeprefix(f"{feature.name} = ") for name in group_names(feature, cuts, exact)]
+    return experiment, names, group_of(feature, values, cuts)
+
+
+def _effect(dr_scores: DoublyRobustScores, arm: int, weights: Floats) -> dict[str, float]:
+    people = dr_scores.experiment
+    if people.arm_units[[0, arm]].min() < FEWEST_EFFECTIVE_ROWS:
+        return {"rows": people.rows}
+    treated = Allocation(np.eye(1, len(people.arms), arm))
+    sums = gain_sums(dr_scores, treated, control_for_all(people), None, weights)
+    if not sums.rows:
+        return {"rows": people.rows}
+    estimate = asdict(sums.contrast().estimate())
+    return {"rows": sums.rows, "effect": estimate.pop("value"), **estimate}
+
+
+def quartile_cuts(
+    feature: Feature, values: Floats, people: Floats, few_values: int = _FEW_VALUES
+) -> tuple[Floats, bool]:
     """Where a number's groups end, and whether each holds one value. A category has none."""
     if feature.kind == "category":
         return np.zeros(0), True
     step = len(values) // _CELLS_FOR_QUARTILES + 1
     distinct = np.unique(values[::step][~np.isnan(values[::step])])
-    if len(distinct) <= _FEW_VALUES and np.isin(values[~np.isnan(values)], distinct).all():
+    if len(distinct) <= few_values and np.isin(values[~np.isnan(values)], distinct).all():
         return distinct, True
     return quantile_edges(values[::step], people[::step], even_quantiles(4)), False
 

@@ -19,7 +19,7 @@ from liftgate.experiment import Experiment
 
 _Z_POWER = NormalDist().inv_cdf(0.8)
 # Below this, a normal interval means nothing.
-_FEWEST_EFFECTIVE_ROWS = 10
+FEWEST_EFFECTIVE_ROWS = 10
 # Weights that stand for fewer of the people than this, beyond doubt, show an arm to be impossible.
 _LEAST_REACH = 0.9
 _Z_BEYOND_DOUBT = 3.3
@@ -139,11 +139,11 @@ class Valuation:
     def checked(self) -> Self:
         """Refuse a policy that these rows say too little about."""
         self._require_support(self.shares)
-        if self.effective_rows < _FEWEST_EFFECTIVE_ROWS:
+        if self.effective_rows < FEWEST_EFFECTIVE_ROWS:
             raise NotEstimableError(
                 f"Not estimable: of {self.dr_scores.experiment.rows:,} rows, those that got the "
                 "arm the policy would give have an effective sample size of "
-                f"{self.effective_rows:.1f}, and it takes {_FEWEST_EFFECTIVE_ROWS}. "
+                f"{self.effective_rows:.1f}, and it takes {FEWEST_EFFECTIVE_ROWS}. "
                 "Collect more rows, or explore more."
             )
         return self

@@ -13,11 +13,11 @@ from liftgate.core.settings import Settings
 from liftgate.core.workers import THIS_PROCESS, Workers
 from liftgate.decision import Deployment, Explore, Policy, PolicySettings
 from liftgate.decision.exploring import AUTO
-from liftgate.evaluation.evidence import Evidence
 from liftgate.experiment import Experiment, SeenRows
 from liftgate.experiment.experiment import require_experiment
 from liftgate.learners.settings import TrainSettings
 from liftgate.promotion.challenge import Challenge, EarlierRuns, Finding
+from liftgate.promotion.figures import Figures
 from liftgate.promotion.recipe import Recipe
 from liftgate.promotion.rivals import Champion
 from liftgate.promotion.settings import PromoteSettings
@@ -36,16 +36,6 @@ _SECTIONS: dict[str, type[Settings]] = {
     "promote": PromoteSettings,
     "report": ReportSettings,
 }
-# Figures that are the candidate's. The others are the trained policy's, step by step.
-_OF_CANDIDATE = (
-    *("gain_over_control", "gain_over_control_ipw", "mean_outcome", "mean_outcome_ipw"),
-    *("assigned", "cost", "guardrails", "effective_rows", "detectable_gain"),
-    "rows_to_halve_detectable_gain",
-)
-_OF_STEPS = (
-    *("best_arm", "auuc", "autoc", "heterogeneity_p_value", "curves", "cutoffs", "deciles"),
-    *("spend_curve", "limit_costs", "drivers", "segments", "not_estimable"),
-)
 
 
 @dataclass(frozen=True)
@@ -85,8 +75,12 @@ class Memory:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
-    """One run. It also has the figures of `evaluate` as attributes, each computed on first use."""
+class Result(Figures):
+    """One run: what the gate decided, with all that `Figures` shows of the candidate.
+
+    Attributes:
+        validation: What the checks found.
+    """
 
     validation: Validation
     challenge: Challenge
@@ -94,15 +88,8 @@ class Result:
     memory: Memory
 
     @property
-    def recipe(self) -> Recipe:
-        return self.challenge.recipe
-
-    @property
-    def evidence(self) -> Evidence:
-        return self.challenge.evidence
-
-    @property
     def promoted(self) -> bool:
+        """Whether this run put its candidate in use."""
         return self.status == "promoted"
 
     @property
@@ -112,6 +99,7 @@ class Result:
 
     @property
     def reason(self) -> str:
+        """Why the gate decided so, in words."""
         return self.finding.summary[1]
 
     def approve(self) -> "Result":
@@ -143,11 +131,6 @@ class Result:
             raise SettingsError('No policy is in use. To go on testing, pass explore="auto".')
         return deployment.score(people, explore, seed, self.challenge.log.source_rows()[0])
 
-    @property
-    def policy(self) -> Policy:
-        """The candidate."""
-        return self.evidence.candidate.policy
-
     @cached_property
     def champion(self) -> Policy | None:
         """The policy to use now, at this run's arms, prices and limits."""
@@ -160,28 +143,9 @@ class Result:
         return champion.policy.under(self.recipe.policy, experiment.arms, self.recipe.data.eligible)
 
     @property
-    def gain_over_best_arm(self) -> Estimate:
-        return self.evidence.gain_over_best_arm
-
-    @property
     def promised(self) -> Estimate | None:
         """If promoted, the gain over control, corrected for the winner's curse."""
         return self.finding.promised
-
-    @cached_property
-    def metrics(self) -> dict[str, Any]:
-        """What the pipeline writes to reports/metrics.json."""
-        return dict(self._record["metrics"])
-
-    def __getattr__(self, name: str) -> Any:
-        if name in _OF_CANDIDATE:
-            return getattr(self.evidence.candidate.valuation, name)
-        if name in _OF_STEPS:
-            return getattr(self.evidence.evaluation, name)
-        raise AttributeError(f"'Result' object has no attribute {name!r}")
-
-    def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *_OF_CANDIDATE, *_OF_STEPS]
 
     def __repr__(self) -> str:
         return "\n".join(self._run().summary())
@@ -191,30 +155,15 @@ class Result:
 
         return notebook.result_html(self._run())
 
-    def plot(self, arm: str | None = None) -> Any:
-        return self.evidence.evaluation.plot(arm)
-
-    def table(self, name: str) -> "pd.DataFrame":
-        """`gain_by_wave`, `groups`, `guardrails`, or a table of `Evaluation.table`."""
-        import pandas as pd
-
-        if name == "groups":
-            groups = self.metrics[name].items()
-            rows = [{"column": column, **row} for column, table in groups for row in table]
-            return pd.json_normalize(rows, sep="_")
-        if name in ("gain_by_wave", "guardrails"):
-            return pd.json_normalize(self.metrics[name], sep="_")
-        return self.evidence.evaluation.table(name)
-
     def report(self, path: str | Path) -> None:
-        """Write the page that the pipeline writes to reports/report.html."""
+        """Write the page that the pipeline writes to reports/report.html.
+
+        Args:
+            path: The HTML file to write.
+        """
         from liftgate.report.page import write_report
 
         write_report(Path(path), self._run())
-
-    @cached_property
-    def _record(self) -> dict[str, Any]:
-        return self.recipe.record(self.evidence)
 
     @cached_property
     def _figures(self) -> dict[str, Any]:
@@ -245,9 +194,19 @@ def learn(
 ) -> Result:
     """Validate, train on every row, judge step by step, and put the candidate to the gate.
 
-    `keys` are those of `train:`, `policy:`, `promote:` and `report:`. With `after`, the result of
-    the run before, its champion and the error spent so far carry over. So does any of the last
-    three sections of which no key is given.
+    Args:
+        experiment: The whole log so far.
+        after: The result of the run before. Its champion and the error spent so far carry over,
+            and so does any of `policy:`, `promote:` and `report:` of which no key is given.
+        waive: Checks that may fail, such as "sample_ratio" or "balance:age".
+        suite: The JSON file of your own Great Expectations suite.
+        workers: Where independent fits run. By default, in this process.
+        **keys: Keys of `train:`, `policy:`, `promote:` and `report:`. `method` may also be your
+            own learner: a function from `features`, `treatment`, `outcome` and `propensity` to a
+            function that gives people's effects.
+
+    Raises:
+        LiftgateError: A check failed, or a key does not fit the data.
     """
     require_experiment(experiment, "learn")
     if not isinstance(after, Result | None):
@@ -274,7 +233,8 @@ def learn_validated(
     memory, read = after.memory if after else Memory(), partial(read_again, experiment)
     steps = after.evidence.all_steps.policies if after else None
     challenge = Challenge.of(experiment, recipe, memory.earlier_runs, read, steps, workers=workers)
-    return Result(validation, challenge, challenge.finding, memory.after(challenge))
+    finding, memory = challenge.finding, memory.after(challenge)
+    return Result(recipe, challenge.evidence, validation, challenge, finding, memory)
 
 
 def read_again(experiment: Experiment, data: DataSettings) -> Experiment:
@@ -296,4 +256,5 @@ def recipe_from(data: DataSettings, keys: dict[str, Any], after: Result | None) 
         sections[name] = (
             getattr(after.recipe, name) if after and kept else section.parse(given, name)
         )
+    sections["train"].require_base_is_used()
     return Recipe(data, **sections)
