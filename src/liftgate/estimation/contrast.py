@@ -51,12 +51,14 @@ class Contrast:
     degrees_of_freedom: float | None = None
     # How the variance grows with the true value, as a mean's does where few people buy.
     skew: float = 0.0
+    # What a heavy tail that the rows barely show may add to that.
+    tail: float = 0.0
 
     @classmethod
     def average(cls, parts: Sequence["Contrast"], weights: Sequence[float]) -> "Contrast":
         """The weighted mean of contrasts whose errors are uncorrelated."""
         share = np.array(weights) / sum(weights)
-        value, error, pooled_error, without_effect, degrees, skew = np.array(
+        value, error, pooled_error, without_effect, degrees, skew, tail = np.array(
             [
                 (
                     part.value,
@@ -65,6 +67,7 @@ class Contrast:
                     part.without_effect,
                     part.degrees_of_freedom or np.inf,
                     part.skew,
+                    part.tail,
                 )
                 for part in parts
             ]
@@ -79,6 +82,7 @@ class Contrast:
             float(share @ without_effect),
             1 / inverse_degrees if inverse_degrees > 1 / _MANY_DEGREES else None,
             float((share * of_variance) @ skew),
+            float((share * of_variance) @ tail),
         )
 
     def bound(self, z: float) -> float:
@@ -103,7 +107,8 @@ class Contrast:
             furthest = reach(0.0)
         elif distance > furthest:
             furthest = reach(growth / distance)
-        furthest = max(furthest, reach(max(self.skew * np.sign(z), 0.0)))
+        growth = max(self.skew * np.sign(z), 0.0) + max(self.tail * np.sign(z), 0.0)
+        furthest = max(furthest, reach(growth))
         return float(self.value + np.sign(z) * furthest)
 
     @property
@@ -163,6 +168,7 @@ class _Moments(NamedTuple):
     leverage_squares: Floats
     pooled_variation: Floats
     third: Floats
+    tail: Floats
 
     def variation(self) -> Floats:
         """Of the weighted scores around their mean, if people are independent."""
@@ -176,8 +182,9 @@ class _Moments(NamedTuple):
         # Half, so that it does not bind by chance where they are like everybody.
         return noise.variance / 2 * prior / (prior + people) * self.leverage
 
-    def skew(self) -> Floats:
-        return _ratio(self.third, self.variation() * self.w)
+    def skews(self) -> Floats:
+        """`Contrast.skew` and `Contrast.tail`."""
+        return _ratio(np.array([self.third, self.tail]), self.variation() * self.w)
 
 
 @dataclass(frozen=True, eq=False)
@@ -225,7 +232,7 @@ class ContrastSums:
             pooled_error,
             float(sums.without_effect / sums.w),
             degrees if degrees < _MANY_DEGREES else None,
-            float(sums.skew()),
+            *sums.skews().tolist(),
         )
 
     def by_group(self) -> dict[int, Increment]:
@@ -248,7 +255,7 @@ class ContrastSums:
             (whole.pooled_error * np.sqrt(pooled) * scale).tolist(),
             (sums.without_effect / sums.w).tolist(),
             [each if each < _MANY_DEGREES else None for each in degrees.tolist()],
-            sums.skew().tolist(),
+            *sums.skews().tolist(),
             strict=True,
         )
         sizes = np.column_stack([sums.w, sums.rows, sums.reach / sums.w]).tolist()
@@ -333,6 +340,7 @@ def contrast_sums(
             cells.count * some.residual**2 + some.squares,
             cells.count * (stress > 0),
         )
+        cubed = variation * slope * slope * slope
         terms = _Moments(
             rows=counted,
             w=people,
@@ -345,7 +353,8 @@ def contrast_sums(
             leverage=cells.count * leverage,
             leverage_squares=cells.count * leverage**2,
             pooled_variation=variation * leverage,
-            third=variation * dr_scores.noise.skew.take(cells.arm) * slope * slope * slope,
+            third=cubed * dr_scores.noise.skew.take(cells.arm),
+            tail=cubed * dr_scores.noise.tail.take(cells.arm),
         )
         by_group = [
             term.sum(keepdims=True) if group is None else sum_by(group[block], term, groups)

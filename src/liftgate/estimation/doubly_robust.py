@@ -14,6 +14,9 @@ from liftgate.experiment import Experiment
 
 # An outcome counts as an amount, such as revenue, while fewer people than this are below zero.
 _REFUNDS = 0.01
+# An arm's large amounts may be twice the others' by chance. The excess counts five times, since a
+# hundred lognormal amounts with σ = 2 show only a fraction of their true skew.
+_ALIKE, _UNSEEN_TAIL = 2.0, 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,8 @@ class Noise:
     rarity: float
     # By arm, the third cumulant over the second: how the variance of a mean grows with that mean.
     skew: Floats
+    # By arm, what a heavy tail that its rows barely show may add to that.
+    tail: Floats
 
     @classmethod
     def of(cls, experiment: Experiment, residual: Floats, squares: Floats) -> "Noise":
@@ -33,15 +38,33 @@ class Noise:
         variance = float(cells.count @ residual**2 + squares.sum()) / experiment.rows
         people = np.maximum(experiment.arm_rows, 1)
         mean = sum_by(cells.arm, cells.count * cells.mean, arms) / people
+        none = np.zeros(arms)
         if experiment.binary:
             rarer = min(experiment.outcome_mean, 1 - experiment.outcome_mean)
-            return cls(variance, 1 / max(rarer, 1 / experiment.rows), 1 - 2 * mean)
+            return cls(variance, 1 / max(rarer, 1 / experiment.rows), 1 - 2 * mean, none)
         if cells.count[cells.mean < 0].sum() > _REFUNDS * experiment.rows:
-            return cls(variance, 1.0, np.zeros(arms))
+            return cls(variance, 1.0, none, none)
         # Cells hold two moments. An amount that is 0 or else one size has the least skew for them.
         spread = cells.count * (cells.mean - mean[cells.arm]) ** 2 + cells.squares
         size = sum_by(cells.arm, spread, arms) / people / np.where(mean > 0, mean, np.inf)
-        return cls(variance, 1.0, np.maximum(size - mean, 0) * (mean > 0))
+        return cls(variance, 1.0, np.maximum(size - mean, 0) * (mean > 0), _tails(experiment))
+
+
+def _tails(experiment: Experiment) -> Floats:
+    """Where one arm's amounts run far larger than all others', the others say nothing of its tail.
+    A sample that missed its rarest amounts then understates both its mean and its variance."""
+    cells, arms = experiment.cells, len(experiment.arms)
+    totals = cells.count * cells.mean
+    squares = totals * cells.mean + cells.squares
+    # The least sum of cubes that a cell's two moments allow, if no refund offsets its amounts.
+    cubes = squares * np.minimum(squares / np.where(totals > 0, totals, np.inf), np.sqrt(squares))
+    cubes, squares = (sum_by(cells.arm, each, arms) for each in (cubes, squares))
+    own, others = (
+        top / np.where(bottom > 0, bottom, np.inf)
+        for top, bottom in ((cubes, squares), (cubes.sum() - cubes, squares.sum() - squares))
+    )
+    tails: Floats = _UNSEEN_TAIL * np.maximum(own - _ALIKE * others, 0)
+    return tails
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,7 +187,7 @@ class DoublyRobustScores:
             cells=cells,
             design=replace(experiment.design, probabilities=probabilities),
         )
-        noise = replace(self.noise, skew=self.noise.skew[kept])
+        noise = replace(self.noise, skew=self.noise.skew[kept], tail=self.noise.tail[kept])
         offsets = self.arm_offsets[kept]
         return replace(self, experiment=narrow, arm_offsets=offsets, noise=noise, side_outcomes={})
 

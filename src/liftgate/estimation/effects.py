@@ -4,7 +4,7 @@ An arm is compared with control only among the people who could have got either,
 joined in a good wave gets no credit for the wave.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -28,11 +28,24 @@ class AverageEffects:
     experiment: Experiment
     # Each cell's outcome less any baseline that ignores the arm. By default, the outcome itself.
     residual: Floats | None = None
+    # False to ignore the probabilities that another system logged.
+    is_weighted: bool = True
 
     @cached_property
     def values(self) -> Floats:
         effects: Floats = self._side_means[0] - self._side_means[1]
         return effects
+
+    @property
+    def stabilised(self) -> Floats:
+        """For choosing an arm, never for proof. A bandit's rare arms have huge weights, so one of
+        them often leads by luck. Each effect is moved toward the unweighted one, by at most its
+        standard error, which bounds the bias."""
+        if self.experiment.cells.logged_propensity is None:
+            return self.values
+        errors = np.nan_to_num(np.sqrt(self._variances()))
+        shift = replace(self, is_weighted=False).values - self.values
+        return self.values + np.clip(shift, -errors, errors)
 
     @property
     def means(self) -> Floats:
@@ -64,7 +77,8 @@ class AverageEffects:
         # Counted shares stay right where declared ones are not.
         cells, (shares, whole) = self.experiment.cells, self._counted
         counted = shares.take(self._place)
-        return 1 / np.where(whole[cells.design], counted, self.experiment.propensity)
+        logged = self.experiment.propensity if self.is_weighted else 1.0
+        return 1 / np.where(whole[cells.design], counted, logged)
 
     @cached_property
     def _place(self) -> Integers:

@@ -157,8 +157,10 @@ class Blocks:
         through = np.cumsum(sizes.reshape(self.shape).sum(axis=1))
         filled = np.flatnonzero(sizes)
         arrivals = filled // self.shape[1]
-        # A step waits for rows of every arm, but for one that hardly anybody has got yet.
-        needed = self.people.sum(axis=0) >= 4 * _FEWEST_ROWS_PER_ARM
+        # A step waits for a few rows of each arm that was open from the start.
+        needed = (
+            self.people.reshape(*self.shape, -1)[arrivals[0]].sum(axis=0) >= _FEWEST_ROWS_PER_ARM
+        )
         needed[0] = True
         starts, trained = [], 0.0
         for block, arrival, previous in zip(filled[1:], arrivals[1:], arrivals, strict=False):

@@ -36,8 +36,8 @@ def comparable_arms(experiment: Experiment) -> Experiment:
 
 
 def average_effects(experiment: Experiment) -> Floats:
-    """The values of `AverageEffects`, or a refusal if an arm has none."""
-    effects = AverageEffects(experiment).values
+    """The effects by which to choose one arm for all, or a refusal if an arm has none."""
+    effects = AverageEffects(experiment).stabilised
     if np.isnan(effects).any():
         raise nothing_to_compare(experiment, 1 + int(np.isnan(effects[1:]).argmax()))
     return effects
