@@ -12,6 +12,7 @@ from liftgate.project.folder import Project
 from liftgate.project.registry import open_registry
 from liftgate.sources.places import Source
 
+from .earnings import measure_earnings
 from .failures import kept_private, retried_task
 from .notices import deliver, notify
 from .pipeline import retrain
@@ -53,6 +54,8 @@ def monitor_new_batches(project: str = ".", push: bool = False) -> int:
         deliver(root)
         if any(alerts) and config.monitor.retrain_on_alert:
             retrain(project, push)
+        else:
+            measure_earnings(root)
         return len(alerts)
 
 

@@ -11,6 +11,7 @@ from liftgate.project.folder import Project
 from liftgate.stages.reproduction import Reproduction, reproducing
 
 from .artifacts import publish_evaluation, publish_summary
+from .earnings import measure_earnings
 from .failures import kept_private, retried_task
 from .notices import deliver, notify
 
@@ -48,6 +49,7 @@ def retrain(project: str = ".", push: bool = False) -> State[Any]:
                 if stage == "promote":
                     _publish(folder)
             decision = read_json(folder.reports / "decision.json")
+            measure_earnings(folder)
             if push:
                 push_to_remote(folder)
     except ShownError as error:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from liftgate.decision import Policy
     from liftgate.evaluation import autoc, auuc, evaluate, scikit_uplift_auuc, scikit_uplift_qini
     from liftgate.experiment import Experiment
+    from liftgate.export import to_sql
     from liftgate.learners import fit
     from liftgate.promotion import learn, plan
     from liftgate.validation import validate
@@ -30,6 +31,7 @@ __all__ = [
     "plan",
     "scikit_uplift_auuc",
     "scikit_uplift_qini",
+    "to_sql",
     "validate",
 ]
 
@@ -46,6 +48,7 @@ __getattr__ = on_first_use(
     core=("Estimate", "LiftgateError"),
     evaluation=("autoc", "auuc", "evaluate", "scikit_uplift_auuc", "scikit_uplift_qini"),
     experiment=("Experiment",),
+    export=("to_sql",),
     learners=("fit",),
     decision=("Policy",),
     promotion=("learn", "plan"),

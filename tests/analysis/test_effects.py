@@ -36,5 +36,5 @@ def test_groups_of_every_kind():
     assert result.effects().effect.tolist() == pytest.approx([0, 0], abs=0.08)
     with pytest.raises(liftgate.LiftgateError, match="not known until"):
         result.effects(by="y")
-    with pytest.raises(liftgate.LiftgateError, match="tier"):
+    with pytest.raises(liftgate.LiftgateError, match="has no column"):
         result.effects(by="teir")
