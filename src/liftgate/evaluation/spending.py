@@ -61,7 +61,7 @@ def spend_curve(
 ) -> list[SpendPoint]:
     """The best allocation at each spend, up to where more stops paying or another limit stops it,
     beside the best single arm at that spend."""
-    (steps, shares), points = _steps(dr_scores, step, cell_weights), {}
+    (steps, shares), points = _steps(dr_scores, policy, scores, step, cell_weights), {}
     curves = [_points(dr_scores.filter(cells), policy, scores[cells]) for cells in steps]
     for alike in zip(*curves, strict=True):
         spends, *gains = zip(*alike, strict=True)
@@ -137,7 +137,7 @@ def limit_costs(
     one is measured step by step, as on the spend curve."""
     if not policy.economics.is_limited:
         return []
-    steps, weights = _steps(dr_scores, step, cell_weights)
+    steps, weights = _steps(dr_scores, policy, scores, step, cell_weights)
     policy = policy.for_list_of(people)
     offers, count, economics = policy.cell_offers(people), people.cells.count, policy.economics
     problem = policy.problem(offers, count)
@@ -149,7 +149,7 @@ def limit_costs(
     costs = []
     for limit, used in zip(problem.limits, usage.tolist(), strict=True):
         key, gain = _key(limit), Estimate.normal(0.0, 0.0)
-        if key in binding:
+        if key in binding and gains:
             gain = Contrast.average([each[key] for each in gains], weights).estimate()
             # Room need not be used, so it is never worth less than nothing.
             gain = Estimate(*(max(part, 0.0) for part in astuple(gain)))
@@ -182,12 +182,20 @@ def _lifting(
 
 
 def _steps(
-    dr_scores: DoublyRobustScores, step: Integers | None, cell_weights: Floats
+    dr_scores: DoublyRobustScores,
+    policy: Policy,
+    scores: Floats,
+    step: Integers | None,
+    cell_weights: Floats,
 ) -> tuple[list[Flags], list[float]]:
-    """Each step's cells and its weight. A step is a list of its own, as for the gain."""
+    """Each step's cells and its weight. A step is a list of its own, as for the gain. Other limits
+    may bring in any arm, so only the cells count for which every allowed arm was open."""
+    experiment = dr_scores.experiment
+    is_open = dr_scores.overlap(policy.cell_offers(experiment, scores).allowed.astype(np.float64))
     step = np.zeros(len(cell_weights), dtype=np.int8) if step is None else step
-    weights = sum_by(step, dr_scores.experiment.cells.count * cell_weights)
-    return [step == number for number in np.flatnonzero(weights)], weights[weights > 0].tolist()
+    weights = sum_by(step, experiment.cells.count * cell_weights * is_open)
+    steps = [is_open & (step == number) for number in np.flatnonzero(weights)]
+    return steps, weights[weights > 0].tolist()
 
 
 def _key(limit: Limit) -> str:
