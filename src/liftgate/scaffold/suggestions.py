@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 from scipy.special import chdtrc
@@ -202,8 +202,10 @@ class Roles:
             if head.determine(treatment, [column.name])
         ]
         counted = likely_counts(profile)
-        groupings = head.groupings(treatment, skipped=counted)
-        cluster = next(groupings, ()) if treatment and is_related else ()
+        groupings = chain(
+            zip(head.clusters(treatment, (), counted)), head.clusters_of_two(treatment, counted)
+        )
+        cluster: Sequence[str] = next(groupings, ()) if treatment and is_related else ()
         ids = (c for c in likely_ids(profile)[:1] if c.distinct == profile.rows)
         id = next((column.name for column in ids if _has_word(column.name, _ID_WORDS)), None)
         # A table of counts holds most combinations of its margins, and a log of people does not.

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, islice
 
 import numpy as np
 import pandas as pd
@@ -32,15 +32,17 @@ class Head:
     """The first rows of a log, with all of its columns."""
 
     chunks: list[Rows]
+    # The highest probability that anybody had of their arm, where that exceeds the largest share.
+    likeliest: float = 0.0
 
     @classmethod
-    def of(cls, chunks: Iterable[Rows]) -> "Head":
+    def of(cls, chunks: Iterable[Rows], likeliest: float = 0.0) -> "Head":
         kept, wanted = [], HEAD_ROWS
         for chunk in chunks:
             kept.append(chunk.filter(np.arange(len(chunk)) < wanted))
             if (wanted := wanted - len(chunk)) <= 0:
                 break
-        return cls(kept)
+        return cls(kept, likeliest)
 
     def text(self, name: str, rows: int | None = None) -> pa.ChunkedArray:
         """A column's values, or its first ones."""
@@ -63,49 +65,47 @@ class Head:
             for rows in (_PROBED_ROWS, None)
         )
 
-    def groupings(
-        self,
-        treatment: Sequence[str],
-        strata: Sequence[str] = (),
-        skipped: Collection[str] = (),
-        likeliest: float = 0.0,
-    ) -> Iterator[tuple[str, ...]]:
-        """The columns, and then the pairs of columns, whose groups each have one arm in a stratum.
+    def clusters(
+        self, treatment: Sequence[str], strata: Sequence[str], skipped: Collection[str]
+    ) -> Iterator[str]:
+        """The columns whose groups each have one arm in a stratum, and are many."""
+        for name in self._labels((*treatment, *skipped)):
+            if self._are_clusters([name], treatment, strata):
+                yield name
 
-        `likeliest` is the highest probability of any arm, if that exceeds the largest share.
-        """
-        header = self.chunks[0].table.column_names
-        uses, unwanted = (
-            Counter(map(column_key, header)),
-            {*map(column_key, (*treatment, *skipped))},
+    def clusters_of_two(
+        self, treatment: Sequence[str], skipped: Collection[str]
+    ) -> Iterator[tuple[str, str]]:
+        """The same for pairs of columns, neither of which gives the arm by itself."""
+        names = (
+            n for n in self._labels((*treatment, *skipped)) if not self.determine([n], treatment)
         )
-        mixed = []
+        for pair in combinations(islice(names, _MOST_PAIRED_COLUMNS), 2):
+            if self._are_clusters(pair, treatment, ()):
+                yield pair
 
-        def has_one_arm(names: tuple[str, ...]) -> bool:
-            return self.determine([*strata, *names], treatment)
-
-        def is_beyond_luck(names: tuple[str, ...]) -> bool:
-            arm, group = self.codes(treatment), self.codes([*strata, *names])
-            shared = np.bincount(group)[group] > 1
-            groups = np.bincount(arm[shared], 1 / np.bincount(group)[group[shared]], arm.max() + 1)
-            chance = max(likeliest, np.bincount(arm).max() / len(arm))
-            enough = _FEWEST_GROUPS_PER_ARM * (self.codes(strata).max() + 1)
-            common = np.bincount(arm) > len(arm) / (10 * len(groups))
-            lucky = chance ** (len(arm) - group.max() - 1) >= _LUCK
-            return not lucky and bool((groups.round()[common] >= enough).all())
-
+    def _labels(self, skipped: Collection[str]) -> Iterator[str]:
+        header = self.chunks[0].table.column_names
+        uses, unwanted = Counter(map(column_key, header)), {"", *map(column_key, skipped)}
         for name in header:
-            if uses[column_key(name)] > 1 or column_key(name) in unwanted or not name.strip():
-                continue
-            values = self.text(name, _PROBED_ROWS).drop_null()[:20].to_pylist()
-            if 2 * sum(bool(_MEASUREMENT.fullmatch(value)) for value in values) >= len(values):
-                continue
-            if not has_one_arm((name,)):
-                mixed.append(name)
-            elif is_beyond_luck((name,)):
-                yield (name,)
-        pairs = combinations(mixed[:_MOST_PAIRED_COLUMNS], 2)
-        yield from filter(is_beyond_luck, filter(has_one_arm, pairs))
+            if uses[column_key(name)] == 1 and column_key(name) not in unwanted:
+                values = self.text(name, _PROBED_ROWS).drop_null()[:20].to_pylist()
+                if 2 * sum(bool(_MEASUREMENT.fullmatch(value)) for value in values) < len(values):
+                    yield name
+
+    def _are_clusters(
+        self, names: Sequence[str], treatment: Sequence[str], strata: Sequence[str]
+    ) -> bool:
+        if not self.determine([*strata, *names], treatment):
+            return False
+        arm, group = self.codes(treatment), self.codes([*strata, *names])
+        rows, size = np.bincount(arm), np.bincount(group)[group]
+        chance = max(self.likeliest, rows.max() / len(arm)) ** (len(arm) - group.max() - 1)
+        groups = np.bincount(arm, (size > 1) / size).round()
+        # A stray value among the arms has no groups.
+        is_real = rows > rows.mean() / 10
+        enough = _FEWEST_GROUPS_PER_ARM * (self.codes(strata).max() + 1)
+        return bool(chance < _LUCK and (groups[is_real] >= enough).all())
 
 
 def _is_constant(values: Integers, group: Integers) -> bool:

@@ -65,10 +65,16 @@ def _likely_clusters(log: Log) -> list[Figure]:
     by which many systems assign people, do not."""
     settings, experiment = log.settings, log.experiment
     if log.table is not None:
-        head = Head.of(log.table.chunks())
+        chunks = log.table.chunks()
     elif experiment.origin is not None:
-        head = Head([Rows.of(experiment.origin.frame[:HEAD_ROWS], lambda _: True)])
+        chunks = iter([Rows.of(experiment.origin.frame.iloc[:HEAD_ROWS], lambda _: True)])
     else:
+        return []
+    head, treatment = Head.of(chunks, log.units.propensity.max()), settings.treatment_columns
+    strata = [settings.strata] if settings.strata else []
+    if not head.chunks[0].has(treatment):
+        return []
+    if (name := next(head.clusters(treatment, strata, settings.roles.values()), None)) is None:
         return []
     outcome = np.concatenate(
         [experiment.schema.column(rows, settings.outcome, "").numbers() for rows in head.chunks]
@@ -79,22 +85,11 @@ def _likely_clusters(log: Log) -> list[Figure]:
     if settings.id:
         first = np.unique(head.codes([settings.id]), return_index=True)[1]
         counted &= np.isin(np.arange(len(outcome)), first)
-    strata, likeliest = [settings.strata] if settings.strata else [], log.units.propensity.max()
-    for names in head.groupings(
-        settings.treatment_columns, strata, settings.roles.values(), likeliest
-    ):
-        # Two columns can spell out the arm between them, so `inspect` alone offers pairs.
-        if len(names) > 1:
-            break
-        arm, group = (
-            head.codes([*strata, *each])[counted] for each in (settings.treatment_columns, names)
-        )
-        complaint = (
-            f"people who share a value of {names[0]!r} always share their arm, and their outcomes "
-            "are alike"
-        )
-        return [Figure(_analysis_of_variance(outcome[counted], arm, group), complaint)]
-    return []
+    arm, group = (head.codes([*strata, *each])[counted] for each in (treatment, [name]))
+    complaint = (
+        f"people who share a value of {name!r} always share their arm, and their outcomes are alike"
+    )
+    return [Figure(_analysis_of_variance(outcome[counted], arm, group), complaint)]
 
 
 def _analysis_of_variance(outcome: Floats, arm: Integers, group: Integers) -> float:
