@@ -1,20 +1,27 @@
-"""How often the gate promotes what is no better, and how often it promotes a real gain.
+"""How often the gate breaks each of its promises, and how often it launches a real gain.
 
-python -m benchmarks.gate [--replicates 2000] [PART ...]
+python -m benchmarks.gate [--replicates 1000] [PART ...]
 
-A series gets a quarter of the replicates. Validation is left out, since it could only refuse more.
+Validation is left out, since it could only refuse more. The parts that start with `year` put 52
+runs through `learn` and `score`, at about 5 CPU-seconds a year. Those that start with `quick` give
+the same gate the sums of benchmarks/quick_years.py, some 25 times faster.
 """
 
 import argparse
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 
 import liftgate
+from benchmarks import quick_years
+from liftgate.decision import Economics, PolicySettings
+from liftgate.monitoring.earnings import Sending, total
 from liftgate.promotion.learning import learn_validated, recipe_from
 
+ROLES = {"treatment": "arm", "control": "none", "outcome": "y", "features": ["group"]}
 CHEAP = {"method": "two_model", "base": "linear"}
 # Unpruned trees on 40 groups of a few dozen people each: nearly all that they find is noise.
 OVERFITTING = {
@@ -63,12 +70,25 @@ class Campaign:
     def run(self, frame, after=None, **keys):
         """`liftgate.learn` without its validation."""
         seen = [rows for _, rows in after.memory.seen] if after else ()
-        roles = {"treatment": "arm", "control": "none", "outcome": "y", "features": ["group"]}
         recipe = recipe_from(None, keys, after)
         experiment = liftgate.Experiment.from_frame(
-            frame, seen=seen, extra_columns=recipe.extra_columns, **roles | self.data
+            frame, seen=seen, extra_columns=recipe.extra_columns, **ROLES | self.data
         )
         return learn_validated(experiment, replace(recipe, data=experiment.settings), None, after)
+
+    def weekly_runs(self, random, first=None, **keys):
+        """Each run's result, and the list that it then scores with `explore="auto"`. The first
+        run is on an even experiment of this campaign, or of `first`."""
+        campaign, result = replace(self, data={"id": "unit"}), None
+        log = (first or self).draw(random)
+        while True:
+            result = campaign.run(log, result, **keys)
+            people = self.draw(random, len(log))[["unit", "group"]]
+            sent = result.score(people, explore="auto", seed=int(random.integers(2**31)))
+            effect = self.effects(people.group.cat.codes) * (sent.assigned_arm != "none")
+            sent["y"] = (random.random(self.rows) < self.rate + effect).astype(np.int8)
+            yield result, sent.assign(true_effect=effect)
+            log = pd.concat([log, sent], ignore_index=True)
 
     def true_gain(self, policy, cost=0.0):
         groups = pd.DataFrame({"group": [f"g{n}" for n in range(self.groups)]})
@@ -83,7 +103,7 @@ def promotions(campaign, replicates, seed=0, **keys):
 
 
 def series_promotions(campaign, replicates, runs=52, seed=1, **keys):
-    """The share of weekly jobs on a growing log that ever promote."""
+    """The share of weekly jobs on a growing experiment that ever launch."""
     random, promoted = np.random.default_rng(seed), 0
     campaign = replace(campaign, data={"id": "unit"})
     for _ in range(replicates):
@@ -94,6 +114,51 @@ def series_promotions(campaign, replicates, runs=52, seed=1, **keys):
                 promoted += 1
                 break
     return promoted / replicates
+
+
+def years_with(status, campaign, replicates, runs=52, first=None, **keys):
+    """The share of weekly jobs that ever reach this status."""
+    random = np.random.default_rng(1)
+    years = (islice(campaign.weekly_runs(random, first, **keys), runs) for _ in range(replicates))
+    return np.mean([any(result.status == status for result, _ in year) for year in years])
+
+
+def noise(features, treatment, outcome, propensity):
+    """A learner that gives each group an effect at random."""
+    random = np.random.default_rng(int(outcome.sum()))
+    effects = {group: random.normal(0, 0.05) for group in sorted(features.group.unique())}
+    return lambda people: pd.DataFrame({"offer": people.group.map(effects).astype(float)})
+
+
+def replacements(replicates, **keys):
+    """How often another method replaces a champion that targets well, given a new wave."""
+    random, replaced = np.random.default_rng(7), []
+    campaign = Campaign(4_000, effect=0.03, spread=0.05, groups=10, data={"id": "unit"})
+    while len(replaced) < replicates:
+        log = pd.concat([campaign.draw(random, first) for first in (0, 4_000)], ignore_index=True)
+        first = campaign.run(log[:4_000], **CHEAP)
+        if first.promoted and first.policy.personalised:
+            replaced.append(campaign.run(log, first, **keys).promoted)
+    return np.mean(replaced)
+
+
+def explored_coverage(figure, replicates):
+    """After an experiment and two lists that explored, how often the interval holds the true gain
+    of the last run's candidate, or what the two lists truly earned."""
+    random, covered = np.random.default_rng(8), 0
+    campaign = Campaign(4_000, effect=0.02, spread=0.04)
+    for _ in range(replicates):
+        runs = list(islice(campaign.weekly_runs(random, **CHEAP), 3 if figure == "gain" else 2))
+        if figure == "gain":
+            found, truth = runs[-1][0].gain_over_control, campaign.true_gain(runs[-1][0].policy)
+        else:
+            lists = [liftgate.Experiment.from_frame(sent, **ROLES) for _, sent in runs]
+            economics = Economics.of(PolicySettings(), campaign.arms)
+            gains = [Sending.of(sent, economics).gain() for sent in lists]
+            found = total(gains, [campaign.rows] * 2)
+            truth = sum(sent.true_effect.sum() for _, sent in runs)
+        covered += found.low <= truth <= found.high
+    return covered / replicates
 
 
 def settings_promotions(replicates, settings=10):
@@ -150,10 +215,7 @@ def guardrail_breaches(replicates, limit=0.02):
     return broken / replicates
 
 
-def _quarter(job, replicates):
-    return job(max(replicates // 4, 1))
-
-
+SURE = Campaign(40_000, effect=0.01)
 FIXED = Campaign(30_000, effect=0.012)
 WEEKLY = Campaign(10_000, effect=0.0042)
 PARTS = {
@@ -179,24 +241,48 @@ PARTS = {
             promotions, Campaign(1_000, waves=4, data={"id": "unit", "strata": "wave"}), **CHEAP
         ),
     ),
-    "series": (
-        "No effect, ever in 52 runs on a growing log",
-        partial(_quarter, partial(series_promotions, Campaign(500), **CHEAP)),
-    ),
     "settings": ("No effect, ever in ten settings on one log", settings_promotions),
     "incumbent": ("No better than the incumbent", incumbent_promotions),
     "guardrail": ("Truly breaks a guardrail", guardrail_breaches),
     "personalising": ("Personalising called proven, with one effect for all", personalising_claims),
     "limit": ("The promoted policy's true gain is above its lower limit", lower_limits_held),
+    "noise": (
+        "A sound champion replaced by a method that fits noise",
+        partial(replacements, method=noise),
+    ),
+    "gain": ("The gain's interval covers, after exploring", partial(explored_coverage, "gain")),
+    "earnings": ("The interval of earnings covers", partial(explored_coverage, "earnings")),
+    "year-launch": (
+        "No effect, ever launched in 52 runs of 500 rows",
+        partial(years_with, "promoted", Campaign(500), **CHEAP),
+    ),
+    "year-withdraw": (
+        "A champion that gains 1 point, ever withdrawn in 52 runs of 1,000 rows",
+        partial(years_with, "withdrawn", Campaign(1_000, effect=0.01), first=SURE, **CHEAP),
+    ),
+    "quick-launch": (
+        "No effect, ever launched in 52 runs of 2,000 rows",
+        partial(quick_years.launches, 2_000, 0.0),
+    ),
+    "quick-withdraw": (
+        "A champion that neither gains nor loses, ever withdrawn in 52 runs of 2,000 rows",
+        partial(quick_years.withdrawals, 2_000, 0.0),
+    ),
+    "quick-weekly": (
+        "10,000 a week at 10% against 10.42%, in even shares, within a year",
+        partial(quick_years.launches, 10_000, 0.0042, explores=False),
+    ),
     **{
-        f"{name}-{method}": (f"{text}, `{method}`", partial(job, method=method))
-        for name, text, job in (
-            ("fixed", "30,000 rows at 10% against 11.2%", partial(promotions, FIXED)),
-            (
-                "weekly",
-                "10,000 a week at 10% against 10.42%, in a year",
-                partial(series_promotions, WEEKLY),
-            ),
+        f"fixed-{method}": (
+            f"30,000 rows at 10% against 11.2%, `{method}`",
+            partial(promotions, FIXED, method=method),
+        )
+        for method in ("best_arm", "auto")
+    },
+    **{
+        f"weekly-{method}": (
+            f"10,000 a week at 10% against 10.42%, in even shares, within a year, `{method}`",
+            partial(series_promotions, WEEKLY, method=method),
         )
         for method in ("best_arm", "auto")
     },
@@ -206,7 +292,7 @@ PARTS = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(PARTS), metavar="PART")
-    parser.add_argument("--replicates", type=int, default=2_000)
+    parser.add_argument("--replicates", type=int, default=1_000)
     arguments = parser.parse_args()
     print("| Case | Rate |\n|---|---|")
     for part in arguments.parts:

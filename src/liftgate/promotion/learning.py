@@ -120,13 +120,13 @@ class Result(Figures):
                 doubt. With no champion, "auto" goes on with the experiment by the candidate.
             seed: Makes the random draws repeatable.
         """
-        data, memory = self.recipe.data, self.memory
-        if memory.champion and self.champion:
-            deployment = Deployment(memory.champion.number, self.champion, data)
+        champion, terms = self.memory.champion, (self.recipe.data, self.recipe.policy)
+        if champion:
+            deployment = Deployment.of(champion.number, champion.policy, *terms)
         elif explore == AUTO and self.finding.status == "rejected":
-            deployment = Deployment(memory.runs, self.policy, data).as_experiment()
-        elif explore == AUTO or memory.has_withdrawn:
-            deployment = Deployment(memory.runs, self.policy, data).as_control()
+            deployment = Deployment.of(self.memory.runs, self.policy, *terms).as_experiment()
+        elif explore == AUTO or self.memory.has_withdrawn:
+            deployment = Deployment.of(self.memory.runs, self.policy, *terms).as_control()
         else:
             raise SettingsError('No policy is in use. To go on testing, pass explore="auto".')
         return deployment.score(people, explore, seed, self.challenge.log.source_rows()[0])
