@@ -52,3 +52,14 @@ def deployed(policy_and_data, number=1, **settings):
 def records(frame):
     dated = frame.assign(joined=frame.joined.dt.strftime("%Y-%m-%d"))
     return json.loads(dated.to_json(orient="records"))
+
+
+def expect_orders(folder, orders):
+    """These come in two days, among empty ones that show the export to cover every day."""
+    today, orders = pd.Timestamp.today().normalize(), orders[["customer", "y"]]
+    daily = orders.assign(y=0.0, at=today + pd.to_timedelta(orders.index % 14 - 2, "D"))
+    events = pd.concat([daily, orders.assign(at=today + pd.Timedelta(days=2))])
+    events.to_csv(folder.root / "orders.csv", index=False)
+    later = str((today + pd.Timedelta(days=10)).date())
+    events = {"path": "orders.csv", "time": "at"}
+    folder.set("data", events=events, time="sent_at", outcome_window="7d", as_of=later)

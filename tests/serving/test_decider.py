@@ -1,8 +1,9 @@
 """The service's decisions, limits and log, without a server."""
 
-import gzip
 import json
 from collections import Counter
+from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pandas as pd
@@ -11,9 +12,9 @@ from scipy import stats
 
 from liftgate.core.errors import DataError
 from liftgate.jobs.serve import ChampionWatcher
-from liftgate.registry.stores import FolderStore
+from liftgate.schema.labels import hash_labels
 from liftgate.serving import log as logs
-from liftgate.serving.decider import Decider
+from liftgate.serving.decider import Contacts, Decider
 from liftgate.serving.log import DecisionLog, ship
 from liftgate.serving.requests import RefusedError
 from liftgate.serving.settings import Period
@@ -90,6 +91,75 @@ def test_limits_hold_in_each_period_across_restarts_and_versions(tree, tmp_path,
         assert not explore or (answers.propensity == 1).all()
 
 
+def under(tree, **data):
+    return tree[0], tree[1].model_copy(update=data)
+
+
+def test_the_cooldown_counts_the_services_own_contacts_and_those_of_lists(tree, log):
+    timed, frame = under(tree, time="sent_at"), people(200, seed=1)
+    contacts, listed = Contacts(), frame.index < 50
+    last_week = round((MONDAY - timedelta(7)).timestamp() * 1e6)
+    contacts.replace(pd.Series(last_week, hash_labels(frame.customer[listed])))
+    by = replace(decider(timed, 0.2, cooldown="3w"), contacts=contacts)
+    weeks = [ask(by, log, records(frame), MONDAY + timedelta(7 * week)) for week in range(5)]
+    last = pd.Series(-1, frame.index).where(listed, -9)
+    for week, answers in enumerate(weeks):
+        assert (answers.propensity_none == 1).equals(week - last < 3)
+        last = last.mask(answers.assigned_arm != "none", week)
+    assert (weeks[3].assigned_arm != "none").any()
+
+
+def test_the_global_holdout_and_closed_arms_hold_while_exploring(tree, log):
+    by, frame = decider(tree, "auto", global_holdout=0.3, closed=["call"]), people(500, seed=1)
+    answers = ask(by, log, records(frame))
+    assert answers.global_holdout.mean() == pytest.approx(0.3, abs=0.07)
+    assert set(answers.assigned_arm[answers.global_holdout]) == {"none"}
+    assert set(answers.assigned_arm) == {"none", "mail"}
+    assert (answers.propensity_mail > 0).equals(~answers.global_holdout)
+
+
+def test_a_rollout_reaches_its_share_and_keeps_those_who_had_it(tree, log):
+    def on_new_version(share):
+        by = Decider(deployed(tree, 2).rolled_out(share, deployed(tree, 1)), tree[1])
+        return ask(by, log, records(people(1000, seed=1))).policy_version == 2
+
+    tenth, half = on_new_version(0.1), on_new_version(0.5)
+    assert (tenth.mean(), half.mean()) == pytest.approx((0.1, 0.5), abs=0.05)
+    assert half[tenth].all()
+
+
+def test_a_cluster_gets_one_arm_unless_a_member_may_not_have_it(tree, log):
+    frame = people(300, seed=1).assign(home=lambda rows: rows.index % 100)
+    frame["may_call"] |= frame.index < 200
+    by = decider(under(tree, cluster="home"), 0.6, eligible={"call": "may_call"})
+    first, second, third = (ask(by, log, records(frame[n : n + 100])) for n in (0, 100, 200))
+    drawn = ["assigned_arm", "propensity", "propensity_none"]
+    assert second[drawn].equals(first[drawn])
+    assert not second.uplift_mail.equals(first.uplift_mail)
+    barred = (first.assigned_arm == "call") & ~frame.may_call[200:].to_numpy()
+    assert barred.any()
+    assert third.assigned_arm.equals(first.assigned_arm.mask(barred, "none"))
+    assert sum(log.usage("2024")[0].values()) == 300
+
+
+@pytest.mark.parametrize("id", [None, "NULL", " ", "1.23457E+17", 2.0**53, True])
+def test_an_id_that_names_nobody_is_refused_where_it_is_needed(tree, log, id):
+    person = records(people(1, seed=1))[0] | {"customer": id}
+    assert len(ask(decider(tree), log, [person])) == 1
+    (refusal,) = decider(tree, global_holdout=0.1).answer([[person]], log)
+    assert (refusal.status, "'customer'" in str(refusal)) == (422, True)
+
+
+def test_a_log_of_the_first_format_keeps_its_answers(tree, tmp_path):
+    asking, by = records(people(50, seed=1)), decider(tree, 1.0)
+    with closing(DecisionLog.open(tmp_path / "log.sqlite")) as log:
+        first = ask(by, log, asking)
+        log.connection.executescript("DROP TABLE clusters; PRAGMA user_version = 1")
+    with closing(DecisionLog.open(tmp_path / "log.sqlite")) as log:
+        assert ask(by, log, asking).equals(first)
+        assert log.first_of("1", "2024") is None
+
+
 def test_exploring_is_paid_for_out_of_the_cap(tree, log):
     answers = ask(decider(tree, 0.2, max_share=0.3), log, records(people(4000, seed=1)))
     assert (1 - answers.propensity_none).mean() == pytest.approx(0.3, abs=0.025)
@@ -122,20 +192,19 @@ def test_a_feature_that_the_logged_chance_would_replace_is_refused(tmp_path):
     frame = trial().rename(columns={"z": "propensity"})
     folder = Folder.make(tmp_path, frame, features=["x", "propensity"])
     folder.run_stages()
-    assert ChampionWatcher(folder.project, 0.0, Period.week).decider().deployment.number == 1
+    assert ChampionWatcher(folder.project, 0.0, Period.week).decider.version == 1
     with pytest.raises(DataError, match="'propensity'"):
-        ChampionWatcher(folder.project, 0.1, Period.week).decider()
+        ChampionWatcher(folder.project, 0.1, Period.week)
 
 
 def test_each_decision_is_shipped_once_with_only_the_named_fields(tree, log, tmp_path, monkeypatch):
     monkeypatch.setattr(logs, "_ROWS_PER_FILE", 4)
-    store, answers = FolderStore(tmp_path / "sent"), []
+    shipped, answers = [], []
     for seed, now in ((1, MONDAY), (2, datetime.now(UTC))):
         asking = [person | {"mail": "ann@example.com"} for person in records(people(8, seed))]
         answers += ask(decider(tree, 0.5), log, asking, now).assigned_arm.tolist()
         for _ in range(2):
-            ship(tmp_path / "log.sqlite", store)
-    lines = b"".join(gzip.decompress(store.read(name)) for name in store.sizes()).splitlines()
-    assert sorted(json.loads(line)["assigned_arm"] for line in lines) == sorted(answers)
-    assert not any(b"ann@" in line for line in lines)
+            ship(tmp_path / "log.sqlite", lambda _, rows: shipped.extend(rows))
+    assert [row["assigned_arm"] for row in shipped] == answers
+    assert not any("mail" in row for row in shipped)
     assert log.connection.execute("SELECT count(*) FROM decisions").fetchone() == (8,)

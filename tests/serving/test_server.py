@@ -1,48 +1,35 @@
 """`liftgate serve` itself, on loopback."""
 
 import json
+import os
 import re
-import shutil
 import socket
+import sqlite3
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from datetime import date, timedelta
+from contextlib import closing, contextmanager
 from itertools import compress
 
 import httpx
 import pandas as pd
 import pytest
+from jsonschema import Draft202012Validator
+from prometheus_client.parser import text_string_to_metric_families
 
 from liftgate.core.errors import SettingsError
+from liftgate.core.storage import replacing
 from liftgate.experiment import read_experiment
 from liftgate.jobs.score import score
 from liftgate.project.config import load_config
 from liftgate.project.inputs import todays_log
+from liftgate.project.sent import decision_log
 from liftgate.serving.app import listen
+from liftgate.serving.log import DecisionLog
 from tests.helpers import trial
-from tests.pipeline.projects import Folder
+from tests.serving.helpers import expect_orders
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def promoted(tmp_path_factory):
-    """Version 1 is the champion, and version 2 can be promoted by hand."""
-    frame = trial().rename_axis("customer").reset_index().assign(sent_at="2024-03-04")
-    folder = Folder.make(
-        tmp_path_factory.mktemp("served"), frame, method="policy_tree", id="customer"
-    )
-    assert folder.run_stages()["promoted"]
-    folder.set("train", params={"max_depth": 1})
-    assert not folder.run_stages()["promoted"]
-    return folder
-
-
-@pytest.fixture
-def folder(promoted, tmp_path):
-    return Folder(shutil.copytree(promoted.root, tmp_path / "copy"))
 
 
 @contextmanager
@@ -50,7 +37,7 @@ def serving(folder, *options, env=None):
     process = folder.start("liftgate", "serve", "--port", 0, *options, env=env)
     try:
         line = process.stdout.readline()
-        assert line.startswith("Serving version"), line + process.stdout.read()
+        assert line.startswith("Serving "), line + process.stdout.read()
         address = re.search(r"http://127.0.0.1:\d+", line)[0]
         with httpx.Client(base_url=address, trust_env=False, timeout=120) as client:
             yield process, client
@@ -64,12 +51,17 @@ def people(count, start=10_000):
     return trial(count, seed=3)[["x", "z"]].assign(customer=range(start, start + count))
 
 
-def wait_for(client, version):
+def wait_for(client, **expected):
     for _ in range(1200):
-        if client.get("/health").json()["policy_version"] == version:
+        if expected.items() <= client.get("/health").json().items():
             return
         time.sleep(0.1)
-    pytest.fail(f"Version {version} was never served.")
+    pytest.fail(f"/health never gave {expected}.")
+
+
+def metrics(client):
+    families = text_string_to_metric_families(client.get("/metrics").text)
+    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
 
 
 def test_it_agrees_with_score_and_follows_the_champion_without_losing_a_request(folder):
@@ -96,10 +88,10 @@ def test_it_agrees_with_score_and_follows_the_champion_without_losing_a_request(
         load = [threads.submit(keep_asking, client, person) for person in asking[:3]]
         try:
             folder.registry.promote_by_hand(2, "A test.")
-            wait_for(client, 2)
+            wait_for(client, policy_version=2)
             for version in (1, None):
                 folder.registry.roll_back()
-                wait_for(client, version)
+                wait_for(client, policy_version=version)
             assert client.post("/assign", json=asking[0]).json()["assigned_arm"] == "none"
         finally:
             done.set()
@@ -108,13 +100,8 @@ def test_it_agrees_with_score_and_follows_the_champion_without_losing_a_request(
 
 def test_decisions_survive_a_kill_and_become_the_next_log(folder):
     asking = people(600).to_dict("records")
-    orders = trial(600, seed=4).assign(
-        customer=people(600).customer, at=date.today() + timedelta(2)
-    )
-    orders.to_csv(folder.root / "orders.csv")
-    events = {"path": "orders.csv", "time": "at"}
-    later = str(date.today() + timedelta(10))
-    folder.set("data", events=events, time="sent_at", outcome_window="7d", as_of=later)
+    orders = trial(600, seed=4).assign(customer=people(600).customer)
+    expect_orders(folder, orders)
     folder.set("policy", capacity={"a": 130}, list_size=300)
     with serving(folder, "--explore", 0.5, "--period", "month") as (process, client):
         assert "'customer'" in client.post("/assign", json={"x": 1, "z": 1}).json()["detail"]
@@ -144,6 +131,7 @@ def test_bad_requests_are_refused_by_name(folder):
     with serving(folder, env={"LIFTGATE_SERVE_TOKEN": "sesame"}) as (_, client):
         for headers in ({}, {"Authorization": "Bearer wrong"}):
             assert client.post("/assign", json=person, headers=headers).status_code == 401
+            assert client.get("/metrics", headers=headers).status_code == 401
         client.headers["Authorization"] = "Bearer sesame"
         for body, status, words in (
             (json.dumps(person), 200, "assigned_arm"),
@@ -169,11 +157,66 @@ def test_bad_requests_are_refused_by_name(folder):
             assert connection.recv(12).endswith(b"413")
 
         folder.project.params.write_text("data: [")
-        for _ in range(1200):
-            if (status := client.get("/health").json()["status"]) != "ok":
-                break
-            time.sleep(0.1)
-        assert (status, client.post("/assign", json=person).status_code) == ("degraded", 200)
+        wait_for(client, status="degraded")
+        assert client.post("/assign", json=person).status_code == 200
+
+
+def test_it_describes_itself_and_counts_what_it_does(folder):
+    asking = people(100).to_dict("records")
+    with serving(folder, "--explore", "auto") as (_, client):
+        answers = client.post("/assign", json=asking).json()
+        assert client.post("/assign", json={"x": 1}).status_code == 422
+        schemas, counted = (
+            client.get("/openapi.json").json()["components"]["schemas"],
+            metrics(client),
+        )
+        assert client.get("/docs").status_code == 404
+    person, answer = (Draft202012Validator(schemas[name]) for name in ("Person", "Answer"))
+    assert [person.is_valid(p) for p in (asking[0], {"x": 1}, {"x": [], "z": 1})] == [
+        True,
+        False,
+        False,
+    ]
+    assert answer.is_valid(answers[0])
+    assert set(answer.schema["properties"]) == set(answers[0])
+    assert [counted["liftgate_requests_total", status] for status in ("200", "422")] == [1, 1]
+    assert counted[("liftgate_request_seconds_count",)] == 2
+    given = sum(each["assigned_arm"] == "a" for each in answers)
+    assert counted["liftgate_assignments_total", "a", "1"] == given > 0
+
+
+def test_it_starts_with_no_policy_and_a_held_lock_and_outlasts_a_registry_that_hangs(folder):
+    person, history = people(1).to_dict("records")[0], folder.project.registry / "history.json"
+    folder.registry.roll_back()
+    DecisionLog.open(path := decision_log(folder.project)).close()
+    with closing(sqlite3.connect(path, isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with serving(folder) as (_, client), ThreadPoolExecutor(1) as thread:
+            control = {"assigned_arm": "none", "policy_version": None}
+            assert client.post("/assign", json=person).json() == control
+            folder.registry.promote_by_hand(1, "A test.")
+            wait_for(client, policy_version=1)
+
+            waiting, checks = thread.submit(client.post, "/assign", json=person), 0
+            while not waiting.done():
+                checks += client.get("/health").is_success
+            assert (waiting.result().status_code, checks > 5) == (503, True)
+            other.execute("ROLLBACK")
+            answer = client.post("/assign", json=person).json()
+
+            # Reading a pipe blocks, as reading from a server that hangs does.
+            content = history.read_bytes()
+            os.mkfifo(pipe := history.with_name("pipe"))
+            os.link(pipe, history.with_name("link"))
+            history.with_name("link").replace(history)
+            wait_for(client, status="degraded", policy_version=1)
+            while not metrics(client)["liftgate_problem", "following the champion"]:
+                time.sleep(0.1)
+            assert client.post("/assign", json=person).json() == answer
+            with replacing(history) as draft:
+                draft.write_bytes(content)
+            pipe.write_bytes(content)
+            wait_for(client, status="ok", policy_version=1)
 
 
 def test_listening_beyond_loopback_needs_a_token(monkeypatch):

@@ -119,6 +119,11 @@ class Choice:
     def allowed(self) -> dict[str, bool]:
         return dict(zip(self._group.policy.arms, self._group.allowed[self._row], strict=True))
 
+    @property
+    def spend(self) -> dict[str, float]:
+        """The expected cost of each arm."""
+        return dict(zip(self._group.policy.arms, self._group.spend[self._row], strict=True))
+
     def decide(
         self, closed: Collection[str] = (), money_left: float = math.inf, draw: float | None = None
     ) -> Decision:

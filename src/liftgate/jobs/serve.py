@@ -1,63 +1,129 @@
-"""The service on a project: its champion, its params.yaml and its decision log."""
+"""The service on a project: what is in use there, its params.yaml and its decision log."""
 
 import os
 import sys
+import time
 from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
+from liftgate.core.errors import TransientError
+from liftgate.decision import Explore
 from liftgate.decision.columns import refuse_clashes
-from liftgate.jobs.score import deployment
-from liftgate.project.config import load_config
+from liftgate.jobs.score import contacts_since, in_use
+from liftgate.project.config import Config, load_config
 from liftgate.project.copies import stamp
 from liftgate.project.folder import Project
-from liftgate.project.registry import open_registry
+from liftgate.project.following import RegistryFollower
 from liftgate.project.sent import decision_log, ship_decisions
 from liftgate.serving.app import Service, listen, run
-from liftgate.serving.decider import Decider
+from liftgate.serving.chores import Chore, in_background
+from liftgate.serving.decider import Contacts, Decider
 from liftgate.serving.log import DecisionLog
 from liftgate.serving.settings import TOKEN_VARIABLE, Period
 
+_SECONDS_TO_START = 120
+# Each shipment is a file in the ledger.
+_SECONDS_BETWEEN_SHIPMENTS = 900
 
-def serve(project: Project, host: str, port: int, explore: float, period: Period) -> None:
+
+def serve(project: Project, host: str, port: int, explore: Explore, period: Period) -> None:
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
     with listen(host, port, token) as listener:
-        champion = ChampionWatcher(project, explore, period)
-        # Refuses to start with no policy in use.
-        champion.registry.version()
-        decider = champion.decider()
+        try:
+            starting = in_background(partial(ChampionWatcher, project, explore, period))
+            watcher = starting.result(_SECONDS_TO_START)
+        except TimeoutError:
+            raise TransientError("The registry did not answer, so nothing is served.") from None
+        ship = partial(ship_decisions, project)
+        chores = [
+            Chore("following the champion", watcher.look, every=1, deadline=5),
+            Chore("reading recent contacts", watcher.read_contacts, every=5, deadline=300),
+            Chore("shipping decisions", ship, _SECONDS_BETWEEN_SHIPMENTS, 300, at_exit=True),
+        ]
         with closing(DecisionLog.open(decision_log(project))) as log:
-            service = Service(
-                decider, log, champion.decider, partial(ship_decisions, project), token
-            )
             name = f"[{host}]" if ":" in host else host
             address = f"http://{name}:{listener.getsockname()[1]}"
-            print(f"Serving {decider} on {address}", file=sys.stderr)
-            run(service.app(), listener)
+            print(
+                f"Serving {watcher.decider} on {address}",
+                *watcher.decider.remarks,
+                sep="\n",
+                file=sys.stderr,
+            )
+            run(Service(lambda: watcher.decider, log, chores, token).app(), listener)
 
 
 class ChampionWatcher:
-    """Loads a policy again only when the champion or params.yaml has changed."""
+    """Keeps `decider` up with the registry and params.yaml. A fault leaves it as it is."""
 
-    def __init__(self, project: Project, explore: float, period: Period) -> None:
+    decider: Decider
+
+    def __init__(self, project: Project, explore: Explore, period: Period) -> None:
         self._project, self._explore, self._period = project, explore, period
-        self.registry, self._params = open_registry(project), stamp(project.params)
-        self._loaded: tuple[object, Decider] | None = None
+        self._follower, self._contacts = RegistryFollower(project), Contacts()
+        # The cooldown for which contacts were last read, the lists sent until then, and the time.
+        self._contacts_read: tuple[timedelta | None, object, float] = None, None, 0.0
+        self._params, self._config = stamp(project.params), load_config(project.params)
+        self._history = self._follower.history(self._config.registry.url)
+        self.decider = self._load(self._config)
 
-    def decider(self) -> Decider:
-        params = stamp(self._project.params)
-        if params != self._params:
-            self.registry, self._params = open_registry(self._project), params
-        number = self.registry.history().champion
-        if self._loaded is None or self._loaded[0] != (number, params):
-            config = load_config(self._project.params)
-            in_use = None if number is None else deployment(self.registry.version(number), config)
-            if in_use is not None:
-                # Refuses a share to explore that the limits cannot pay for.
-                in_use.decide_each([], self._explore)
-                # A request and its answer are logged as one row.
-                logged = [*dict.fromkeys([*in_use.policy.columns, *config.data.features])]
-                refuse_clashes(in_use.policy, logged, self._explore > 0)
-            context = list((config.extra_columns | config.data.extra_columns).context)
-            made = Decider(in_use, config.data, context, self._explore, self._period)
-            self._loaded = (number, params), made
-        return self._loaded[1]
+    def look(self) -> None:
+        """Load a policy again if the history or params.yaml has changed."""
+        before, fault = self.decider, None
+        try:
+            if (params := stamp(self._project.params)) != self._params:
+                self._follow(load_config(self._project.params))
+                self._params = params
+        except Exception as error:
+            # A mistake in params.yaml must not hold up a withdrawal.
+            fault = error
+        try:
+            self._follow(self._config)
+        except Exception:
+            if any(map(self._follower.latest.was_removed, self.decider.versions)):
+                self.decider = replace(self.decider, deployment=None)
+            raise
+        finally:
+            if str(self.decider) != str(before):
+                print(f"Serving {self.decider}.", *self.decider.remarks, sep="\n", file=sys.stderr)
+        if fault:
+            raise fault
+
+    def _follow(self, config: Config) -> None:
+        history = self._follower.history(config.registry.url)
+        if config is not self._config or history != self._history:
+            self.decider, self._config, self._history = self._load(config), config, history
+
+    def _load(self, config: Config) -> Decider:
+        deployment = in_use(self._follower.registry, config, self._explore)
+        # The registry may have vanished meanwhile, which looks like a rollback.
+        self._follower.history(config.registry.url)
+        for side in deployment.sides if deployment else ():
+            # Refuses a share to explore that the limits cannot pay for.
+            side.decide_each([], self._explore)
+            # A request and its answer are logged as one row.
+            logged = [*dict.fromkeys([*side.policy.columns, *config.data.features])]
+            refuse_clashes(side.policy, logged, bool(self._explore))
+        if config.policy.cooldown_span != self._contacts_read[0]:
+            self._read_contacts(config)
+        context = list((config.extra_columns | config.data.extra_columns).context)
+        return Decider(
+            deployment, config.data, context, self._explore, self._period, self._contacts
+        )
+
+    def read_contacts(self) -> None:
+        """For the cooldown: after each new list, and as often as other services ship."""
+        if self._config.policy.cooldown_span is not None:
+            _, lists, when = self._contacts_read
+            if lists != self._lists() or time.monotonic() > when + _SECONDS_BETWEEN_SHIPMENTS:
+                self._read_contacts(self._config)
+
+    def _read_contacts(self, config: Config) -> None:
+        span, lists = config.policy.cooldown_span, self._lists()
+        if span is not None:
+            self._contacts.replace(contacts_since(self._project, config, datetime.now(UTC) - span))
+        self._contacts_read = span, lists, time.monotonic()
+
+    def _lists(self) -> object:
+        return self._follower.registry.store.under("records/sent/lists").sizes()

@@ -5,65 +5,99 @@ import ipaddress
 import secrets
 import socket
 import sqlite3
-import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+import time
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import NamedTuple
 
 import uvicorn
-from fastapi import FastAPI, Request, Response
-from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route, Router
 
 from liftgate.core.errors import SettingsError, public_message
+from liftgate.serving.chores import Chore, Problems
 from liftgate.serving.decider import Decider
 from liftgate.serving.log import DecisionLog
+from liftgate.serving.metrics import Metrics
+from liftgate.serving.openapi import openapi
 from liftgate.serving.requests import MOST_BODY_BYTES, Person, RefusedError, parse
 from liftgate.serving.settings import TOKEN_VARIABLE
 
-_SECONDS_BETWEEN_LOOKS = 1
-_SECONDS_BETWEEN_SHIPMENTS = 900
+_LOGGING = "logging decisions"
+# While another process holds the log's lock, requests wait in short turns, so that others go on.
+_SECONDS_PER_TURN = 0.02
+_SECONDS_FOR_LOCK = 5
 _SECONDS_TO_FINISH = 10
 
 
-@dataclass(eq=False)
-class Service:
-    decider: Decider
-    log: DecisionLog
-    # These two run in a thread. The first gives today's decider, and the second ships the log.
-    current: Callable[[], Decider]
-    ship: Callable[[], None]
-    token: str | None = None
-    problems: dict[str, str] = field(default_factory=dict)
-    _waiting: list[tuple[list[Person], "asyncio.Future[list[str]]"]] = field(default_factory=list)
+class _Waiting(NamedTuple):
+    people: list[Person]
+    answer: "asyncio.Future[list[str]]"
+    since: float
 
-    def app(self) -> FastAPI:
-        # The documentation pages would load their scripts from the internet.
-        app = FastAPI(lifespan=self._running, openapi_url=None)
-        app.add_route("/assign", self._assign, ["POST"])
-        app.add_route("/health", self._health, ["GET"])
-        return app
+
+class Service:
+    def __init__(
+        self,
+        decider: Callable[[], Decider],
+        log: DecisionLog,
+        chores: Sequence[Chore],
+        token: str | None = None,
+    ) -> None:
+        self.decider, self.log, self.chores, self.token = decider, log, chores, token
+        self.problems, self._waiting = Problems(), list[_Waiting]()
+        jobs = [_LOGGING, *(chore.name for chore in chores)]
+        self._metrics = Metrics(decider, lambda: {job: job in self.problems for job in jobs})
+        log.wait_at_most(_SECONDS_PER_TURN)
+
+    def app(self) -> Router:
+        routes = [
+            Route("/assign", self._assign, methods=["POST"]),
+            Route("/health", self._health),
+            Route("/metrics", self._describe),
+            Route("/openapi.json", self._describe),
+        ]
+        return Router(routes, lifespan=self._running)
 
     async def _health(self, _: Request) -> Response:
-        deployment = self.decider.deployment
         return JSONResponse(
             {
                 "status": "degraded" if self.problems else "ok",
-                "policy_version": deployment and deployment.number,
+                "policy_version": self.decider().version,
                 "problems": sorted(self.problems),
             }
         )
 
+    async def _describe(self, request: Request) -> Response:
+        try:
+            self._admit(dict(request.scope["headers"]))
+        except RefusedError as refusal:
+            return _refused(refusal)
+        if request.url.path == "/metrics":
+            return Response(generate_latest(self._metrics), media_type=CONTENT_TYPE_LATEST)
+        return JSONResponse(openapi(self.decider(), needs_token=self.token is not None))
+
     async def _assign(self, request: Request) -> Response:
+        start, status = time.monotonic(), 500
         try:
             self._admit(dict(request.scope["headers"]))
             people, is_list = parse(await _body(request))
-            answers = await self._decided(people)
+            # Requests that arrive together share one prediction and one commit.
+            loop = asyncio.get_running_loop()
+            if not self._waiting:
+                loop.call_soon(self._decide_waiting)
+            self._waiting.append(_Waiting(people, answer := loop.create_future(), time.monotonic()))
+            answers, status = await answer, 200
+            content = f"[{', '.join(answers)}]" if is_list else answers[0]
+            return Response(content, media_type="application/json")
         except RefusedError as refusal:
-            headers = {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else None
-            message = str(refusal).encode(errors="replace").decode()
-            return JSONResponse({"detail": message}, refusal.status, headers)
-        content = f"[{', '.join(answers)}]" if is_list else answers[0]
-        return Response(content, media_type="application/json")
+            status = refusal.status
+            return _refused(refusal)
+        finally:
+            self._metrics.statuses[status] += 1
+            self._metrics.seconds.observe(time.monotonic() - start)
 
     def _admit(self, headers: Mapping[bytes, bytes]) -> None:
         if self.token is not None:
@@ -79,26 +113,22 @@ class Service:
         if int(headers.get(b"content-length", 0)) > MOST_BODY_BYTES:
             raise _too_large()
 
-    def _decided(self, people: list[Person]) -> Awaitable[list[str]]:
-        """Requests that arrive together share one prediction and one commit."""
-        loop = asyncio.get_running_loop()
-        if not self._waiting:
-            loop.call_soon(self._decide_waiting)
-        self._waiting.append((people, answer := loop.create_future()))
-        return answer
-
     def _decide_waiting(self) -> None:
         waiting, self._waiting = self._waiting, []
         results: Sequence[list[str] | Exception]
         try:
-            results = self.decider.answer([people for people, _ in waiting], self.log)
-            self.problems.pop("logging decisions", None)
+            requests, tally = [each.people for each in waiting], self._metrics.assignments
+            results = self.decider().answer(requests, self.log, tally=tally)
+            self.problems.pop(_LOGGING, None)
         except sqlite3.Error as error:
-            self._note("logging decisions", f"{error}.")
+            if error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                waiting = self._out_of_time(waiting)
+            if waiting:
+                self.problems.note(_LOGGING, f"{error}.")
             results = [RefusedError(503, "The decision could not be logged.") for _ in waiting]
         except Exception as error:
             results = [RuntimeError(public_message(error)) for _ in waiting]
-        for (_, answer), result in zip(waiting, results, strict=True):
+        for (_, answer, _), result in zip(waiting, results, strict=True):
             if answer.cancelled():
                 continue
             if isinstance(result, Exception):
@@ -106,41 +136,30 @@ class Service:
             else:
                 answer.set_result(result)
 
+    def _out_of_time(self, waiting: list[_Waiting]) -> list[_Waiting]:
+        """The requests that have waited long enough for the lock. The others get another turn."""
+        earliest = time.monotonic() - _SECONDS_FOR_LOCK
+        self._waiting = [each for each in waiting if each.since >= earliest]
+        if self._waiting:
+            asyncio.get_running_loop().call_later(_SECONDS_PER_TURN, self._decide_waiting)
+        return [each for each in waiting if each.since < earliest]
+
     @asynccontextmanager
-    async def _running(self, _: FastAPI) -> AsyncIterator[None]:
-        chores = [
-            asyncio.create_task(self._repeat(*chore))
-            for chore in (
-                ("following the champion", self._follow, _SECONDS_BETWEEN_LOOKS),
-                ("shipping decisions", self.ship, _SECONDS_BETWEEN_SHIPMENTS),
-            )
-        ]
+    async def _running(self, _: object) -> AsyncIterator[None]:
+        tasks = [asyncio.create_task(chore.repeat(self.problems)) for chore in self.chores]
         yield
-        for chore in chores:
-            chore.cancel()
-        await self._attempt("shipping decisions", self.ship)
+        for task in tasks:
+            task.cancel()
+        # What is not shipped now stays in the log, for the next start or run.
+        with suppress(TimeoutError):
+            last = (chore.attempt(self.problems) for chore in self.chores if chore.at_exit)
+            await asyncio.wait_for(asyncio.gather(*last), _SECONDS_TO_FINISH)
 
-    def _follow(self) -> None:
-        if (decider := self.current()) is not self.decider:
-            self.decider = decider
-            print(f"Serving {decider}.", file=sys.stderr)
 
-    async def _repeat(self, name: str, chore: Callable[[], None], seconds: float) -> None:
-        while True:
-            await self._attempt(name, chore)
-            await asyncio.sleep(seconds)
-
-    async def _attempt(self, name: str, chore: Callable[[], None]) -> None:
-        try:
-            await asyncio.to_thread(chore)
-            self.problems.pop(name, None)
-        except Exception as error:
-            self._note(name, public_message(error))
-
-    def _note(self, name: str, message: str) -> None:
-        if self.problems.get(name) != message:
-            print(f"Trouble with {name}: {message}", file=sys.stderr)
-        self.problems[name] = message
+def _refused(refusal: RefusedError) -> Response:
+    headers = {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else None
+    message = str(refusal).encode(errors="replace").decode()
+    return JSONResponse({"detail": message}, refusal.status, headers)
 
 
 async def _body(request: Request) -> bytes:
@@ -180,9 +199,13 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
         raise SettingsError(f"Cannot listen on {host}, port {port}: {error}.") from None
 
 
-def run(app: FastAPI, listener: socket.socket) -> None:
+def run(app: Router, listener: socket.socket) -> None:
     """Serve until stopped, and then finish the requests under way."""
     config = uvicorn.Config(
-        app, log_level="warning", access_log=False, timeout_graceful_shutdown=_SECONDS_TO_FINISH
+        app,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=_SECONDS_TO_FINISH,
     )
     uvicorn.Server(config).run([listener])

@@ -2,14 +2,20 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
 from liftgate.core.errors import LiftgateError
-from liftgate.decision import Deployment
+from liftgate.decision import Deployment, Explore
 from liftgate.decision.single import Choice, Decision
+from liftgate.schema.labels import hash_labels
 from liftgate.schema.rows import column_key
 from liftgate.schema.scored import LIMIT_REACHED
 from liftgate.schema.settings import ASSIGNED_ARM, POLICY_VERSION, PROPENSITY, DataSettings
@@ -17,64 +23,115 @@ from liftgate.serving.log import DecisionLog, Entry
 from liftgate.serving.requests import Fields, Person, RefusedError, identity
 from liftgate.serving.settings import Period
 
+# People by version and arm.
+Tally = Counter[tuple[int | None, str]]
+_Choices = list[tuple[Person, Choice]]
+
 _encode = json.JSONEncoder(allow_nan=False).encode
+
+
+class Contacts:
+    """When people last got an arm other than control from elsewhere, such as a scored list."""
+
+    def __init__(self) -> None:
+        self._latest = pd.Series([], np.zeros(0, np.uint64), np.int64)
+
+    def replace(self, times: "pd.Series[int]") -> None:
+        """`times` are microseconds since 1970, by the hash of the id."""
+        self._latest = times.groupby(level=0).max()
+
+    def among(self, ids: Sequence[str], since: datetime) -> set[str]:
+        times = self._latest.reindex(hash_labels(pa.array(ids, pa.string())), fill_value=0)
+        return {id for id, time in zip(ids, times, strict=True) if time > since.timestamp() * 1e6}
 
 
 @dataclass(frozen=True, eq=False)
 class Decider:
     """Everything that a promotion replaces at once."""
 
-    # None once the last policy is rolled back, when everybody gets control.
+    # None while no policy is in use, when everybody gets control.
     deployment: Deployment | None
     data: DataSettings
     # Further columns that the next log needs.
     context: Sequence[str] = ()
-    explore: float = 0.0
+    explore: Explore = 0.0
     period: Period = Period.week
+    contacts: Contacts = field(default_factory=Contacts)
 
     def __str__(self) -> str:
-        return f"version {self.deployment.number}" if self.deployment else "control for all"
+        return str(self.deployment or "control for all")
+
+    @property
+    def sides(self) -> list[Deployment]:
+        return self.deployment.sides if self.deployment else []
+
+    @property
+    def versions(self) -> list[int]:
+        """A version that is being rolled out comes first."""
+        return [side.number for side in self.sides if side.number is not None]
+
+    @property
+    def version(self) -> int | None:
+        return next(iter(self.versions), None)
+
+    @property
+    def remarks(self) -> Sequence[str]:
+        return self.deployment.changes if self.deployment else ()
 
     @cached_property
-    def _fields(self) -> Fields:
-        data, needed = self.data, self.deployment.policy.columns if self.deployment else ()
+    def fields(self) -> Fields:
+        data, needed = self.data, self.deployment.columns if self.deployment else ()
         ids = [name for name in (data.id, *data.cluster_columns) if name is not None]
         names = [*ids, *needed, *data.features, *self.context, *filter(None, [data.strata])]
         distinct = {column_key(name): name for name in reversed(names)}
-        return Fields(list(distinct.values())[::-1], ids, data.events is not None, data.spelling)
+        goes_by_id = any(s.rollout or s.policy.economics.has_contact_rules for s in self.sides)
+        require_ids = goes_by_id or data.events is not None
+        return Fields(list(distinct.values())[::-1], ids, require_ids, data.spelling)
 
     @cached_property
     def _amounts(self) -> list[str]:
         """The features that are numbers, among which a log cannot hold true or false."""
-        features = self.deployment.policy.schema.features if self.deployment else ()
+        features = (feature for side in self.sides for feature in side.policy.schema.features)
         return [f.name for f in features if f.kind == "number" and not f.parser.truth]
 
     def answer(
-        self, requests: Sequence[list[Person]], log: DecisionLog, now: datetime | None = None
+        self,
+        requests: Sequence[list[Person]],
+        log: DecisionLog,
+        now: datetime | None = None,
+        tally: Tally | None = None,
     ) -> list[list[str] | RefusedError]:
-        """For each request, every person's answer as JSON, or the refusal of all of it."""
+        """For each request, every person's answer as JSON, or the refusal of all of it. The answers
+        are added to `tally`."""
+        tally = Tally() if tally is None else tally
         if self.deployment is None:
+            tally[None, self.data.control] += sum(map(len, requests))
             control = _encode({ASSIGNED_ARM: self.data.control, POLICY_VERSION: None})
             return [[control] * len(people) for people in requests]
+        read = self._read(requests)
+        accepted = [pair for choices in read if isinstance(choices, list) for pair in choices]
+        with log.transaction():
+            turn = _Turn(self, log, now or datetime.now(UTC), [person for person, _ in accepted])
+            entries = [turn.decide(*pair) for pair in accepted]
+            turn.count()
+        tally.update((entry.version, entry.arm) for entry in entries)
+        answers = (entry.answer for entry in entries)
+        return [[next(answers) for _ in each] if isinstance(each, list) else each for each in read]
+
+    def _read(self, requests: Sequence[list[Person]]) -> list[_Choices | RefusedError]:
         try:
             # One prediction for all of them costs little more than for one.
             choices = iter(self._choices([person for people in requests for person in people]))
         except RefusedError as refusal:
             if len(requests) == 1:
                 return [self._located(requests[0], refusal)]
-            return [self.answer([people], log, now)[0] for people in requests]
-        with log.transaction():
-            turn = _Turn(self.deployment, self, log, now or datetime.now(UTC))
-            answers: list[list[str] | RefusedError] = [
-                [turn.decide(*next(choices)) for _ in people] for people in requests
-            ]
-            turn.count()
-        return answers
+            return [self._read([people])[0] for people in requests]
+        return [[next(choices) for _ in people] for people in requests]
 
-    def _choices(self, people: list[Person]) -> list[tuple[Person, Choice]]:
+    def _choices(self, people: list[Person]) -> _Choices:
         assert self.deployment is not None
         try:
-            known = [self._fields.of(person) for person in people]
+            known = [self.fields.of(person) for person in people]
             choices = self.deployment.decide_each(known, self.explore) if known else []
         except LiftgateError as error:
             raise RefusedError(422, error.for_terminal().replace("\n", " ")) from None
@@ -102,43 +159,78 @@ class Decider:
 class _Turn:
     """The decisions of one transaction."""
 
-    def __init__(self, deployment: Deployment, by: Decider, log: DecisionLog, now: datetime):
-        self._number, self._data, self._log = deployment.number, by.data, log
+    def __init__(self, by: Decider, log: DecisionLog, now: datetime, people: list[Person]) -> None:
+        self._data, self._log = by.data, log
         self._time = now.isoformat(timespec="microseconds")
         self._since = str(by.period.start(now.date()))
-        economics = deployment.policy.economics
-        people, spent = log.usage(self._since) if economics.has_totals else ({}, 0.0)
-        self._room = {arm: most - people.get(arm, 0) for arm, most in economics.capacity}
+        # Both sides of a rollout have today's terms, and share each limit.
+        economics = by.sides[0].policy.economics
+        self._control = economics.arms[0]
+        capacity = [limit for side in by.sides for limit in side.policy.economics.capacity]
         total = economics.total_budget
+        given, spent = log.usage(self._since) if capacity or total is not None else ({}, 0.0)
+        self._room = {arm: most - given.get(arm, 0) for arm, most in capacity}
         self._money = math.inf if total is None else total - spent
         self._used: dict[str, tuple[int, float]] = {}
+        self._cooling: set[str] = set()
+        if economics.cooldown and (span := economics.settings.cooldown_span):
+            ids, start = [str(self._id(person)) for person in people], now - span
+            self._cooling = by.contacts.among(ids, start) | log.contacted(ids, start, self._control)
 
-    def decide(self, person: Person, choice: Choice) -> str:
-        who = identity(person.get(self._data.id or ""))
+    def _id(self, person: Person) -> str | None:
+        return identity(person.get(self._data.id or ""))
+
+    def decide(self, person: Person, choice: Choice) -> Entry:
+        who = self._id(person)
         earlier = None if who is None else self._log.latest(who, self._since)
-        if earlier and earlier.version == self._number and choice.allowed.get(earlier.arm):
-            return earlier.answer
+        if earlier and earlier.version == choice.version and choice.allowed.get(earlier.arm):
+            return earlier
         # Whoever has a place keeps it under another version, and is counted once.
         held = earlier and earlier.arm
-        closed = [arm for arm, room in self._room.items() if room <= 0 and arm != held]
-        decision = choice.decide(closed, self._money)
-        if (arm := decision.arm) != held:
-            people, spend = self._used.get(arm, (0, 0.0))
-            self._used[arm] = people + 1, spend + decision.spend
-            self._money -= decision.spend
-            if arm in self._room:
-                self._room[arm] -= 1
+        full = [arm for arm, room in self._room.items() if room <= 0 and arm != held]
+        is_cooling = who in self._cooling
+        closed = list(choice.allowed)[1:] if is_cooling else full
+        is_clustered = self._data.cluster_columns and choice.unit is not None
+        cluster = str(choice.unit) if is_clustered else None
+        first = self._log.first_of(cluster, self._since) if cluster else None
+        if first and first.version == choice.version:
+            decision, cluster = self._as_in_cluster(choice, first, closed), None
+            is_limited = decision.arm != first.arm or LIMIT_REACHED in json.loads(first.request)
+        else:
+            decision = choice.decide(closed, self._money)
+            is_limited = not is_cooling and self._has_lost_an_arm(choice, decision)
+        if decision.arm != held:
+            self._use(decision)
+        request = {**person, self._data.time or "decided_at": self._time}
+        if is_limited:
+            request[LIMIT_REACHED] = True
         answer = _encode(decision.columns)
-        request = _encode({**person, **self._notes(choice, decision)})
-        self._log.add(Entry(self._time, who, self._number, arm, answer, request))
-        return answer
+        entry = Entry(self._time, who, choice.version, decision.arm, answer, _encode(request))
+        self._log.add(entry, first_of=cluster)
+        return entry
 
-    def _notes(self, choice: Choice, decision: Decision) -> dict[str, object]:
-        notes: dict[str, object] = {self._data.time or "decided_at": self._time}
-        if (self._room or self._money < math.inf) and PROPENSITY in decision.columns:
-            arms = (arm for arm, allowed in choice.allowed.items() if allowed)
-            notes[LIMIT_REACHED] = any(not decision.columns[f"{PROPENSITY}_{arm}"] for arm in arms)
-        return notes
+    def _has_lost_an_arm(self, choice: Choice, decision: Decision) -> bool:
+        """Whether a limit left somebody who explored no chance of an arm that they may have."""
+        if not (self._room or self._money < math.inf) or PROPENSITY not in decision.columns:
+            return False
+        arms = (arm for arm, allowed in choice.allowed.items() if allowed)
+        return any(not decision.columns[f"{PROPENSITY}_{arm}"] for arm in arms)
+
+    def _as_in_cluster(self, choice: Choice, first: Entry, closed: list[str]) -> Decision:
+        """The draw of the cluster's first member, or control where this one may not share it."""
+        control, arm = choice.decide(list(choice.allowed)[1:]), first.arm
+        is_open = choice.allowed.get(arm) and arm not in closed
+        if not is_open or choice.spend[arm] > max(self._money, control.spend):
+            return control
+        drawn = {k: v for k, v in json.loads(first.answer).items() if k.startswith(PROPENSITY)}
+        return Decision(arm, control.columns | drawn | {ASSIGNED_ARM: arm}, choice.spend[arm])
+
+    def _use(self, decision: Decision) -> None:
+        people, spend = self._used.get(decision.arm, (0, 0.0))
+        self._used[decision.arm] = people + 1, spend + decision.spend
+        self._money -= decision.spend
+        if decision.arm in self._room:
+            self._room[decision.arm] -= 1
 
     def count(self) -> None:
         for arm, (people, spend) in self._used.items():

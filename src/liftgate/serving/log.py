@@ -2,17 +2,17 @@
 
 import json
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from liftgate.core.errors import StorageError
 from liftgate.core.storage import locked
 
-FORMAT = 1
+FORMAT = 2
 # Longer than any period, within which a person's earlier decision is looked up.
 _DAYS_KEPT = 32
 _ROWS_PER_FILE = 100_000
@@ -26,6 +26,7 @@ _TABLES = f"""
     CREATE TABLE IF NOT EXISTS usage (
         day TEXT, arm TEXT, people INTEGER, spend REAL, PRIMARY KEY (day, arm)
     ) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS clusters (cluster TEXT PRIMARY KEY, number INTEGER) WITHOUT ROWID;
     CREATE TABLE IF NOT EXISTS shipped (number INTEGER);
     PRAGMA user_version = {FORMAT};
     COMMIT;
@@ -36,7 +37,7 @@ class Entry(NamedTuple):
     # ISO 8601, in UTC.
     time: str
     person: str | None
-    version: int
+    version: int | None
     arm: str
     # Two JSON objects with no key in common. Together they are a row of a scored file.
     answer: str
@@ -56,18 +57,23 @@ class DecisionLog:
         (path.parent / ".gitignore").write_text("*\n")
         connection = sqlite3.connect(path, isolation_level=None)
         try:
-            if connection.execute("PRAGMA user_version").fetchone()[0] > FORMAT:
+            if (found := connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
                 raise StorageError(f"{path} was written by a later liftgate. Upgrade liftgate.")
             # A commit reaches the operating system, which outlives the process, but not the disk.
             connection.execute("PRAGMA journal_mode = WAL")
             connection.execute("PRAGMA synchronous = NORMAL")
-            connection.executescript(_TABLES)
+            if found < FORMAT:
+                connection.executescript(_TABLES)
         except sqlite3.DatabaseError as error:
             raise StorageError(f"{path} cannot be opened: {error}.") from None
         return cls(connection)
 
     def close(self) -> None:
         self.connection.close()
+
+    def wait_at_most(self, seconds: float) -> None:
+        """For another process's lock."""
+        self.connection.execute(f"PRAGMA busy_timeout = {round(1000 * seconds)}")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -76,15 +82,32 @@ class DecisionLog:
             yield
 
     def latest(self, person: str, since: str) -> Entry | None:
+        return self._entry("person = ? ORDER BY number DESC LIMIT 1", person, since)
+
+    def first_of(self, cluster: str, since: str) -> Entry | None:
+        """The decision that drew the cluster's arm."""
+        return self._entry(
+            "number = (SELECT number FROM clusters WHERE cluster = ?)", cluster, since
+        )
+
+    def _entry(self, condition: str, key: str, since: str) -> Entry | None:
         found = self.connection.execute(
-            "SELECT time, person, version, arm, answer, request FROM decisions "
-            "WHERE person = ? ORDER BY number DESC LIMIT 1",
-            (person,),
+            f"SELECT time, person, version, arm, answer, request FROM decisions WHERE {condition}",
+            (key,),
         ).fetchone()
         return Entry(*found) if found and found[0] >= since else None
 
-    def add(self, entry: Entry) -> None:
-        self.connection.execute("INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?)", entry)
+    def contacted(self, people: Iterable[str], since: datetime, control: str) -> set[str]:
+        """Those of them who have had an arm other than control since then."""
+        query = "SELECT 1 FROM decisions WHERE person = ? AND time > ? AND arm <> ? LIMIT 1"
+        run, start = self.connection.execute, since.isoformat(timespec="microseconds")
+        return {person for person in people if run(query, (person, start, control)).fetchone()}
+
+    def add(self, entry: Entry, first_of: str | None = None) -> None:
+        run = self.connection.execute
+        run("INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?)", entry)
+        if first_of is not None:
+            run("INSERT OR REPLACE INTO clusters VALUES (?, last_insert_rowid())", (first_of,))
 
     def usage(self, since: str) -> tuple[dict[str, int], float]:
         """People by arm, and their expected spend together, from that day on."""
@@ -123,4 +146,5 @@ def ship(path: Path, append: Callable[[str, list[dict[str, Any]]], None]) -> Non
         oldest = str(date.today() - timedelta(_DAYS_KEPT))
         recent = "SELECT number FROM decisions WHERE time >= ? ORDER BY number LIMIT 1"
         run(f"DELETE FROM decisions WHERE number < min(({recent}), ?)", (oldest, shipped))
+        run("DELETE FROM clusters WHERE number < (SELECT min(number) FROM decisions)")
         run("DELETE FROM shipped WHERE number < ?", (shipped,))

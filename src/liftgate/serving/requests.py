@@ -3,11 +3,13 @@
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 
+from liftgate.core.errors import DataError
 from liftgate.schema.labels import clean_label
 from liftgate.schema.limits import LARGEST_NUMBER, MOST_FIELD_BYTES
 from liftgate.schema.rows import Rows, column_key, find_column
@@ -53,10 +55,10 @@ class Fields:
     ids: Sequence[str]
     require_ids: bool
     spelling: Spelling
-    _keys: set[str] = field(init=False, default_factory=set)
 
-    def __post_init__(self) -> None:
-        self._keys.update(map(column_key, self.names))
+    @cached_property
+    def _keys(self) -> set[str]:
+        return set(map(column_key, self.names))
 
     def of(self, person: Person) -> Person:
         """The person's fields, under the settings' own spelling of their names."""
@@ -73,7 +75,9 @@ class Fields:
         for name in self.ids:
             if self._names_nobody(known.get(name)):
                 if self.require_ids:
-                    raise RefusedError(422, f"The field {name!r} is needed, to find the outcome.")
+                    raise RefusedError(
+                        422, f"The field {name!r} must name the person, with all of its digits."
+                    )
                 known.pop(name, None)
         return known
 
@@ -83,11 +87,15 @@ class Fields:
         if isinstance(value, float) and abs(value) >= 2**53:
             return True
         text = str(value).strip()
-        # Every word for missing that has a digit in it is one of the user's own.
-        if text not in self.spelling.missing and any(map(str.isdigit, text)):
+        # Every word for missing that has a digit in it is one of the user's own, and an id that a
+        # spreadsheet has rounded has a plus sign.
+        if text not in self.spelling.missing and "+" not in text and any(map(str.isdigit, text)):
             return False
-        rows = Rows(pa.table({"id": [text]}))
-        return bool(rows.column("id", "", self.spelling).names_nobody()[0])
+        try:
+            Rows(pa.table({"id": [text]})).column("id", "", self.spelling).ids("data.id")
+        except DataError:
+            return True
+        return False
 
 
 def identity(value: object) -> str | None:
