@@ -105,7 +105,10 @@ def effects_by_group(experiment: Experiment, column: str | None) -> pd.DataFrame
 
 def _grouped(experiment: Experiment, column: str) -> tuple[Experiment, list[str], Integers]:
     data = experiment.settings
-    if find_column(column, [data.treatment, data.outcome, *experiment.outcomes]) is not None:
+    if (
+        find_column(column, [*data.treatment_columns, data.outcome, *experiment.outcomes])
+        is not None
+    ):
         raise SettingsError(
             f"{column!r} is not known until the arm is drawn, so its groups cannot be compared."
         )

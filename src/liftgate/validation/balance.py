@@ -112,7 +112,9 @@ def _absences(log: Log) -> list[Figure]:
     """Units that keep their arm must stay in the log equally long in every arm. Where arms are
     drawn again, each wave is an experiment of its own, whoever is absent from it."""
     comparison, units = log.comparisons[-1], log.comparisons[-1].units
-    if not log.keep_their_arm or (rows := units.rows_each) is None:
+    # A cooldown takes away the next rows of those who were treated, by design.
+    by_design = log.experiment.audit.rows_with_certain_arm
+    if by_design or not log.keep_their_arm or (rows := units.rows_each) is None:
         return []
     people = units.sizes.sum(axis=0)
     means = sum_by(units.arm, units.count * rows, len(people)) / np.where(people, people, np.nan)

@@ -98,7 +98,7 @@ def _analysis_of_variance(outcome: Floats, arm: Integers, group: Integers) -> fl
     def residual(within: Integers) -> tuple[float, int]:
         people = np.bincount(within)
         distance = outcome - (sum_by(within, outcome) / np.maximum(people, 1))[within]
-        return float(distance @ distance), len(outcome) - np.count_nonzero(people)
+        return float(distance @ distance), len(outcome) - int(np.count_nonzero(people))
 
     (total, freedom), (rest, rest_freedom) = residual(arm), residual(group)
     if not (total and 0 < rest_freedom < freedom):

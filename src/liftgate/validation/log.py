@@ -14,7 +14,7 @@ from liftgate.schema.settings import DataSettings
 from liftgate.validation.bins import CovariateBins
 from liftgate.validation.comparison import ArmComparison
 from liftgate.validation.criteria import Figure, smallest
-from liftgate.validation.totals import Totals, count
+from liftgate.validation.totals import LogTotals, count
 from liftgate.validation.units import FEWEST_NAMED, Units
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Log:
         return self.experiment.settings
 
     @cached_property
-    def totals(self) -> Totals:
+    def totals(self) -> LogTotals:
         return self.experiment.sum(partial(count, usual=self.usual_outcome))
 
     @cached_property

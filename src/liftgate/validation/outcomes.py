@@ -47,7 +47,7 @@ def missing_outcomes(log: Log) -> Criterion:
         # One wave may be exported with blanks for zeros. A wholly blank wave only drops out.
         allowed = np.maximum(2 * _FEW_BLANKS_SHARE * rows, _FEW_BLANKS)
         beyond_chance = (blank > allowed) & (tail(blank - allowed, allowed) * len(rows) < 1e-4)
-        for wave in () if figures else np.flatnonzero(beyond_chance & (blank < rows)):
+        for wave in () if figures else np.flatnonzero(beyond_chance & (blank < rows)).tolist():
             complaint = f"the outcome is blank in {blank[wave]:,.0f} of {rows[wave]:,.0f} rows"
             figures.append(Figure(1, complaint + in_wave(log.experiment, wave, rows[wave])))
     return Criterion(
@@ -68,7 +68,9 @@ def late_outcomes(log: Log) -> Criterion:
     figures = _late_rows(log, log.experiment.row_sample) if log.experiment.row_sample else []
     for name, found in responses.items():
         figures += _fall(rows, found, name, lambda wave: f"from {waves[wave]!r} on")
-    if settings.time and not settings.outcome_window:
+    # A cooldown leaves other people out of each wave, which changes the rate too.
+    same_people = not log.experiment.audit.rows_with_certain_arm
+    if settings.time and not settings.outcome_window and same_people:
         # Only in control, because a treatment may simply have stopped working.
         figures += _fall(
             rows[:, :1],

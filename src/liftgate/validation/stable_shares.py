@@ -119,10 +119,10 @@ class _Part:
     def _change(self, period: Integers, material: float, describe: Describe) -> Iterator[Figure]:
         """Mantel and Haenszel's test that each period, and all periods up to each, have the
         shares that their strata have overall."""
-        arm, block = self.sample.arm[self.rows], self.sample.block[self.rows]
+        arm, keys = self.sample.arm[self.rows], self.sample.block[self.rows]
         if len(arm) < _FEWEST_ROWS or period.min() == period.max():
             return
-        block = np.unique(block, return_inverse=True)[1] if np.ptp(block) else np.zeros_like(arm)
+        block = np.unique(keys, return_inverse=True)[1] if np.ptp(keys) else np.zeros_like(arm)
         blocks, periods, arms = int(block.max()) + 1, int(period.max()) + 1, len(self.names)
         sizes, found = (
             np.vstack([table, table.cumsum(axis=0)])

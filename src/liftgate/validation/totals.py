@@ -28,7 +28,7 @@ class WeightSums:
 
 
 @dataclass(frozen=True, eq=False)
-class Totals:
+class LogTotals:
     # Waves × arms and rows of the design × arms, of the rows with an outcome.
     by_wave: WeightSums
     by_design: WeightSums
@@ -61,7 +61,7 @@ class Totals:
         return rows
 
 
-def count(partition: Experiment, usual: float) -> Totals:
+def count(partition: Experiment, usual: float) -> LogTotals:
     """The totals of one partition. `usual` is the commonest outcome."""
     cells, lost, units = partition.cells, partition.lost, Units.of(partition)
     arms, waves = len(partition.arms), len(partition.waves)
@@ -70,6 +70,9 @@ def count(partition: Experiment, usual: float) -> Totals:
 
     def by_wave(values: Floats, of: Cells = cells) -> Floats:
         return cross_sums(of.wave, of.arm, values, (waves, arms))
+
+    def by_design(values: Floats) -> Floats:
+        return cross_sums(cells.design, cells.arm, values, (designs, arms))
 
     def by_arm(values: Floats) -> Floats:
         return sum_by(cells.arm, values, arms)
@@ -85,22 +88,29 @@ def count(partition: Experiment, usual: float) -> Totals:
     # Somebody in an impossible arm is for other checks to name.
     found = units.sizes * (shares > 0)
     expected = found.sum(axis=1, keepdims=True) * shares
-    return Totals(
-        WeightSums(*map(by_wave, powers)),
-        WeightSums(*(cross_sums(cells.design, cells.arm, p, (designs, arms)) for p in powers)),
-        np.zeros((waves, arms)) if lost is None else by_wave(lost.count, lost),
-        {view.settings.outcome: by_wave(weight * _differing(view.cells, 0.0)) for view in views},
-        by_arm(powers[0] * cells.mean),
-        by_arm(powers[1] * cells.mean),
-        by_arm(_differing(cells, usual)),
-        by_arm(cells.count * barred),
-        float(cells.count[~((propensity > 0) & (propensity <= 1) | barred)].sum()),
-        *_gaps(cells, waves),
-        _sum_rows(drawn.block_design, drawn.sizes, designs),
-        *(
-            _sum_rows(units.block_wave, table, len(wave_names(partition)))
-            for table in (found, expected, expected * (1 - shares))
-        ),
+    missing, infinite = _gaps(cells, waves)
+
+    def of_blocks(table: Floats) -> Floats:
+        return _sum_rows(units.block_wave, table, len(wave_names(partition)))
+
+    return LogTotals(
+        by_wave=WeightSums(*map(by_wave, powers)),
+        by_design=WeightSums(*map(by_design, powers)),
+        lost=np.zeros((waves, arms)) if lost is None else by_wave(lost.count, lost),
+        responses={
+            view.settings.outcome: by_wave(weight * _differing(view.cells, 0.0)) for view in views
+        },
+        outcome=by_arm(cells.count * cells.mean),
+        weighted_outcome=by_arm(powers[1] * cells.mean),
+        unusual=by_arm(_differing(cells, usual)),
+        forbidden=by_arm(cells.count * barred),
+        impossible=float(cells.count[~((propensity > 0) & (propensity <= 1) | barred)].sum()),
+        missing=missing,
+        infinite=infinite,
+        draws=_sum_rows(drawn.block_design, drawn.sizes, designs),
+        found=of_blocks(found),
+        expected=of_blocks(expected),
+        variance=of_blocks(expected * (1 - shares)),
     )
 
 
