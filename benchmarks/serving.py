@@ -44,7 +44,7 @@ def trained_project(folder, method):
     project = Project.at(folder / "shop")
     for extra in ("", "\npolicy: {outcome_value: 2}\n"):
         params = {"data": roles | {"features": features, "path": "data/raw/log.parquet"}}
-        params["train"] = {"method": method}
+        params |= {"train": {"method": method}, "promote": {"replace": "proven"}}
         project.params.write_text(
             "".join(f"{k}: {json.dumps(v)}\n" for k, v in params.items()) + extra
         )
