@@ -49,6 +49,16 @@ def test_without_a_time_an_added_arm_asks_for_one(random):
     assert "data.time" in check(result, "overlap").message
 
 
+def test_the_settings_may_name_an_offer_that_has_no_rows_yet(random):
+    data = {
+        "offers": {"mail": {"discount": 10}, "gift": {"discount": 20}},
+        "arms": ["mail", "gift"],
+        "eligible": {"gift": "adult"},
+    }
+    result = validate(Log(no_effect(2000, random).assign(adult=True), data).experiment())
+    assert (result.passed, list(result.arms)) == (True, ["control", "mail"])
+
+
 def rollout(random):
     frame = no_effect(6000, random, np.repeat([0.1, 0.5, 1], 2000))
     frame["site"] = frame.index // 2000
@@ -118,6 +128,17 @@ def test_small_strata_with_independent_draws_are_no_blocks(random):
 def test_the_pipeline_promotes_them_too(design, data, random, tmp_path):
     folder = Folder.make(tmp_path, design(random), method="best_arm", control="control", **data)
     assert folder.run_stages()["status"] == "promoted"
+
+
+@pytest.mark.slow
+def test_a_treatment_of_several_columns_goes_through_the_pipeline(random, tmp_path):
+    frame = changing_arms(random, ADDED[2:])
+    frame["channel"] = frame.arm.map({"mail": "post", "gift": "post"})
+    frame["size"] = frame.pop("arm").map({"control": 0, "mail": 1, "gift": 2})
+    roles = {"treatment": ("channel", "size"), "control": "none_0"}
+    folder = Folder.make(tmp_path, frame, method="best_arm", **roles)
+    assert folder.run_stages()["status"] == "promoted"
+    assert list(folder.report("validation")["arms"]) == ["none_0", "post_1", "post_2"]
 
 
 def test_a_year_of_exploring_passes_at_every_age(random):

@@ -1,6 +1,6 @@
 """Which arms an experiment has, and the probabilities with which they were given."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from liftgate.core.groups import distinct, hash_rows
 from liftgate.experiment.design import LUCK, Design, people_by_arm
 from liftgate.schema.labels import find_label, label_key, match_label, natural_order
 from liftgate.schema.limits import require_few_arms
-from liftgate.schema.offers import require_listed
+from liftgate.schema.offers import new_offers, require_listed
 from liftgate.schema.settings import DataSettings
 
 _FEWEST_ROWS_TO_NAME = 10
@@ -46,7 +46,7 @@ def choose_arms(
         arm for arm, people in zip(found, table.people(table.keys["arm"]), strict=False) if people
     ]
     if data.arms is not None:
-        present = [every_arm[find_label(arm, every_arm, "data.arms")] for arm in data.arms]
+        present = list(_named(data.arms, every_arm, data, "data.arms").values())
     if table.notes.files_without_probabilities and match_label(data.control, every_arm) is None:
         # Such a log may well lack control. Validation names the real fault.
         control = data.control
@@ -71,6 +71,15 @@ def choose_arms(
     return arms, table.keep(kept)
 
 
+def _named(
+    names: Iterable[str], every_arm: list[str], data: DataSettings, setting: str
+) -> dict[str, str]:
+    """The log's label for each arm that a setting names. A new offer has none yet."""
+    new = new_offers(data.offers, every_arm)
+    known = (name for name in names if match_label(name, new) is None)
+    return {name: every_arm[find_label(name, every_arm, setting)] for name in known}
+
+
 def eligibility_columns(data: DataSettings, arms: Sequence[str]) -> dict[int, str]:
     """The column of `data.eligible` for each arm that has one, by the arm's position."""
     places = {match_label(arm, arms): column for arm, column in data.eligible.items()}
@@ -81,9 +90,8 @@ def settle_design(table: CellTable, data: DataSettings, every_arm: list[str]) ->
     """Give the census the key "design": a row of the result, in the order of strata. Observed
     shares are not yet counted."""
     keys, arms = table.keys, table.labels["arm"]
-    for name in data.eligible:
-        if every_arm[find_label(name, every_arm, "data.eligible")] == arms[0]:
-            raise SettingsError("data.eligible: everybody can get control. Remove it from there.")
+    if arms[0] in _named(data.eligible, every_arm, data, "data.eligible").values():
+        raise SettingsError("data.eligible: everybody can get control. Remove it from there.")
     source = keys.get(SOURCE, np.zeros(len(table), dtype=np.int8))
     names = dict(enumerate(CHANCE + label_key(arm) for arm in arms))
     chances = {arm: np.nan_to_num(keys[name]) for arm, name in names.items() if name in keys}
@@ -144,11 +152,10 @@ def _shares(data: DataSettings, table: CellTable, offered: Flags, every_arm: lis
     arms = table.labels["arm"]
     people = table.people(table.keys["arm"], len(arms))
     declared: dict[str, float] = {}
-    for name, share in data.shares.items():
-        arm = every_arm[find_label(name, every_arm, "data.shares")]
+    for name, arm in _named(data.shares, every_arm, data, "data.shares").items():
         if arm in declared:
             raise SettingsError(f"data.shares gives the arm {arm!r} two shares. Remove one.")
-        declared[arm] = share
+        declared[arm] = data.shares[name]
     for arm, needed, rows in zip(arms, offered, people, strict=True):
         if needed and arm not in declared:
             # The label of a few rows may be somebody's data, shifted from another column.
