@@ -2,7 +2,7 @@
 
 python -m benchmarks.weekly_speed [--rows 5000] [--weeks 4 52]
 
-The weeks before each timed one are run with few fits, so it takes about as long as eight `fit`s.
+Both start from the frame. One run on all the weeks before stands for their own runs.
 """
 
 import argparse
@@ -25,23 +25,28 @@ def times(rows, week):
     """Of `fit`, and of `learn` after the run of the week before, which launched a champion."""
     world = worlds.draw(2_001, sizes=(rows * week, rows * week + 1))
     log = world.log.assign(id=np.arange(len(world.log)))
-    log["y"] += 0.1 * (log.arm == "a") if world.outcome == "continuous" else 0
+    # An effect that is plain enough for a champion in every week.
+    lifted = np.random.default_rng(0).random(len(log)) < 0.04 * (log.arm == "a") * (log.x0 > 0)
+    log["y"] = np.maximum(log.y, lifted)
     log["sent"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(log.id // rows * 7, "D")
 
     def until(weeks):
-        return liftgate.Experiment.from_frame(log[: rows * weeks], **world.roles, id="id", time="sent")
+        return liftgate.Experiment.from_frame(
+            log[: rows * weeks], **world.roles, id="id", time="sent"
+        )
 
     before, experiment = liftgate.learn(until(week - 1)), until(week)
     fit, _ = seconds(lambda: liftgate.fit(until(week)))
     learn, result = seconds(lambda: liftgate.learn(until(week), after=before))
-    assert before.promoted and result.evidence.experiment.rows == experiment.rows
+    assert before.promoted
+    assert result.evidence.experiment.rows == experiment.rows
     return fit, learn
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=5_000)
-    parser.add_argument("--weeks", type=int, nargs="+", default=[4, 52])
+    parser.add_argument("--weeks", type=int, nargs="+", default=[8, 52])
     arguments = parser.parse_args()
     print("| Week | `fit` | `learn` | Ratio |\n|---|---|---|---|")
     for week in arguments.weeks:

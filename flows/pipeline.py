@@ -63,8 +63,11 @@ def retrain(project: str = ".", push: bool = False) -> State[Any]:
 
 def _publish(project: Project) -> None:
     decision = read_json(project.reports / "decision.json")
-    if decision["status"] in ("promoted", "unresolved", "withdrawn", "awaiting approval"):
-        notify(project, decision["status"], decision["reason"], version=decision["candidate"])
+    status, reason = decision["status"], decision["reason"]
+    if status == "withdrawn":
+        notify(project, status, reason, version=decision["look"]["version"])
+    elif status in ("promoted", "unresolved", "awaiting approval"):
+        notify(project, status.replace(" ", "_"), reason, version=decision["candidate"])
     else:
         deliver(project)
     publish_summary(decision)

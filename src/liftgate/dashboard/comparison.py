@@ -74,7 +74,7 @@ class CommonRows:
             partition = self.evidence.partition
             rival, block = version.rival(self.evidence, self.first_read), partition.block
             own = rival.allocator(partition.dr_scores.experiment)
-            fair = rival.allocate(partition.dr_scores, block) if rival.stand_ins else own
+            fair = own if (rival.fair == rival.unseen).all() else rival.allocate(partition)
             flags = (np.take(blocks, block) for blocks in (rival.unseen, rival.fair))
             self._choices[version.number] = Choices(own, fair, *flags)
         return self._choices[version.number]

@@ -55,7 +55,7 @@ class Contest:
         def entry(contender: str) -> tuple[Allocation, Floats]:
             """What it gives each cell, and how much the cell counts in judging it."""
             if contender != POLICY:
-                return self.contenders[contender].allocate(dr_scores, block), partition.precision
+                return self.contenders[contender].allocate(partition), partition.precision
             weights, parts = np.zeros(len(block)), []
             if partition.judged.any():
                 weights[partition.judged] = partition.evaluation.cell_weights

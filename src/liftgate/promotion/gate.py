@@ -141,7 +141,7 @@ class _Entry:
     candidate: Nominee
     periods: Sequence[Period]
     series: dict[str, Series]
-    # Periods that were just chosen by their outcomes get no main look.
+    # Periods that were just chosen by their outcomes get their main look in the next run.
     is_after_change: bool
 
     def replace(self) -> Ruling:
@@ -198,8 +198,8 @@ class _Entry:
             return bounds, {each: (gain, error) for each, gain in gains.items()}
 
         def boundary(contender: str) -> float:
-            if series.main_rows:
-                return later_boundary(error, found[contender], series.main_rows)
+            if series.main_rows or self._share_of_plan >= _NEARLY_PLANNED:
+                return later_boundary(error, found[contender], series.main_rows or rows)
             return early_boundary(error, self._share_of_plan)
 
         return {each: gain.bound(-boundary(each)) for each, gain in gains.items()}, {}
@@ -209,9 +209,9 @@ class _Entry:
         key = f"{rival} {self.evidence.design} {self.evidence.method if of_policy else 'arms'}"
         earlier = sum(each.of_policy == of_policy for each in self.series.values())
         series = self.series.get(key, Series(of_policy, earlier + 1))
-        if not series.main_rows and self._share_of_plan >= _NEARLY_PLANNED:
-            main_gain = None if self.is_after_change else gain
-            series = replace(series, main_rows=rows, main_gain=main_gain)
+        is_due = self._share_of_plan >= _NEARLY_PLANNED and not self.is_after_change
+        if is_due and not series.main_rows:
+            series = replace(series, main_rows=rows, main_gain=gain)
         self.series[key] = series
         return series
 

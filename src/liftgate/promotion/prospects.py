@@ -12,6 +12,7 @@ from liftgate.decision import Allocation, Economics, Prices
 from liftgate.estimation.contrast import Contrast, Increment
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.evaluation.partitions import Partition
+from liftgate.evaluation.value import part_of
 from liftgate.experiment import Experiment
 from liftgate.promotion.rivals import Rival
 
@@ -56,8 +57,7 @@ class Outlook:
         dr_scores, economics = partition.dr_scores, partition.trained.economics
         if not (cells := rival.fair.take(partition.block)).any():
             return cls(dr_scores, economics, rival.allocator(dr_scores.experiment))
-        fair = dr_scores.filter(cells)
-        return cls(fair, economics, rival.allocate(fair, partition.block[cells]))
+        return cls(dr_scores.filter(cells), economics, part_of(rival.allocate(partition), cells))
 
     @property
     def experiment(self) -> Experiment:

@@ -31,6 +31,7 @@ class Wording:
         return {
             "test": ruling.test,
             "contender": ruling.contender.removeprefix("arm "),
+            "version": dict(self.evidence.in_use).get(ruling.contender),
             "rival": self._name(ruling.rival),
             "gain": asdict(gain) if gain else None,
             "rows": int(total.rows) if total else 0,

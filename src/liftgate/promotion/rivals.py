@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from liftgate.core.arrays import Flags, Integers
+from liftgate.core.arrays import Flags
 from liftgate.core.errors import SettingsError
 from liftgate.decision import Allocation, Economics, Policy
-from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.evaluation.evidence import Evidence
-from liftgate.evaluation.partitions import Allocator, joined
+from liftgate.evaluation.partitions import Allocator, Partition, joined
 from liftgate.evaluation.steps import StepPolicies, Steps, fair_steps
+from liftgate.evaluation.value import part_of
 from liftgate.experiment import Experiment
 from liftgate.promotion.settings import Incumbent
 from liftgate.schema.labels import find_label, match_label
@@ -62,6 +62,11 @@ class Champion:
         place = np.where(evidence.usable, fair_steps(self.steps, evidence.blocks).of_block, -1)
         unseen |= place == len(self.steps.steps) - 1
         earlier = Steps(self.steps, np.where(unseen, -1, place))
+        if self.steps.recipe == evidence.all_steps.policies.recipe:
+            # Today's steps are its own, and have scored those rows already.
+            return Rival(
+                today(self.policy), unseen, shared=earlier.judged & evidence.all_steps.judged
+            )
         stand_ins = [(today(policy), blocks) for policy, blocks in earlier.judges]
         return Rival(today(self.policy), unseen, stand_ins)
 
@@ -73,19 +78,25 @@ class Rival:
     unseen: Flags
     # Its steps' policies, each with other blocks that this step never saw.
     stand_ins: Sequence[tuple[Allocator, Flags]] = ()
+    # Blocks on which the steps of this run stand in for it.
+    shared: Flags | bool = False
 
     @property
     def fair(self) -> Flags:
-        return np.asarray(np.any([self.unseen, *(blocks for _, blocks in self.stand_ins)], axis=0))
+        by_steps = np.any([self.unseen, *(blocks for _, blocks in self.stand_ins)], axis=0)
+        return np.asarray(by_steps | self.shared)
 
-    def allocate(self, dr_scores: DoublyRobustScores, block: Integers) -> Allocation:
-        """What these cells get, given the block of each. Blocks that are not `fair` flatter it."""
+    def allocate(self, partition: Partition) -> Allocation:
+        """What each cell gets. Blocks that are not `fair` flatter it."""
+        dr_scores, block = partition.dr_scores, partition.block
         own = (self.allocator, self.unseen | ~self.fair)
         parts = [
             (allocator(dr_scores.filter(cells).experiment), cells)
             for allocator, blocks in (own, *self.stand_ins)
             if (cells := blocks.take(block)).any()
         ]
+        if (cells := (self.fair & self.shared).take(block)).any():
+            parts.append((part_of(partition.evaluation.allocation, cells[partition.judged]), cells))
         return joined(parts, len(block), len(dr_scores.experiment.arms))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from liftgate.core.errors import NotEstimableError
 from liftgate.decision import Allocation
 from liftgate.evaluation.evidence import Candidate, Evidence
-from liftgate.evaluation.value import Valuation
+from liftgate.evaluation.value import Valuation, part_of
 from liftgate.promotion.rivals import Rival
 
 
@@ -18,13 +18,14 @@ def side_by_side(
     """Gains and guardrails are those of the steps' policies, on the rows that can judge both. Who
     gets what is that of the two versions themselves. None if no such rows are left."""
     partition = evidence.partition
-    own, block = partition.single_arm, partition.block
+    own, cells = partition.single_arm, np.ones(len(partition.block), dtype=bool)
     if not candidate.is_single_arm:
-        own, block = partition.evaluation, block[partition.judged]
-    if not (fair := champion.fair.take(block)).any():
+        own, cells = partition.evaluation, partition.judged
+    fair = cells & champion.fair.take(partition.block)
+    if not fair.any():
         return None
-    own = own.filter(fair)
-    people, theirs = own.dr_scores.experiment, champion.allocate(own.dr_scores, block[fair])
+    own = own.filter(fair[cells])
+    people, theirs = own.dr_scores.experiment, part_of(champion.allocate(partition), fair)
     return compared(own, theirs, candidate.policy.allocate(people), champion.allocator(people))
 
 
