@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from pathlib import PurePath
 
 from liftgate.core.estimate import Estimate
+from liftgate.core.storage import hash_content
 from liftgate.monitoring.health import Health
 from liftgate.monitoring.history import MonitoredBatch
 from liftgate.registry import Event, History, Version
 from liftgate.report.run import TONES
 from liftgate.report.tables import Badge, Cell, Link, Number, TextTable, count, estimated
-from liftgate.report.wording import PER, capital, moment, percent
+from liftgate.report.wording import PER, Json, capital, moment, percent
 
 
 def figure(estimate: Estimate | None, scale: float = PER) -> Number:
@@ -120,5 +122,58 @@ def shifts(health: Health) -> TextTable:
                 Number("under 0.001" if shift.p_value < 0.001 else f"{shift.p_value:.2g}"),
             )
             for shift in ordered
+        ],
+    )
+
+
+def list_name(sent: Json) -> str:
+    """People know a list by the file that `score` wrote."""
+    return PurePath(sent["file"]).name if sent["file"] else str(sent["name"])
+
+
+def list_address(sent: Json) -> str:
+    """A list's name may hold any character."""
+    return f"list-{hash_content(sent['name'])[:16]}.html"
+
+
+def list_state(sent: Json) -> Badge:
+    states = {
+        "known": Badge("Outcomes known", "good"),
+        "waiting": Badge("Waiting for outcomes"),
+        "refused": Badge("Refused", "bad"),
+        "retracted": Badge("Retracted"),
+    }
+    return states[sent["state"]]
+
+
+def lists(found: Sequence[Json]) -> TextTable:
+    """Newest first."""
+
+    def row(sent: Json) -> list[Cell]:
+        return [
+            Link(list_name(sent), list_address(sent)),
+            list_state(sent),
+            sent["date"] or "",
+            ", ".join(sent["versions"]),
+            count(sent["rows"]),
+            Number(percent(sent["explored"])),
+            estimated(sent["earned"]) if sent["earned"] else Number(""),
+        ]
+
+    headers = ("List", "State", "Sent", "Version", "Rows", "Explored", "Earned")
+    return TextTable(headers, [row(sent) for sent in reversed(found)])
+
+
+def rollouts(found: Sequence[Json]) -> TextTable:
+    return TextTable(
+        ("Version", "Rows that got it", "Other rows", "Its lead per 1,000 people"),
+        [
+            (
+                version_link(each["version"]),
+                count(each["rows"]),
+                count(each["other_rows"]),
+                estimated(each["per_person"], PER),
+            )
+            for each in found
         ],
     )

@@ -12,7 +12,7 @@ from liftgate.dashboard import listings
 from liftgate.dashboard.comparison import Comparisons
 from liftgate.dashboard.records import Records
 from liftgate.dashboard.status import Status, as_guardrail, parts_of
-from liftgate.dashboard.trends import BatchTrends
+from liftgate.dashboard.trends import MARKS_LEGEND, BatchTrends, ListTrends
 from liftgate.monitoring import evidently_report
 from liftgate.monitoring.history import MonitoredBatch
 from liftgate.project.folder import Project
@@ -87,6 +87,7 @@ class Pages:
             r"lists\.html": self._lists,
             r"version-([0-9]{1,9})\.html": self._version,
             r"compare-([0-9]{1,9})-([0-9]{1,9})\.html": self._compare,
+            r"(list-\w+\.html)": self._list,
             r"batch-([\w-]+)\.html": self._batch,
             r"evidently-([\w-]+)\.html": self._evidently,
             r"plotly\.js": plotly_library,
@@ -101,6 +102,7 @@ class Pages:
         yield from ("index.html", "over-time.html", "versions.html", "lists.html", "plotly.js")
         yield from (f"version-{number}.html" for number in self.records.registry.numbers())
         yield from (f"compare-{a}-{b}.html" for a, b in combinations(self._comparable(), 2))
+        yield from map(listings.list_address, self.records.statement["lists"])
         for batch in self.records.batches.values():
             yield f"batch-{batch.id}.html"
             if self.records.monitoring.widgets(batch):
@@ -119,21 +121,21 @@ class Pages:
             "records": self.records,
             "listings": listings,
             "asdict": asdict,
+            "marks": MARKS_LEGEND,
         }
         return render(template, tab=tab, plotly=plotly, **shared, **content)
 
     def _now(self) -> str:
-        status, events = Status(self.records), self.records.history.events
-        batches = status.batches[::-1]
-        recent = [event for event in events if batches and event.time >= batches[0].time]
-        charts = BatchTrends(batches, recent).gain
-        return self._render(
-            "dashboard/now.html", "index", bool(charts), status=status, shown=charts
-        )
+        status = Status(self.records)
+        return self._render("dashboard/now.html", "index", bool(status.charts), status=status)
 
     def _over_time(self) -> str:
-        trends = BatchTrends(list(self.records.real_batches())[::-1], self.records.history.events)
-        return self._render("dashboard/over_time.html", "over-time", True, batches=trends)
+        records, events = self.records, self.records.history.events
+        lists = ListTrends(records.sent_lists, events, records)
+        batches = BatchTrends(list(records.real_batches())[::-1], events)
+        return self._render(
+            "dashboard/over_time.html", "over-time", True, lists=lists, batches=batches
+        )
 
     def _versions(self) -> str:
         return self._render("dashboard/versions.html", "versions", comparable=self._comparable())
@@ -155,6 +157,12 @@ class Pages:
         changes, note = self.comparisons.of(*pair)
         content = {"changes": changes, "note": note, "pair": pair, "comparable": self._comparable()}
         return self._render("dashboard/compare.html", "versions", False, **content)
+
+    def _list(self, address: str) -> str:
+        for sent in self.records.statement["lists"]:
+            if listings.list_address(sent) == address:
+                return self._render("dashboard/list.html", "lists", sent=sent)
+        raise NoSuchPageError
 
     def _batch(self, record_id: str) -> str:
         batch = self._monitored(record_id)

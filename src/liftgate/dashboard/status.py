@@ -7,12 +7,15 @@ from functools import cached_property
 from itertools import islice
 
 from liftgate.core.errors import SettingsError
+from liftgate.dashboard.listings import list_address, list_name
 from liftgate.dashboard.records import Records
+from liftgate.dashboard.trends import BatchTrends, ListTrends
 from liftgate.monitoring.health import GuardrailChange, Health
 from liftgate.monitoring.history import MonitoredBatch
 from liftgate.project.config import load_config
 from liftgate.registry import Event
 from liftgate.report.changes import changed_settings
+from liftgate.report.drawing import Chart
 from liftgate.report.run import rollout_in_words
 from liftgate.report.tables import Badge, Link, guardrail_state
 from liftgate.report.terms import DecisionTerms
@@ -20,7 +23,7 @@ from liftgate.report.version import VersionView
 from liftgate.report.wording import Json
 from liftgate.stages.decision import read_decision
 
-# A quarter of weekly batches. The first page reads no more, however long the history.
+# A quarter of a year of weekly lists. The first page reads no more, however long the history.
 _RECENT = 13
 
 
@@ -44,6 +47,11 @@ class Status:
         return list(islice(self.records.real_batches(), _RECENT))
 
     @cached_property
+    def lists(self) -> list[Json]:
+        """Oldest first."""
+        return self.records.sent_lists[-_RECENT:]
+
+    @cached_property
     def champion(self) -> VersionView | None:
         if (number := self.records.history.champion) is None:
             return None
@@ -64,6 +72,13 @@ class Status:
         """The latest batch with a realised gain."""
         return next((b for b in self.batches if b.health and b.health.realised_gain), None)
 
+    @cached_property
+    def charts(self) -> list[Chart]:
+        """What the recent lists earned, or else the recent batches."""
+        events = self.records.history.events
+        earnings = ListTrends(self.lists, events, self.records).earnings
+        return earnings[:1] or BatchTrends(self.batches[::-1], events).gain
+
     @property
     def in_use(self) -> str:
         history = self.records.history
@@ -74,13 +89,22 @@ class Status:
         return f"Version {history.champion} is in use."
 
     @property
+    def guide(self) -> int | None:
+        """While none is in use, the version that guides `--explore auto`."""
+        history = self.records.history
+        latest = (
+            None if history.in_use else max((e.version or 0 for e in history.events), default=0)
+        )
+        return latest if latest and not history.is_barred(latest) else None
+
+    @property
     def health(self) -> Badge:
         if tasks := self.tasks:
             count = "One thing needs" if len(tasks) == 1 else f"{len(tasks)} things need"
             is_bad = any(task.badge.tone == "bad" for task in tasks)
             return Badge(f"{count} a person.", "bad" if is_bad else "warn")
         if not self.records.history.in_use:
-            return Badge("")
+            return Badge("", "warn" if self.latest_change else "plain")
         if not self.batches:
             return Badge("No batch has been monitored yet.")
         return Badge("Nothing needs a person.", "good")
@@ -144,7 +168,12 @@ class Status:
     @cached_property
     def tasks(self) -> list[Task]:
         """The gravest first."""
-        tasks = [*self._run_tasks(), *self._release_tasks(), *self._batch_tasks()]
+        tasks = [
+            *self._run_tasks(),
+            *self._release_tasks(),
+            *self._batch_tasks(),
+            *self._list_tasks(),
+        ]
         return sorted(tasks, key=lambda task: task.badge.tone != "bad")
 
     def _run_tasks(self) -> Iterator[Task]:
@@ -160,8 +189,11 @@ class Status:
 
     def _release_tasks(self) -> Iterator[Task]:
         history, latest = self.records.history, self.latest_change
-        if latest and latest.action == "withdrawn" and not history.in_use:
-            words = f"Version {latest.champion} was withdrawn, and everybody gets control."
+        # It needs a person until a later run has made a new start.
+        if latest and latest.action == "withdrawn" and latest.time == history.events[-1].time:
+            words = (
+                f"Version {latest.champion} was withdrawn. Find out what has changed, and retrain."
+            )
             yield Task(Badge("Withdrawn", "bad"), words, command="liftgate run")
         for event in history.events[-1:]:
             if event.action == "unresolved":
@@ -199,6 +231,12 @@ class Status:
                 # What a version did is settled once it is gone. A fault in the data is not.
                 if is_current or alert.kind not in ("realised_gain", "guardrail", "withdrawn"):
                     yield Task(Badge("Alert", "bad"), alert.message, link)
+
+    def _list_tasks(self) -> Iterator[Task]:
+        for sent in self.lists:
+            if sent["state"] == "refused":
+                words = f"The list {list_name(sent)} is not counted. {sent['reason']}"
+                yield Task(Badge("Refused list", "bad"), words, Link("See it", list_address(sent)))
 
 
 def parts_of(batch: MonitoredBatch) -> tuple[Health, ...]:

@@ -3,8 +3,11 @@
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import accumulate
 
-from liftgate.core.estimate import Estimate
+from liftgate.dashboard.listings import list_name
+from liftgate.dashboard.records import Records
 from liftgate.monitoring.history import MonitoredBatch
 from liftgate.monitoring.methods import SMALLEST_DISTANCE
 from liftgate.registry import Event
@@ -24,8 +27,9 @@ from liftgate.report.wording import PER, Json
 
 # More names than this overlap on a phone, and more lines cannot be told apart.
 _MOST_TICKS, _LONGEST_TICK, _MOST_LINES = 4, 14, 6
-_GREEN, _RED = "#15803d", "#b91c1c"
-# The name, colour and symbol of each decision that changes what is in use.
+_GREEN, _RED, _TEAL = "#15803d", "#b91c1c", "#0f8a6a"
+# The name, colour and symbol of an alert, and of each decision that changes what is in use.
+_ALERT = ("Alert", "#d97706", "diamond")
 _MARKS = {
     "promoted": ("Promotion", _GREEN, "triangle-up"),
     "promoted by hand": ("Promotion", _GREEN, "triangle-up"),
@@ -33,6 +37,8 @@ _MARKS = {
     "withdrawn": ("Withdrawal", _RED, "triangle-down"),
     "rolled back": ("Rollback", ORANGE, "triangle-down"),
 }
+# Pages show it once, in the place of a copy above every chart.
+MARKS_LEGEND = [*dict.fromkeys(_MARKS.values()), _ALERT]
 
 
 @dataclass(frozen=True)
@@ -53,10 +59,8 @@ class Timeline:
     moments: Sequence[Moment]
     events: Sequence[Event]
 
-    def estimates(
-        self, name: str, found: Sequence[Estimate | None], colour: str, scale: float
-    ) -> Json:
-        known = {place: asdict(each) for place, each in enumerate(found) if each}
+    def estimates(self, name: str, found: Sequence[Json | None], colour: str, scale: float) -> Json:
+        known = {place: each for place, each in enumerate(found) if each}
         return self._named(whiskered(name, list(known), list(known.values()), colour, scale))
 
     def values(
@@ -78,7 +82,7 @@ class Timeline:
         return chart
 
     def chart(self, title: str, reading: str, unit: str, traces: list[Json], **y: object) -> Chart:
-        last = len(self.moments) - 1
+        last = max(len(self.moments) - 1, 0)
         ticks = range(last, -1, -(last // _MOST_TICKS + 1))
         labels = [f"{text(_short(self.moments[t].name))}<br>{self.moments[t].day}" for t in ticks]
         across = {"tickvals": list(ticks), "ticktext": labels, "range": [-0.9, last + 0.9]}
@@ -117,10 +121,10 @@ class Timeline:
                 )
         for place, each in enumerate(self.moments):
             if each.has_alert:
-                marks.setdefault(("Alert", "#d97706", "diamond"), {})[place] = text(each.name)
+                marks.setdefault(_ALERT, {})[place] = text(each.name)
         return [
             {
-                "name": name,
+                "meta": name,
                 "x": list(words),
                 # A withdrawal is often followed at once by a promotion.
                 "y": [{"triangle-up": 0.45, "triangle-down": -0.45}.get(symbol, 0)] * len(words),
@@ -140,6 +144,81 @@ def _short(name: str) -> str:
 
 
 @dataclass(frozen=True)
+class ListTrends:
+    # Oldest first.
+    lists: Sequence[Json]
+    events: Sequence[Event]
+    records: Records
+
+    @cached_property
+    def _timeline(self) -> Timeline:
+        times = accumulate(map(self._time, self.lists), max)
+        moments = [
+            Moment(list_name(each), each["date"] or "", time, each["state"] == "refused")
+            for each, time in zip(self.lists, times, strict=True)
+        ]
+        return Timeline(moments, self.events)
+
+    def _time(self, sent: Json) -> str:
+        """A scored file that was found on disk is placed just after its newest version was made."""
+        newest = max(map(int, sent["versions"]), default=0)
+        made = next((event.time for event in self.events if event.version == newest), "")
+        return str(sent.get("time") or f"{made} and later")
+
+    @property
+    def earnings(self) -> list[Chart]:
+        """By list, and then in total."""
+        timeline, earned = self._timeline, [each["earned"] for each in self.lists]
+        if not any(earned):
+            return []
+        promised = [self.records.promised(each) for each in self.lists]
+        holdout = [each["holdout"] and each["holdout"]["total"] for each in self.lists]
+        by_list = [
+            timeline.values("Promised", promised, GREY, "dash"),
+            timeline.estimates("Earned, with its 95% interval", earned, BLUE, 1),
+            timeline.values("Against the holdout", _values(holdout), _TEAL, "dot"),
+        ]
+        in_total = [
+            timeline.values("Promised", _running_total(promised), GREY, "dash"),
+            timeline.values("Earned", _running_total(_values(earned)), BLUE),
+            timeline.values("Against the holdout", _running_total(_values(holdout)), _TEAL, "dot"),
+        ]
+        reading = "What each list earned over control for all. The promise leaves out exploring."
+        return [
+            timeline.chart("Earnings by list", reading, "Earned", by_list),
+            timeline.chart("Earnings in total", "The same, added up.", "Earned so far", in_total),
+        ]
+
+    @property
+    def mix(self) -> Chart:
+        shares = [{a: rows / s["rows"] for a, rows in s["arms"].items()} for s in self.lists]
+        return self._timeline.mix("Arms sent", "What people got, exploring included.", shares)
+
+    @property
+    def exploring(self) -> list[Chart]:
+        timeline, costs = self._timeline, [each["exploration_cost"] for each in self.lists]
+        share = timeline.values("Explored", [each["explored"] for each in self.lists], BLUE)
+        reading = "The people who got another arm than their likeliest."
+        charts = [
+            timeline.chart("Share explored", reading, "Share of people", [share], tickformat=".0%")
+        ]
+        if any(costs):
+            cost = timeline.estimates("Cost, with its 95% interval", costs, BLUE, 1)
+            reading = "What each list would have earned in addition, had it not explored."
+            charts.append(timeline.chart("Cost of exploring", reading, "Cost", [cost]))
+        return charts
+
+
+def _values(estimates: Sequence[Json | None]) -> list[float | None]:
+    return [each["value"] if each else None for each in estimates]
+
+
+def _running_total(values: Sequence[float | None]) -> list[float | None]:
+    totals = accumulate(value or 0.0 for value in values)
+    return [None if value is None else total for value, total in zip(values, totals, strict=True)]
+
+
+@dataclass(frozen=True)
 class BatchTrends:
     # Oldest first.
     batches: Sequence[MonitoredBatch]
@@ -153,7 +232,7 @@ class BatchTrends:
     @property
     def gain(self) -> list[Chart]:
         timeline, healths = self._timeline, [batch.health for batch in self.batches]
-        realised = [health and health.realised_gain for health in healths]
+        realised = [asdict(h.realised_gain) if h and h.realised_gain else None for h in healths]
         promised = [PER * h.promised_gain.value if h and h.promised_gain else None for h in healths]
         traces = [
             timeline.values("Promised", promised, GREY, "dash"),
@@ -177,7 +256,10 @@ class BatchTrends:
             traces = [
                 timeline.values("Limit", [PER * g.limit if g else None for g in own], _RED, "dash"),
                 timeline.estimates(
-                    "Change, with its 95% interval", [g and g.change for g in own], BLUE, PER
+                    "Change, with its 95% interval",
+                    [asdict(g)["change"] if g else None for g in own],
+                    BLUE,
+                    PER,
                 ),
             ]
             reading = "The guardrail is broken where the whole interval lies beyond the limit."

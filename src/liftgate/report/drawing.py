@@ -31,9 +31,7 @@ class Chart:
 
 
 def _dash(trace: Json) -> str:
-    if "line" in trace:
-        return str(trace["line"]["dash"])
-    return f"mark {trace['marker'].get('symbol', '')}"
+    return str(trace["line"]["dash"]) if "line" in trace else "mark"
 
 
 def fill(number: int) -> str:
