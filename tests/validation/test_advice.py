@@ -92,8 +92,16 @@ def test_counts_beside_the_means_of_groups(random):
     people = no_effect(20_000, random).assign(x=lambda f: f.x.round(), y=lambda f: f.y > 1)
     people, data = people[people.x.abs() < 3], {"features": ["x"], "count": "n"}
     means = people.groupby(["x", "arm"], as_index=False).agg(y=("y", "mean"), n=("y", "size"))
-    assert "one row for each value" in refusal(Log(means, data), "repeated_rows")
+    assert "one row for each value" in refusal(Log(means, data), "aggregated_rows")
     assert proves_nothing(people.value_counts(["x", "arm", "y"]).reset_index(name="n"), **data)
+
+
+def test_a_table_of_counts_that_is_read_as_people(random):
+    people = no_effect(20_000, random).assign(x=lambda f: f.index % 40, y=lambda f: f.y > 1)
+    table = people.value_counts(["x", "arm", "y"]).reset_index(name="n").sort_values("x")
+    assert "data.count" in refusal(Log(table, {"features": ["x"]}), "aggregated_rows")
+    assert proves_nothing(table, features=["x"], count="n")
+    assert proves_nothing(people.assign(y=random.integers(2, size=20_000))[:160], features=["x"])
 
 
 def test_a_ramp_up(random):

@@ -8,7 +8,10 @@ from scipy import stats
 from benchmarks.false_alarms import FAULTS, failed_checks
 from benchmarks.sound_designs import DESIGNS, sound_experiment
 from liftgate import Experiment, validate
+from liftgate.validation.comparison import ArmComparison
+from liftgate.validation.criteria import Figure, PValues
 from liftgate.validation.tables import tail
+from liftgate.validation.units import Units
 from tests.validation.helpers import check, failed, trial, validated
 
 
@@ -33,6 +36,25 @@ def test_far_tail_is_close_to_the_exact_one_or_above_it(draws, chance):
     for level in (1e-4, 1e-6):
         rejected = (ours < level) & (found > draws * chance)
         assert exact[rejected].max(initial=0) < 4 * level
+
+
+@pytest.mark.parametrize(("units", "level"), [(500, 1e-3), (6000, 5e-4), (10**6, 5e-5)])
+def test_the_level_falls_with_size_and_is_shared_between_tests(units, level):
+    judged = PValues([Figure(0.2, "one"), Figure(0.01, "other")]).bounded(units)
+    assert judged.least == pytest.approx(level)
+    assert [figure.value for figure in judged.figures] == [0.02, 0.4]
+
+
+def test_balance_agrees_with_the_chi_square_test():
+    frame = trial(40_000, member=lambda f: f.noise + 0.03 * (f.arm == "b") > 0)
+    units = Units.of(
+        Experiment.from_frame(frame, treatment="arm", control="a", outcome="y", features=["member"])
+    )
+    (found,) = ArmComparison(units).balance_of(next(units.covariates(0)))
+    exact = stats.chi2_contingency(pd.crosstab(frame.member, frame.arm), correction=False)
+    assert exact.pvalue < 0.05
+    # Bennett's tail is a little longer than the normal one.
+    assert exact.pvalue < found.value < 1.3 * exact.pvalue
 
 
 def test_effect_matches_welch_on_cells_and_far_from_zero():

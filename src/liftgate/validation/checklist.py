@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from liftgate.core.errors import SettingsError, suggest
 from liftgate.experiment import Experiment
 from liftgate.validation import (
+    aggregates,
     arm_summaries,
     assignment,
     balance,
@@ -38,6 +39,7 @@ CHECKS: tuple[Callable[[Log], Criterion], ...] = (
     ids.clusters_in_two_arms,
     ids.undeclared_clusters,
     repeated_rows.repeated_rows,
+    aggregates.aggregated_rows,
     outcomes.missing_outcomes,
     outcomes.late_outcomes,
     leaks.outcome_leak,

@@ -8,7 +8,7 @@ import numpy as np
 
 from liftgate.core.arrays import Hashes, Integers, mix, sum_by
 from liftgate.core.groups import distinct, hash_rows
-from liftgate.experiment import Experiment, RowSample
+from liftgate.experiment import RowSample
 from liftgate.validation.criteria import Bounded, Criterion, Figure, PValues
 from liftgate.validation.log import Log
 from liftgate.validation.tables import cross_sums, tail
@@ -39,8 +39,6 @@ def repeated_rows(log: Log) -> Criterion:
         certain = _repeated_files(sample)
         if independent and sample.complete and not certain:
             certain = _counted_copies(sample)
-    if settings.count and not log.experiment.binary:
-        certain = _counted_means(log.sample)
     # Where a feature all but gives the arm away, equal features share an arm without copies.
     is_balanced = all(test.value >= _GROSS_IMBALANCE for test in log.imbalance)
     # Ids that never repeat may only number the rows, copies included, so this applies to them too.
@@ -49,12 +47,9 @@ def repeated_rows(log: Log) -> Criterion:
     return Criterion(
         [Bounded(certain), PValues(tests)],
         "Ids show whether anybody is repeated" if settings.id else "No file or row is a copy",
-        "With data.count, a row stands for people who all had its outcome. Give each group one row "
-        "for each value of the outcome, such as one for 1 and one for 0."
-        if settings.count and certain
-        else "A copy counts as new evidence, so noise would pass for a gain. Remove the repeated "
-        "files or rows, or name the person in data.id. If groups with equal features were "
-        "randomized together, name them in data.cluster.",
+        "A copy counts as new evidence, so noise would pass for a gain. Remove the repeated files "
+        "or rows, or name the person in data.id. If groups with equal features were randomized "
+        "together, name them in data.cluster.",
     )
 
 
@@ -140,15 +135,6 @@ def _counted_copies(sample: RowSample) -> list[Figure]:
             complaint = f"{rows[copies]:,} rows are repeated, and occur exactly {copies} times each"
             return [Figure(rows[copies], complaint)]
     return []
-
-
-def _counted_means(sample: Experiment) -> list[Figure]:
-    """A group's mean in place of its people's outcomes hides their noise."""
-    cells = sample.cells
-    first, group = distinct(hash_rows([*cells.features.T, cells.arm, cells.design], len(cells)))
-    alike = np.allclose(cells.mean, cells.mean[first][group]) and np.allclose(cells.squares, 0)
-    complaint = "everybody in a group has the same outcome, so it seems to be the group's mean"
-    return [Figure(alike and sample.rows > 2 * len(first), complaint)]
 
 
 def _shared_arms(units: Units) -> list[Figure]:

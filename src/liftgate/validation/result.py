@@ -17,7 +17,7 @@ WAIVER_HINT = "To go on regardless"
 _CONFOUNDING = (
     *("probabilities", "eligibility", "overlap", "missing_outcomes", "late_outcomes"),
     *("repeated_rows", "outcome_leak", "sample_ratio", "stable_shares", "balance", "attrition"),
-    "undeclared_clusters",
+    *("undeclared_clusters", "aggregated_rows"),
 )
 
 
