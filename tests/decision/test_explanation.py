@@ -140,3 +140,11 @@ def test_a_level_that_training_never_saw_is_pointed_out():
     people = log.head(3).assign(town=["Cork", "bath", None])
     said = ["never saw" in policy.explain(people, row=row).reason for row in range(3)]
     assert said == [True, False, False]
+
+
+def test_an_explanation_shows_the_persons_intervals():
+    policy, people = liftgate.fit(experiment_of(trial(1500))), trial(20, seed=1)
+    found, ends = policy.explain(people, row=3), policy.intervals(people).iloc[3]
+    shown = found.arms.loc["a", ["effect_low", "effect_high"]]
+    assert list(shown) == pytest.approx([ends.a_low, ends.a_high])
+    assert "effect_low" in str(found)

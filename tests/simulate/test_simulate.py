@@ -38,7 +38,7 @@ def test_retention_respects_opt_outs_and_has_a_true_side_effect():
 
 
 def test_the_programme_has_the_same_customers_every_week():
-    first = simulate("programme", 500)
+    first = simulate("programme", 900)[:500]
     one, two = (pa.table(next(stream("programme", 500, week, people_only=True))) for week in (1, 2))
     assert one.drop(["sent"]).equals(two.drop(["sent"]))
     assert one.to_pandas().orders.equals(first.orders)

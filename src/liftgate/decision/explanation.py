@@ -37,9 +37,9 @@ class Explanation:
     # The setting that keeps this person from the arm with the largest net gain.
     limit: str | None
     reason: str
-    # By arm: `allowed`, the predicted `effect`, and in money its `value`, the expected `cost`, the
-    # `net_gain` over control, and the `charge` for what it uses of the limits. The last three are
-    # NaN where the person's cost is missing.
+    # By arm: `allowed`, the predicted `effect`, and if the method has intervals, `effect_low` and
+    # `effect_high`. In money: its `value`, the expected `cost`, the `net_gain` over control, and
+    # the `charge` for its use of the limits. The last three are NaN where the cost is missing.
     arms: pd.DataFrame
     # By arm but control: the average person's score, and then what each feature adds to it.
     # A column adds up to the person's score.
@@ -147,6 +147,7 @@ def explain(
         {
             "allowed": allowed,
             "effect": forecast.effects[0],
+            **{f"effect_{end}": bound[0] for end, bound in policy.effect_bounds(features).items()},
             "value": value,
             "cost": cost,
             "net_gain": gains,

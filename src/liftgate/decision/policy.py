@@ -3,7 +3,6 @@
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import NormalDist
 from typing import Self
 
 import numpy as np
@@ -68,14 +67,11 @@ class Policy(PricedModel):
             units. They cover about 95% of true effects on average over people, not for each person.
         """
         frame = require_frame(frame)
-        features = self._features(frame)
-        if (errors := self.standard_errors(features)) is None:
+        if not (ends := self.effect_bounds(self._features(frame))):
             raise SettingsError(
                 f"This policy, of the method {self.method}, has no intervals for single people. "
                 "Train it again with this release and the default method, auto."
             )
-        effects, margins = self.predict(features), NormalDist().inv_cdf(0.975) * errors
-        ends = {"low": effects - margins, "high": effects + margins}
         arms = list(enumerate(self.arms))[1:]
         columns = {f"{arm}_{end}": ends[end][:, place] for place, arm in arms for end in ends}
         return pd.DataFrame(columns, index=frame.index)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
@@ -122,14 +123,16 @@ class PricedModel(Allocator):
         """The model's scores, rows × arms, for features encoded by `schema`."""
         return self.model.predict(features) if len(features) else np.zeros((0, len(self.arms)))
 
-    def standard_errors(self, features: Features) -> Floats | None:
-        """Those of the effects, rows × arms; None if the method gives none."""
+    def effect_bounds(self, features: Features) -> dict[str, Floats]:
+        """The `low` and `high` ends of the effects' 95% intervals, each rows × arms. It is empty
+        if the method gives none."""
         if self.variances is None:
-            return None
-        errors = np.zeros((len(features), len(self.arms)))
+            return {}
+        effects = self.predict(features)
+        margins = np.zeros_like(effects)
         if len(features):
-            errors[:, 1:] = np.sqrt(self.variances.predict(features))
-        return errors
+            margins[:, 1:] = NormalDist().inv_cdf(0.975) * np.sqrt(self.variances.predict(features))
+        return {"low": effects - margins, "high": effects + margins}
 
     def effects(self, scores: Floats) -> Floats:
         """Scores as effects over control, in outcome units."""

@@ -29,7 +29,7 @@ _ALL_FLOORS = 0.04
 # An arm with no rows yet gets at least this part of the share that an even split would give it.
 _NEW_ARM_PART = 0.5
 # Floors may take this part of a limit. The rest goes to the people who gain most from it.
-_FLOORS_PART = 0.1
+_FLOORS_PART = 0.05
 # Probabilities move in so many steps, so that the rows of the next log still share cells.
 _STEPS = 20
 # Prices are found on at most so many rows, one limit at a time, in so many rounds.

@@ -96,9 +96,7 @@ def _batch(
     scenario: Scenario, numbers: range, seed: int, truth: bool, people_only: bool
 ) -> pa.RecordBatch:
     random, rows = np.random.default_rng([seed, numbers.start]), len(numbers)
-    is_returning = scenario.calendar == "returning"
-    same_people = np.random.default_rng(np.random.SeedSequence(numbers.start).spawn(1)[0])
-    people = scenario.people(same_people if is_returning else random, rows)
+    people = _people(scenario, random, numbers)
     arm = _arms(scenario, random, people, rows)
     outcomes, means = _outcomes(scenario, random, people, arm)
     hidden = () if people_only else scenario.only_in_lists
@@ -115,6 +113,14 @@ def _batch(
             for name, column in columns.items()
         }
     )
+
+
+def _people(scenario: Scenario, random: Generator, numbers: range) -> People:
+    if scenario.calendar != "returning":
+        return scenario.people(random, len(numbers))
+    # A customer is the same whatever the seed, and however many others are asked for.
+    same = np.random.default_rng(np.random.SeedSequence(numbers.start).spawn(1)[0])
+    return {name: each[: len(numbers)] for name, each in scenario.people(same, _BATCH_ROWS).items()}
 
 
 def _calendar(scenario: Scenario, numbers: range, seed: int) -> dict[str, Values]:
