@@ -1,5 +1,6 @@
 """Charts of lists and batches in the order in which they came, with the decisions between them."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -82,8 +83,8 @@ class Timeline:
         return chart
 
     def chart(self, title: str, reading: str, unit: str, traces: list[Json], **y: object) -> Chart:
-        last = max(len(self.moments) - 1, 0)
-        ticks = range(last, -1, -(last // _MOST_TICKS + 1))
+        last = len(self.moments) - 1
+        ticks = range(last, -1, -max(math.ceil(len(self.moments) / _MOST_TICKS), 1))
         labels = [f"{text(_short(self.moments[t].name))}<br>{self.moments[t].day}" for t in ticks]
         across = {"tickvals": list(ticks), "ticktext": labels, "range": [-0.9, last + 0.9]}
         layout = axes(
