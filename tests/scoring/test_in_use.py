@@ -33,6 +33,7 @@ def test_auto_goes_on_without_a_champion_but_not_by_a_version_that_was_removed(f
     summary, sent = scored(folder, "--explore", "auto")
     assert "goes on with the experiment" in summary
     assert set(sent.policy_version) == {1}
+    assert sent.propensity_none.min() == pytest.approx(0.05)
     assert (sent.assigned_arm != "none").mean() > 0.3
     assert "--explore auto" in str(command(folder.root, "score", "people.csv", "-o", "x.csv"))
 

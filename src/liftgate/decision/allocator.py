@@ -42,6 +42,8 @@ class Allocator:
     fixed: int | None = None
     # Where the stored prices are only an estimate, a batch of so many rows finds its own.
     own_prices_from: int | None = None
+    # False where it only guides an experiment, for want of a champion. It is not stored.
+    is_proven: bool = True
 
     @property
     def personalised(self) -> bool:
@@ -60,10 +62,6 @@ class Allocator:
 
     def single_arm(self) -> Self:
         return self.fixed_arm(self.best_arm)
-
-    def targeted(self) -> Self:
-        """The inverse of `fixed_arm`."""
-        return self if self.fixed is None else replace(self, fixed=None)._repriced()
 
     def under(
         self,
@@ -135,7 +133,7 @@ class Allocator:
         """For `softmax_problem`, before any limit."""
         typical = self.economics.prices_in(self.sample.typical_context(self.economics))
         value = abs(float((typical.worth + typical.per_outcome)[0, 0])) or 1.0
-        return Softmax.of(np.array(self.arm_rows), value * self.outcome_spread)
+        return Softmax.of(np.array(self.arm_rows), value * self.outcome_spread, self.is_proven)
 
     def softmax_problem(
         self, offers: Offers, count: Floats, batch: int | None = None

@@ -114,7 +114,8 @@ class Deployment:
             "No policy is in use, since there is no champion. This goes on with the experiment, "
             f"by the latest version, {self.number}."
         )
-        return replace(self, policy=self.policy.targeted(), changes=(remark, *self.changes))
+        policy = replace(self.policy, fixed=None, is_proven=False)
+        return replace(self, policy=policy, changes=(remark, *self.changes))
 
     def rolled_out(self, share: float, others: "Deployment | None") -> "Deployment":
         """For this share of ids. The rest get `others`, or else control."""

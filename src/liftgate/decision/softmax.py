@@ -24,6 +24,8 @@ _TEMPERATURE = 1.5
 _FEWEST_ROWS = 0.25
 # The least probability of control, which every gain is measured against, and of each other arm.
 _CONTROL_FLOOR, _ARM_FLOOR = 0.02, 0.01
+# Until a policy is launched its gain has to be proven, and that takes more rows of control.
+_UNPROVEN_CONTROL_FLOOR = 0.05
 # Among many arms, the floors of the others add up to no more than this.
 _ALL_FLOORS = 0.04
 # An arm with no rows yet gets at least this part of the share that an even split would give it.
@@ -46,7 +48,7 @@ class Softmax:
     rule: PriceRule = field(default_factory=PriceRule)
 
     @classmethod
-    def of(cls, arm_rows: Floats, spread: float) -> "Softmax":
+    def of(cls, arm_rows: Floats, spread: float, is_proven: bool) -> "Softmax":
         """For a model trained on `arm_rows`, where a person's outcome has the standard deviation
         `spread`, in money."""
         arms = len(arm_rows)
@@ -54,7 +56,7 @@ class Softmax:
         temperatures = _TEMPERATURE * np.sqrt((variances + variances[:, None]) / 2)
         floor = min(_ARM_FLOOR, _ALL_FLOORS / (arms - 1))
         floors = np.where(arm_rows > 0, floor, _NEW_ARM_PART / arms)
-        floors[0] = _CONTROL_FLOOR
+        floors[0] = _CONTROL_FLOOR if is_proven else _UNPROVEN_CONTROL_FLOOR
         return cls(temperatures, floors, np.ones(arms))
 
     def probabilities(self, problem: AllocationProblem) -> Floats:
