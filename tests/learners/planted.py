@@ -56,7 +56,7 @@ def share_of_best_gain(policy, frame, sign=1):
 
 def predicted_effects(policy, frame):
     """Effects in outcome units, also for a model that only ranks."""
-    return policy.effects(policy.predict(policy.schema.encode(frame).features))[:, 1:]
+    return policy.effects(policy.scores_of(policy.schema.encode(frame).features))[:, 1:]
 
 
 def stored(policy):

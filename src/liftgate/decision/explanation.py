@@ -239,11 +239,11 @@ def _parts(policy: PricedModel, person: Features, others: Features) -> pd.DataFr
     orders = random.permuted(np.tile(np.arange(width), (len(starts), 1)), axis=1)
     # Each order is also walked backwards, which halves the error from interactions.
     orders, walkers = np.vstack([orders, orders[:, ::-1]]), others[np.tile(starts, 2)]
-    scores = policy.predict(walkers)
+    scores = policy.scores_of(walkers)
     average, parts = scores.mean(axis=0), np.zeros((width, len(policy.arms)))
     for feature in orders.T:
         walkers[np.arange(len(walkers)), feature] = person[0, feature]
-        before, scores = scores, policy.predict(walkers)
+        before, scores = scores, policy.scores_of(walkers)
         np.add.at(parts, feature, (scores - before) / len(walkers))
     order = np.argsort(-np.abs(parts).sum(axis=1), kind="stable")
     names = [_AVERAGE, *(policy.schema.names[place] for place in order)]

@@ -65,7 +65,7 @@ def _predicted(policy: PricedModel, features: Features, context: Context) -> tup
     """People with the same features are predicted once."""
     groups = group_rows(list(features.T), len(features)) if len(features) else None
     distinct = features if groups is None else features[members(*groups)]
-    scores = policy.predict(distinct)
+    scores = policy.scores_of(distinct)
     forecast = policy.forecast(distinct, scores)
     if groups is None:
         return scores, policy.economics.offers(forecast, context)

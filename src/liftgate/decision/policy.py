@@ -53,7 +53,7 @@ class Policy(PricedModel):
             without units if the method only ranks.
         """
         frame = require_frame(frame)
-        scores = self.predict(self._features(frame))
+        scores = self.scores_of(self._features(frame))
         return pd.DataFrame(scores[:, 1:], index=frame.index, columns=list(self.arms[1:]))
 
     def intervals(self, frame: pd.DataFrame) -> pd.DataFrame:

@@ -119,7 +119,7 @@ class PricedModel(Allocator):
     def propensity_columns(self) -> list[str]:
         return [f"{PROPENSITY}_{arm}" for arm in self.arms]
 
-    def predict(self, features: Features) -> Floats:
+    def scores_of(self, features: Features) -> Floats:
         """The model's scores, rows × arms, for features encoded by `schema`."""
         return self.model.predict(features) if len(features) else np.zeros((0, len(self.arms)))
 
@@ -128,7 +128,7 @@ class PricedModel(Allocator):
         if the method gives none."""
         if self.variances is None:
             return {}
-        effects = self.predict(features)
+        effects = self.scores_of(features)
         margins = np.zeros_like(effects)
         if len(features):
             margins[:, 1:] = NormalDist().inv_cdf(0.975) * np.sqrt(self.variances.predict(features))
@@ -140,7 +140,7 @@ class PricedModel(Allocator):
 
     def forecast(self, features: Features, scores: Floats | None = None) -> Forecast:
         """All that is predicted of these people. `scores` saves predicting them again."""
-        scores = self.predict(features) if scores is None else scores
+        scores = self.scores_of(features) if scores is None else scores
         level, guardrails = self.side_models.level, self.side_models.guardrails
         if not len(features):
             return Forecast(scores, scores, dict.fromkeys(guardrails, scores))
@@ -160,7 +160,7 @@ class PricedModel(Allocator):
 
     def cell_scores(self, experiment: Experiment) -> Floats:
         """Scores, cells × this policy's arms. Each distinct feature row is predicted once."""
-        return self.predict(self._patterns(experiment)).take(experiment.patterns.of_cell, axis=0)
+        return self.scores_of(self._patterns(experiment)).take(experiment.patterns.of_cell, axis=0)
 
     def cell_offers(self, experiment: Experiment, scores: Floats | None = None) -> Offers:
         context = self.economics.context_of(experiment)

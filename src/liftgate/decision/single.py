@@ -74,7 +74,7 @@ class _Group:
         self.policy, self.records, self.rule, self.labels = policy, records, rule, labels
         features = np.concatenate([policy.schema.encode_one(record) for record in records])
         context = context_of_records(records, policy.schema, policy.economics)
-        scores = policy.predict(features)
+        scores = policy.scores_of(features)
         self.offers = policy.economics.offers(policy.forecast(features, scores), context)
         self.held_out: list[bool] | None = None
         if share := policy.economics.global_holdout:

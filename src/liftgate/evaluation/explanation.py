@@ -39,11 +39,11 @@ def drivers(policy: Policy, experiment: Experiment) -> dict[str, float]:
     people = sum_by(experiment.patterns.of_cell, cells.count)
     sample = experiment.patterns.example[random.choice(len(people), size, p=people / people.sum())]
     features = policy.schema.recode(cells.features[sample], experiment.schema)
-    scores, changes = policy.predict(features), []
+    scores, changes = policy.scores_of(features), []
     for place in range(len(names)):
         shuffled = features.copy()
         shuffled[:, place] = np.roll(features[:, place], 1)
-        changes.append(float(((policy.predict(shuffled) - scores) ** 2).mean()))
+        changes.append(float(((policy.scores_of(shuffled) - scores) ** 2).mean()))
     ordered = sorted(zip(names, changes, strict=True), key=lambda entry: -entry[1])
     return {name: change / sum(changes) for name, change in ordered if change > 0}
 

@@ -50,7 +50,7 @@ def tabulated_scores(policy: Policy, features: Sequence[Value]) -> list[Value] |
     if not (sizes and is_small and len(policy.schema.categorical) == len(sizes)):
         return None
     every = np.indices(sizes, np.float32).reshape(len(sizes), -1).T
-    scores = policy.predict(np.where(every + 1 < sizes, every, np.float32(np.nan)))
+    scores = policy.scores_of(np.where(every + 1 < sizes, every, np.float32(np.nan)))
     codes = [
         sql.case([(sql.is_missing(value), size - 1)], value)
         for value, size in zip(features, sizes, strict=True)

@@ -41,7 +41,7 @@ _ALERTS: dict[Kind, tuple[float, str]] = {
 
 def measure_shifts(policy: Policy, reference: Reference, batch: BatchSample) -> tuple[Shift, ...]:
     people = reference.features, batch.features
-    scores = [policy.predict(features) for features in people]
+    scores = [policy.scores_of(features) for features in people]
     shares = map(policy.typical_shares, people, scores)
     shifts = [*_score_shifts(policy, *scores), *_mix_shifts(policy, *shares)]
     features = policy.schema.features
