@@ -5,7 +5,7 @@ without bias (dependent rounding) and dealt out at random, so every arm's total 
 its expectation. Independent draws would have to stay far below each capacity.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -15,6 +15,7 @@ from numpy.random import Generator
 
 from liftgate.core.arrays import Floats, Integers
 from liftgate.core.groups import group_rows, hash_rows, members
+from liftgate.decision.problem import AllocationProblem
 
 # Probabilities are rounded in whole multiples of one over this, so that their sums are exact.
 _UNIT = 1 << 30
@@ -46,10 +47,13 @@ class Propensities:
         return arm
 
 
-def kinds_of(keys: Sequence[Integers]) -> tuple[Integers, Integers]:
-    """The kind of each row, which rows with equal keys share, and one row of each kind."""
-    rows = len(keys[0])
-    kind, kinds = group_rows(keys, rows) or (pd.factorize(hash_rows(keys, rows))[0], None)
+def kinds_of(
+    problem: AllocationProblem, keys: Iterable[Integers] = ()
+) -> tuple[Integers, Integers]:
+    """The kind of each row, and one row of each kind. Rows of a kind have the same keys and the
+    same allowed arms."""
+    columns, rows = [*keys, *problem.allowed.T.view(np.int8)], len(problem)
+    kind, kinds = group_rows(columns, rows) or (pd.factorize(hash_rows(columns, rows))[0], None)
     example = members(kind, kinds or int(kind.max()) + 1)
     return kind.astype(np.min_scalar_type(-len(example))), example
 

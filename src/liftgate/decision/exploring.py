@@ -16,6 +16,7 @@ from liftgate.core.arrays import Flags, Floats, Integers
 from liftgate.core.errors import SettingsError
 from liftgate.decision.dealing import Propensities, kinds_of
 from liftgate.decision.problem import ROUNDING, SPEND, AllocationProblem, Limit
+from liftgate.decision.rounding import totals_by_kind
 from liftgate.decision.shadow_prices import ShadowPrices
 from liftgate.decision.softmax import Softmax
 
@@ -55,7 +56,10 @@ def uniform_lottery(
     plan: Callable[[AllocationProblem], ShadowPrices], share: float, problem: AllocationProblem
 ) -> Lottery:
     """`plan` gives the prices under the limits that are left once the random arms are paid for."""
-    usage = problem.usage_of_shares(with_exploring(0.0, problem.allowed, share))
+    kind, example = kinds_of(problem)
+    at_random = with_exploring(0.0, problem.allowed[example], share)
+    totals = [(totals_by_kind(problem, limit, kind) * at_random).sum() for limit in problem.limits]
+    usage = np.array(totals) / problem.people
     for limit, used in zip(problem.limits, usage, strict=True):
         if limit.hard and used > limit.bound + ROUNDING * abs(limit.bound):
             raise SettingsError(
@@ -65,10 +69,10 @@ def uniform_lottery(
                 "Explore less, use --explore auto, or raise that limit."
             )
     shadow_prices = plan(less_exploring(problem, usage, share))
-    picks, allowed = shadow_prices.picks(problem), problem.allowed
-    kind, example = kinds_of([*picks, *(c.astype(np.int8) for c in allowed.T if not c.all())])
+    picks = shadow_prices.picks(problem)
+    kind, example = kinds_of(problem, picks)
     planned = shadow_prices.shares_of(picks[:, example], problem.arms)
-    chances = with_exploring(planned, allowed[example], share)
+    chances = with_exploring(planned, problem.allowed[example], share)
     return Lottery(Propensities(chances, kind), shadow_prices)
 
 

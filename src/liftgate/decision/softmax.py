@@ -74,9 +74,9 @@ class Softmax:
         for _ in range(_ROUNDS if len(problem.limits) > 1 else 1):
             for limit in sample.limits:
                 softmax = softmax._priced(sample, limit)
-        steps, allowed = by_blocks(partial(softmax._steps, problem), len(problem)), problem.allowed
-        kind, example = kinds_of([*steps.T, *allowed.T.astype(np.int8)])
-        steps, allowed = steps[example], allowed[example]
+        steps = by_blocks(partial(softmax._steps, problem), len(problem))
+        kind, example = kinds_of(problem, steps.T)
+        steps, allowed = steps[example], problem.allowed[example]
         # Steps seldom meet a limit exactly, so the arms that use it give the excess to control.
         for limit in _spend_last(problem):
             totals = totals_by_kind(problem, limit, kind)
@@ -110,11 +110,11 @@ class Softmax:
         return probabilities
 
     def _with_affordable_floors(self, problem: AllocationProblem) -> "Softmax":
-        floors = self.floors
+        floors, (kind, example) = self.floors, kinds_of(problem)
         for limit in _spend_last(problem):
-            used = problem.use_of(limit, floors * problem.allowed)
-            if used > _FLOORS_PART * limit.bound:
-                floors = _scaled(floors, limit, _FLOORS_PART * limit.bound / used)
+            used = (totals_by_kind(problem, limit, kind) * problem.allowed[example] * floors).sum()
+            if used > (room := _FLOORS_PART * limit.bound * problem.people):
+                floors = _scaled(floors, limit, room / used)
         return replace(self, floors=floors)
 
     def _priced(self, problem: AllocationProblem, limit: Limit) -> "Softmax":
