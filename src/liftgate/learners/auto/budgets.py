@@ -18,6 +18,8 @@ SMOOTH_GRAM_ROWS = 200_000
 # Where contrasts are fitted together: columns × contrasts, and the rows of their normal equations.
 JOINT_COEFFICIENTS = 900
 JOINT_GRAM_ROWS = 40_000
+# The rows over which the posterior variance is averaged.
+VARIANCE_GRAM_ROWS = 4_000
 
 # Rules: features taken singly, pairs of features × contrasts, and rows that say how rules overlap.
 RULE_FEATURES = 48

@@ -34,8 +34,8 @@ from liftgate.models.offers import offer_covariance
 _FEWEST_PEOPLE = 40
 # The share of the outcome's variance that the baseline must explain for outcome models to be tried.
 _WELL_PREDICTED = 0.1
-# The squared error of the members that have no posterior, as a share of their own variance.
-_UNKNOWN_ERROR = 0.15
+# Averaging with other members leaves about this share of the smooth member's variance.
+_VARIANCE_KEPT = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,17 +86,15 @@ def _fit(rows: _Rows, recipe: LearnerRecipe) -> Fitted:
     loss = contrasts.loss(sample, learned.residual, learned.squares)
     loss = replace(loss, design_effect=design_effect(sample, loss))
     effects, variances = (_on_features(e, rows.bins) for e in (learned.effects, learned.variances))
+    effects = with_levels(effects, sample, groups, loss, contrasts)
     unexplained = (loss.count @ loss.outcome**2 + loss.squares.sum()) / sample.rows
     is_well_predicted = unexplained < (1 - _WELL_PREDICTED) * sample.outcome_spread**2
     if is_well_predicted and learned.evidence > CLEAR_VARIATION / 2:
         plain = LearnerRecipe(recipe.economics)
         effects = with_outcome_models(effects, sample, groups, loss, contrasts.of_arms[1:], plain)
-    effects = with_levels(effects, sample, groups, loss, contrasts)
 
     offset, averages, variance = _level(rows, loss, learned.constant, effects)
-    for member, predicted in effects.by_member.items():
-        spread = np.average((predicted - predicted.mean(axis=0)) ** 2, 0, groups.people)
-        variance += _UNKNOWN_ERROR * spread * (member != "smooth")
+    variance += _variance_of_other_members(rows, loss, effects)
     model = Scores(effects.model(offset)) if effects.models else Constant((0.0, *offset.tolist()))
     details = {"members": effects.shares(groups.people)}
     return Fitted(model, details, np.r_[0.0, averages], variances=variances.model(variance))
@@ -137,7 +135,7 @@ def _fit_part(rows: _Rows, part: Part, workers: Workers) -> _Learned:
         effects = Effects((model,), (1.0,), by_member)
     if smooth is not None:
         variances = Effects(
-            (with_baseline(Scaled(smooth.variances(to_effects), factors**2)),), (1.0,)
+            (with_baseline(Scaled(smooth.variances(groups, to_effects), _VARIANCE_KEPT * factors**2)),), (1.0,)
         )
     residual, squares = scale * loss.outcome, scale**2 * loss.squares
     return _Learned(scale * constant, effects, variances, evidence, residual, squares)
@@ -174,3 +172,18 @@ def _level(
     to_effects = contrasts.to_effects
     averages = averages @ to_effects
     return averages - means, averages, np.vecdot(to_effects.T @ covariance, to_effects.T)
+
+
+def _variance_of_other_members(rows: _Rows, loss: RLoss, effects: Effects) -> Floats:
+    """For each arm, the mean squared error of the members that have no posterior variance.
+
+    A shrunken estimate leaves as much of itself in its own residuals as its error is large.
+    """
+    groups, of_arms = rows.groups, rows.contrasts.of_arms[1:]
+    shape = len(groups), len(of_arms)
+    predicted = effects.predicted(shape)
+    others = predicted - effects.by_member.get("smooth", 0.0)
+    fitted, own = ((each @ of_arms)[groups.of_cell] for each in (predicted, others))
+    share = loss.lead(fitted, own)[0] / loss.distance(own, np.zeros(1))
+    spread = np.average((others - others.mean(axis=0)) ** 2, axis=0, weights=groups.people)
+    return np.asarray(max(share, 0) * spread)

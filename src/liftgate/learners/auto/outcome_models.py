@@ -4,6 +4,8 @@ Its trees split wherever the outcome does, so they find an effect that hides amo
 far fewer rows than a model of the effect needs.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from liftgate.core.arrays import Floats
@@ -15,10 +17,12 @@ from liftgate.learners.auto.groups import FOLDS, Groups, predict_rows
 from liftgate.learners.auto.loss import RLoss
 from liftgate.learners.outcome import fit_two_model
 from liftgate.learners.recipe import LearnerRecipe
-from liftgate.models import Columns, Predictor, Sum
+from liftgate.models import Columns, Predictor
 
 # The standard errors by which they must lead after each fold. Stopping early saves much time.
 _LEAST_LEADS = np.linspace(0, 1.5, FOLDS)
+# The folds take fewer and longer steps than the final fit.
+_QUICK = {"n_estimators": 35, "learning_rate": 0.2}
 
 
 def with_outcome_models(
@@ -37,22 +41,26 @@ def with_outcome_models(
     some, loss = sample.filter(cells, recount=False), loss.take(cells)
     group, shape = groups.of_cell[cells], (len(groups), len(of_arms))
     fitted, fold = effects.predicted(shape)[group] @ of_arms, groups.fold[group]
-    models, held_out = [], np.zeros_like(fitted)
+    held_out, quick = np.zeros_like(fitted), replace(recipe, params=_QUICK)
     for number, least_lead in enumerate(_LEAST_LEADS):
         own, judged = fold == number, np.flatnonzero(fold <= number)
         if own.all() or not own.any():
             return effects
         try:
-            model = fit_two_model(some.filter(~own, recount=False), recipe).model
+            model = _t_learner(some.filter(~own, recount=False), quick)
         except NotEstimableError:
             return effects
-        assert isinstance(model, Predictor)
-        models.append(Columns((model,), tuple(range(1, len(some.arms)))))
-        held_out[own] = predict_rows(models[-1], some.cells.features[own]) @ of_arms
+        held_out[own] = predict_rows(model, some.cells.features[own]) @ of_arms
         lead, error = loss.take(judged).lead(fitted[judged], held_out[judged])
         if lead <= least_lead * error:
             return effects
-    mean = Sum(tuple(models), (1 / FOLDS,) * FOLDS)
-    predicted = predict_rows(mean, sample.cells.features[groups.example])
+    model = _t_learner(some, recipe)
+    predicted = predict_rows(model, sample.cells.features[groups.example])
     share = lead / loss.distance(fitted, predicted[group] @ of_arms)
-    return effects.mixed_with(Effects((mean,), (1.0,), {"outcomes": predicted}), share)
+    return effects.mixed_with(Effects((model,), (1.0,), {"outcomes": predicted}), share)
+
+
+def _t_learner(rows: Experiment, recipe: LearnerRecipe) -> Predictor:
+    model = fit_two_model(rows, recipe).model
+    assert isinstance(model, Predictor)
+    return Columns((model,), tuple(range(1, len(rows.arms))))

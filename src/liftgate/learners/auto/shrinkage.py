@@ -220,6 +220,8 @@ class Solution:
     log_bayes_factor: float
     # For every candidate column.
     given_others: RawCoefficients
+    # Outputs × columns × columns.
+    covariance: Floats
 
 
 def solve(equations: Equations, prior: Prior, alone: RawCoefficients) -> Solution:
@@ -231,6 +233,10 @@ def solve(equations: Equations, prior: Prior, alone: RawCoefficients) -> Solutio
     """
     columns, gram, moment = equations.columns, equations.gram, equations.moment
     evidence = RawCoefficients(alone.estimate.copy(), alone.precision.copy())
+    # Columns that were left out echo those that they resemble, and would raise the odds of all.
+    left_out = np.setdiff1d(np.arange(len(alone.estimate)), columns)
+    chi_square = (alone.estimate**2 * alone.precision)[left_out].mean(axis=1, keepdims=True)
+    evidence.estimate[left_out] /= np.sqrt(max(chi_square.sum() / (len(left_out) or 1), 1))
     noise, outputs = equations.noise, moment.shape[1]
     information = np.maximum(np.diag(gram), 1e-9).reshape(len(moment), -1) / noise
 
@@ -263,4 +269,7 @@ def solve(equations: Equations, prior: Prior, alone: RawCoefficients) -> Solutio
         freedom = max(equations.people - learned.sum() / outputs, 1.0)
         left = (equations.noise * equations.people - explained) / freedom
         noise = max(left, noise / 10, equations.noise * 1e-4)
-    return Solution(coefficients, posterior.log_bayes_factor, evidence)
+    covariance = noise * spread[:, :, None] * inverse * spread[:, None, :]
+    if len(gram) > len(moment):
+        covariance = np.einsum("codo->ocd", covariance.reshape(*moment.shape, *moment.shape))
+    return Solution(coefficients, posterior.log_bayes_factor, evidence, covariance)

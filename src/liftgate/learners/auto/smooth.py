@@ -10,6 +10,7 @@ import numpy as np
 from liftgate.core.arrays import Floats, Integers, sum_by
 from liftgate.core.groups import map_blocks
 from liftgate.learners.auto import budgets
+from liftgate.learners.auto.groups import Groups
 from liftgate.learners.auto.shrinkage import Equations, MainEffects, Prior, RawCoefficients, solve
 from liftgate.learners.auto.sums import Layout
 from liftgate.learners.auto.task import Fit, MemberTask, systematic_sample
@@ -86,14 +87,18 @@ class SmoothFit(Fit):
     prior: Prior
     # Each candidate column's, given the others.
     given_others: RawCoefficients
+    # The columns that were fitted, and outputs × those × those: their posterior covariance.
+    columns: Integers
+    covariance: Floats
 
-    def variances(self, to_effects: Floats) -> Tables:
-        """The posterior variance of each person's effects, as if the terms were independent."""
+    def variances(self, groups: Groups, to_effects: Floats) -> Tables:
+        """The posterior variance of each person's effects, as a sum of curves in the features."""
         terms, pairs = self.layout.terms, self.layout.products
-        posterior = self.prior.update(self.given_others)
+        posterior, kept = self.prior.update(self.given_others), self._variance_kept(groups)
         inclusion = np.maximum(posterior.inclusion[self.prior.term, None], 1e-12)
-        variance = (posterior.retained / self.given_others.precision) @ to_effects**2
-        variance += (1 / inclusion - 1) * (posterior.mean @ to_effects) ** 2
+        variance = (kept * posterior.retained / self.given_others.precision) @ to_effects**2
+        doubt = kept.mean(axis=1, keepdims=True) * (1 / inclusion - 1)
+        variance += doubt * (posterior.mean @ to_effects) ** 2
         # The square of a product of two columns counts as the mean of their squares.
         singles, products = np.split(variance, [len(terms.term)])
         np.add.at(singles, pairs.ravel(), products.repeat(2, axis=0) / 2)
@@ -103,6 +108,17 @@ class SmoothFit(Fit):
         curves = np.array([terms.tables[each].T ** 2 @ singles[each] for each in own])
         offset, none = singles[~own.any(axis=0)].sum(axis=0), np.zeros((0, singles.shape[1]))
         return Tables(offset, tuple(features.tolist()), curves, (), np.zeros((0, 2, CODES)), none)
+
+    def _variance_kept(self, groups: Groups) -> Floats:
+        """Candidates × outputs. The errors of columns that resemble each other partly cancel, and
+        this is the share of each one's variance that is left, on average over people."""
+        rows, people = systematic_sample(groups.people, budgets.VARIANCE_GRAM_ROWS)
+        factors = np.sqrt(people / people.sum())[None]
+        gram = _products(self.layout, self.columns, groups.codes[rows], factors)[1:, 1:]
+        kept = np.ones_like(self.given_others.estimate)
+        own = np.einsum("occ->oc", self.covariance)
+        kept[self.columns] = (np.vecdot(self.covariance, gram) / np.maximum(own, 1e-300)).T
+        return kept.clip(min=0)
 
     def main_effects(self, layout: Layout) -> MainEffects:
         """If this is a fit of the mean outcome: what it says of another layout's columns."""
@@ -157,6 +173,8 @@ def _fit(task: MemberTask, candidates: Candidates, is_joint: bool) -> SmoothFit:
         task.layout,
         candidates.prior,
         solution.given_others,
+        columns,
+        solution.covariance,
         evidence=solution.log_bayes_factor,
         moment=float((slopes * moment).sum()),
     )
