@@ -15,6 +15,8 @@ _DOSE_WEIGHTS = np.array([1.0, 0.5, 0.5, 0.2, 0.05])
 # That of two attributes together, as a share of either's.
 _INTERACTION_WEIGHT = 0.25
 _MOST_PATTERNS = 64
+# How much of the differences between offers their attributes may explain, and the prior odds.
+STRUCTURED_SHARES = {0.99: 0.6, 0.8: 0.25, 0.0: 0.15}
 # For a new offer, in units of `offer_covariance`: the variance of what all offers share, and of how
 # each departs from its attributes.
 _SHARED, _DEPARTURE = 100.0, 0.05
@@ -35,7 +37,9 @@ def attribute_patterns(catalogue: Catalogue, arms: Sequence[str]) -> tuple[Float
         if any(isinstance(value, str) for value in values):
             levels = np.array([label_key(str(value)) for value in values])
             columns = 1.0 * (np.unique(levels)[:, None] == levels)
-            patterns += [(column, 1 / np.sqrt(len(columns))) for column in columns]
+            # A level may differ from the others, or act where they do not.
+            shapes = np.vstack([columns - columns.mean(axis=1, keepdims=True), columns])
+            patterns += [(shape, 0.5 / np.sqrt(len(columns))) for shape in shapes]
             leading.append(columns)
         else:
             columns = _dose_shapes(np.array([value or 0.0 for value in values]))

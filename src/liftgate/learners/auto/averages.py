@@ -5,8 +5,9 @@ from itertools import product
 import numpy as np
 
 from liftgate.core.arrays import Floats
+from liftgate.models.offers import STRUCTURED_SHARES
 
-# The variances of each part of the prior that are averaged over, in that of one arm's estimate.
+# The variances between offers that are averaged over, in that of one arm's estimate.
 _VARIANCES = np.geomspace(0.03, 3e4, 13)
 # What all offers share is left as it is measured.
 _FLAT = 1e7
@@ -22,12 +23,13 @@ def shrunk_averages(
     size = len(estimate)
     alone, shared = of_arms[1:].T @ of_arms[1:], np.outer(of_arms[0], of_arms[0])
     structured, unit = of_arms.T @ by_attributes @ of_arms, size / np.trace(alone)
+    shares = STRUCTURED_SHARES if structured.any() else {0.0: 1.0}
     priors = [
-        unit * (_FLAT * shared + own * alone + common * structured)
-        for own, common in product(_VARIANCES, _VARIANCES if structured.any() else [0.0])
+        unit * (_FLAT * shared + variance * (share * structured + (1 - share) * alone))
+        for share, variance in product(shares, _VARIANCES)
     ]
     lost = np.linalg.inv(np.eye(size) + np.array(priors))
     evidence = (np.linalg.slogdet(lost)[1] - lost @ estimate @ estimate / noise) / 2
-    chance = np.exp(evidence - evidence.max())
+    chance = np.exp(evidence - evidence.max()) * np.repeat(list(shares.values()), len(_VARIANCES))
     kept = np.eye(size) - np.tensordot(chance / chance.sum(), lost, axes=1)
     return kept @ estimate, noise * kept

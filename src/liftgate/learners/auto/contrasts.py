@@ -15,12 +15,10 @@ from liftgate.learners.auto.loss import RLoss
 from liftgate.learners.auto.shrinkage import Posterior, Shape
 from liftgate.learners.auto.smooth import Candidates
 from liftgate.learners.auto.task import MemberTask
-from liftgate.models.offers import attribute_patterns, offer_covariance
+from liftgate.models.offers import STRUCTURED_SHARES, attribute_patterns, offer_covariance
 
 # The posterior probability from which a term's direction counts.
 _SURE = 0.95
-# How much of the differences between offers their attributes may explain.
-_STRUCTURED_SHARES = (0.97, 0.7, 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,8 +157,10 @@ class Contrasts:
             prior = replace(candidates.prior, shape=shape)
             return share, rotation, prior.update(replace(candidates.evidence, estimate=estimate))
 
-        tried = map(posterior, _STRUCTURED_SHARES if len(chances) else (0.0,))
-        share, rotation, found = max(tried, key=lambda each: each[2].log_bayes_factor)
+        tried = map(posterior, STRUCTURED_SHARES if len(chances) else (0.0,))
+        share, rotation, found = max(
+            tried, key=lambda each: each[2].log_bayes_factor + np.log(STRUCTURED_SHARES[each[0]])
+        )
         term, means = candidates.prior.term, found.mean @ rotation.T
         lengths = np.sqrt(sum_by(term, (means**2).sum(axis=1)))
         # Rotating towards noise would make it look like signal.

@@ -135,7 +135,12 @@ def _fit_part(rows: _Rows, part: Part, workers: Workers) -> _Learned:
         effects = Effects((model,), (1.0,), by_member)
     if smooth is not None:
         variances = Effects(
-            (with_baseline(Scaled(smooth.variances(groups, to_effects), _VARIANCE_KEPT * factors**2)),), (1.0,)
+            (
+                with_baseline(
+                    Scaled(smooth.variances(groups, to_effects), _VARIANCE_KEPT * factors**2)
+                ),
+            ),
+            (1.0,),
         )
     residual, squares = scale * loss.outcome, scale**2 * loss.squares
     return _Learned(scale * constant, effects, variances, evidence, residual, squares)

@@ -18,13 +18,13 @@ from liftgate.learners.auto.task import Fit, MemberTask
 from liftgate.models.binned import CODES, Tables
 
 # The steps for one contrast and for each further one, and the chance that a step has a rule.
-_STEPS, _FURTHER_STEPS = 11, 2
+_STEPS, _FURTHER_STEPS = 8, 2
 _CHANCE, _SCEPTICS_CHANCE = 0.8, 0.1
 # A rule's variance, in that of its own estimate, and the probability of each such size.
-_SIZES = np.array([8, 30, 150], dtype=np.float32)
+_SIZES = np.array([12, 45, 220], dtype=np.float32)
 _SIZE_CHANCES = np.array([0.5, 0.35, 0.15])
 _SCEPTICS_EVIDENCE = 0.6
-_ON_ONE_ARM = 0.6
+_IN_ONE_DIRECTION = 0.6
 _MOST_STORED_PRODUCTS = 32
 
 
@@ -127,7 +127,7 @@ class _SingleEffect:
         starts = np.flatnonzero(np.diff(self.dictionary.rule, prepend=-1))
         singles, pairs = np.split(fit / 2, [len(self.dictionary.rule)], axis=2)
         fit = np.concatenate([np.add.reduceat(singles, starts, axis=2), pairs], axis=2)
-        cases = np.r_[1 - _ON_ONE_ARM, _ON_ONE_ARM * self.shape.chances[: len(arms)]]
+        cases = np.r_[1 - _IN_ONE_DIRECTION, _IN_ONE_DIRECTION * self.shape.chances[: len(arms)]]
         fit += np.log(np.outer(cases / cases.sum(), _SIZE_CHANCES))[..., None] + np.log(odds)
         peak = max(float(fit.max()), 0.0)
         # The floor keeps clear of subnormal numbers, which are slow.

@@ -14,7 +14,7 @@ from liftgate.core.arrays import Floats, Integers
 
 _SIZES = 12
 _SHARES_IN_SLAB = np.array([0.0004, 0.002, 0.01, 0.04, 0.12, 0.3, 0.6, 0.95])
-_SHARES_ON_ONE_ARM = np.array([0.1, 0.8])
+_SHARES_IN_ONE_DIRECTION = np.array([0.4, 0.95])
 _ROUNDS = 6
 # The chance that a term on one arm leaves its trace in the mean outcome, and how much likelier a
 # term is to change effects if it changes outcomes.
@@ -174,7 +174,7 @@ class Prior:
     def _plausible_sizes(self) -> Floats:
         """Real effects are mostly faint, and the tail allows for any that is not."""
         distance = np.log(self._sizes / self.smallest / _TYPICAL_SIZE)
-        return np.tile((1 + distance**2 / 4) ** -1.5, len(_SHARES_ON_ONE_ARM))
+        return np.tile((1 + distance**2 / 4) ** -1.5, len(_SHARES_IN_ONE_DIRECTION))
 
     @cached_property
     def _mixtures(self) -> Floats:
@@ -184,7 +184,7 @@ class Prior:
         # Heavy tails, so that one strong term does not hide the weak ones.
         slabs = (1 + distance**2 / 4) ** -2.5
         slabs /= slabs.sum(axis=1, keepdims=True)
-        split = np.column_stack([1 - _SHARES_ON_ONE_ARM, _SHARES_ON_ONE_ARM])
+        split = np.column_stack([1 - _SHARES_IN_ONE_DIRECTION, _SHARES_IN_ONE_DIRECTION])
         included = np.kron(_SHARES_IN_SLAB[:, None], np.kron(split, slabs))
         return np.column_stack([1 - included.sum(axis=1), included])
 
