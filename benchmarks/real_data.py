@@ -9,7 +9,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 from benchmarks.peers import Task
 
-# By file: the arm's column, control, the outcome, and the features or else the columns that are none.
+# By file: the arm's column, control, the outcome, and the features, or after a minus the others.
 FILES = {
     "information.csv.gz": ("TREATMENT", "0", "PURCHASE", "-UNIQUE_ID"),
     "hillstrom.csv": ("segment", "No E-Mail", "visit", "-conversion spend"),
