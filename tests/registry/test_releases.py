@@ -30,12 +30,12 @@ def test_promotion_needs_a_reason_or_a_matching_verdict(registry):
         registry.promote_by_hand(1, " ")
     with pytest.raises(StorageError, match="not about version 2"):
         registry.decide([promotion(second, verdict(first))], History())
-    registry.decide([promotion(first, verdict(first))], History(), {"state": 1})
+    registry.decide([promotion(first, verdict(first))], History(), {"state": 1, "since": 3})
     with pytest.raises(TransientError, match="champion changed"):
         registry.decide([promotion(second, verdict(second))], History())
     assert registry.history().champion == 1
     registry.roll_back()
-    assert registry.history().gate == {"state": 1}
+    assert registry.history().gate == {"state": 1, "since": None}
 
 
 def test_a_rollout_leaves_the_champion_and_is_widened_ended_or_completed(registry):

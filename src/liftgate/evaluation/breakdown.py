@@ -91,7 +91,7 @@ def effects_by_group(experiment: Experiment, column: str | None) -> pd.DataFrame
     """No policy is involved, so every row counts."""
     if column is None:
         experiment, names = experiment.sample(), ["all"]
-        member = np.zeros(len(experiment.cells), dtype=np.int64)
+        member: Integers = np.zeros(len(experiment.cells), dtype=np.int64)
     else:
         experiment, names, member = _grouped(experiment, column)
     dr_scores, weights = DoublyRobustScores.doubly_robust(experiment), wave_precision(experiment)

@@ -18,6 +18,7 @@ from liftgate.decision import Deployment
 from liftgate.estimation.contrast import Increment
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.precision import wave_precision
+from liftgate.evaluation.partitions import Allocator
 from liftgate.evaluation.value import control_for_all, gain_sums
 from liftgate.experiment import Experiment
 from liftgate.jobs.score import deployment
@@ -42,6 +43,7 @@ from liftgate.promotion.state import (
     gain_of,
 )
 from liftgate.registry import Event, History
+from liftgate.registry.stores import Store
 from liftgate.schema.roles import ExtraColumns
 from liftgate.schema.rows import find_column
 from liftgate.sources import open_table
@@ -88,7 +90,9 @@ def withdraw_if_harmful(
     first = min([*history.succession, *history.in_use], default=None)
     if first is None or 0 < max(scored_by - {UNSCORED}, default=0) < first:
         return None
-    records = open_records(project, "batches")
+    # Each withdrawal starts the sums afresh, so that a version can be brought back by hand.
+    withdrawals = sum(event.action == "withdrawn" for event in history.events)
+    records = open_records(project, "batches").under(str(withdrawals))
     for role, number in roles(history).items():
         deployed = deployment(registry.version(number), config)
         if batch := _judge(deployed, role, config, path, name or path.name):
@@ -96,7 +100,7 @@ def withdraw_if_harmful(
                 f"{time.time_ns()}.json", seal(FORMAT, _BATCH.dump_python(batch, mode="json"))
             )
     guardrails, in_use = config.policy.guardrail_list, tuple(roles(history).items())
-    batches = list(_batches(project, history))[::-1]
+    batches = list(_batches(records, history))[::-1]
     periods = tuple(Period(each.name, place, each.increments) for place, each in enumerate(batches))
     evidence = GateEvidence(periods, config.promote, guardrails, in_use)
     rulings = decide(GateState(guardrails=guardrails), evidence).withdrawals
@@ -125,14 +129,16 @@ def _judge(
 ) -> JudgedBatch | None:
     policy, incumbent = deployed.policy, config.promote.incumbent
     context = ExtraColumns(policy.economics.extra_columns.context)
-    if incumbent and incumbent.column:
+    if incumbent and (column := incumbent.column):
         columns = open_table(path, config.data, config.data.features).columns
-        if find_column(incumbent.column, columns) is None:
+        if find_column(column, columns) is None:
             incumbent = None
         else:
-            context |= ExtraColumns({incumbent.column: "category"})
+            context |= ExtraColumns({column: "category"})
     # What to measure: the outcome, the rival, and whether it is in money.
-    tests = {gain_of(role, CONTROL): (policy.outcome, control_for_all, True)}
+    tests: dict[str, tuple[str, Allocator, bool]] = {
+        gain_of(role, CONTROL): (policy.outcome, control_for_all, True)
+    }
     if incumbent:
         today = incumbent_allocator(policy.economics, incumbent)
         tests[gain_of(role, INCUMBENT)] = (policy.outcome, today, True)
@@ -159,9 +165,9 @@ def _people(wave: Experiment) -> str:
     return hash_content([wave.arm_rows.tolist(), f"{features.sum():.9g}"])
 
 
-def _batches(project: Project, history: History) -> Iterator[JudgedBatch]:
+def _batches(store: Store, history: History) -> Iterator[JudgedBatch]:
     """Newest first, and each once: those that judged a version in use, or one that it replaced."""
-    store, met = open_records(project, "batches"), set[tuple[str, str]]()
+    met = set[tuple[str, str]]()
     judged = {(CHAMPION, number) for number in history.succession} | set(roles(history).items())
     for name in sorted(store.sizes(), reverse=True)[:_MOST_BATCHES]:
         batch = _BATCH.validate_python(unseal(store.read(name) or b"", f"{store}/{name}", FORMAT))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,7 @@ class ChangePoint:
         waves = list(dict.fromkeys(period.wave for period in periods))
         wave = np.array([waves.index(period.wave) for period in periods])
         kept = self.keeps(waves, wave, np.array([period.arrival for period in periods]))
-        return tuple(periods[place] for place in np.flatnonzero(kept))
+        return tuple(compress(periods, kept))
 
 
 @dataclass(frozen=True)

@@ -111,7 +111,8 @@ class Registry:
                 Event("rolled out", number, history.champion, reason, author=author, share=share)
             ]
 
-        return self._append(promoted)
+        seen = self.history()
+        return self._append(promoted, _overruled(seen) if seen.was_removed(number) else None)
 
     def roll_back(self, reason: str = "", author: str | None = None) -> Event:
         """End a rollout. Without one, restore the previous champion, or else no policy."""
@@ -132,7 +133,7 @@ class Registry:
             why = reason or f"Version {meant} was rolled back."
             return [Event("rolled back", previous, meant, why, author=author)]
 
-        return self._append(rolled_back)
+        return self._append(rolled_back, _overruled(self.history()))
 
     def catch_up(self, other: "Registry") -> list[int]:
         """Copy what `other` has added, and return the versions that are too damaged to copy."""
@@ -204,3 +205,9 @@ class Registry:
             events = make(history)
             longer = History((*history.events, *events), gate or history.gate)
             self.store.revise(_HISTORY, longer.to_bytes(), token)
+
+
+def _overruled(history: History) -> dict[str, Any] | None:
+    """The gate's state without its change point, which may have come from faulty data. If the
+    change is real, the next run finds it again."""
+    return history.gate and history.gate | {"since": None}

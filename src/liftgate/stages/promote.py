@@ -84,16 +84,16 @@ def _decide(
         for w in finding.withdrawals
     ]
     number = champion
-    if finding.status != "unchanged":
+    if (action := finding.status) != "unchanged":
         promised = {"promised": asdict(finding.promised)} if finding.promised else {}
         version = registry.add(project.candidate, record | promised)
         if (number := version.number) not in history.in_use:
-            advice = _advice(config, registry, finding.status, number, champion)
+            advice = _advice(config, registry, action, number, champion)
             finding = replace(finding, reason=finding.reason + advice)
             # A damaged champion cannot be opened, and nothing was compared with it.
             rival = registry.version(champion) if champion and finding.look else None
             event = gate_event(
-                finding.status,
+                action,
                 version,
                 rival,
                 finding.reason,
@@ -105,7 +105,7 @@ def _decide(
         elif not events:
             return _still_in_use(registry, history, number)
     if events:
-        registry.decide(events, history, finding.state and state_to_json(finding.state))
+        registry.decide(events, history, state_to_json(finding.state) if finding.state else None)
     status, reason, look = finding.summary
     return RunDecision(status, reason, registry.history().champion, number, look)
 
