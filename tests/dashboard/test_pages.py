@@ -3,6 +3,7 @@
 import re
 import shutil
 import socket
+from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
@@ -22,6 +23,7 @@ from tests.report.browser import MARKUP, OVERFLOWING, watched
 pytestmark = pytest.mark.slow
 
 MAIL = "`mail`<b>"
+STORED = Path(__file__).parents[1] / "stored"
 SECRETS = ("person-", "ann@example.org", "98765")
 
 
@@ -205,6 +207,22 @@ def test_files_replace_only_those_of_an_earlier_dashboard(tmp_path):
         command(folder.root, "dashboard", "--output", tmp_path / "site")
     assert "This project has no version yet" in (tmp_path / "site" / "index.html").read_text()
     assert "holds other files" in str(command(folder.root, "dashboard", "--output", "."))
+
+
+def test_what_earlier_releases_stored_is_shown_beside_a_damaged_record(tmp_path):
+    project = Folder.make(tmp_path).project
+    shutil.copytree(STORED / "format_1" / "registry", project.registry)
+    for release in ("format_1", "format_2"):
+        workspace = project.monitoring / "workspace"
+        shutil.copytree(STORED / release / "workspace", workspace, dirs_exist_ok=True)
+    (next(workspace.glob("*/snapshots")) / "cut-short.json").write_text('{"report": {')
+    Site(project, is_live=False).write(site := tmp_path / "site")
+    assert "Version 1 is in use" in (site / "index.html").read_text()
+    assert "Who gets what" in (site / "version-1.html").read_text()
+    listed = (site / "lists.html").read_text()
+    for words in ("+310", "week &lt;1&gt;.csv", "2 alerts", "Trial", "bad.csv", "cannot be read"):
+        assert words in listed
+    assert len(list(site.glob("evidently-*.html"))) == 3
 
 
 def test_a_batch_from_another_machine_appears_on_reload(folder, tmp_path):

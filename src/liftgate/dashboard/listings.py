@@ -94,7 +94,11 @@ def batch_state(batch: MonitoredBatch) -> Badge:
 
 def batches(found: Iterable[MonitoredBatch]) -> TextTable:
     def row(batch: MonitoredBatch) -> list[Cell]:
-        start = [Link(batch.name, f"batch-{batch.id}.html"), batch_state(batch), moment(batch.time)]
+        start: list[Cell] = [
+            Link(batch.name, f"batch-{batch.id}.html"),
+            batch_state(batch),
+            moment(batch.time),
+        ]
         if (health := batch.health) is None:
             return [*start, "", *[Number("")] * 3]
         gains = map(figure, (health.realised_gain, health.promised_gain))

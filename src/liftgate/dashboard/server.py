@@ -30,7 +30,7 @@ class Server(ThreadingHTTPServer):
 
     def answer(self, address: str, host_header: str) -> tuple[HTTPStatus, str]:
         # A web page could otherwise read the dashboard, by pointing its own name at loopback.
-        is_private = ip_address(self.server_address[0]).is_loopback
+        is_private = ip_address(str(self.server_address[0])).is_loopback
         names = (self.host, self.server_address[0], "localhost", "127.0.0.1")
         if is_private and urlsplit(f"//{host_header}").hostname not in names:
             return HTTPStatus.MISDIRECTED_REQUEST, f"The dashboard answers only at {self.url}"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 
@@ -100,7 +101,7 @@ class Pages:
 
     def addresses(self) -> Iterator[str]:
         yield from ("index.html", "over-time.html", "versions.html", "lists.html", "plotly.js")
-        yield from (f"version-{number}.html" for number in self.records.registry.numbers())
+        yield from (f"version-{number}.html" for number in self._intact)
         yield from (f"compare-{a}-{b}.html" for a, b in combinations(self._comparable(), 2))
         yield from map(listings.list_address, self.records.statement["lists"])
         for batch in self.records.batches.values():
@@ -109,8 +110,12 @@ class Pages:
                 yield f"evidently-{batch.id}.html"
         yield from ["evidently.js"] * bool(self.records.batches)
 
+    @cached_property
+    def _intact(self) -> list[int]:
+        return [version.number for version in self.records.registry.versions()]
+
     def _comparable(self) -> list[int]:
-        numbers = self.records.registry.numbers()
+        numbers = self._intact
         if self.site.is_live:
             return numbers
         return sorted({*numbers[-_MOST_COMPARED_IN_FILES:], *self.records.history.in_use})

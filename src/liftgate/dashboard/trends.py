@@ -27,7 +27,7 @@ from liftgate.report.drawing import (
 from liftgate.report.wording import PER, Json
 
 # More names than this overlap on a phone, and more lines cannot be told apart.
-_MOST_TICKS, _LONGEST_TICK, _MOST_LINES = 4, 14, 6
+_MOST_TICKS, _LONGEST_TICK, _MOST_LINES = 3, 14, 6
 _GREEN, _RED, _TEAL = "#15803d", "#b91c1c", "#0f8a6a"
 # The name, colour and symbol of an alert, and of each decision that changes what is in use.
 _ALERT = ("Alert", "#d97706", "diamond")
@@ -76,7 +76,8 @@ class Timeline:
         for number, arm in enumerate(dict.fromkeys(arm for each in shares for arm in each)):
             trace = self.values(arm, [each.get(arm) for each in shares], fill(number))
             traces.append(
-                {key: trace[key] for key in trace.keys() - {"mode", "line"}} | {"type": "bar"}
+                {key: trace[key] for key in trace.keys() - {"mode", "line"}}
+                | {"type": "bar", "width": 0.8}
             )
         chart = self.chart(title, reading, "Share of people", traces, tickformat=".0%")
         chart.layout["barmode"] = "stack"

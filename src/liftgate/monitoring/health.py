@@ -108,25 +108,6 @@ class Health:
         lists = {name: list(content[name]) for name in ("alerts", "shifts", "guardrails")}
         return content | lists | {"other_versions": [p.to_json() for p in self.other_versions]}
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Health":
-        def estimate(content: dict[str, float] | None) -> Estimate | None:
-            return Estimate(**content) if content else None
-
-        fields = stored | {
-            "alerts": tuple(Alert(**alert) for alert in stored["alerts"]),
-            "shifts": tuple(Shift(**shift) for shift in stored["shifts"]),
-            "promised_gain": estimate(stored["promised_gain"]),
-            "realised_gain": estimate(stored["realised_gain"]),
-            "guardrails": tuple(
-                GuardrailChange(**each | {"change": estimate(each["change"])})
-                for each in stored["guardrails"]
-            ),
-            "other_versions": tuple(map(cls.from_json, stored["other_versions"])),
-        }
-        del fields["status"]
-        return cls(**fields)
-
     def __repr__(self) -> str:
         parts = (f"{p.rows:,} rows, version {p.version}" for p in (self, *self.other_versions))
         return "\n".join([f"{self.batch}: {self.status} on {'; '.join(parts)}.", *self.findings])

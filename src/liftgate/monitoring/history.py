@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from liftgate.core.errors import StorageError
 from liftgate.core.estimate import Estimate
@@ -40,6 +41,9 @@ class MonitoredBatch:
         return self.health.status if self.health else "failed"
 
 
+_BATCH = TypeAdapter(MonitoredBatch)
+
+
 @dataclass(frozen=True)
 class MonitoringHistory:
     store: "Store"
@@ -68,7 +72,7 @@ class MonitoringHistory:
         """The content of Evidently's report. A batch of very few rows has none."""
         if (stored := self.store.read(f"evidently/{batch.id}.json.gz")) is not None:
             return list(json.loads(gzip.decompress(stored)))
-        snapshot = self._snapshots().get(batch.id)
+        snapshot = self._snapshots().get(batch.id) if batch.health else None
         return json.loads(self.store.read(snapshot) or b"")["widgets"] if snapshot else []
 
     def _write(self, record_id: str, time: str, name: str, **content: object) -> None:
@@ -83,15 +87,16 @@ class MonitoringHistory:
     def _read(self, record_id: str, name: str) -> MonitoredBatch:
         if record_id not in self.known:
             stored, place = self.store.read(name) or b"", f"{self.store}/{name}"
-            if name.startswith("batches/"):
-                record = unseal(stored, place, _FORMAT)
-                record["health"] = record["health"] and Health.from_json(record["health"])
-                self.known[record_id] = MonitoredBatch(record_id, **record)
-            else:
-                try:
+            try:
+                if name.startswith("batches/"):
+                    record = unseal(stored, place, _FORMAT) | {"id": record_id}
+                    self.known[record_id] = _BATCH.validate_python(record)
+                else:
                     self.known[record_id] = _of_snapshot(record_id, json.loads(stored))
-                except (ValueError, LookupError):
-                    raise StorageError(f"{place} is damaged. Restore it from a backup.") from None
+            except (StorageError, ValueError, LookupError) as error:
+                # One record must not hide the rest of the history.
+                why = str(error) if isinstance(error, StorageError) else f"{place} is damaged."
+                return MonitoredBatch(record_id, "", "A record that cannot be read", None, why)
         return self.known[record_id]
 
 

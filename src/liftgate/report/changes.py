@@ -91,7 +91,7 @@ class Changes:
 def changed_settings(then: Json, now: Json) -> list[tuple[str, str, str]]:
     """Each key of params.yaml that differs, with both values. A key that only one release has is
     no change of the user's."""
-    before, after = {}, {}
+    before, after = dict[str, str](), dict[str, str]()
     for section in filter(now.__contains__, then):
         for key in filter(now[section].__contains__, then[section]):
             before |= dict(_flat(f"{section}.{key}", then[section][key]))

@@ -46,7 +46,7 @@ def percent(share: float) -> str:
 
 def moment(time: str) -> str:
     """A stored time, to the minute."""
-    return f"{time[:16].replace('T', ' ')} UTC"
+    return f"{time[:16].replace('T', ' ')} UTC" if time else "an unknown time"
 
 
 def split_commands(message: str) -> list[str]:
