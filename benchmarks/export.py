@@ -1,6 +1,6 @@
 """The default policy as SQL on DuckDB, against `score`. Each reads and writes a Parquet file.
 
-python -m benchmarks.export [--rows 10000000] [--training-rows 200000]
+python -m benchmarks.export [--rows 10000000] [--training-rows 200000] [--scenarios NAME ...]
 """
 
 import argparse
@@ -37,9 +37,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--training-rows", type=int, default=200_000)
+    parser.add_argument("--scenarios", nargs="+", default=["playlists", "criteo"])
     options = parser.parse_args()
     print("| Policy | SQL, kB | `score`, CPU s | DuckDB, CPU s | Ratio | Rows that differ |")
-    for scenario in ("playlists", "criteo"):
+    for scenario in options.scenarios:
         deployed = trained(scenario, options.training_rows)
         with TemporaryDirectory() as folder, duckdb.connect() as database:
             people, ours, theirs = (Path(folder, f"{name}.parquet") for name in "abc")
@@ -49,9 +50,10 @@ def main():
             query = to_sql(deployed.policy, "duckdb", "customers")
             in_python = cpu_seconds(score_file, deployed, people, ours)
             in_sql = cpu_seconds(database.execute, f"COPY ({query}) TO '{theirs}'")
+            # A query need not keep the rows' order.
+            arms = f"SELECT hash({', '.join(deployed.policy.columns)}), assigned_arm FROM"
             (differing,) = database.execute(
-                f"SELECT count(*) FROM '{ours}' a POSITIONAL JOIN '{theirs}' b "
-                "WHERE a.assigned_arm IS DISTINCT FROM b.assigned_arm"
+                f"SELECT count(*) FROM ({arms} '{ours}' EXCEPT ALL {arms} '{theirs}')"
             ).fetchone()
         print(
             f"| `{scenario}` | {len(query) / 1000:,.0f} | {in_python:.1f} | {in_sql:.1f} "

@@ -15,6 +15,8 @@ from liftgate.models.expressions import Expression, Value, search
 PEOPLE = "people"
 # Arithmetic that nests deeper becomes a column. SQLite's parser has room for few levels.
 _DEEPEST_ARITHMETIC = 3
+# DuckDB copies an array for each block of rows, unless it is the result of a subquery.
+_MOST_COPIED_ENTRIES = 5000
 
 
 @dataclass
@@ -37,7 +39,10 @@ class Writer:
             code, *entries = (piece for piece in expression.pieces if not isinstance(piece, str))
             if self.dialect.entry is None:
                 return self.text(search(code, range(len(entries) - 1), entries), indent)
-            return self.dialect.entry.format(", ".join(map(self.text, entries)), self.text(code))
+            listed, template = ", ".join(map(self.text, entries)), self.dialect.entry
+            if self.dialect.name == "duckdb" and len(entries) > _MOST_COPIED_ENTRIES:
+                template = "(SELECT [{}])[{} + 1]"
+            return template.format(listed, self.text(code))
         written = []
         for piece in expression.pieces:
             if not isinstance(piece, str):
