@@ -69,11 +69,12 @@ def test_a_limit_too_tight_for_the_floors_still_leaves_every_allowed_arm_a_chanc
     assert found.sum(axis=1) == pytest.approx(1)
 
 
-def test_one_by_one_the_limits_hold_on_average():
-    policy, frame = crowd(3000, capacity={"arm3": 150}, max_share=0.3)
+def test_one_by_one_the_limits_hold_on_average_over_the_training_people():
+    # Few enough that the policy's sample holds them all.
+    policy, frame = crowd(1000, capacity={"arm3": 50}, max_share=0.3)
     found = probability_rule(unsure(policy, 0.2), "auto").of(offers_of(policy, frame))
-    assert found[:, 3].sum() == pytest.approx(150, rel=0.03)
-    assert 1 - found[:, 0].mean() == pytest.approx(0.3, rel=0.03)
+    assert 49 < found[:, 3].sum() <= 50.001
+    assert 0.295 < 1 - found[:, 0].mean() <= 0.30001
 
 
 def test_a_fixed_arm_stays_the_likeliest_and_control_for_all_keeps_only_the_floors():
