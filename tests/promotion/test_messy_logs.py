@@ -48,7 +48,7 @@ def run(experiment, keys):
 @pytest.mark.parametrize("seed", range(12))
 def test_the_same_audit_checks_estimates_and_decision(tmp_path, monkeypatch, seed):
     log = messy_log(seed, rows=4800)
-    path, keys = log.write(tmp_path / "log"), log.keys | METHODS[seed % 4 == 3]
+    path, keys = log.write(tmp_path / "log"), log.keys | METHODS[seed % 4 == 2]
     many = log.read(path, overflow=tmp_path / "rest", partitions=2 + seed % 4)
     assert many.partitions
     expected = run(one := log.read(path), keys)
