@@ -100,11 +100,10 @@ def _withdrawal(
 ) -> Ruling | None:
     """A broken guardrail or a loss, in all periods or in the latest 1, 2, 4, ... of them."""
     tests: list[tuple[str, str, Guardrail | None]] = [
-        *((change_in(rail.outcome, contender), CONTROL, rail) for rail in evidence.guardrails),
-        *(
-            (gain_of(contender, rival), rival, None)
-            for rival in sorted({CONTROL, evidence.baseline})
-        ),
+        (change_in(rail.outcome, contender), CONTROL, rail) for rail in evidence.guardrails
+    ]
+    tests += [
+        (gain_of(contender, each), each, None) for each in sorted({CONTROL, evidence.baseline})
     ]
     error = (1 - evidence.settings.confidence) / len(tests)
     for name, rival, rail in tests:
@@ -115,7 +114,8 @@ def _withdrawal(
             is_whole, window = length == len(judged), judged[-length:]
             share = FIRST_LOOK if is_whole and is_first_look else WEEKLY_LOOK / len(lengths)
             total = Increment.total(running_sum(window, name))
-            least_harm = direction * total.contrast.bound(direction * _quantile(error * share))
+            z = NormalDist().inv_cdf(error * share)
+            least_harm = direction * total.contrast.bound(direction * z)
             if least_harm > limit:
                 start = None if is_whole else ChangePoint(window[0].wave, window[0].arrival)
                 return Ruling("withdraw", contender, rival, total, broken=rail, start=start)
@@ -127,10 +127,6 @@ def _window_lengths(periods: int) -> Iterator[int]:
     if periods:
         yield periods
         yield from (2**power for power in range((periods - 1).bit_length()))
-
-
-def _quantile(chance: float) -> float:
-    return NormalDist().inv_cdf(chance)
 
 
 @dataclass
@@ -160,20 +156,26 @@ class _Entry:
         """Proof for the trained policy or the best arm carries a candidate that keeps up."""
         settings, own = self.evidence.settings, self.candidate.contender
         other = self.candidate.best_arm if own == POLICY else POLICY
-        bounds, at_main_look = self._look([POLICY], rival, 1)
-        arms = self._look(self.evidence.followed, rival, self.evidence.arms - (rival == CONTROL))
-        together = simes_bounds(
-            at_main_look | arms[1], settings.margin, bool(settings.planned_rows)
-        )
-        bounds |= arms[0] | together
+        bounds = self._lower_bounds(rival)
         totals = {each: self._total(gain_of(each, rival)) for each in (own, other)}
         proven = [each for each in (own, other) if bounds.get(each, -inf) > settings.margin]
         if proven == [other] and _falls_behind(totals[own], totals[other], settings.margin):
             proven = []
-        shown = proven[0] if proven else own if totals[own] else other
+        shown = own if totals[own] and proven != [other] else other
         failed = ("no_responders",) * bool(self.candidate.silent_arm) if proven else ("gain",)
         ruling = Ruling("launch", shown, rival, totals[shown], bounds.get(shown))
         return self._with_guardrails(ruling, failed)
+
+    def _lower_bounds(self, rival: str) -> dict[str, float]:
+        evidence, settings = self.evidence, self.evidence.settings
+        of_policy, main_policy = self._look([POLICY], rival, 1)
+        of_arms, main_arms = self._look(
+            evidence.followed, rival, evidence.arms - (rival == CONTROL)
+        )
+        is_planned = settings.planned_rows is not None
+        return (
+            of_policy | of_arms | simes_bounds(main_policy | main_arms, settings.margin, is_planned)
+        )
 
     def _look(
         self, contenders: Sequence[str], rival: str, sharing: int
@@ -187,10 +189,8 @@ class _Entry:
             return {}, {}
         summed = sum(gain.value for gain in gains.values())
         rows = max(total.rows for total in totals.values())
-        series, settings = (
-            self._series(POLICY in gains, rival, rows, summed),
-            self.evidence.settings,
-        )
+        series = self._series(POLICY in gains, rival, rows, summed)
+        settings = self.evidence.settings
         error = series.error(settings.confidence) / sharing
         if series.is_main_look(summed):
             errors = main_boundary(error, bool(settings.planned_rows))

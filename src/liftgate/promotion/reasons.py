@@ -135,7 +135,7 @@ def what_would_change(comparison: dict[str, Any] | None, evidence: Evidence) -> 
 
     if comparison is None:
         return f"If you approve it, people get {terms(valuation.assigned, valuation.cost)}."
-    moved = 1 - sum(row[arm] for arm, row in comparison["moves"].items())
+    moved = 1 - sum(row.get(arm, 0) for arm, row in comparison["moves"].items())
     after, before = (
         terms(comparison[side]["assigned"], comparison[side]["cost"])
         for side in ("candidate", "champion")

@@ -50,7 +50,7 @@ def compared(
             "candidate": _figures(own, after),
             "champion": _figures(replace(own, allocation=theirs), before),
             "moves": {
-                old: dict(zip(arms, row, strict=True))
+                old: {new: share for new, share in zip(arms, row, strict=True) if share}
                 for old, row in zip(arms, moves.tolist(), strict=True)
             },
         }
