@@ -236,3 +236,16 @@ def test_events_beside_the_log_are_not_called_unread(shop, capsys):
     shop.log.with_name("another.csv").write_text("x\n")
     note_input(shop.project, shop.config)
     assert "1 more in data/raw went unread" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("weeks", [1, 2, 3, 6])
+@pytest.mark.parametrize("delays", [(0, 6), (1, 5.5)])
+def test_orders_that_only_answer_the_lists_cover_them_until_they_stall(tmp_path, weeks, delays):
+    random, sent = np.random.default_rng(0), START + pd.to_timedelta(range(weeks), "W")
+    times = sent.repeat(300) + pd.to_timedelta(random.uniform(*delays, 300 * weeks), "D")
+    for stalled in (False, True):
+        kept = times[times < sent[-1] + 4 * DAY] if stalled else times
+        orders = pd.DataFrame({"at": kept.as_unit("us"), "y": 1}).reset_index(names="customer")
+        starts = sent.as_unit("us").asi8
+        coverage = Coverage.of(read_events(tmp_path, orders), None).from_first_draw(starts[:1])
+        assert coverage.holds(starts).tolist() == [True] * (weeks - 1) + [not stalled]

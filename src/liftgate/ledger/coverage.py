@@ -25,6 +25,8 @@ _SPACINGS_AT_AN_END = 10
 _HABIT_MARGIN = 1.8
 # An export is seldom cut in a night's silence, but often on a weekday that looks like a weekend.
 _LONGEST_NIGHT = 12 * HOUR
+# Responses die down before their window ends, for up to this share of it.
+_QUIET_END_OF_A_MAILING = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +100,22 @@ def _stretches(times: Integers, counts: Integers, unit: int, window: int) -> Cov
         )
         return np.minimum(quiet, window / 4).astype(np.int64)
 
-    starts, ends = times[first] - slack(after[first]), times[last] + unit + slack(before[last])
+    starts, ends = times[first], times[last] + unit
+    # Events that all lie within one window answer one mailing, and show no habit to go by.
+    reach = np.where(ends - starts <= window, int(_QUIET_END_OF_A_MAILING * window), 0)
+    starts = starts - np.maximum(slack(after[first]), np.minimum(reach, DAY))
+    reach[-1] = max(reach[-1], _silence_a_week_before(times, silences, times[last[-1]]) + HOUR)
+    ends = ends + np.maximum(slack(before[last]), reach)
+    is_apart = starts[1:] > ends[:-1]
+    starts, ends = starts[np.append(True, is_apart)], ends[np.append(is_apart, True)]
     return Coverage(starts, ends, window, min(max(DAY, habit), window - 1))
+
+
+def _silence_a_week_before(times: Integers, silences: Integers, end: int) -> int:
+    """Events that end on a Friday are whole until Monday, if the last weekend had none."""
+    began_then = np.abs(times[:-1] + _WEEK - end) <= _LONGEST_NIGHT / 2
+    is_habit = began_then & (silences > _LONGEST_NIGHT) & (silences < _WEEK)
+    return int((times[:-1] + silences + _WEEK - end)[is_habit].max(initial=0))
 
 
 def _habit(times: Integers, silences: Integers) -> int:
