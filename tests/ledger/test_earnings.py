@@ -10,7 +10,9 @@ from benchmarks.earnings import coverage
 from liftgate.core.errors import NotEstimableError
 from liftgate.jobs.earnings import earnings
 from liftgate.jobs.monitor import monitor
+from liftgate.monitoring.difference import Difference
 from liftgate.monitoring.scored_files import DateRange
+from liftgate.project.sent import statement
 from tests.monitoring.campaign import COST, effect, people, send, with_outcomes
 from tests.pipeline.projects import Folder
 
@@ -157,3 +159,51 @@ def test_arms_that_a_list_ruled_out_need_no_cost_and_no_chance(tmp_path, random)
     result = earnings(folder.project, DateRange())
     assert result.rows + sum(result.not_counted.values()) == 12_000
     assert abs(result.total.value - truth(*waves)) < 3 * result.total.standard_error < truth(*waves)
+
+
+def test_an_arm_that_the_version_does_not_know_is_valued_at_its_cost(folder, batches, random):
+    wave = send(folder, random, 1, 4000).rename(columns=lambda name: name.replace("mail", "post"))
+    wave.replace({"assigned_arm": {"mail": "post"}}).to_csv(batches / "wave.csv", index=False)
+    totals = []
+    for cost in (0, 2):
+        folder.set("policy", costs={"post": cost})
+        totals.append((result := earnings(folder.project, DateRange())).total.value)
+    assert result.rows == 4000
+    assert totals[0] - totals[1] == pytest.approx(2 * (wave.assigned_arm == "mail").sum(), rel=0.05)
+
+
+def test_the_holdout_and_a_rollout_are_plain_differences(folder, batches, random):
+    folder.set("data", id="person")
+    folder.set("policy", global_holdout=0.2)
+    folder.registry.promote_by_hand(1, "A trial.", share=0.3)
+    everybody = people(random, 3000)
+    waves = [send(folder, random, None, explore=share, frame=everybody) for share in (0, 0.2)]
+    waves[0].to_csv(batches / "0.csv", index=False)
+    assert earnings(folder.project, DateRange()).total is None
+    waves[1].to_csv(batches / "1.csv", index=False)
+    result, rows = earnings(folder.project, DateRange()), pd.concat(waves)
+    rows["net"] = rows.y - COST * (rows.assigned_arm == "mail")
+    programme = rows[~rows.global_holdout]
+    expected = programme.net.mean() - rows[rows.global_holdout].net.mean()
+    assert result.holdout.total.value == pytest.approx(expected * len(programme))
+    by_version = programme.groupby("policy_version").net.mean()
+    assert result.rollouts[1].per_person.value == pytest.approx(by_version[1] - by_version[2])
+    assert "global holdout" in repr(result)
+    assert statement(folder.project)["rollouts"] == folder.report("earnings")["rollouts"]
+    assert [each["counted"] for each in statement(folder.project)["lists"]] == [0, result.rows]
+
+
+@pytest.mark.parametrize("shares", [(0.2, 0.2), (0.5, 0.1)])
+def test_a_difference_allows_for_people_who_return_and_shares_that_change(shares):
+    random, covered = np.random.default_rng(0), 0
+    for _ in range(200):
+        draw, habit = random.random(400), random.normal(size=400)
+        lists = [
+            pd.DataFrame({"list": week, "unit": range(400), "is_other": draw < share}).assign(
+                value=3 * week + habit + 0.5 * (draw >= share) + 0.3 * random.normal(size=400)
+            )
+            for week, share in enumerate(shares)
+        ]
+        found = Difference.of(pd.concat(lists, ignore_index=True)).per_person
+        covered += found.low <= 0.5 <= found.high
+    assert 180 <= covered <= 198
