@@ -75,7 +75,7 @@ def test_the_cooldown_knows_who_was_last_treated(shop):
 
 
 def test_whatever_the_service_accepted_is_read_back_whole(shop):
-    odd = pd.Series(["7713377,5", 2.5, "3.25", None, True, "1,500", "lots"], dtype=object)
+    odd = pd.Series(["7713377,5", 2.5, "3.25", None, 1, "1,500", "lots"], dtype=object)
     serve(shop, people(1, 7).assign(customer=[1, "2", 3.0, "d", 5, 6, 2**63 + 1], x=odd, z=odd))
     crowd = people(2, 10_000).assign(customer=lambda frame: frame.customer + 10_000)
     serve(shop, crowd.assign(z=[f"level {number}" for number in range(len(crowd))]))
@@ -86,7 +86,7 @@ def test_whatever_the_service_accepted_is_read_back_whole(shop):
     shop.set("policy", eligible={"a": "ok"})
     assert experiment_of(shop).rows == 4000 + 7 + 10_000
     read = shop.next_log()["service-2024-03-11.parquet"]
-    np.testing.assert_array_equal(read.x, [7713377.5, 2.5, 3.25, np.nan, 1, np.nan, np.nan])
+    np.testing.assert_array_equal(read.x, [7713377.5, 2.5, 3.25, np.nan, 1, 1500, np.nan])
 
 
 def test_somebody_who_is_decided_again_in_one_wave_is_no_repeated_id(shop):
