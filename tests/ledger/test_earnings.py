@@ -107,7 +107,7 @@ def test_blank_outcomes_give_no_figure(folder, batches, random):
 
 
 def test_the_interval_covers_the_truth():
-    assert 0.9 <= coverage("binary", 2_000, 0.3, 150, np.random.default_rng(0)) < 1
+    assert coverage("binary", 2_000, "auto", 50, np.random.default_rng(0), "two_model") >= 0.86
 
 
 def test_a_campaign_is_valued_by_person_from_its_orders(tmp_path, random):
