@@ -35,6 +35,8 @@ IN_THE_LOG = "they have the id and time of a row of the log, which counts in the
 UNEXPLORED = "they did not explore, so they teach nothing."
 # The rest is left for missing values, and for dates that stand in for strata.
 _MOST_LEVELS_BY_LISTS = MOST_LEVELS * 9 // 10
+# More new levels than this with one row each are some kind of id.
+_MOST_LONE_LEVELS = 100
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ class JoinedFiles:
         near = [c for c in self.cohorts if self._days(c)[0] <= last and first <= self._days(c)[1]]
         rivals = [each for each in near[: near.index(cohort)] if each.is_list]
         logs = [each for each in near if for_training and not each.is_list]
-        known = self._room.get(cohort.name, {})
+        known = self._kept_levels.get(cohort.name, {})
 
         def tables(left_out: Counter[str]) -> Iterator[pa.Table]:
             reasons = self._repeats(cohort, rivals, logs)
@@ -217,30 +219,34 @@ class JoinedFiles:
         return unfit
 
     @cached_property
-    def _room(self) -> dict[str, dict[str, set[str]]]:
-        """The lists whose new levels would take a category past its limit, each with the levels
-        that came before. Their others are read as missing, as the policy read them."""
+    def _kept_levels(self) -> dict[str, dict[str, set[str]]]:
+        """For each list that floods a category with new levels, those that it keeps: the ones that
+        came before, and the commonest new ones. The rest are missing, as the policy read them."""
         categories = [feature for feature in self.wanted.features if feature.kind == "category"]
         known = {feature.name: set[str]() for feature in categories}
-        room: dict[str, dict[str, set[str]]] = {}
-        joined = (each for each in self.cohorts if categories and self.outcomes[each.name].file)
-        for cohort in sorted(joined, key=lambda each: (each.is_list, each.first, each.name)):
+        kept: dict[str, dict[str, set[str]]] = {}
+        read = [c for c in self.cohorts if self.outcomes[c.name].file or not c.is_list]
+        for cohort in sorted(read if known else (), key=lambda c: (c.is_list, c.first, c.name)):
             inputs = [cohort.revision, cohort.name, list(known), self._read]
             found = self.cache.get(inputs, partial(self._levels, cohort, categories))
             for name, levels in found.facts.items():
-                if cohort.is_list and len(known[name].union(levels)) > _MOST_LEVELS_BY_LISTS:
-                    room.setdefault(cohort.name, {})[name] = set(known[name])
-                else:
-                    known[name].update(levels)
-        return room
+                new = [level for level in levels if level not in known[name]]
+                repeated = [level for level in new if levels[level] > 1]
+                room = max(_MOST_LEVELS_BY_LISTS - len(known[name]), 0)
+                is_flood = len(new) > min(room, len(repeated) + _MOST_LONE_LEVELS)
+                known[name].update(repeated[:room] if cohort.is_list and is_flood else new)
+                if cohort.is_list and is_flood:
+                    kept.setdefault(cohort.name, {})[name] = known[name].intersection(levels)
+        return kept
 
-    def _levels(self, cohort: Cohort, categories: list[Feature], _: Path) -> dict[str, list[str]]:
-        found = {feature.name: set[str]() for feature in categories}
+    def _levels(self, cohort: Cohort, categories: list[Feature], _: Path) -> dict[str, object]:
+        """The rows of each level, commonest first."""
+        found = {feature.name: Counter[str]() for feature in categories}
         for rows, _times in cohort.chunks():
             for name, labels in typed_columns(rows, categories, self.data.spelling).items():
-                if len(found[name]) <= MOST_LEVELS:
-                    found[name].update(labels.drop_null().unique().to_pylist())
-        return {name: sorted(levels)[: MOST_LEVELS + 1] for name, levels in found.items()}
+                levels, counts = labels.drop_null().value_counts().flatten()
+                found[name].update(dict(zip(levels.to_pylist(), counts.to_pylist(), strict=True)))
+        return {name: dict(each.most_common(MOST_LEVELS + 1)) for name, each in found.items()}
 
 
 def _write(path: Path, tables: Iterable[pa.Table]) -> int:
