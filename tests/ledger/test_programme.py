@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from dvc.repo import Repo
-from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis import HealthCheck, Phase, Verbosity, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -372,10 +372,11 @@ def test_a_programme_keeps_its_rules_and_its_books(launched):
     )
     options = settings(
         # Hypothesis begins with the simplest example, which plays no week.
-        max_examples=3,
-        stateful_step_count=50 if minutes else 8,
+        max_examples=2,
+        stateful_step_count=50 if minutes else 12,
         phases=[Phase.generate],
         deadline=None,
+        verbosity=Verbosity.verbose,
         database=None,
         suppress_health_check=list(HealthCheck),
     )
