@@ -1,14 +1,16 @@
 """A whole programme, played at random through the commands' own functions.
 
-It is short and seeded. For a long run, set LIFTGATE_PROGRAMME_MINUTES, and LIFTGATE_PROGRAMME_SEED
-to begin elsewhere.
+It is short and seeded. With LIFTGATE_PROGRAMME_MINUTES it plays one year after another for that
+long. LIFTGATE_PROGRAMME_SEED gives the first seed, and LIFTGATE_PROGRAMME_STEPS each one's length.
 """
 
 import json
+import math
 import os
 import re
 import shutil
 import time
+from contextlib import suppress
 from copy import deepcopy
 from functools import partial
 from itertools import count
@@ -19,10 +21,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from dvc.repo import Repo
-from hypothesis import HealthCheck, Phase, Verbosity, seed, settings
+from hypothesis import HealthCheck, Phase, assume, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
+    initialize,
     invariant,
     precondition,
     rule,
@@ -68,13 +71,39 @@ TERMS = {
     "cooldown": [None, "2w"],
     "global_holdout": [None, 0.1],
 }
+ANY_TERMS = st.fixed_dictionaries({key: st.sampled_from(TERMS[key]) for key in TERMS})
 FAULTS = ["late", "short", "a week absent", "zero-padded", "misspelt", "twice"]
-WEEKS = {
-    "explore": st.sampled_from(["auto", 0.3, 0.0]),
-    "serves": st.booleans(),
-    "fault": st.sampled_from([None] * 4 + FAULTS),
-    "runs": st.booleans(),
-}
+WEEKS = st.fixed_dictionaries(
+    {
+        "explore": st.sampled_from(["auto", "auto", 0.3, 0.0]),
+        "serves": st.booleans(),
+        "fault": st.sampled_from([None] * 4 + FAULTS),
+        "runs": st.booleans(),
+    }
+)
+
+
+class TimeIsUp(BaseException):
+    """Ends a long run. Hypothesis would take an ordinary exception for a failure."""
+
+
+def step(**strategies):
+    """A rule, after which a week usually passes. Hypothesis switches off rules at random, so a rule
+    of its own would leave many programmes without a week."""
+
+    def decorate(action):
+        def act(self, week, pauses, choices):
+            if time.monotonic() > self.deadline:
+                raise TimeIsUp
+            print(f"Week {self.week}: {action.__name__} {choices}, then {not pauses and week}")
+            action(self, **choices)
+            if not pauses:
+                self.play_a_week(**week)
+
+        act.__name__, pauses = action.__name__, st.sampled_from([False, False, True])
+        return rule(week=WEEKS, pauses=pauses, choices=st.fixed_dictionaries(strategies))(act)
+
+    return decorate
 
 
 @pytest.fixture(scope="module")
@@ -100,15 +129,24 @@ def launched(tmp_path_factory):
 
 
 class Programme(RuleBasedStateMachine):
-    def __init__(self, folder, orders, log):
+    def __init__(self, folder, orders, log, deadline):
         super().__init__()
+        self.deadline = deadline
         self.home = Path(mkdtemp(prefix="liftgate-programme-"))
         shutil.copytree(folder.root.parent, self.home, dirs_exist_ok=True)
         self.folder, self.orders = Folder(self.home / folder.root.name), deepcopy(orders)
-        self.orders.folder, self.random = self.home / "orders", self.orders.random
+        self.orders.folder = self.home / "orders"
         self.first_log = log.rename(columns={"arm": "assigned_arm"})
         # By name: the rows of each list that went out and was not taken back.
         self.sent, self.week, self.fault, self.service = {}, 1, None, None
+
+    @initialize(world=st.integers(0, 10**6), terms=ANY_TERMS)
+    def begin(self, world, terms):
+        # Hypothesis starts with the simplest programme, which repeats one step.
+        assume(world > 0)
+        print(f"World {world}, with {terms}")
+        self.random = self.orders.random = np.random.default_rng(world)
+        self.folder.set("policy", **terms)
 
     def teardown(self):
         self.stop_service()
@@ -132,14 +170,13 @@ class Programme(RuleBasedStateMachine):
 
     # A week
 
-    @rule(**WEEKS)
     def play_a_week(self, explore, serves, fault, runs):
         people = customers(self.random.choice(CUSTOMERS, LIST_ROWS, replace=False))
         scored = self.score(people.assign(sent_at=self.monday), explore)
         if scored is not None:
-            name = [each for each in open_ledger(self.project).lists() if not each.is_service][
-                -1
-            ].name
+            name = max(
+                each.name for each in open_ledger(self.project).lists() if not each.is_service
+            )
             self.went_out(name, scored, self.monday, is_list=True)
         if serves:
             self.serve()
@@ -150,17 +187,18 @@ class Programme(RuleBasedStateMachine):
         if runs:
             self.run()
 
-    @rule(**WEEKS)
-    def play_two_weeks(self, **choices):
-        self.play_a_week(**choices | {"fault": None, "runs": False})
-        self.play_a_week(**choices)
+    @step(fault=st.sampled_from([None, *FAULTS]))
+    def export_again(self, fault):
+        self.export(fault)
 
-    @rule(fault=st.sampled_from([None, *FAULTS]))
+    @step()
+    def run_again(self):
+        self.run()
+
     def export(self, fault):
         self.fault = fault
         self.orders.export(self.monday + DAY, self.week, fault)
 
-    @rule()
     def run(self):
         if self.fault == "twice":
             with pytest.raises(DataError, match="count twice"):
@@ -240,33 +278,33 @@ class Programme(RuleBasedStateMachine):
 
     # Changes of mind
 
-    @rule(data=st.data(), keys=st.lists(st.sampled_from(list(TERMS)), min_size=1, unique=True))
-    def change_terms(self, data, keys):
-        self.folder.set("policy", **{key: data.draw(st.sampled_from(TERMS[key])) for key in keys})
+    @step(terms=ANY_TERMS)
+    def change_terms(self, terms):
+        self.folder.set("policy", **terms)
 
-    @rule(by=st.sampled_from([["region"], []]), features=st.sampled_from(["x z age", "x z"]))
+    @step(by=st.sampled_from([["region"], []]), features=st.sampled_from(["x z age", "x z"]))
     def change_columns(self, by, features):
         self.folder.set("report", by=by)
         self.folder.set("data", features=features.split())
 
-    @rule()
+    @step()
     def add_an_offer(self):
         self.folder.set("data", offers=OFFERS | NEW_OFFER)
 
-    @rule(approval=st.sampled_from(["manual", "automatic"]))
+    @step(approval=st.sampled_from(["manual", "automatic"]))
     def set_approval(self, approval):
         self.folder.set("promote", approval=approval)
 
-    @rule(data=st.data(), share=st.sampled_from([0.3, 1.0]))
-    def promote(self, data, share):
+    @step(age=st.integers(0, 3), share=st.sampled_from([0.3, 1.0]))
+    def promote(self, age, share):
         history = self.history
         others = [number for number in self.folder.registry.numbers() if number != history.champion]
         if others:
-            number = history.awaiting or data.draw(st.sampled_from(others[::-1]))
+            number = history.awaiting or others[-1 - age % len(others)]
             self.by_hand("promote", number, "--share", share, "--reason", "A hunch.")
 
     @precondition(lambda self: self.history.champion is not None)
-    @rule()
+    @step()
     def roll_back(self):
         self.by_hand("rollback")
 
@@ -276,9 +314,9 @@ class Programme(RuleBasedStateMachine):
             assert self.history == before
 
     @precondition(lambda self: self.sent)
-    @rule(data=st.data(), by_deleting=st.booleans())
-    def take_a_list_back(self, data, by_deleting):
-        name = list(self.sent)[data.draw(st.integers(0, len(self.sent) - 1))]
+    @step(age=st.integers(0, 5), by_deleting=st.booleans())
+    def take_a_list_back(self, age, by_deleting):
+        name = list(self.sent)[-1 - age % len(self.sent)]
         if by_deleting and not name.startswith("service"):
             open_ledger(self.project).store.remove(f"lists/{name}.parquet")
         else:
@@ -287,13 +325,16 @@ class Programme(RuleBasedStateMachine):
 
     # Machines
 
-    @rule()
+    @step()
+    def restart_the_service(self):
+        self.stop_service()
+
     def stop_service(self):
         if self.service is not None:
             self.service[1].close()
         self.service = None
 
-    @rule()
+    @step()
     def move_to_a_new_clone(self):
         self.stop_service()
         ship_decisions(self.project)
@@ -366,22 +407,18 @@ class Programme(RuleBasedStateMachine):
 
 def test_a_programme_keeps_its_rules_and_its_books(launched):
     minutes = float(os.environ.get("LIFTGATE_PROGRAMME_MINUTES", 0))
-    deadline, first = (
-        time.monotonic() + 60 * minutes,
-        int(os.environ.get("LIFTGATE_PROGRAMME_SEED", 0)),
-    )
+    deadline = time.monotonic() + 60 * minutes if minutes else math.inf
+    first = int(os.environ.get("LIFTGATE_PROGRAMME_SEED", 0))
     options = settings(
-        # Hypothesis begins with the simplest example, which plays no week.
-        max_examples=2,
-        stateful_step_count=50 if minutes else 12,
+        max_examples=1,
+        stateful_step_count=int(os.environ.get("LIFTGATE_PROGRAMME_STEPS", 78 if minutes else 10)),
         phases=[Phase.generate],
         deadline=None,
-        verbosity=Verbosity.verbose,
         database=None,
         suppress_health_check=list(HealthCheck),
     )
-    for number in count(first):
-        print(f"Seed {number}")
-        run_state_machine_as_test(seed(number)(partial(Programme, *launched)), settings=options)
-        if time.monotonic() > deadline:
-            break
+    with suppress(TimeIsUp):
+        for number in count(first) if minutes else [first]:
+            print(f"Seed {number}")
+            programme = seed(number)(partial(Programme, *launched, deadline))
+            run_state_machine_as_test(programme, settings=options)
