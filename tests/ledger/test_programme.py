@@ -8,6 +8,7 @@ import json
 import math
 import os
 import re
+import secrets
 import shutil
 import time
 from contextlib import suppress
@@ -145,7 +146,7 @@ class Programme(RuleBasedStateMachine):
         # Hypothesis starts with the simplest programme, which repeats one step.
         assume(world > 0)
         print(f"World {world}, with {terms}")
-        self.random = self.orders.random = np.random.default_rng(world)
+        Programme.draws = self.random = self.orders.random = np.random.default_rng(world)
         self.folder.set("policy", **terms)
 
     def teardown(self):
@@ -405,7 +406,9 @@ class Programme(RuleBasedStateMachine):
             )
 
 
-def test_a_programme_keeps_its_rules_and_its_books(launched):
+def test_a_programme_keeps_its_rules_and_its_books(launched, monkeypatch):
+    # The service draws from the operating system's randomness.
+    monkeypatch.setattr(secrets, "SystemRandom", lambda: Programme.draws)
     minutes = float(os.environ.get("LIFTGATE_PROGRAMME_MINUTES", 0))
     deadline = time.monotonic() + 60 * minutes if minutes else math.inf
     first = int(os.environ.get("LIFTGATE_PROGRAMME_SEED", 0))
