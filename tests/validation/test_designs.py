@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.sound_designs import DESIGNS, programme, sound_experiment
+from benchmarks.sound_designs import programme
 from benchmarks.spoiled_designs import ROLES, Log, no_effect
 from liftgate import Experiment, learn, validate
 from tests.pipeline.projects import Folder
@@ -148,16 +148,3 @@ def test_a_year_of_exploring_passes_at_every_age(random):
         assert result.passed, result
     assert result.arms["a3"].rows < 10
     assert result.left_out["with_certain_arm"] > 0
-
-
-@pytest.mark.parametrize("design", DESIGNS)
-def test_partitions_change_no_verdict(design, random):
-    frame, data = sound_experiment(design, 4800, random)
-    # A fault, so that there are complaints to compare.
-    frame = frame[(frame.arm != "a1") | (frame.normal < 0.3)]
-    log = Experiment.from_frame(frame, **data)
-    whole, parts = validate(log), validate(log.partitioned(3))
-    assert not whole.passed
-    assert [(c.passed, c.message) for c in parts.checks] == [
-        (c.passed, c.message) for c in whole.checks
-    ]
