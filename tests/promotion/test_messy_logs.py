@@ -45,7 +45,8 @@ def run(experiment, keys):
     return flat(found)
 
 
-@pytest.mark.parametrize("seed", range(12))
+# The last three have exact sums.
+@pytest.mark.parametrize("seed", [*range(10), 19, 27, 40])
 def test_the_same_audit_checks_estimates_and_decision(tmp_path, monkeypatch, seed):
     log = messy_log(seed, rows=4800)
     path, keys = log.write(tmp_path / "log"), log.keys | METHODS[seed % 4 == 2]
@@ -58,10 +59,11 @@ def test_the_same_audit_checks_estimates_and_decision(tmp_path, monkeypatch, see
     monkeypatch.setattr(Evidence, "is_sampled", True)
     added_up = run(many, keys)
     assert added_up.keys() == expected.keys()
-    # Each partition keeps the limits as a list would, and people with equal features lend each
-    # other's outcomes to the baseline only within the sample. IPW centres on a partition's mean.
+    # Each partition keeps the limits as a list would, and centres IPW and the effect on the next
+    # wave on its own means. People with equal features share a baseline only within the sample.
     has_limits = "max_share" in keys or "guardrails" in keys
-    is_exact = not has_limits and len(one.patterns.example) == one.rows
+    has_returns = log.frame.groupby(["id", "wave"]).ngroups > log.frame.id.nunique()
+    is_exact = not (has_limits or has_returns) and len(one.patterns.example) == one.rows
     for key in differences(added_up, expected) - {"/decision/1", "/metrics/detectable_gain"}:
         estimate = key.rpartition("/")[0]
         assert "ipw" in key or not is_exact

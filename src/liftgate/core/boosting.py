@@ -37,6 +37,8 @@ class CrossFitted:
     boosters: list["lightgbm.Booster"]
     rounds: int
     out_of_fold: Floats
+    # The round at which each fold's part of that was predicted.
+    fold_rounds: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +79,7 @@ class TreeGrower:
         losses = np.array([self.weight[rows] @ label[rows] ** 2 for rows in held_out])
         lowest, lowest_of_others = losses.sum(), losses.sum() - losses
         out_of_fold, best, growing = np.zeros(len(label)), 0, list(range(len(boosters)))
-        latest = [np.zeros(len(rows)) for rows in held_out]
+        latest, fold_rounds = [np.zeros(len(rows)) for rows in held_out], [0] * len(boosters)
 
         def goes_on(number: int) -> bool:
             if boosters[number].update():
@@ -91,13 +93,13 @@ class TreeGrower:
             growing = list(compress(growing, list(threads.map(goes_on, growing))))
             for number, of_others in enumerate(losses.sum() - losses):
                 if of_others < lowest_of_others[number]:
-                    lowest_of_others[number] = of_others
+                    lowest_of_others[number], fold_rounds[number] = of_others, done
                     out_of_fold[held_out[number]] = latest[number]
             if losses.sum() < lowest:
                 lowest, best = losses.sum(), done
             if not growing or done >= best + _PATIENCE:
                 break
-        return CrossFitted(boosters, best, out_of_fold)
+        return CrossFitted(boosters, best, out_of_fold, tuple(fold_rounds))
 
     def _booster(
         self, rows: "lightgbm.Dataset", label: Floats, **settings: int

@@ -90,7 +90,7 @@ class Baseline:
     origin: float
     scale: float
     folds: tuple["lightgbm.Booster", ...] = ()
-    rounds: int = 0
+    rounds: tuple[int, ...] = ()
 
     def predict(self, experiment: Experiment) -> Floats:
         """For any cells of the same log, each by the model that left its fold out."""
@@ -104,14 +104,16 @@ class Baseline:
     def _of_fold(
         self, fold: int, experiment: Experiment, cells: Integers, strata: Integers
     ) -> Floats:
-        if not (self.rounds and len(cells)):
+        if not (self.rounds[fold] and len(cells)):
             return np.zeros(len(cells))
 
         def of_block(block: slice) -> Floats:
             features = _features(experiment, cells[block], strata[block])
             threads = threads_for(len(features))
             return np.asarray(
-                self.folds[fold].predict(features, num_iteration=self.rounds, num_threads=threads)
+                self.folds[fold].predict(
+                    features, num_iteration=self.rounds[fold], num_threads=threads
+                )
             )
 
         return by_blocks(of_block, len(cells))
@@ -151,7 +153,7 @@ class Baseline:
         features = _features(experiment, groups.example[some], groups.stratum[some])
         grower = outcome_trees(features, categorical, people, 0.25)
         trees = grower.cross_fit(totals[some] / people, fold, most_rounds=50)
-        return cls(origin, scale, tuple(trees.boosters), trees.rounds), trees.out_of_fold
+        return cls(origin, scale, tuple(trees.boosters), trees.fold_rounds), trees.out_of_fold
 
 
 def _features(experiment: Experiment, cells: Integers, strata: Integers) -> Features:

@@ -286,6 +286,11 @@ class Run:
             )
             if self.left_out:
                 lines.append(f"Rows left out: {self.left_out}.")
+            if in_doubt := validation.get("rows_in_doubt"):
+                lines.append(
+                    f"{in_doubt:,} rows count as seen before, because nothing shows which are new. "
+                    "To test the champion on new rows, keep data.time or data.id set."
+                )
         if judged := self.judged:
             answer, evidence = judged.personalising
             pays = {"It loses": "loses", "Ruled out": "is ruled out"}.get(

@@ -92,6 +92,7 @@ def run_checks(
         effective_sample_size=arm_summaries.effective_rows(log),
         uniform_policy=arm_summaries.uniform_policy(log),
         rows_sampled=log.sample.rows if log.sample.rows < rows else None,
+        rows_in_doubt=experiment.audit.rows_in_doubt,
         expectations=saved,
         private="\n".join(filter(None, private)) or None,
     )

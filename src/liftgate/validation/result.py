@@ -74,6 +74,8 @@ class Validation:
     uniform_policy: UniformPolicy | None
     # Of a log too large for memory, the random sample behind `balance` and the arms' effects.
     rows_sampled: int | None = None
+    # Rows that count as seen by an earlier run, because nothing shows which of them are new.
+    rows_in_doubt: int = 0
     # In the JSON forms of Great Expectations: liftgate's `suite`, its `result`, and the
     # `user_suite_result` if there is one.
     expectations: dict[str, dict[str, Any]] = field(default_factory=dict)
