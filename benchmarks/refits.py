@@ -44,7 +44,7 @@ def week_of(rows, seed, policy=None, share=1.0):
         prefix = "mean" if outcome == "y" else f"mean_{outcome}"
         mean = people[[f"{prefix}_{name}" for name in ARMS]].to_numpy()[np.arange(rows), arm]
         columns[outcome] = response.outcome(random, mean, people)
-    return people.drop(columns="arm").assign(**columns)
+    return people.drop(columns="arm").assign(policy_version=1, **columns)
 
 
 def gains_by_week(seed, terms, share):

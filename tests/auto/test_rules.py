@@ -27,15 +27,20 @@ def posed(effects):
     return MemberTask.of(groups, layout, Shape(np.ones(2), arms, np.zeros(3), np.ones(3) / 3), loss)
 
 
+def fitted(effects, sceptical):
+    task = posed(effects)
+    return fit_rules(task, Dictionary.of(task.groups, task.layout), sceptical)
+
+
 @pytest.mark.parametrize("sceptical", [False, True])
 def test_each_output_gets_its_own_rule(sceptical):
     truth = np.column_stack([(CODES[:, 0] > 3) & (CODES[:, 2] != 5), CODES[:, 1] < 3]) * [1, -1]
-    model = fit_rules(posed(truth + NOISE), sceptical).model
+    model = fitted(truth + NOISE, sceptical).model
     assert np.abs(model.predict(CODES) - truth).mean() < 0.05
 
 
 def test_a_sceptic_finds_no_rule_in_noise():
-    assert fit_rules(posed(NOISE), sceptical=True) is None
+    assert fitted(NOISE, sceptical=True) is None
 
 
 def test_sums_over_tables_are_sums_over_rows():

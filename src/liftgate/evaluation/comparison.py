@@ -23,7 +23,8 @@ from liftgate.learners import fit_policy
 from liftgate.learners.settings import TrainSettings
 from liftgate.schema.settings import DataSettings
 
-_MOST_SIZES = 6
+# Each size costs a fit of every method in every fold.
+_MOST_SIZES = 4
 _SMALLEST_SIZE = 1_000
 
 
@@ -33,7 +34,7 @@ class CompareSettings(Settings):
     methods: tuple[str | dict[str, Any], ...] = Field(
         default=("two_model", "dr_learner", "policy_tree"), min_length=1
     )
-    folds: int = Field(default=10, ge=3, le=20)
+    folds: int = Field(default=5, ge=3, le=20)
     # Up to 1, a share of the training rows; above 1, a number of rows.
     sizes: tuple[Annotated[float, Field(gt=0)], ...] | None = Field(default=None, max_length=20)
 

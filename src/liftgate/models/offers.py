@@ -13,7 +13,7 @@ from liftgate.schema.offers import Catalogue
 # returns, and as a line, a parabola and a cubic across its range.
 _DOSE_WEIGHTS = np.array([1.0, 0.5, 0.5, 0.2, 0.05])
 # That of two attributes together, as a share of either's.
-_INTERACTION_WEIGHT = 0.25
+_INTERACTION_WEIGHT = 0.75
 _MOST_PATTERNS = 64
 # How much of the differences between offers their attributes may explain, and the prior odds.
 STRUCTURED_SHARES = {0.99: 0.6, 0.8: 0.25, 0.0: 0.15}
@@ -44,7 +44,7 @@ def attribute_patterns(catalogue: Catalogue, arms: Sequence[str]) -> tuple[Float
         else:
             columns = _dose_shapes(np.array([value or 0.0 for value in values]))
             patterns += zip(columns, _DOSE_WEIGHTS, strict=True)
-            leading.append(columns[:1])
+            leading.append(columns[:2])
     for ones, others in combinations(leading, 2):
         weight = _INTERACTION_WEIGHT / (len(ones) * len(others)) ** 0.25
         patterns += [(one * other, weight) for one in ones for other in others]

@@ -36,6 +36,8 @@ SEGMENT_WORK = 40_000_000
 TREE_CONTRASTS = 6
 TREE_WORK = 20_000_000
 TREE_ROUNDS = (40, 150)
+# With fewer groups, trees find nothing in what all the other members leave.
+TREE_REFINING_GROUPS = 25_000
 
 # Outcome models: the groups that they learn from. With more, the other members catch up.
-OUTCOME_MODEL_GROUPS = 50_000
+OUTCOME_MODEL_GROUPS = 25_000

@@ -1,13 +1,14 @@
 """The members that learn from binned features, and the order in which they do."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from liftgate.core.arrays import Floats
 from liftgate.core.progress import track
+from liftgate.learners.auto import budgets
+from liftgate.learners.auto.dictionary import Dictionary
 from liftgate.learners.auto.effects import Effects
 from liftgate.learners.auto.groups import predict_rows
 from liftgate.learners.auto.rules import fit_rules
@@ -17,13 +18,8 @@ from liftgate.learners.auto.task import Fit, MemberTask
 from liftgate.learners.auto.trees import effect_trees, fit_trees
 from liftgate.models.linear import logistic
 
-# Each gives a model of what is left, or None unless the evidence for one is clear.
-_REFINEMENTS: dict[str, Callable[[MemberTask], Fit | None]] = {
-    "smooth": fit_clear_terms,
-    "rules": partial(fit_rules, sceptical=True),
-    "segments": fit_segments,
-    "trees": fit_trees,
-}
+Member = Callable[[MemberTask], Fit | None]
+
 # How firmly `smooth` and `rules` are held to equal weights. Few experiments can tell them apart,
 # and weights that follow the data freely do worse.
 _PRECISION_OF_EVEN_WEIGHTS = 50.0
@@ -36,12 +32,24 @@ CLEAR_VARIATION = 20.0
 def fit_members(task: MemberTask, smooth: Fit | None) -> tuple[Effects, float]:
     """A blend of `smooth` with other members, and then what each member clearly finds in what is
     left; also the log Bayes factor that effects vary. Without `smooth`, there is no blend."""
-    task, shape = replace(task, grower=effect_trees(task)), task.target.total.shape
-    found, evidence = (Effects(), 0.0) if smooth is None else _blend(task, smooth)
-    if found.models:
-        task = task.after(found.predicted(shape))
-    for name, member in track(_REFINEMENTS.items(), "Members", len(_REFINEMENTS)):
-        if (name != "trees" or evidence > CLEAR_VARIATION) and (fit := member(task)):
+    # These are slow to make, and each is used twice.
+    rules = partial(fit_rules, dictionary=Dictionary.of(task.groups, task.layout))
+    trees = partial(fit_trees, grower=effect_trees(task))
+    found, evidence = Effects(), 0.0
+    if smooth is not None:
+        found, evidence = _blend(task, smooth, rules, trees)
+    shape = task.target.total.shape
+    task = task.after(found.predicted(shape)) if found.models else task
+    # Each gives a model of what is left, or None unless the evidence for one is clear.
+    refinements: dict[str, Member] = {
+        "smooth": fit_clear_terms,
+        "rules": partial(rules, sceptical=True),
+        "segments": fit_segments,
+    }
+    if len(task.groups) > budgets.TREE_REFINING_GROUPS:
+        refinements["trees"] = lambda left: trees(left) if evidence > CLEAR_VARIATION else None
+    for name, member in track(refinements.items(), "Members", len(refinements)):
+        if fit := member(task):
             more = _effects(name, fit, task)
             found, task = found + more, task.after(more.predicted(shape))
             evidence += fit.evidence
@@ -52,10 +60,12 @@ def _effects(member: str, fit: Fit, task: MemberTask) -> Effects:
     return Effects((fit.model,), (1.0,), {member: predict_rows(fit.model, task.groups.codes)})
 
 
-def _blend(task: MemberTask, smooth: Fit) -> tuple[Effects, float]:
+def _blend(
+    task: MemberTask, smooth: Fit, fit_rules: Member, fit_trees: Member
+) -> tuple[Effects, float]:
     blend, evidence = _effects("smooth", smooth, task), smooth.evidence
     shape = task.target.total.shape
-    if rules := fit_rules(task, sceptical=False):
+    if rules := fit_rules(task):
         other, evidence = _effects("rules", rules, task), max(evidence, rules.evidence)
         lead = rules.moment - smooth.moment
         share = _share_of_rules(task, blend.predicted(shape), other.predicted(shape), lead)

@@ -28,9 +28,9 @@ _IN_ONE_DIRECTION = 0.6
 _MOST_STORED_PRODUCTS = 32
 
 
-def fit_rules(task: MemberTask, sceptical: bool) -> Fit | None:
+def fit_rules(task: MemberTask, dictionary: Dictionary, sceptical: bool = False) -> Fit | None:
+    """If `sceptical`, it stops at the first step that has no clear evidence."""
     sums = task.sums.centred()
-    dictionary = Dictionary.of(task.groups, task.layout)
     kept = np.r_[dictionary.features, len(task.layout.ranking) : len(sums.tables)]
     cells = sums.tables[kept].reshape(len(kept) * CODES, -1) / sums.weight
     codes, sampled = task.gram_rows(budgets.RULE_GRAM_ROWS)

@@ -5,7 +5,6 @@ from dataclasses import KW_ONLY, dataclass, replace
 import numpy as np
 
 from liftgate.core.arrays import Floats, Integers
-from liftgate.core.boosting import TreeGrower
 from liftgate.learners.auto.groups import Groups
 from liftgate.learners.auto.loss import RLoss, Target
 from liftgate.learners.auto.shrinkage import MainEffects, Shape
@@ -44,8 +43,6 @@ class MemberTask:
     expansion: Floats
     # For the columns of the layout.
     main: MainEffects | None = None
-    # Set where several fits of trees would each bin the groups again.
-    grower: TreeGrower | None = None
 
     @classmethod
     def of(

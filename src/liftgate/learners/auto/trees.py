@@ -60,9 +60,9 @@ def effect_trees(task: MemberTask) -> TreeGrower:
     return TreeGrower(groups.codes, weight * (people / weight.sum()), groups.categorical, settings)
 
 
-def fit_trees(task: MemberTask) -> Fit | None:
+def fit_trees(task: MemberTask, grower: TreeGrower) -> Fit | None:
     groups, target = task.groups, task.target.centred()
-    grower, parts, weights = task.grower or effect_trees(task), [], []
+    parts, weights = [], []
     out_of_fold = np.zeros_like(target.total)
     for output, total in enumerate(target.total.T[: budgets.TREE_CONTRASTS]):
         boosted = Boosted.of(grower, groups, total / target.weight)
