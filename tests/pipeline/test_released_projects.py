@@ -135,9 +135,10 @@ def test_its_champion_is_compared_on_the_rows_that_it_held_out(folder, holdout):
     assert (decision["promoted"], decision["look"]["rival"]) == (True, "version 1")
 
 
-def test_without_its_input_only_later_rows_judge_its_champion(folder):
+def test_without_its_input_its_champion_is_judged_on_rows_that_may_flatter_it(folder):
     folder.set("data", holdout=None)
     log(0).sort_values("y").to_csv(folder.log, index=False)
+    folder.set("promote", margin=5)
     assert folder.run_stages()["status"] == "unresolved"
-    log(1).to_csv(folder.log, mode="a", header=False, index=False)
+    folder.set("promote", margin=0)
     assert folder.run_stages()["promoted"]
