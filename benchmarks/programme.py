@@ -78,7 +78,7 @@ def main():
         folder = parser.parse_args().folder or Path(scratch)
         if not (folder / "log").exists():
             folder.mkdir(exist_ok=True)
-            commands = re.findall(r"^```bash\n(.*?)^```", PAGE.read_text(), re.M | re.S)
+            commands = re.findall(r"^```(?:bash|console)\n(.*?)^```", PAGE.read_text(), re.M | re.S)
             subprocess.run(["bash", "-e", "-c", "\n".join(commands)], cwd=folder, check=True)
         lists = [pd.read_parquet(folder / "log" / f"week{week}.parquet") for week in range(1, 11)]
         terms = yaml.safe_load((folder / "retention" / "params.yaml").read_text())["policy"]
