@@ -30,3 +30,42 @@ plugins:
             show_source: false
 nav:
   - README.md
+  - Tutorial:
+      - docs/tutorial.md
+  - How-to guides:
+      - docs/data.md
+      - docs/designs.md
+      - docs/validation.md
+      - docs/report.md
+      - docs/planning.md
+      - docs/scoring.md
+      - docs/campaigns.md
+      - docs/programme.md
+      - docs/lists.md
+      - docs/releasing.md
+      - docs/monitoring.md
+      - docs/dashboard.md
+      - docs/serving.md
+      - docs/sql.md
+      - docs/warehouses.md
+      - docs/operations.md
+      - docs/python.md
+  - Concepts:
+      - docs/checks.md
+      - docs/methods.md
+      - docs/auto.md
+      - docs/evaluation.md
+      - docs/gate.md
+      - docs/allocation.md
+      - docs/exploration.md
+      - docs/earnings.md
+      - docs/drift.md
+      - docs/performance.md
+  - Reference:
+      - docs/settings.md
+      - docs/api.md
+      - docs/formats.md
+      - docs/glossary.md
+      - docs/architecture.md
+      - docs/contributing.md
+      - CHANGELOG.md
