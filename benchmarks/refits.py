@@ -61,7 +61,7 @@ def gains_by_week(seed, terms, share):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=6)
-    parser.add_argument("--first-seed", type=int, default=1_000)
+    parser.add_argument("--first-seed", type=int, default=2_000)
     parser.add_argument("--explore", type=float, default=0.05)
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)

@@ -4,8 +4,9 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import liftgate
+from liftgate.core.errors import SettingsError
 from liftgate.simulate import SCENARIOS, simulate
-from tests.auto.helpers import bell_curves, fit, two_arms
+from tests.auto.helpers import bell_curves, experiment_of, fit, two_arms
 
 
 def fit_scenario(name, rows, seed=0):
@@ -97,6 +98,107 @@ def test_a_log_with_little_exploration_is_not_confounded():
     frame["y"] = 3 * np.sign(frame["x0"]) + 0.5 * frame["x1"] * treated + random.normal(size=30_000)
     policy = fit(frame, ["x0", "x1", "x2", "x3"], propensity="chance")
     assert np.sqrt(((policy.score(frame)["treated"] - 0.5 * frame["x1"]) ** 2).mean()) < 0.12
+
+
+def explored(random, rows, chances, effects):
+    """A log of three arms with every arm's propensity. `chances` and `effects` take the people."""
+    frame, names = bell_curves(random, rows), ["control", "a", "b"]
+    table = chances(frame)
+    arm = (random.random((rows, 1)) > table.cumsum(axis=1)).sum(axis=1)
+    outcome = frame["x3"] + effects(frame)[np.arange(rows), arm] + random.normal(size=rows)
+    logged = {f"propensity_{name}": column for name, column in zip(names, table.T, strict=True)}
+    return frame.assign(assigned_arm=np.array(names)[arm], policy_version=1, y=outcome, **logged)
+
+
+def test_a_contrast_in_doubt_is_learned_in_full_however_rare_another_arm_is():
+    def chances(x):
+        return np.where(x[["x0"]] > 0, [0.01, 0.495, 0.495], [0.495, 0.495, 0.01])
+
+    def effects(x):
+        return np.column_stack([0 * x["x1"], 0.2 * x["x1"], -0.2 * x["x2"]])
+
+    frame = explored(np.random.default_rng(0), 12_000, chances, effects)
+    scores, true = fit(frame, ["x0", "x1", "x2", "x3"]).score(frame), effects(frame)
+    error = (scores["a"] - scores["b"] - true[:, 1] + true[:, 2])[frame["x0"] > 0]
+    # One coefficient has a standard error of 0.026 there, and of 0.09 with inverse propensities.
+    assert np.sqrt((error**2).mean()) < 0.08
+
+
+def test_weeks_that_hardly_explore_add_no_noise_to_average_effects():
+    def effects(x):
+        return np.tile([0, 0.1, 0.2], (len(x), 1))
+
+    def greedy(x):
+        return np.where(x[["x0"]] > 0, [0.002, 0.996, 0.002], [0.002, 0.002, 0.996])
+
+    for seed in range(3):
+        random = np.random.default_rng(seed)
+        first = explored(random, 3_000, lambda x: np.full((len(x), 3), 1 / 3), effects)
+        logs = first, pd.concat([first, explored(random, 9_000, greedy, effects)])
+        before, after = (fit(log, ["x0", "x1", "x2", "x3"]).average_effects for log in logs)
+        # Inverse propensities would move them by about 0.2.
+        assert after == pytest.approx(before, abs=0.03)
+
+
+def test_only_the_given_arms_propensity_among_three_is_not_confounded():
+    def chances(x):
+        return np.where(x[["x0"]] > 0, [0.1, 0.8, 0.1], [0.1, 0.1, 0.8])
+
+    def effects(x):
+        return np.column_stack([0 * x["x1"], 0.5 * x["x1"], 0.3 + 0 * x["x1"]])
+
+    frame = explored(np.random.default_rng(0), 12_000, chances, effects)
+    given = pd.Index(["control", "a", "b"]).get_indexer(frame["assigned_arm"])
+    log = frame[["x0", "x1", "x2", "x3"]].assign(
+        arm=frame["assigned_arm"],
+        p=chances(frame)[np.arange(len(frame)), given],
+        y=frame["y"] + 2 * np.sign(frame["x0"]),
+    )
+    scores = fit(log, ["x0", "x1", "x2", "x3"], propensity="p").score(frame)
+    assert np.sqrt(((scores[["a", "b"]] - effects(frame)[:, 1:]) ** 2).mean(axis=None)) < 0.13
+
+
+def test_each_of_1500_stores_gets_its_own_effect(tmp_path):
+    random = np.random.default_rng(0)
+    store, (means, effects) = random.integers(1_500, size=30_000), random.normal(0, 0.7, (2, 1_500))
+    frame = two_arms(random, pd.DataFrame({"store": [f"s{n}" for n in store]}), effects[store])
+    frame["y"] += means[store]
+    fit(frame, ["store"]).save(tmp_path)
+    policy = liftgate.Policy.load(tmp_path)
+    by_arm = frame.groupby(["store", "arm"])["y"].mean().unstack()
+    plain = (by_arm["treated"] > by_arm["control"])[frame["store"]].to_numpy()
+    assert effects[store] @ (policy.assign(frame) == "treated") > 0.97 * (effects[store] @ plain)
+    assert np.isfinite(policy.score(pd.DataFrame({"store": ["s1", "unknown"]}))).all(axis=None)
+
+
+def test_outcome_models_carry_a_sharp_real_experiment(public_data):
+    frame = pd.read_csv(public_data / "information.csv.gz").drop(columns="UNIQUE_ID")
+    frame = frame.rename(columns={"TREATMENT": "arm", "PURCHASE": "y"})
+    train, test = frame[:7_000], frame[7_000:]
+    experiment = experiment_of(train, list(frame.columns.drop(["arm", "y"])), control="0")
+    ours, simple = (
+        liftgate.auuc(policy.score(test)["1"], test["arm"] == 1, test["y"]).value
+        for policy in (liftgate.fit(experiment, method=name) for name in ("auto", "two_model"))
+    )
+    assert ours > 0.9 * simple
+
+
+def test_intervals_cover_true_effects_and_narrow_with_rows():
+    people, widths = simulate("campaign", 2_000, seed=1, truth=True), []
+    for rows in (3_000, 30_000):
+        policy = fit_scenario("campaign", rows)
+        ends = policy.intervals(people)
+        for arm in policy.arms[1:]:
+            effect = people[f"mean_{arm}"] - people["mean_none"]
+            assert effect.between(ends[f"{arm}_low"], ends[f"{arm}_high"]).mean() > 0.8
+        widths.append((ends[f"{arm}_high"] - ends[f"{arm}_low"]).mean())
+    assert 0.25 < widths[1] / widths[0] < 0.7
+
+
+def test_a_method_without_intervals_says_which_has_them():
+    frame = two_arms(np.random.default_rng(0), bell_curves(np.random.default_rng(1), 200), 0)
+    with pytest.raises(SettingsError, match="auto"):
+        liftgate.fit(experiment_of(frame, ["x0"]), method="two_model").intervals(frame)
 
 
 def test_luck_shared_within_clusters_is_not_an_effect():

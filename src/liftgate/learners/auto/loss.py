@@ -112,7 +112,9 @@ class RLoss:
         """
         left = self.minus(self.centred(fitted) + self.constant_effects())
         lead = (self.count * self.weight * left.outcome) @ self.explained(self.centred(held_out))
-        return float(lead), float(np.sqrt(self.distance(fitted, held_out) * left.target().noise))
+        apart = self.weight * self.explained(self.centred(held_out - fitted))
+        variance = apart**2 @ (self.count * left.outcome**2 + self.squares)
+        return float(lead), float(np.sqrt(self.design_effect * variance))
 
     def moments(self) -> Floats:
         """The products of a constant, the treatment and the outcome. They add up over rows."""

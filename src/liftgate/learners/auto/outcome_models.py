@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from liftgate.core.arrays import Floats
+from liftgate.core.arrays import Flags, Floats
 from liftgate.core.errors import NotEstimableError
 from liftgate.experiment import Experiment
 from liftgate.learners.auto import budgets
@@ -21,6 +21,8 @@ from liftgate.models import Columns, Predictor
 
 # The standard errors by which they must lead after each fold. Stopping early saves much time.
 _LEAST_LEADS = np.linspace(0, 1.5, FOLDS)
+# Rows count if their propensities give at most so many times the variance of the evenest share.
+_MOST_VARIANCE, _EVENEST_SHARE = 3.0, 0.02
 # The folds take fewer and longer steps than the final fit.
 _QUICK = {"n_estimators": 35, "learning_rate": 0.2}
 
@@ -37,7 +39,9 @@ def with_outcome_models(
 
     `of_arms` turns effects into the contrasts of `loss`.
     """
-    cells = np.flatnonzero(groups.of_cell < budgets.OUTCOME_MODEL_GROUPS)
+    is_even = _has_even_propensities(sample)
+    last = np.unique(groups.of_cell[is_even])[: budgets.OUTCOME_MODEL_GROUPS].max(initial=-1)
+    cells = np.flatnonzero(is_even & (groups.of_cell <= last))
     some, loss = sample.filter(cells, recount=False), loss.take(cells)
     group, shape = groups.of_cell[cells], (len(groups), len(of_arms))
     fitted, fold = effects.predicted(shape)[group] @ of_arms, groups.fold[group]
@@ -58,6 +62,15 @@ def with_outcome_models(
     predicted = predict_rows(model, sample.cells.features[groups.example])
     share = lead / loss.distance(fitted, predicted[group] @ of_arms)
     return effects.mixed_with(Effects((model,), (1.0,), {"outcomes": predicted}), share)
+
+
+def _has_even_propensities(rows: Experiment) -> Flags:
+    """The T-learner weights people by inverse propensities, so explored lists would add noise."""
+    chances = rows.design.probabilities
+    inverse = np.divide(1, chances, out=np.zeros_like(chances), where=chances != 0)
+    variance = np.nan_to_num(inverse.sum(axis=1), nan=np.inf)[rows.cells.design]
+    usual = np.quantile(variance, _EVENEST_SHARE, method="lower")
+    return np.isfinite(variance) & (variance <= _MOST_VARIANCE * usual)
 
 
 def _t_learner(rows: Experiment, recipe: LearnerRecipe) -> Predictor:
