@@ -298,6 +298,7 @@ class Experiment(Contents):
                 partitions, a picklable function from a partition to its flags.
             recount: Whether observed shares are counted afresh among the cells that are kept.
         """
+        people: Floats | None
         if self.partitions and callable(keep):
             cells, people = self._filter_partitions(keep)
         else:
