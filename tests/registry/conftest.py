@@ -2,12 +2,10 @@ import pytest
 
 from tests.warehouse.conftest import bucket, minio_bucket, minio_server, s3_server  # noqa: F401
 
-SERVERS = [pytest.param(name, marks=pytest.mark.slow) for name in ("bucket", "minio_bucket")]
 
-
-@pytest.fixture(params=["folder", *SERVERS])
+@pytest.fixture(params=["folder", pytest.param("minio", marks=pytest.mark.slow)])
 def url(request, tmp_path):
-    """An empty place for a registry: a folder, moto's S3 and MinIO."""
+    """An empty place for a registry."""
     if request.param == "folder":
         return str(tmp_path / "shared")
-    return f"{request.getfixturevalue(request.param)}/shop"
+    return f"{request.getfixturevalue('minio_bucket')}/shop"

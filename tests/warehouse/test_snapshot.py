@@ -147,7 +147,7 @@ def test_a_snapshot_of_format_1_restores_its_file(tmp_path):
     assert folder.log.read_bytes() == content
 
 
-def test_a_query_is_snapshotted_whatever_its_order(folder, sqlite):
+def test_a_query_is_snapshotted_whatever_its_order(folder, database):
     insert("log", trial(300))
     hashes = set()
     for order in ("arm", "y"):

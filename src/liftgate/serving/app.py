@@ -121,7 +121,7 @@ class Service:
             results = self.decider().answer(requests, self.log, tally=tally)
             self.problems.pop(_LOGGING, None)
         except sqlite3.Error as error:
-            if error.sqlite_errorname.startswith("SQLITE_BUSY"):
+            if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
                 waiting = self._out_of_time(waiting)
             if waiting:
                 self.problems.note(_LOGGING, f"{error}.")
