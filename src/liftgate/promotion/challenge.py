@@ -227,7 +227,10 @@ class Challenge:
             candidate.fell_back,
             silent_arm(candidate.valuation, self.contenders[baseline].allocator),
         )
-        pairs = [*product([POLICY, *arms], [baseline]), *product(in_use, {CONTROL, baseline})]
+        pairs = [
+            *product([POLICY, *arms], [baseline]),
+            *product(in_use, sorted({CONTROL, baseline})),
+        ]
         fair = {}
         if champion := self.contenders.get(CHAMPION):
             # Its steps stand in for it on its own rows, but not against a refit, which has the
@@ -259,10 +262,8 @@ class Challenge:
         # An arm that has been followed stays so, or only its good periods would be remembered.
         earlier = [arm for arm in trained.arms if fixed(arm) in self.earlier.state.followed]
         has_rival = promote.incumbent or (promote.needs_proof and self.earlier.in_use)
-        return [
-            *(trained.arms[arm] for arm in ([0, *likeliest] if has_rival else likeliest)),
-            *earlier,
-        ]
+        places = [0, *likeliest] if has_rival else likeliest
+        return [trained.arms[place] for place in places] + earlier
 
     @property
     def _is_fair(self) -> bool:

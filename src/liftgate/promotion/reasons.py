@@ -44,11 +44,8 @@ class Wording:
 
     def reason(self) -> str:
         ruling, candidate = self.ruling, self.evidence.candidate
-        sentences = [
-            {"launch": self._launch, "replace": self._replace, "withdraw": self._withdraw}[
-                ruling.test
-            ]()
-        ]
+        openings = {"launch": self._launch, "replace": self._replace, "withdraw": self._withdraw}
+        sentences = [openings[ruling.test]()]
         if self.evidence.change and ruling.test != "withdraw":
             sentences.append(
                 f"The effects have changed, so only rows from {_start(self.since)} on count."
@@ -88,8 +85,10 @@ class Wording:
             return (
                 f"The new policy is more up to date than {rival}, and no row shows it to be worse."
             )
-        verb = "trails" if "trails" in self.ruling.failed else "does not trail"
-        return f"Against {rival}, the new policy makes {_per_thousand(gain)}, so it {verb}."
+        figure = f"Against {rival}, the new policy makes {_per_thousand(gain)}."
+        if "trails" in self.ruling.failed:
+            return f"{figure} It is probably worse, and that is enough to keep {rival}."
+        return f"{figure} It does not trail, and a replacement needs no more than that."
 
     def _launch(self) -> str:
         ruling, gain, margin = self.ruling, self.gain, self.evidence.settings.margin
@@ -103,9 +102,8 @@ class Wording:
         subject = "the new policy" if is_own else self._name(ruling.contender)
         figure = f"Against {rival}, {subject} makes {_per_thousand(gain)}"
         if "gain" not in ruling.failed:
-            return f"{figure}, which proves {goal}." + (
-                "" if is_own else " The new policy keeps up."
-            )
+            carried = "" if is_own else " The new policy does not trail it."
+            return f"{figure}, which proves {goal}.{carried}"
         if gain.high < 0:
             return f"{figure}, so it loses."
         if gain.low > margin and ruling.lower_bound is not None:
