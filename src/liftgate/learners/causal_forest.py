@@ -17,7 +17,7 @@ from liftgate.learners.recipe import Fitted, LearnerRecipe
 from liftgate.learners.trial import Trial, trials
 from liftgate.models import Booster, Constant, Predictor, Sum
 
-_MOST_GROVES = 5
+_MOST_SUBFORESTS = 5
 # A leaf's effect is pulled toward the average as if this many more people had shown that.
 _PRIOR_PEOPLE = 5.0
 
@@ -33,27 +33,31 @@ def fit_causal_forest(experiment: Experiment, recipe: LearnerRecipe) -> Fitted:
 
 
 def _forest(trial: Trial, arm: int, params: ForestParams, recipe: LearnerRecipe) -> Predictor:
-    """Groves of trees. Each splits on half of the folds, and every fold serves in both roles."""
+    """A mean of subforests. Each splits on half of the folds, and every fold serves in both roles."""
     task = residual_on_residual(*trial.pair(arm))
     average = float(np.average(task.target, weights=task.weight))
-    task = replace(task, target=task.target - average, fold=regroup(task.fold, _MOST_GROVES))
+    task = replace(task, target=task.target - average, fold=regroup(task.fold, _MOST_SUBFORESTS))
     folds = int(task.fold.max()) + 1
-    groves: tuple[Predictor, ...] = (Constant((0.0,)),)
+    subforests: tuple[Predictor, ...] = (Constant((0.0,)),)
     if folds > 1:
         trees = -(-params.n_estimators // folds)
-        groves = tuple(recipe.workers.map(partial(_grove, task, params, trees), range(folds)))
-    return Sum(groves, (trial.scale / len(groves),) * len(groves), trial.scale * average)
+        subforests = tuple(
+            recipe.workers.map(partial(_subforest, task, params, trees), range(folds))
+        )
+    return Sum(
+        subforests, (trial.scale / len(subforests),) * len(subforests), trial.scale * average
+    )
 
 
-def splitting_half(task: Task, grove: int) -> Flags:
+def splitting_half(task: Task, subforest: int) -> Flags:
     folds = int(task.fold.max()) + 1
-    half: Flags = (task.fold - grove) % folds < (folds + 1) // 2
+    half: Flags = (task.fold - subforest) % folds < (folds + 1) // 2
     return half
 
 
-def _grove(task: Task, params: ForestParams, trees: int, grove: int) -> Predictor:
-    splits = splitting_half(task, grove)
-    params = params.model_copy(update={"random_state": (params.random_state + grove) % 2**31})
+def _subforest(task: Task, params: ForestParams, trees: int, subforest: int) -> Predictor:
+    splits = splitting_half(task, subforest)
+    params = params.model_copy(update={"random_state": (params.random_state + subforest) % 2**31})
     return honest_trees(task.filter(splits).pooled(), task.filter(~splits).pooled(), params, trees)
 
 

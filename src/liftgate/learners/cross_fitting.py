@@ -34,8 +34,8 @@ def held_out_folds(experiment: Experiment) -> list[Flags]:
     return spared
 
 
-def reward_effects(dr_scores: DoublyRobustScores, arm: int) -> Floats:
-    """Each cell's reward for an arm minus that for control."""
+def aipw_effects(dr_scores: DoublyRobustScores, arm: int) -> Floats:
+    """Each cell's AIPW score for an arm minus that for control."""
     experiment = dr_scores.experiment
     sign = (experiment.cells.arm == arm).astype(np.float64) - (experiment.cells.arm == 0)
     average = dr_scores.arm_offsets[arm] - dr_scores.arm_offsets[0]
@@ -56,7 +56,7 @@ def calibrations(
         known = comparable(experiment, arm)[cells]
         used = cells[known]
         inputs, outputs = rising_curve(
-            scores[known, arm], reward_effects(dr_scores, arm)[used], experiment.cells.count[used]
+            scores[known, arm], aipw_effects(dr_scores, arm)[used], experiment.cells.count[used]
         )
         curves.append(Calibration(tuple(inputs.tolist()), tuple(outputs.tolist())))
     return tuple(curves)

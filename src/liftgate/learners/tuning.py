@@ -18,7 +18,7 @@ from liftgate.estimation.contrast import over_control
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.ranking import Ranking
 from liftgate.experiment import Experiment
-from liftgate.learners.cross_fitting import held_out_folds, reward_effects
+from liftgate.learners.cross_fitting import aipw_effects, held_out_folds
 from liftgate.learners.methods import MethodFamily
 from liftgate.learners.recipe import Fitted, LearnerRecipe
 from liftgate.learners.settings import Span, TuneSettings
@@ -135,7 +135,7 @@ class _Judge:
         scores, arms = policy.cell_scores(fold), range(1, len(fold.arms))
         measured = np.zeros_like(scores)
         for arm in arms:
-            measured[:, arm] = reward_effects(self.dr_scores, arm)[held_out]
+            measured[:, arm] = aipw_effects(self.dr_scores, arm)[held_out]
         if self.measure == "policy_value":
             shares, prices = policy.allocate(fold, scores).shares, recipe.economics.prices(fold)
             dr_scores = self.dr_scores.filter(held_out)

@@ -32,11 +32,11 @@ def _votes(trial: Trial, arm: int, economics: Economics) -> Task:
     cost = extra / (abs(float(economics.outcome_value)) * trial.scale)
     earned = economics.direction * pair.target - cost * treated
     earned -= np.average(earned, weights=weight)
-    # A crowd's votes on both sides follow from its moments. Their difference is exact.
+    # A group's votes on both sides follow from its moments. Their difference is exact.
     key = (pair.pattern * 2 + treated) * (int(pair.fold.max()) + 1) + pair.fold
-    crowd = np.unique(key, return_inverse=True)[1]
-    square = sum_by(crowd, weight * (earned**2 + pair.variance)) / sum_by(crowd, weight)
-    cast = np.maximum(np.sqrt(square), 1e-9)[crowd]
+    group = np.unique(key, return_inverse=True)[1]
+    square = sum_by(group, weight * (earned**2 + pair.variance)) / sum_by(group, weight)
+    cast = np.maximum(np.sqrt(square), 1e-9)[group]
     share = (1 + np.where(treated, earned, -earned) / cast) / 2
     return replace(
         pair, target=share, variance=share * (1 - share), weight=weight * cast, probability=True

@@ -12,6 +12,7 @@ from liftgate.learners.auto.contrasts import Contrasts
 from liftgate.learners.auto.groups import Groups, predict_rows
 from liftgate.learners.auto.hurdle import Part
 from liftgate.learners.auto.loss import RLoss
+from liftgate.learners.auto.rotation import plain_shape
 from liftgate.learners.auto.scale import choose_power
 from liftgate.learners.auto.sums import Layout, Sums
 from liftgate.learners.auto.task import MemberTask
@@ -90,7 +91,7 @@ class Adjustment:
         limit, inflation = _limit(loss), design_effect(sample, loss)
         arms = loss.explained(offsets.arms @ contrasts.of_arms)
         weighted = _weighted(replace(loss, design_effect=inflation), limit, arms, variances[code])
-        shape = contrasts.plain_shape()
+        shape = plain_shape(contrasts)
         layout = Layout.choose(
             groups,
             with_baseline(terms, groups),
@@ -139,7 +140,7 @@ def _weighted(loss: RLoss, limit: float, arms: Floats, variance: Floats) -> RLos
 
 
 def _limit(loss: RLoss) -> float:
-    """Beyond it lie only the wildest few, so that no one large purchase makes a segment."""
+    """Beyond it lie only the largest few, so that no one large purchase makes a segment."""
     sizes = np.abs(loss.outcome)
     place = len(sizes) - 1 - int(np.sqrt(len(sizes)) / 2)
     spread = np.sqrt((loss.count @ sizes**2 + loss.squares.sum()) / loss.count.sum())

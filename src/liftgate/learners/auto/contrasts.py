@@ -1,10 +1,9 @@
 """The coordinates in which arms are compared.
 
-Over the whole log, the contrasts' estimates have equal, independent noise. They are rotated to
-where effects seem to vary, so arms that act alike share one.
+Over the whole log, the contrasts' estimates have equal, independent noise.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,13 +11,6 @@ from liftgate.core.arrays import Floats, Integers, sum_by
 from liftgate.core.groups import distinct, hash_rows
 from liftgate.experiment import Experiment
 from liftgate.learners.auto.loss import RLoss
-from liftgate.learners.auto.shrinkage import Posterior, Shape
-from liftgate.learners.auto.smooth import Candidates
-from liftgate.learners.auto.task import MemberTask
-from liftgate.models.offers import STRUCTURED_SHARES, attribute_patterns, offer_covariance
-
-# The posterior probability from which a term's direction counts.
-_SURE = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +70,10 @@ class Contrasts:
         """Contrasts × arms but control."""
         return self.loadings[1:].T
 
+    def of_effects(self, effects: Floats) -> Floats:
+        """The inverse of `to_effects`."""
+        return effects @ self.of_arms[1:]
+
     def loss(self, rows: Experiment, outcome: Floats, squares: Floats) -> RLoss:
         """For cells whose outcome has this mean and centred sum of squares."""
         chances, cells = Propensities.of(rows), rows.cells
@@ -101,69 +97,3 @@ class Contrasts:
         outputs = self.loadings.shape[1]
         imbalance = np.clip(outputs * squared / trace**2, 1, outputs)
         return imbalance * trace / outputs, imbalance
-
-    def plain_shape(self) -> Shape:
-        """With no favoured contrast, and no attributes."""
-        arms = len(self.sizes)
-        return self._shape(np.ones(arms - 1), np.zeros((arms, 0)), np.zeros(0))
-
-    def _shape(self, variances: Floats, patterns: Floats, chances: Floats) -> Shape:
-        """A term may act on all offers alike, on one alone, or in an attribute's pattern.
-        The first two share what the patterns' `chances` leave."""
-        arms, alone = len(self.sizes), np.eye(len(self.sizes))
-        patterns = np.column_stack([1 - alone[0], alone[:, 1:], patterns])
-        chances = np.r_[np.full(arms, (1 - chances.sum()) / arms), chances]
-        chances[0] = max(chances[0], chances[arms:].max(initial=0))
-        directions = patterns.T @ self.of_arms
-        lengths = np.linalg.norm(directions, axis=1)
-        traces = self.sizes @ patterns / lengths
-        return Shape(variances, directions / lengths[:, None], traces, chances / chances.sum())
-
-    def rotated(
-        self, task: MemberTask, average: Floats, experiment: Experiment
-    ) -> tuple[Floats, MemberTask]:
-        """The rotation to contrasts in falling order of how much effects seem to vary along them,
-        and the task in those contrasts.
-
-        Effects tend to vary along their `average`, control tends to differ from all the other arms,
-        and offers tend to differ by their attributes. The terms that stand out soon outweigh these.
-        """
-        size = self.loadings.shape[1]
-        if size == 1:
-            return np.eye(1), task
-        candidates, catalogue = Candidates.of(task), experiment.settings.offers
-        patterns, chances = attribute_patterns(catalogue, experiment.arms)
-        by_attributes = offer_covariance(catalogue, experiment.arms)
-        noise = 4 * size * task.sums.noise / task.sums.weight
-        along_average = np.outer(average, average) / (average @ average + noise)
-
-        def principal(share: float, votes: Floats) -> tuple[Floats, Shape]:
-            of_arms = share * by_attributes + (1 - share) * np.eye(size + 1)
-            of_arms[0, 0] = 2
-            usual = self.of_arms.T @ of_arms @ self.of_arms
-            # Between directions that tie, rounding error would choose.
-            usual += np.diag(np.linspace(0.02, 0, size)) * (1 - share) * np.trace(usual) / size
-            weight = 1 + np.trace(usual) ** 2 / (usual**2).sum() / 4
-            variances, rotation = np.linalg.eigh(
-                weight * usual / np.trace(usual) + along_average + votes.T @ votes
-            )
-            kept = slice(None if share else 0)
-            shape = self._shape(variances[::-1], patterns[:, kept], share * chances[kept])
-            return rotation[:, ::-1], shape.rotated(rotation[:, ::-1])
-
-        def posterior(share: float) -> tuple[float, Floats, Posterior]:
-            rotation, shape = principal(share, np.zeros((0, size)))
-            estimate = candidates.evidence.estimate @ rotation
-            prior = replace(candidates.prior, shape=shape)
-            return share, rotation, prior.update(replace(candidates.evidence, estimate=estimate))
-
-        tried = map(posterior, STRUCTURED_SHARES if len(chances) else (0.0,))
-        share, rotation, found = max(
-            tried, key=lambda each: each[2].log_bayes_factor + np.log(STRUCTURED_SHARES[each[0]])
-        )
-        term, means = candidates.prior.term, found.mean @ rotation.T
-        lengths = np.sqrt(sum_by(term, (means**2).sum(axis=1)))
-        # Rotating towards noise would make it look like signal.
-        is_sure = (found.inclusion > _SURE)[term]
-        rotation, shape = principal(share, means[is_sure] / lengths[term[is_sure], None])
-        return rotation, task.rotated(rotation, shape)

@@ -8,32 +8,28 @@ from dataclasses import replace
 import numpy as np
 
 from liftgate.core.arrays import Floats, Integers, sum_by
-from liftgate.experiment import Experiment
-from liftgate.learners.auto.contrasts import Contrasts
 from liftgate.learners.auto.effects import Effects
-from liftgate.learners.auto.groups import Groups
 from liftgate.learners.auto.loss import RLoss
 from liftgate.learners.auto.segments import shrunk_means
+from liftgate.learners.auto.training_rows import TrainingRows
 from liftgate.models import ByLevel
 
 
-def with_levels(
-    effects: Effects, sample: Experiment, groups: Groups, loss: RLoss, contrasts: Contrasts
-) -> Effects:
+def with_levels(effects: Effects, rows: TrainingRows, loss: RLoss) -> Effects:
     """`effects`, plus a table for each such category whose levels clearly differ."""
-    for feature in groups.overflowing:
-        values, shape = sample.cells.features[:, feature], (len(groups), len(contrasts.to_effects))
+    sample = rows.sample
+    for feature in rows.groups.overflowing:
         levels = len(sample.schema.features[feature].levels)
-        level = np.nan_to_num(values, nan=levels).astype(np.intp)
-        left = loss.minus(effects.predicted(shape)[groups.of_cell] @ contrasts.of_arms[1:])
+        level = np.nan_to_num(sample.cells.features[:, feature], nan=levels).astype(np.intp)
+        left = loss.minus(rows.by_cell(rows.predicted(effects)))
         left = _within(left.minus(left.constant_effects()), level)
         target = left.target()
         sizes = sum_by(level, left.count * left.weight * left.lengths, levels + 1)[:levels]
         totals = np.array([sum_by(level, output, levels + 1)[:levels] for output in target.total.T])
         noise = target.squares.sum() / ((left.count * left.weight * left.imbalance) @ left.lengths)
         if (table := shrunk_means(totals, sizes, noise)).any():
-            model = ByLevel(feature, table.T @ contrasts.to_effects)
-            predicted = model.predict(sample.cells.features[groups.example])
+            model = ByLevel(feature, table.T @ rows.contrasts.to_effects)
+            predicted = model.predict(sample.cells.features[rows.groups.example])
             effects += Effects((model,), (1.0,), {"levels": predicted})
     return effects
 

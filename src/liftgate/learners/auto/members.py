@@ -46,13 +46,12 @@ def fit_members(task: MemberTask, smooth: Fit | None) -> tuple[Effects, float]:
         "rules": partial(rules, sceptical=True),
         "segments": fit_segments,
     }
-    if len(task.groups) > budgets.TREE_REFINING_GROUPS:
-        refinements["trees"] = lambda left: trees(left) if evidence > CLEAR_VARIATION else None
+    if len(task.groups) > budgets.TREE_REFINING_GROUPS and evidence > CLEAR_VARIATION:
+        refinements["trees"] = trees
     for name, member in track(refinements.items(), "Members", len(refinements)):
         if fit := member(task):
             more = _effects(name, fit, task)
             found, task = found + more, task.after(more.predicted(shape))
-            evidence += fit.evidence
     return found, evidence
 
 

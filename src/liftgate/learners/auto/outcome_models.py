@@ -8,13 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from liftgate.core.arrays import Flags, Floats
+from liftgate.core.arrays import Flags
 from liftgate.core.errors import NotEstimableError
 from liftgate.experiment import Experiment
 from liftgate.learners.auto import budgets
 from liftgate.learners.auto.effects import Effects
-from liftgate.learners.auto.groups import FOLDS, Groups, predict_rows
+from liftgate.learners.auto.groups import FOLDS, predict_rows
 from liftgate.learners.auto.loss import RLoss
+from liftgate.learners.auto.training_rows import TrainingRows
 from liftgate.learners.outcome import fit_two_model
 from liftgate.learners.recipe import LearnerRecipe
 from liftgate.models import Columns, Predictor
@@ -28,23 +29,15 @@ _QUICK = {"n_estimators": 35, "learning_rate": 0.2}
 
 
 def with_outcome_models(
-    effects: Effects,
-    sample: Experiment,
-    groups: Groups,
-    loss: RLoss,
-    of_arms: Floats,
-    recipe: LearnerRecipe,
+    effects: Effects, rows: TrainingRows, loss: RLoss, recipe: LearnerRecipe
 ) -> Effects:
-    """`effects`, averaged with the T-learner's as far as those predict better out of fold.
-
-    `of_arms` turns effects into the contrasts of `loss`.
-    """
+    """`effects`, averaged with the T-learner's as far as those predict better out of fold."""
+    sample, groups = rows.sample, rows.groups
     is_even = _has_even_propensities(sample)
     last = np.unique(groups.of_cell[is_even])[: budgets.OUTCOME_MODEL_GROUPS].max(initial=-1)
     cells = np.flatnonzero(is_even & (groups.of_cell <= last))
     some, loss = sample.filter(cells, recount=False), loss.take(cells)
-    group, shape = groups.of_cell[cells], (len(groups), len(of_arms))
-    fitted, fold = effects.predicted(shape)[group] @ of_arms, groups.fold[group]
+    fitted, fold = rows.by_cell(rows.predicted(effects))[cells], groups.fold[groups.of_cell[cells]]
     held_out, quick = np.zeros_like(fitted), replace(recipe, params=_QUICK)
     for number, least_lead in enumerate(_LEAST_LEADS):
         own, judged = fold == number, np.flatnonzero(fold <= number)
@@ -54,13 +47,13 @@ def with_outcome_models(
             model = _t_learner(some.filter(~own, recount=False), quick)
         except NotEstimableError:
             return effects
-        held_out[own] = predict_rows(model, some.cells.features[own]) @ of_arms
+        held_out[own] = rows.contrasts.of_effects(predict_rows(model, some.cells.features[own]))
         lead, error = loss.take(judged).lead(fitted[judged], held_out[judged])
         if lead <= least_lead * error:
             return effects
     model = _t_learner(some, recipe)
     predicted = predict_rows(model, sample.cells.features[groups.example])
-    share = lead / loss.distance(fitted, predicted[group] @ of_arms)
+    share = lead / loss.distance(fitted, rows.by_cell(predicted)[cells])
     return effects.mixed_with(Effects((model,), (1.0,), {"outcomes": predicted}), share)
 
 

@@ -235,7 +235,7 @@ def solve(equations: Equations, prior: Prior, alone: RawCoefficients) -> Solutio
     evidence = RawCoefficients(alone.estimate.copy(), alone.precision.copy())
     # Columns that were left out echo those that they resemble, and would raise the odds of all.
     left_out = np.setdiff1d(np.arange(len(alone.estimate)), columns)
-    chi_square = (alone.estimate**2 * alone.precision)[left_out].mean(axis=1, keepdims=True)
+    chi_square = (alone.estimate**2 * alone.precision)[left_out].mean(axis=1)
     evidence.estimate[left_out] /= np.sqrt(max(chi_square.sum() / (len(left_out) or 1), 1))
     noise, outputs = equations.noise, moment.shape[1]
     information = np.maximum(np.diag(gram), 1e-9).reshape(len(moment), -1) / noise

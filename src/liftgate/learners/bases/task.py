@@ -106,7 +106,7 @@ def fit_without_folds(
 
 def _fit_without(base: Base, task: Task, fold: int) -> Predictor:
     others = task.fold != fold
-    # A lone fold has to explain itself. The design, not this model, keeps effects unbiased.
+    # The only fold is predicted from itself. The design, not this model, keeps effects unbiased.
     return base(task.filter(others) if others.any() else task)
 
 

@@ -99,7 +99,7 @@ class ForestParams(TreeParams):
     def for_forest(self, examples: Examples, *, leaf_people: float) -> dict[str, Any]:
         leaves = np.clip(examples.people / leaf_people, 2, 127)
         settings = self.for_lightgbm(examples, leaves=leaves, leaf_people=leaf_people, evidence=2)
-        # A bootstrap of people misses a lone person's row often, and a crowd's almost never.
+        # A bootstrap of people often misses a row of one person, and almost never one of many.
         drawn = np.average(-np.expm1(-examples.count), weights=examples.count)
         share = self.subsample or drawn
         return {

@@ -17,7 +17,7 @@ class Node:
     pattern: Integers
     arm: Integers
     count: Floats
-    # The sum of residual / propensity. With each arm's offset, it gives every arm's reward.
+    # The sum of residual / propensity. With each arm's offset, it gives every AIPW score.
     surplus: Floats
 
     def filter(self, keep: Flags) -> "Node":
@@ -106,7 +106,7 @@ class SplitSearch:
         return np.where(totals[0] >= self.leaf_people, totals[1:].max(axis=0), -np.inf)
 
     def with_most_telling(self, node: Node, most: int) -> "SplitSearch":
-        """This search, on the features along which the rewards differ most."""
+        """This search, on the features along which the AIPW scores differ most."""
 
         def evidence(axis: Axis) -> float:
             totals = self.totals(node, axis.bins[node.pattern].astype(np.int64), axis.size)
