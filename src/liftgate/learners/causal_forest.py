@@ -33,7 +33,7 @@ def fit_causal_forest(experiment: Experiment, recipe: LearnerRecipe) -> Fitted:
 
 
 def _forest(trial: Trial, arm: int, params: ForestParams, recipe: LearnerRecipe) -> Predictor:
-    """A mean of subforests. Each splits on half of the folds, and every fold serves in both roles."""
+    """A mean of subforests. Each splits on half of the folds, and every fold has both roles."""
     task = residual_on_residual(*trial.pair(arm))
     average = float(np.average(task.target, weights=task.weight))
     task = replace(task, target=task.target - average, fold=regroup(task.fold, _MOST_SUBFORESTS))

@@ -16,7 +16,7 @@ _DOSE_WEIGHTS = np.array([1.0, 0.5, 0.5, 0.2, 0.05])
 _INTERACTION_WEIGHT = 0.75
 _MOST_PATTERNS = 64
 # How much of the differences between offers their attributes may explain, and the prior odds.
-STRUCTURED_SHARES = {0.99: 0.6, 0.8: 0.25, 0.0: 0.15}
+STRUCTURED_SHARES = {0.99: 0.4, 0.8: 0.15, 0.0: 0.45}
 # For a new offer, in units of `offer_covariance`: the variance of what all offers share, and of how
 # each departs from its attributes.
 _SHARED, _DEPARTURE = 100.0, 0.05
