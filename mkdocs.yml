@@ -40,6 +40,7 @@ nav:
       - docs/planning.md
       - docs/scoring.md
       - docs/campaigns.md
+      - docs/offers.md
       - docs/programme.md
       - docs/lists.md
       - docs/releasing.md
