@@ -89,6 +89,28 @@ def test_every_method_gives_the_policys_arms_and_scores(database, method, base):
 
 
 @cache
+def stores():
+    random = np.random.default_rng(0)
+    store, dose = random.integers(300, size=6_000), random.integers(3, size=6_000)
+    frame = pd.DataFrame(
+        {"store": [f"s{n}" for n in store], "arm": np.array(["none", "a", "c"])[dose]}
+    )
+    frame["y"] = dose * random.normal(size=300)[store] + random.normal(size=6_000)
+    offers = {"a": {"dose": 1}, "b": {"dose": 1.5}, "c": {"dose": 2}}
+    return liftgate.fit(
+        liftgate.Experiment.from_frame(frame, **ROLES, features=["store"], offers=offers)
+    )
+
+
+def test_a_category_of_many_levels_and_a_new_offer_are_included(database):
+    assert stores().details["members"]["levels"] > 0.3
+    names = [*(f"s{n}" for n in range(300)), None, "unseen"]
+    frame = pd.DataFrame({"customer": range(len(names)), "store": names})
+    database.load(frame)
+    assert_agrees(database, stores(), frame)
+
+
+@cache
 def campaign():
     return liftgate.fit(
         experiment(),

@@ -11,6 +11,7 @@ from liftgate.core.errors import SettingsError
 from liftgate.experiment import Experiment
 from liftgate.learners.recipe import Fitted, LearnerRecipe
 from liftgate.models import Model
+from liftgate.models.expressions import Value
 from liftgate.schema.features import Schema
 from liftgate.schema.labels import match_label
 from liftgate.schema.rows import column_key
@@ -75,6 +76,11 @@ class OwnModel(Model):
                 f"{len(people):,} people."
             )
         return np.column_stack([np.zeros(len(people)), effects])
+
+    def describe(self, features: Sequence[Value]) -> list[Value]:
+        raise SettingsError(
+            "A policy from your own learner cannot be written as SQL. Train with a built-in method."
+        )
 
     def store(self, files: dict[str, bytes]) -> dict[str, Any]:
         raise SettingsError(

@@ -73,7 +73,7 @@ def kriging_weights(
     This is a Gaussian process over the attributes. With no catalogue, a new arm is like control.
     """
     weights, known = np.eye(len(arms))[is_known], np.flatnonzero(is_known)[1:]
-    error, new = 1.0 * ~is_known, np.flatnonzero(~is_known)
+    error, new = np.where(is_known, 0.0, 1.0), np.flatnonzero(~is_known)
     if catalogue:
         covariance = offer_covariance(catalogue, arms) + _SHARED + _DEPARTURE * np.eye(len(arms))
         across = covariance[np.ix_(known, new)]

@@ -27,7 +27,7 @@ class Propensities:
     @classmethod
     def of(cls, rows: Experiment) -> "Propensities":
         cells, table, ones = rows.cells, rows.design.probabilities, np.ones(len(rows.cells))
-        is_known = ~np.isnan(table).any(axis=1)[cells.design]
+        is_known = ~np.isnan(table.sum(axis=1))[cells.design]
         if is_known.all():
             return cls(table, cells.design, ones, ones)
         if len(rows.arms) == 2:

@@ -48,7 +48,7 @@ def _within(loss: RLoss, level: Integers) -> RLoss:
     outcome = loss.outcome - np.average(loss.outcome, weights=weight)
     between, found = weight @ means(outcome) ** 2, np.count_nonzero(people > 1e-9)
     within = weight @ outcome**2 + loss.weight @ loss.squares - between
-    noise = max(within / max(weight.sum() - found, 1), 1e-12)
+    noise = max(float(within / max(weight.sum() - found, 1)), 1e-12)
     ratio = max(between / noise - found, 0) / weight.sum()
     share = 1 - (1 + ratio * people[level]) ** -0.5
     centres = np.column_stack([means(output) for output in loss.treatment.T])

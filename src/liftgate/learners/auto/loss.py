@@ -96,7 +96,8 @@ class RLoss:
 
     def centred(self, effects: Floats) -> Floats:
         """Effects, cells × outputs, less the constant that explains most of them."""
-        return effects - replace(self, outcome=self.explained(effects)).constant_effects()
+        constant = replace(self, outcome=self.explained(effects)).constant_effects()
+        return np.asarray(effects - constant)
 
     def distance(self, one: Floats, other: Floats) -> float:
         """The sum of squares by which two sets of effects differ, apart from a constant."""
@@ -128,5 +129,4 @@ class RLoss:
 
 def constant_effects(moments: Floats) -> Floats:
     """The effects that fit best if they are the same for everybody, from `RLoss.moments`."""
-    effects: Floats = np.linalg.lstsq(moments[:-1, :-1], moments[:-1, -1])[0][1:]
-    return effects
+    return np.asarray(np.linalg.lstsq(moments[:-1, :-1], moments[:-1, -1])[0][1:])

@@ -63,7 +63,7 @@ def _has_even_propensities(rows: Experiment) -> Flags:
     inverse = np.divide(1, chances, out=np.zeros_like(chances), where=chances != 0)
     variance = np.nan_to_num(inverse.sum(axis=1), nan=np.inf)[rows.cells.design]
     usual = np.quantile(variance, _EVENEST_SHARE, method="lower")
-    return np.isfinite(variance) & (variance <= _MOST_VARIANCE * usual)
+    return np.asarray(np.isfinite(variance) & (variance <= _MOST_VARIANCE * usual))
 
 
 def _t_learner(rows: Experiment, recipe: LearnerRecipe) -> Predictor:

@@ -50,4 +50,5 @@ def sum_blocks(statistic: Callable[[Experiment], Result], partition: Experiment)
         return statistic(partition.filter(block, recount=False))
 
     parts = blocks(len(partition.cells), budgets.BLOCK_CELLS)
-    return reduce(add, Threads(budgets.BLOCK_THREADS).map(of_block, parts), None)
+    total: Result | None = reduce(add, Threads(budgets.BLOCK_THREADS).map(of_block, parts), None)
+    return total

@@ -49,7 +49,7 @@ def fit_segments(task: MemberTask) -> Fit | None:
     segments = [segment for _, segment in found.values()]
     tables = _backfit(target, segments)
     parts = tuple(
-        Lookup(cross, keys, table, groups.codes[np.ix_(members(segment, len(keys)), cross)])
+        Lookup(cross, keys, table, groups.codes[members(segment, len(keys))][:, list(cross)])
         for (cross, (keys, segment)), table in zip(found.items(), tables, strict=True)
         if table.any()
     )

@@ -144,7 +144,7 @@ class Prior:
         """Terms × cases. A trace explains a main effect only if the term has none of its own."""
         chances = np.log(self.shape.chances)
         if self.main is None:
-            return np.r_[0.0, chances][None]
+            return np.concatenate([[0.0], chances])[None]
         absent = self.main.log_absence[self._starts, None]
         traced = absent + np.log(_LEAVES_TRACE)
         cases = np.hstack([np.log1p(-np.exp(traced)) + chances, traced + chances])
