@@ -14,17 +14,24 @@ _TABULATED_SHARE = 0.9
 _FEWEST_GROUPS = 30
 
 
+def is_table_of_counts(log: Log) -> bool:
+    """Whether each group has a row for 1 and a row for 0, and no column is named as their count."""
+    sample = log.sample
+    if log.settings.count or not sample.binary or abs(sample.outcome_mean - 0.5) >= 0.05:
+        return False
+    people, means, _ = _by_group(sample.cells)
+    tabulated = (people == 2) & (means == 0.5)
+    return bool(len(people) >= _FEWEST_GROUPS and tabulated.mean() >= _TABULATED_SHARE)
+
+
 def aggregated_rows(log: Log) -> Criterion:
     sample, figures = log.sample, []
     if log.settings.count and not sample.binary:
         people, _, squares = _by_group(sample.cells)
         if people.mean() > 2 and squares.sum() <= 1e-12 * sample.rows * sample.outcome_spread**2:
             figures = [Figure(1, "everybody in a group has one outcome, which may be its mean")]
-    elif not log.settings.count and sample.binary and abs(sample.outcome_mean - 0.5) < 0.05:
-        people, means, _ = _by_group(sample.cells)
-        tabulated = (people == 2) & (means == 0.5)
-        if len(people) >= _FEWEST_GROUPS and tabulated.mean() >= _TABULATED_SHARE:
-            figures = [Figure(1, "each group has one row for each outcome, as a table of counts")]
+    elif is_table_of_counts(log):
+        figures = [Figure(1, "each group has one row for each outcome, as a table of counts")]
     return Criterion(
         [Bounded(figures)],
         "Nothing suggests that a row is a summary of several outcomes",

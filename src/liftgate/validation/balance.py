@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from liftgate.core.arrays import Floats, sum_by
+from liftgate.core.arrays import Features, Floats, sum_by
 from liftgate.validation.bins import CovariateBins
 from liftgate.validation.criteria import Criterion, Figure, PValues, smallest
 from liftgate.validation.log import Log
@@ -11,7 +11,7 @@ from liftgate.validation.units import Covariate, Units, joined
 # The prognostic score is fitted on this many entries, and on the best of the features.
 _FITTED_ENTRIES = 50_000
 _MOST_PREDICTORS = 50
-# A bin's mean outcome is shrunk as if it had this many more people with no surplus.
+# A bin's mean outcome is shrunk as if it had this many more people with a residual of 0.
 _PRIOR_PEOPLE = 20
 
 
@@ -40,36 +40,42 @@ def _prognostic_balance(log: Log, names: list[str]) -> list[Figure]:
     Covariate adjustment subtracts that difference from every effect. A treatment that moves several
     features a little passes each one's own test, and adjustment would turn it into a gain.
     """
-    comparison = log.comparisons[-1]
+    comparison, units = log.comparisons[-1], log.comparisons[-1].units
     predictors = [(n, bins) for n in names for view, bins in log.binned[n] if view is comparison]
-    surplus, people = _surplus(comparison.units)
-    if not (predictors and surplus.any()):
+    residual, people = _residuals(units)
+    if not (predictors and residual.any()):
         return []
-    some = slice(len(people))
-    means = [
-        sum_by(bins.codes[some], people * surplus, bins.size)
-        / (sum_by(bins.codes[some], people, bins.size) + _PRIOR_PEOPLE)
-        for _, bins in predictors
-    ]
-    explained = [
-        (people * surplus) @ mean[bins.codes[some]]
-        for mean, (_, bins) in zip(means, predictors, strict=True)
-    ]
-    best = np.argsort(explained, kind="stable")[::-1][:_MOST_PREDICTORS]
-    columns = np.column_stack([means[n][predictors[n][1].codes[some]] for n in best])
-    weighted = columns.T * people
-    slopes = np.linalg.lstsq(weighted @ columns, weighted @ surplus, rcond=1e-6)[0]
-    score = np.zeros(len(comparison.units.arm), dtype=np.float32)
-    for n, slope in zip(best, slopes, strict=True):
-        score += (slope * means[n]).astype(np.float32).take(predictors[n][1].codes)
-    leading = list(dict.fromkeys(repr(predictors[n][0]) for n in best))[:3]
+    # Cross-fitted, since a score that has seen a unit's outcome knows something of its arm.
+    half = units.average(joined(units.experiment, "bucket") % 2) > 0.5
+    score = np.zeros(len(half), dtype=np.float32)
+    for scored in (half, ~half):
+        fit = _additive_fit([b for _, b in predictors], residual, people * ~scored[: len(people)])
+        rows = np.flatnonzero(scored)
+        score[rows] = sum(terms.take(predictors[n][1].codes[rows]) for n, terms in fit.items())
+    leading = list(dict.fromkeys(repr(predictors[n][0]) for n in fit))[:3]
     label = f"the outcome that the features predict (chiefly {', '.join(leading)})"
-    bins = CovariateBins.of(Covariate(label, score), comparison.units.count)
+    bins = CovariateBins.of(Covariate(label, score), units.count)
     return comparison.balance(bins, rank_only=True)[:1]
 
 
-def _surplus(units: Units) -> tuple[Floats, Floats]:
-    """For the first entries, the outcome less the mean of its wave and arm, which keeps the
+def _additive_fit(
+    predictors: list[CovariateBins], target: Floats, people: Floats
+) -> dict[int, Features]:
+    """By the position of each of the best predictors, the best first: its term for each bin."""
+    codes, means, explained = [bins.codes[: len(people)] for bins in predictors], [], []
+    for code, bins in zip(codes, predictors, strict=True):
+        sums = sum_by(code, people * target, bins.size)
+        means.append(sums / (sum_by(code, people, bins.size) + _PRIOR_PEOPLE))
+        explained.append(sums @ means[-1])
+    best = np.argsort(explained, kind="stable")[::-1][:_MOST_PREDICTORS]
+    columns = np.column_stack([means[n][codes[n]] for n in best])
+    weighted = columns.T * people
+    slopes = np.linalg.lstsq(weighted @ columns, weighted @ target, rcond=1e-6)[0]
+    return {n: (slope * means[n]).astype(np.float32) for n, slope in zip(best, slopes, strict=True)}
+
+
+def _residuals(units: Units) -> tuple[Floats, Floats]:
+    """For the first entries, the outcome less the mean of its block and arm, which keeps the
     treatment's effect out of the score; and the people behind it."""
     sample, some = units.experiment, slice(_FITTED_ENTRIES)
     outcome = (joined(sample, "mean") - sample.outcome_mean) / sample.outcome_spread
@@ -77,7 +83,7 @@ def _surplus(units: Units) -> tuple[Floats, Floats]:
     outcome = units.average(outcome)[some].astype(np.float64)
     known = np.isfinite(outcome)
     people, outcome = units.count[some] * known, np.where(known, outcome, 0)
-    group = units.block_wave[units.block[some]] * len(sample.arms) + units.arm[some]
+    group = units.block[some].astype(np.intp) * len(sample.arms) + units.arm[some]
     means = sum_by(group, people * outcome) / np.maximum(sum_by(group, people), 1)
     return known * (outcome - means[group]), people
 

@@ -3,12 +3,14 @@
 from contextlib import suppress
 
 import numpy as np
+import pandas as pd
 from scipy.special import fdtrc
 
 from liftgate.core.arrays import Floats, Integers, sum_by
 from liftgate.core.errors import DataError
 from liftgate.schema.rows import Rows
-from liftgate.validation.criteria import Criterion, Figure, PValues, none_of
+from liftgate.validation.aggregates import is_table_of_counts
+from liftgate.validation.criteria import Criterion, Figure, PValues, none_of, smallest
 from liftgate.validation.groupings import HEAD_ROWS, Head
 from liftgate.validation.log import Log
 
@@ -49,14 +51,17 @@ def clusters_in_two_arms(log: Log) -> Criterion:
 
 def undeclared_clusters(log: Log) -> Criterion:
     figures = []
-    # Rows that the experiment left out, and columns that it does not use, may be unreadable.
-    with suppress(DataError):
-        figures = [] if log.settings.cluster else _likely_clusters(log)
+    # In a table of counts, the count itself would pass for a cluster.
+    if not (log.settings.cluster or is_table_of_counts(log)):
+        # Rows that the experiment left out, and columns that it does not use, may be unreadable.
+        with suppress(DataError):
+            figures = _likely_clusters(log)
     return Criterion(
         [PValues(figures)],
         "data.cluster is set" if log.settings.cluster else "No column looks like clusters",
         "If whole groups were randomized, set data.cluster to that column. Counted as independent "
-        "people, their members make every interval too narrow, and noise passes for a gain.",
+        "people, their members make every interval too narrow, and noise passes for a gain. If "
+        "the column only names a period and an arm, name the period in data.time or data.strata.",
     )
 
 
@@ -74,10 +79,12 @@ def _likely_clusters(log: Log) -> list[Figure]:
     strata = [settings.strata] if settings.strata else []
     if not head.chunks[0].has(treatment):
         return []
-    if (name := next(head.clusters(treatment, strata, settings.roles.values()), None)) is None:
+    names = list(head.clusters(treatment, strata, settings.roles.values()))
+    if not names:
         return []
+    schema = experiment.schema
     outcome = np.concatenate(
-        [experiment.schema.column(rows, settings.outcome, "").numbers() for rows in head.chunks]
+        [schema.column(rows, settings.outcome, "").numbers() for rows in head.chunks]
     )
     if settings.missing_outcome == "zero":
         outcome = np.nan_to_num(outcome)
@@ -85,11 +92,27 @@ def _likely_clusters(log: Log) -> list[Figure]:
     if settings.id:
         first = np.unique(head.codes([settings.id]), return_index=True)[1]
         counted &= np.isin(np.arange(len(outcome)), first)
-    arm, group = (head.codes([*strata, *each])[counted] for each in (treatment, [name]))
-    complaint = (
-        f"people who share a value of {name!r} always share their arm, and their outcomes are alike"
+    outcome, arm = outcome[counted], head.codes([*strata, *treatment])[counted]
+    if settings.time:
+        times = [schema.column(rows, settings.time, "").dates() for rows in head.chunks]
+        outcome = _without_daily_means(outcome, arm, np.concatenate(times)[counted] // 1)
+    return smallest(
+        Figure(
+            _analysis_of_variance(outcome, arm, head.codes([*strata, name])[counted]),
+            f"people who share a value of {name!r} always share their arm, and their outcomes are "
+            "alike",
+        )
+        for name in names
     )
-    return [Figure(_analysis_of_variance(outcome[counted], arm, group), complaint)]
+
+
+def _without_daily_means(outcome: Floats, arm: Integers, days: Floats) -> Floats:
+    """A code for each mailing and arm differs in its outcomes only as the days do. A day on which
+    everybody had one arm may be a cluster itself, so it keeps its difference."""
+    frame = pd.DataFrame({"outcome": outcome, "arm": arm, "day": days})
+    daily, overall = (frame.groupby(by).outcome.transform("mean") for by in (["day", "arm"], "arm"))
+    is_mixed = frame.groupby("day").arm.transform("nunique") > 1
+    return outcome - np.where(is_mixed, daily, overall)
 
 
 def _analysis_of_variance(outcome: Floats, arm: Integers, group: Integers) -> float:

@@ -1,12 +1,12 @@
 """The checks that the outcomes are there, and have arrived."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import pdtr
 
 from liftgate.core.arrays import Floats, Integers
-from liftgate.experiment import RowSample
 from liftgate.validation.criteria import Bounded, Criterion, Figure, PValues, smallest
 from liftgate.validation.log import Log
 from liftgate.validation.stable_shares import sorted_by_outcome
@@ -60,26 +60,59 @@ def missing_outcomes(log: Log) -> Criterion:
     )
 
 
+@dataclass(frozen=True, eq=False)
+class _Responses:
+    """Periods × arms: the rows, and bounds on how many have an outcome other than 0. A cell of
+    several amounts does not say exactly how many."""
+
+    outcome: str
+    rows: Floats
+    least: Floats
+    most: Floats
+    # Words for the periods from one on, or None if they prove nothing.
+    place: Callable[[int], str | None]
+
+    def fall(self, share: float = _NOT_ARRIVED, among_last: int = 0) -> list[Figure]:
+        """The test that responses did not suddenly fall below `share` of what they were, and stay
+        so. With `among_last`, only a fall within so many last periods counts."""
+        rows, least = self.rows, self.least
+        if len(rows) < 2:
+            return []
+        # Cuts × arms. Rates are by arm, since periods may differ in their arms.
+        rows_before, before = rows.cumsum(axis=0)[:-1], least.cumsum(axis=0)[:-1]
+        rows_after = rows.sum(axis=0) - rows_before
+        found = self.most.sum() - self.most.sum(axis=1).cumsum()[:-1]
+        # A short start must not set the standard alone, nor a high season that has slowly ebbed.
+        rates = np.maximum(before - 2 * np.sqrt(before), 0) / np.maximum(rows_before, 1)
+        just_before = least[:-1].sum(axis=1) / np.maximum((rows[:-1] * rates).sum(axis=1), 1e-9)
+        expected = (rows_after * rates).sum(axis=1) * np.minimum(just_before, 1)
+        fell = (found < share * expected) & (rows_after.sum(axis=1) >= FEWEST_NAMED)
+        fell[:-among_last] = False
+        p_values = np.where(fell, pdtr(np.ceil(found.clip(min=0)), (1 + share) / 2 * expected), 1)
+        cut = int(np.argmin(p_values))
+        if not fell[cut] or (words := self.place(cut + 1)) is None:
+            return []
+        often = f"{found[cut] / expected[cut]:.0%} as often as before"
+        complaint = f"{self.outcome!r} is other than 0 only {often}, {words}"
+        return [Figure(min(p_values[cut] * len(p_values), 1.0), complaint)]
+
+    def fall_in_control(self) -> list[Figure]:
+        """A slighter fall counts only in control, because a treatment may have stopped working."""
+        name, tables = self.outcome, (self.rows[:, :1], self.least[:, :1], self.most[:, :1])
+        found = _Responses(name, *tables, self.place).fall(_PARTLY_ARRIVED, among_last=2)
+        return [replace(test, complaint=f"in control, {test.complaint}") for test in found]
+
+
 def late_outcomes(log: Log) -> Criterion:
-    settings, sums, waves = log.settings, log.totals.by_wave, log.experiment.waves
-    # Weighted, so that a policy which sends other people to an arm does not change its rate.
-    rows, worth = sums.effective_rows, sums.weights / np.maximum(sums.squares, 1e-300)
-    responses = {name: worth * weighted for name, weighted in log.totals.responses.items()}
-    figures = _late_rows(log, log.experiment.row_sample) if log.experiment.row_sample else []
-    for name, found in responses.items():
-        figures += _fall(rows, found, name, lambda wave: f"from {waves[wave]!r} on")
+    settings, experiment = log.settings, log.experiment
+    by_wave = {name: _by_wave(log, name) for name in log.totals.responses}
+    figures = [test for each in (*by_wave.values(), *_by_row(log)) for test in each.fall()]
     # A cooldown leaves other people out of each wave, which changes the rate too.
-    same_people = not log.experiment.audit.rows_with_certain_arm
-    if settings.time and not settings.outcome_window and same_people:
-        # Only in control, because a treatment may simply have stopped working.
-        figures += _fall(
-            rows[:, :1],
-            responses[settings.outcome][:, :1],
-            settings.outcome,
-            lambda wave: f"in {log.arms[0]!r} from {waves[wave]!r} on",
-            _PARTLY_ARRIVED,
-            among_last=2,
-        )
+    if settings.time and not (settings.outcome_window or experiment.audit.rows_with_certain_arm):
+        # Rows give the exact number of amounts, but have no weights.
+        exact = [] if experiment.binary or experiment.design.logged.any() else _by_row(log, 7)
+        for each in (by_wave[settings.outcome], *exact):
+            figures += each.fall_in_control()
     young = log.experiment.audit.rows_too_young
     return Criterion(
         [PValues(smallest(figures))],
@@ -96,14 +129,27 @@ def late_outcomes(log: Log) -> Criterion:
     )
 
 
-def _late_rows(log: Log, sample: RowSample) -> list[Figure]:
-    """The test on days; or else on files, or on strata that follow each other in one file."""
+def _by_wave(log: Log, outcome: str) -> _Responses:
+    """Weighted, so that a policy which sends other people to an arm does not change its rate."""
+    sums, waves = log.totals.by_wave, log.experiment.waves
+    least, most = log.totals.responses[outcome] * sums.weights / np.maximum(sums.squares, 1e-300)
+    return _Responses(outcome, sums.effective_rows, least, most, lambda n: f"from {waves[n]!r} on")
+
+
+def _by_row(log: Log, days: int = 1) -> list[_Responses]:
+    """By periods of so many days, or single ones in a log no longer than that. Without times, by
+    files, or else by strata that follow each other in one file."""
+    if (sample := log.experiment.row_sample) is None:
+        return []
     known = ~np.isnan(sample.outcome)
     responded = (sample.outcome[known] != 0).astype(np.float64)
     period: Integers
     if sample.time is not None:
-        days, period = numbered((sample.time // 1 - sample.time.min() // 1).astype(np.int64))
-        names = [f"in the last {days[-1] - day + 1:,} days" for day in days]
+        age = (sample.time.max() // 1 - sample.time // 1).astype(np.int64)
+        days = days if age.max() >= days else 1
+        ages, period = numbered(age // days)
+        period = len(ages) - 1 - period
+        names = [f"in the last {days * (each + 1):,} days" for each in ages[::-1]]
     elif len(sample.files) > 1:
         period, names = sample.file, [f"from the file {file} on" for file in sample.files]
     else:
@@ -123,39 +169,4 @@ def _late_rows(log: Log, sample: RowSample) -> list[Figure]:
     rows, responses = (
         cross_sums(period[known], sample.arm[known], values, shape) for values in (None, responded)
     )
-    return _fall(rows, responses, log.settings.outcome, place)
-
-
-def _fall(
-    rows: Floats,
-    responses: Floats,
-    outcome: str,
-    place: Callable[[int], str | None],
-    share: float = _NOT_ARRIVED,
-    among_last: int = 0,
-) -> list[Figure]:
-    """The test that responses did not suddenly fall below `share` of what they were, and stay so.
-
-    The tables are periods × arms. `place` gives words for the periods from one on, or None if they
-    prove nothing. With `among_last`, only a fall within so many last periods counts.
-    """
-    if len(rows) < 2:
-        return []
-    # Cuts × arms. Rates are by arm, since periods may differ in their arms.
-    rows_before, before = rows.cumsum(axis=0)[:-1], responses.cumsum(axis=0)[:-1]
-    rows_after, found = rows.sum(axis=0) - rows_before, responses.sum() - before.sum(axis=1)
-    # A short start must not set the standard alone, nor a high season that has slowly ebbed.
-    rates = np.maximum(before - 2 * np.sqrt(before), 0) / np.maximum(rows_before, 1)
-    just_before = responses[:-1].sum(axis=1) / np.maximum((rows[:-1] * rates).sum(axis=1), 1e-9)
-    expected = (rows_after * rates).sum(axis=1) * np.minimum(just_before, 1)
-    fell = (found < share * expected) & (rows_after.sum(axis=1) >= FEWEST_NAMED)
-    fell[:-among_last] = False
-    p_values = np.where(fell, pdtr(np.ceil(found.clip(min=0)), (1 + share) / 2 * expected), 1)
-    cut = int(np.argmin(p_values))
-    if not fell[cut] or (words := place(cut + 1)) is None:
-        return []
-    complaint = (
-        f"{outcome!r} is other than 0 only {found[cut] / expected[cut]:.0%} as often as before, "
-        f"{words}"
-    )
-    return [Figure(min(p_values[cut] * len(p_values), 1.0), complaint)]
+    return [_Responses(log.settings.outcome, rows, responses, responses, place)]

@@ -37,7 +37,9 @@ def repeated_rows(log: Log) -> Criterion:
     independent = log.units.unit is None
     if settings.id is None and sample is not None:
         certain = _repeated_files(sample)
-        if independent and sample.complete and not certain:
+        # Small blocks give each arm the same few people, who may well be alike.
+        small = len(sample.arm) <= _MOST_COPIES * len(log.experiment.strata) * len(log.arms)
+        if independent and sample.complete and not (certain or small):
             certain = _counted_copies(sample)
     # Where a feature all but gives the arm away, equal features share an arm without copies.
     is_balanced = all(test.value >= _GROSS_IMBALANCE for test in log.imbalance)

@@ -11,6 +11,7 @@ import numpy as np
 
 from liftgate.core.arrays import Flags, Floats, Integers, mix, sum_by
 from liftgate.core.binning import bin_numbers, even_quantiles, quantile_edges
+from liftgate.core.groups import distinct
 from liftgate.experiment import RowSample
 from liftgate.validation.criteria import Criterion, Figure, PValues, smallest
 from liftgate.validation.log import Log
@@ -39,7 +40,7 @@ Describe = Callable[[int, int], str]
 def stable_shares(log: Log) -> Criterion:
     sample, tests = log.experiment.row_sample, []
     # Where each row has a probability of its own, the design already follows any ramp.
-    if sample is not None and not log.settings.propensity:
+    if sample is not None and not np.isnan(log.experiment.design.probabilities).any():
         parts = (_Part(sample, rows, log.arms) for rows in _parts(sample, log))
         tests = smallest(test for part in parts for test in part.tests())
     return Criterion(
@@ -56,10 +57,12 @@ def stable_shares(log: Log) -> Criterion:
 
 def _parts(sample: RowSample, log: Log) -> list[Integers]:
     """The rows of each large stratum and design, and those of all others together: in order, and
-    with one row of each cluster."""
+    with one row of each cluster, or of each person if nobody ever changes arms."""
     rows = np.arange(len(sample.block))
-    if log.settings.cluster and sample.unit is not None:
-        rows = np.sort(np.unique(mix(sample.block) ^ sample.unit, return_index=True)[1])
+    if sample.unit is not None and (log.settings.cluster or log.keep_their_arm):
+        first, unit = distinct(mix(sample.block) ^ sample.unit)
+        if log.settings.cluster or (sample.arm == sample.arm[first][unit]).all():
+            rows = np.sort(first)
     if not np.ptp(sample.block):
         return [rows] if len(rows) >= _FEWEST_ROWS else []
     _, block, sizes = np.unique(sample.block[rows], return_inverse=True, return_counts=True)

@@ -32,8 +32,9 @@ class LogTotals:
     # Waves × arms and rows of the design × arms, of the rows with an outcome.
     by_wave: WeightSums
     by_design: WeightSums
-    # Waves × arms: the rows without an outcome; and for each outcome, the weights of those not 0.
+    # Waves × arms: the rows without an outcome.
     lost: Floats
+    # For each outcome, two tables of waves × arms: bounds on the weights of the rows not 0.
     responses: dict[str, Floats]
     # By arm: the outcome's sum and weighted sum, and the rows that differ from the usual outcome.
     outcome: Floats
@@ -77,6 +78,11 @@ def count(partition: Experiment, usual: float) -> LogTotals:
     def by_arm(values: Floats) -> Floats:
         return sum_by(cells.arm, values, arms)
 
+    def responses(view: Experiment) -> Floats:
+        least = _differing(view.cells, 0.0)
+        most = least if view.binary else cells.count * (least > 0)
+        return np.stack([by_wave(weight * least), by_wave(weight * most)])
+
     powers = cells.count, cells.count * weight, cells.count * weight**2
     views = map(partition.of_outcome, (partition.settings.outcome, *partition.outcomes))
     barred = np.zeros(len(cells), dtype=bool)
@@ -97,9 +103,7 @@ def count(partition: Experiment, usual: float) -> LogTotals:
         by_wave=WeightSums(*map(by_wave, powers)),
         by_design=WeightSums(*map(by_design, powers)),
         lost=np.zeros((waves, arms)) if lost is None else by_wave(lost.count, lost),
-        responses={
-            view.settings.outcome: by_wave(weight * _differing(view.cells, 0.0)) for view in views
-        },
+        responses={view.settings.outcome: responses(view) for view in views},
         outcome=by_arm(cells.count * cells.mean),
         weighted_outcome=by_arm(powers[1] * cells.mean),
         unusual=by_arm(_differing(cells, usual)),
