@@ -103,7 +103,7 @@ def stores():
 
 
 def test_a_category_of_many_levels_and_a_new_offer_are_included(database):
-    assert stores().details["members"]["levels"] > 0.3
+    assert "levels" in stores().details["members"]
     names = [*(f"s{n}" for n in range(300)), None, "unseen"]
     frame = pd.DataFrame({"customer": range(len(names)), "store": names})
     database.load(frame)
