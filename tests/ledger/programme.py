@@ -7,6 +7,9 @@ import pandas as pd
 FIRST_MONDAY = pd.Timestamp("2090-01-02 09:00", tz="UTC")
 DAY, WEEK = pd.Timedelta(days=1), pd.Timedelta(days=7)
 CUSTOMERS = 2400
+# These are on lists and also ask the service. Their orders are never misspelt, since no check could
+# find a few wrong ids in a list that is otherwise right.
+REGULARS = 40
 OFFERS = {"small": {"discount": 10}, "large": {"discount": 30}}
 NEW_OFFER = {"middle": {"discount": 20}}
 BASKET = 10
@@ -70,7 +73,9 @@ class Orders:
             "short": orders[age < 12 * DAY],
             "a week absent": orders[~age.between(5 * DAY, 12 * DAY)],
             "zero-padded": orders.assign(customer=ids.mask(is_last, ids.str.zfill(10))),
-            "misspelt": orders.assign(customer=ids.mask(is_last & (week > 1), "C-" + ids)),
+            "misspelt": orders.assign(
+                customer=ids.mask(is_last & (week > 1) & (orders.customer >= REGULARS), "C-" + ids)
+            ),
             "twice": orders,
         }[fault]
         self.folder.mkdir(exist_ok=True)

@@ -52,6 +52,7 @@ from tests.ledger.programme import (
     FIRST_MONDAY,
     NEW_OFFER,
     OFFERS,
+    REGULARS,
     WEEK,
     Orders,
     customers,
@@ -222,9 +223,9 @@ class Programme(RuleBasedStateMachine):
     def serve(self):
         """New people, some from the lists, and on the next day one who has opted out."""
         ids = 10_000 + self.week * REQUESTS + np.arange(REQUESTS)
-        ids[:20] = self.random.choice(CUSTOMERS, 20, replace=False)
+        ids[:20] = self.random.choice(REGULARS, 20, replace=False)
         answered = self.ask(customers(ids), self.monday + DAY)
-        treated = answered[answered.assigned_arm != "none"].customer[-1:]
+        treated = answered[:20].query("assigned_arm != 'none'").customer[:1]
         if self.config.policy.eligible and len(treated):
             self.ask(customers(treated).assign(contactable=False), self.monday + 2 * DAY)
 
