@@ -207,3 +207,14 @@ def test_a_difference_allows_for_people_who_return_and_shares_that_change(shares
         found = Difference.of(pd.concat(lists, ignore_index=True)).per_person
         covered += found.low <= 0.5 <= found.high
     assert 180 <= covered <= 198
+
+
+def test_a_list_and_its_file_with_outcomes_are_one_entry(folder, batches, random):
+    folder.set("data", id="person", time="sent")
+    folder.set("policy", cooldown="1d")
+    folder.log.write_text("person,sent,arm\n1,2024-01-01,none\n")
+    frame = people(random, 1000).assign(sent="2024-03-01")
+    send(folder, random, 1, frame=frame).to_csv(batches / "wave.csv", index=False)
+    earnings(folder.project, DateRange())
+    (entry,) = statement(folder.project)["lists"]
+    assert (entry["state"], entry["counted"], entry["name"][:2]) == ("known", 1000, "20")

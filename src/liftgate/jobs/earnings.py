@@ -19,7 +19,7 @@ from liftgate.monitoring.scored_files import DateRange, ScoredFile, first_copies
 from liftgate.monitoring.scored_rows import is_scored
 from liftgate.project.config import Config, load_config
 from liftgate.project.folder import Project
-from liftgate.project.inputs import todays_log
+from liftgate.project.inputs import local_log, todays_log
 from liftgate.project.outcomes import Settlement, settled
 from liftgate.project.registry import open_registry
 from liftgate.project.sent import open_ledger, policies_of, up_to_date_ledger
@@ -56,9 +56,11 @@ def earnings(project: Project, period: DateRange) -> Earnings:
 def refresh_statement(project: Project) -> dict[str, Any]:
     """Bring the stored statement up to date, and return it. Only what is new is measured."""
     if open_registry(project).numbers():
-        # A log that takes a query is not fetched again for this.
-        last_read = Snapshot.open(project.snapshot) if Snapshot.exists(project.snapshot) else None
-        _measure(project, DateRange(), last_read and last_read.path)
+        # A log from a query or an address is not fetched again for this.
+        log = local_log(project, load_config(project.params))
+        if log is None and Snapshot.exists(project.snapshot):
+            log = Snapshot.open(project.snapshot).path
+        _measure(project, DateRange(), log)
     return open_ledger(project).statement()
 
 
@@ -114,11 +116,27 @@ def _measure(project: Project, period: DateRange, last_log: Path | None) -> Earn
         valuer = Valuer(config.data, config.policy, period, policies_of(project), valued)
         result = valuer.earnings(accounts, DecisionTerms.of_settings(config.to_json()).gain_unit)
         valued.prune()
-        result = replace(result, lists=[each for each in result.lists if each["rows"]])
+        result = replace(result, lists=_each_once(result.lists))
         if period == DateRange() and (result.lists or ledger.names("statements")):
             now = datetime.now(UTC).isoformat(timespec="seconds")
             ledger.keep_statement({"time": now, **result.to_json()})
     return result
+
+
+def _each_once(summaries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Without events, a list is both a record and a scored file with outcomes. The same rows by
+    arm and by version show which belong together."""
+    records = [each for each in summaries if each["reason"] == _NO_EVENTS]
+    found = []
+    for file in (each for each in summaries if each["rows"] and each["reason"] != _NO_EVENTS):
+        for record in records:
+            if (record["arms"], record["versions"]) == (file["arms"], file["versions"]):
+                file |= {key: record[key] for key in ("name", "revision", "time")}
+                file["date"] = file["date"] or record["date"]
+                records.remove(record)
+                break
+        found.append(file)
+    return found + records
 
 
 def _sent_lists(

@@ -264,7 +264,7 @@ class _Reader:
     def zone(self) -> str | None:
         return (self.data.events and self.data.events.time_zone) or self.data.time_zone
 
-    @property
+    @cached_property
     def settings(self) -> object:
         options = self.data.model_dump(include=set(ReadOptions.model_fields))
         return [options, self.person, self.time, self.zone, self.outcomes, version("duckdb")]

@@ -12,6 +12,7 @@
 """
 
 import secrets
+from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -132,21 +133,16 @@ class Ledger:
 
     def __post_init__(self) -> None:
         self.sizes = self.store.sizes()
+        self._ordered = sorted(self.sizes)
         if _MARKER in self.sizes:
             unseal(self.store.read(_MARKER) or b"", str(self.store), FORMAT)
 
     def names(self, folder: str, suffix: str = ".json") -> list[str]:
         """The files under a folder, in order, without the folder and the suffix."""
-        found = self._folders.get(folder.partition("/")[0], ())
-        own = (name for name in found if name.startswith(f"{folder}/") and name.endswith(suffix))
-        return sorted(name[len(folder) + 1 : -len(suffix)] for name in own)
-
-    @cached_property
-    def _folders(self) -> dict[str, set[str]]:
-        folders: dict[str, set[str]] = {}
-        for name in self.sizes:
-            folders.setdefault(name.partition("/")[0], set()).add(name)
-        return folders
+        # "0" is the character after "/".
+        start, end = (bisect_left(self._ordered, folder + mark) for mark in "/0")
+        own = (name for name in self._ordered[start:end] if name.endswith(suffix))
+        return [name[len(folder) + 1 : -len(suffix)] for name in own]
 
     def path(self, name: str) -> Path:
         if isinstance(self.store, FolderStore):
@@ -168,14 +164,15 @@ class Ledger:
         self._note(name, path.stat().st_size)
 
     def _note(self, name: str, size: int) -> None:
+        if name not in self.sizes:
+            insort(self._ordered, name)
         self.sizes[name] = size
-        self._folders.setdefault(name.partition("/")[0], set()).add(name)
 
     def clear(self, folder: str) -> None:
         for name in [name for name in self.sizes if name.startswith(f"{folder}/")]:
             self.store.remove(name)
             del self.sizes[name]
-            self._folders[folder.partition("/")[0]].discard(name)
+            self._ordered.remove(name)
 
     def append(self, record: str, rows: Path | None, contents: Contents) -> None:
         """`rows` is None where they are in the store already."""

@@ -97,8 +97,9 @@ class Joiner:
 
     def settle(self, cohorts: Sequence[Cohort]) -> list[Outcomes]:
         """The outcomes of each cohort, with whatever has become known stored."""
-        kept = {cohort.name: self._kept(cohort) for cohort in cohorts}
-        found = {c.name: self._unless_new(c, kept[c.name]) for c in cohorts}
+        blanks = {cohort.name: self._blank(cohort) for cohort in cohorts}
+        kept = {c.name: self._kept(c, blanks[c.name].basis) for c in cohorts}
+        found = {c.name: self._unless_new(c, blanks[c.name], kept[c.name]) for c in cohorts}
         settled = {name: outcomes for name, outcomes in found.items() if outcomes is not None}
         due = [cohort for cohort in cohorts if cohort.name not in settled]
         with TemporaryDirectory(prefix="liftgate-") as scratch:
@@ -128,17 +129,15 @@ class Joiner:
             hash_content(basis), hash_content(met), events, cohort.acceptance, nobody, {}
         )
 
-    def _kept(self, cohort: Cohort) -> Outcomes | None:
-        basis = self._blank(cohort).basis
+    def _kept(self, cohort: Cohort, basis: str) -> Outcomes | None:
         for name in reversed(cohort.keeper.names(cohort.folder)):
             stored = cohort.keeper.read(f"{cohort.folder}/{name}.json")
             if stored["basis"] == basis:
                 return Outcomes(**stored | {"matches": Matches(**stored["matches"])})
         return None
 
-    def _unless_new(self, cohort: Cohort, kept: Outcomes | None) -> Outcomes | None:
+    def _unless_new(self, cohort: Cohort, now: Outcomes, kept: Outcomes | None) -> Outcomes | None:
         """The outcomes, if they can be told without reading a row."""
-        now = self._blank(cohort)
         if cohort.first > self.cutoff or not cohort.rows:
             return replace(now, unknown={Unknown.OPEN: cohort.rows})
         if kept is None:

@@ -29,7 +29,7 @@ class Difference:
         The error is clustered by unit, since a person stays on one side from list to list. Where
         the other side's share has changed, its rows are weighted to mirror the first side's lists.
         """
-        sides = rows.groupby("list")["is_other"].agg(other="sum", all="size")
+        sides = rows.groupby("list").agg(other=("is_other", "sum"), all=("is_other", "size"))
         if _have_one_share(sides):
             weight = pd.Series(1.0, rows.index)
         else:
