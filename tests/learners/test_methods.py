@@ -56,9 +56,9 @@ def test_response_ranks_by_outcome_and_not_by_effect():
     assert by_visits[True] - by_visits[False] == pytest.approx(0.1, abs=0.05)
 
 
-def test_an_arm_without_rows_is_named():
+def test_control_alone_is_refused():
     experiment = experiment_of(planted(500), shares=SHARES)
-    without = experiment.filter(experiment.cells.arm != experiment.arms.index("call"))
+    without = experiment.filter(experiment.cells.arm == 0)
     with pytest.raises(NotEstimableError, match="'call'"):
         liftgate.fit(without, method="two_model")
 
