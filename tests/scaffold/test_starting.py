@@ -13,7 +13,7 @@ import pytest
 from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
-from liftgate import validate
+from liftgate import Experiment, validate
 from liftgate.cli import app
 from liftgate.core.errors import LiftgateError
 from liftgate.experiment import read_experiment
@@ -273,6 +273,16 @@ def test_several_treatment_columns_become_a_catalogue(with_arm):
     assert list(data.offers) == names[1:]
     assert data.offers["push_20"] == {"channel": "push", "discount": 20}
     assert validate(log).passed
+
+
+@pytest.mark.parametrize("blank", [None, "NA", "NULL"])
+def test_blanks_in_several_treatment_columns(blank):
+    parts = [(blank, "0"), ("email", "10"), (blank, blank)] * 50
+    frame = pd.DataFrame(parts, columns=["channel", "discount"]).assign(y=1)
+    log = Experiment.from_frame(
+        frame, treatment=["channel", "discount"], control="none_0", outcome="y", shares="observed"
+    )
+    assert (log.arms, log.audit.rows_without_arm) == (("none_0", "email_10"), 50)
 
 
 def test_an_attribute_must_be_the_same_throughout_an_arm():

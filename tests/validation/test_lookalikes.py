@@ -102,3 +102,19 @@ def test_the_counts_of_a_table_are_no_clusters():
     frame = pd.MultiIndex.from_product(margins.values(), names=margins).to_frame(index=False)
     frame["people"] = 900 - 800 * frame.y + 20 * (frame.arm == "mail") + frame.x // 10
     assert failed(checked(frame, features=["x"])) == {"aggregated_rows"}
+
+
+@pytest.mark.parametrize("arrived", [True, False])
+def test_a_cooldown_of_all_likely_buyers_is_not_late(arrived, random):
+    active, lists = random.random(20_000) < 0.3, []
+    cooling = np.zeros(len(active), dtype=bool)
+    for week in range(2):
+        chance = np.where(active, 0.98, 0.02) * ~cooling
+        frame = no_effect(len(active), random, chance).assign(sent=MONDAY + 7 * week)
+        frame["y"] = random.random(len(active)) < np.where(active, 0.3, 0.004)
+        frame["y"] &= arrived or not week
+        frame = frame.assign(assigned_arm=frame.arm, policy_version=1)
+        lists.append(frame.assign(propensity_control=1 - chance, propensity_mail=chance))
+        cooling = (frame.arm == "mail").to_numpy()
+    result = checked(pd.concat(lists), time="sent")
+    assert failed(result) == (set() if arrived else {"late_outcomes"})

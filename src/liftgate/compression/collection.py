@@ -30,7 +30,7 @@ from liftgate.compression.source import RowSource, first_rows
 from liftgate.core.arrays import Hashes
 from liftgate.core.errors import DataError
 from liftgate.schema.features import Schema
-from liftgate.schema.roles import NOTHING_CARRIED, ExtraColumns
+from liftgate.schema.roles import NO_EXTRA_COLUMNS, ExtraColumns
 from liftgate.schema.rows import column_key, require_column
 from liftgate.schema.settings import DataSettings
 
@@ -58,7 +58,7 @@ def compress(
     source: RowSource,
     data: DataSettings,
     *,
-    extra_columns: ExtraColumns = NOTHING_CARRIED,
+    extra_columns: ExtraColumns = NO_EXTRA_COLUMNS,
     seen: Sequence[SeenRows] = (),
     known: Schema | None = None,
     buckets: Buckets | None = None,

@@ -20,7 +20,7 @@ from liftgate.core.errors import DataError, suggest
 from liftgate.core.progress import track
 from liftgate.core.storage import hash_file
 from liftgate.core.workers import THIS_PROCESS, Threads, Workers
-from liftgate.schema.roles import NOTHING_CARRIED, ExtraColumns
+from liftgate.schema.roles import NO_EXTRA_COLUMNS, ExtraColumns
 from liftgate.schema.rows import Rows
 from liftgate.schema.settings import DataSettings
 from liftgate.sources.file import DataFile
@@ -39,7 +39,7 @@ def compress_files(
     path: str | Path,
     data: DataSettings,
     *,
-    extra_columns: ExtraColumns = NOTHING_CARRIED,
+    extra_columns: ExtraColumns = NO_EXTRA_COLUMNS,
     only: Collection[str] | None = None,
     hashes: Mapping[str, str] | None = None,
     cache: Path | None = None,

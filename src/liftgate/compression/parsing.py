@@ -30,7 +30,7 @@ from liftgate.schema.features import Feature, Schema
 from liftgate.schema.inference import Expected, infer_columns
 from liftgate.schema.labels import label_key, match_label
 from liftgate.schema.limits import MOST_ARMS, require_few_arms
-from liftgate.schema.roles import NOTHING_CARRIED, ExtraColumns
+from liftgate.schema.roles import NO_EXTRA_COLUMNS, ExtraColumns
 from liftgate.schema.rows import Rows, column_key, find_column
 from liftgate.schema.settings import ASSIGNED_ARM, POLICY_VERSION, DataSettings
 
@@ -47,7 +47,7 @@ class Wanted:
     keys: frozenset[str]
 
     @classmethod
-    def by(cls, data: DataSettings, extra_columns: ExtraColumns = NOTHING_CARRIED) -> "Wanted":
+    def by(cls, data: DataSettings, extra_columns: ExtraColumns = NO_EXTRA_COLUMNS) -> "Wanted":
         extra_columns |= data.extra_columns
         names = (
             *data.features,
@@ -91,7 +91,7 @@ class RowParser:
         cls,
         chunks: Iterable[Rows],
         data: DataSettings,
-        extra_columns: ExtraColumns = NOTHING_CARRIED,
+        extra_columns: ExtraColumns = NO_EXTRA_COLUMNS,
         known: Schema | None = None,
     ) -> "RowParser":
         """Decide from the first rows how to read all. What `known` has read is read alike."""

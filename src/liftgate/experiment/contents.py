@@ -18,7 +18,7 @@ from liftgate.experiment.design import Design
 from liftgate.experiment.partitions import PartitionHandle, Partitions
 from liftgate.experiment.row_sample import RowSample
 from liftgate.schema.features import Schema
-from liftgate.schema.roles import NOTHING_CARRIED, ExtraColumns
+from liftgate.schema.roles import NO_EXTRA_COLUMNS, ExtraColumns
 from liftgate.schema.settings import DataSettings
 
 
@@ -50,7 +50,7 @@ class Contents:
     waves: tuple[str, ...]
     log_waves: tuple[int, ...]
     # The columns of `Cells.context`, and of `Cells.other_means`, in this order.
-    extra_columns: ExtraColumns = NOTHING_CARRIED
+    extra_columns: ExtraColumns = NO_EXTRA_COLUMNS
     context_schema: Schema = field(default_factory=lambda: Schema(()))
     # People who were given an arm but lack an outcome. Only validation looks at them.
     lost: Cells | None = None

@@ -27,7 +27,7 @@ from liftgate.experiment.partitions import CellsAndLost, PartitionHandle, Partit
 from liftgate.experiment.totals import add
 from liftgate.schema.features import Schema
 from liftgate.schema.labels import hash_labels
-from liftgate.schema.roles import NOTHING_CARRIED, ExtraColumns
+from liftgate.schema.roles import NO_EXTRA_COLUMNS, ExtraColumns
 from liftgate.schema.rows import Rows, find_column, require_frame
 from liftgate.schema.settings import DataSettings
 from liftgate.schema.spelling import Spelling
@@ -97,7 +97,7 @@ class Experiment(Contents):
         *,
         # These four are for liftgate's own use, and are those of `compress`.
         buckets: Buckets | None = None,
-        extra_columns: ExtraColumns = NOTHING_CARRIED,
+        extra_columns: ExtraColumns = NO_EXTRA_COLUMNS,
         seen: Sequence[SeenRows] = (),
         known: Schema | None = None,
         **data: Any,

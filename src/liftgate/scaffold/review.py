@@ -36,7 +36,7 @@ def review(
 
     `source` is what messages call the data at `path`.
     """
-    problems = _Problems(list(obstacles))
+    problems = _ErrorList(list(obstacles))
     config, advice = None, []
     with problems.noted():
         config = Config.parse({"data": data, "train": {"method": method}})
@@ -52,7 +52,7 @@ def review(
 
 
 @dataclass(eq=False)
-class _Problems:
+class _ErrorList:
     found: list[LiftgateError]
 
     @contextmanager
@@ -81,7 +81,7 @@ class _Review:
     path: Path
     source: str
     data: DataSettings
-    problems: _Problems
+    problems: _ErrorList
     rows: int = 0
     arms: Counter[str] = field(default_factory=Counter)
     blank_outcomes: int = 0
@@ -206,7 +206,7 @@ class _Review:
         }
 
     def _unknown_arms(self) -> list[LiftgateError]:
-        data, unknown = self.data, _Problems([])
+        data, unknown = self.data, _ErrorList([])
         for setting, names in self._named_arms().items():
             for name in names:
                 with unknown.noted():

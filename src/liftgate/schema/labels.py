@@ -76,7 +76,7 @@ def match_label(label: str, among: Sequence[str]) -> int | None:
     return None
 
 
-def offer(name: str, found: Sequence[str], otherwise: str) -> tuple[str, str | None]:
+def did_you_mean(name: str, found: Sequence[str], otherwise: str) -> tuple[str, str | None]:
     """What to say when `name` is not among those `found` in a file: in public, and in private.
 
     A header may be somebody's row, so only what all but equals the user's own word is public.
@@ -91,7 +91,7 @@ def find_label(label: str, among: Sequence[str], setting: str) -> int:
     """The position in `among` of the arm that `setting` calls `label`."""
     place = match_label(label, among)
     if place is None:
-        advice, private = offer(label, among, "Check its spelling.")
+        advice, private = did_you_mean(label, among, "Check its spelling.")
         raise SettingsError(f"{setting}: there is no arm {label!r}. {advice}", private=private)
     return place
 

@@ -49,4 +49,4 @@ class ExtraColumns:
         return cls(stored["context"], tuple(stored["outcomes"]))
 
 
-NOTHING_CARRIED = ExtraColumns()
+NO_EXTRA_COLUMNS = ExtraColumns()

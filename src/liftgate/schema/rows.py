@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 from liftgate.core.arrays import Flags, Hashes, Integers, hash_columns
 from liftgate.core.errors import DataError
 from liftgate.schema.column import Column
-from liftgate.schema.labels import label_key, offer
+from liftgate.schema.labels import did_you_mean, label_key
 from liftgate.schema.parser import Parser
-from liftgate.schema.spelling import Spelling
+from liftgate.schema.spelling import NULL_WORDS, Spelling
 from liftgate.schema.values import to_arrow, without_views
 
 __all__ = ["Column", "Rows", "column_key", "find_column", "require_column", "require_frame"]
@@ -38,7 +38,7 @@ def find_column(name: str, columns: Sequence[str], source: str = "The data") -> 
 def require_column(name: str, columns: Sequence[str], source: str, role: str) -> int:
     place = find_column(name, columns, source)
     if place is None:
-        advice, private = offer(name, columns, "Check its name, and the header.")
+        advice, private = did_you_mean(name, columns, "Check its name, and the header.")
         raise DataError(f"{source} has no column {name!r} ({role}). {advice}", private=private)
     return place
 
@@ -66,6 +66,10 @@ def _lossless(kind: pa.DataType) -> Any:
     if pa.types.is_integer(kind) or pa.types.is_decimal(kind) or pa.types.is_date(kind):
         return pd.ArrowDtype(kind)
     return pd.BooleanDtype() if pa.types.is_boolean(kind) else None
+
+
+def _part_of_name(label: str) -> str:
+    return "none" if label_key(label) in ("", *NULL_WORDS) else label
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +156,7 @@ class Rows:
         if not isinstance(name, str):
             parts = [self.column(each, role, spelling, optional=optional) for each in name]
             texts = [
-                pa.array([label or "none" for label in labels], pa.string()).take(codes)
+                pa.array(map(_part_of_name, labels), pa.string()).take(codes)
                 for codes, labels in (part.labels() for part in parts)
             ]
             joined = pc.binary_join_element_wise(*texts, "_")

@@ -161,8 +161,9 @@ class DataSettings(ReadOptions):
         shares = self.shares if isinstance(self.shares, dict) else ()
         named = map(label_key, (self.control, *(self.arms or ()), *shares, *self.eligible))
         # "none" is a likely name for an arm. It can stay one wherever its share is put to a test.
-        tested = () if self.shares == "observed" else ("none",)
-        return set(MARKERS).difference(named, tested) | {""}
+        nothing = "_".join("none" for _ in self.treatment_columns)
+        tested = () if self.shares == "observed" else (nothing,)
+        return {*MARKERS, nothing}.difference(named, tested) | {""}
 
     @property
     def treatment_columns(self) -> tuple[str, ...]:

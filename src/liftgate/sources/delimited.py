@@ -62,7 +62,7 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _Dialect:
     separator: str
     header: list[str]
     lines_before_data: int
@@ -71,7 +71,7 @@ class _Layout:
     fit: tuple[int, float]
 
     @classmethod
-    def guess(cls, lines: list[str], separator: str, expected: Collection[str]) -> "_Layout":
+    def guess(cls, lines: list[str], separator: str, expected: Collection[str]) -> "_Dialect":
         numbered: list[tuple[int, list[str]]] = []
         # With the wrong separator, a quote may stay open until its field is too large.
         with suppress(csv.Error):
@@ -103,31 +103,31 @@ class DelimitedFile:
             lines = list(islice(lines_of(file, name), SAMPLED_ROWS))
         if any("\0" in line for line in lines[:1]):
             raise UnicodeError("its first line holds bytes that are not text")
-        guesses = [_Layout.guess(lines, separator, expected) for separator in _SEPARATORS]
-        self._layout = layout = max(guesses, key=lambda guess: guess.fit)
-        if not layout.header:
+        guesses = [_Dialect.guess(lines, separator, expected) for separator in _SEPARATORS]
+        self._dialect = dialect = max(guesses, key=lambda guess: guess.fit)
+        if not dialect.header:
             raise DataError(
                 f"{name} is empty, or its header has an unclosed quote. Export it again."
             )
-        self.schema = text_schema(layout.header)
-        values = [value.strip() for row in layout.body for value in row]
-        commas = layout.separator != "," and any(map(_DECIMAL_COMMA.fullmatch, values))
+        self.schema = text_schema(dialect.header)
+        values = [value.strip() for row in dialect.body for value in row]
+        commas = dialect.separator != "," and any(map(_DECIMAL_COMMA.fullmatch, values))
         self.decimal = "," if commas and not any(map(_DECIMAL_POINT.fullmatch, values)) else None
-        separator = re.escape(layout.separator)
+        separator = re.escape(dialect.separator)
         unquoted = re.sub(
             rf"(?<![^{separator}\r\n]){_QUOTED}",
             "",
-            "".join(_tidied(line, layout.separator) for line in lines),
+            "".join(_tidied(line, dialect.separator) for line in lines),
         )
         # Arrow cannot skip the spaces that pad a field, or that come before a quote.
-        self._padded = layout.separator == " " or bool(re.search(f'{separator} +"', unquoted))
+        self._padded = dialect.separator == " " or bool(re.search(f'{separator} +"', unquoted))
 
     def tables(self, wanted: Callable[[str], bool]) -> Iterator[pa.Table]:
         # Python reads and Arrow only parses. Arrow's own streaming reader would call Python's
         # decoder from a background thread, which hangs a process that exits in mid-file.
         with open_text(self._path, self._encoding) as file:
             lines = lines_of(file, self._name)
-            before = len(list(islice(lines, self._layout.lines_before_data)))
+            before = len(list(islice(lines, self._dialect.lines_before_data)))
             while block := file.read(_BLOCK_CHARACTERS) + next(lines, ""):
                 table = self._parse(block)
                 if table is None and (rest := _rest_of_field(block, lines)):
@@ -138,14 +138,14 @@ class DelimitedFile:
                     continue
                 # A row that begins in the block may end after it.
                 own = io.StringIO(block, newline="").readlines()
-                slow = _LineByLine(self._name, self._layout, self._padded, before)
+                slow = _LineByLine(self._name, self._dialect, self._padded, before)
                 rows = slow.rows(chain(own, lines), len(own))
                 yield from map(without_empty_rows, tables_of(rows, self.schema.names))
                 before = slow.lines_read
 
     def _parse(self, block: str) -> pa.Table | None:
         """The block's rows; None if it needs a closer look, as a fault that has a line does."""
-        separator, text = self._layout.separator, pa.array([block], pa.string())
+        separator, text = self._dialect.separator, pa.array([block], pa.string())
         quoted, escaped = '"' in block, "\\" in block and '\\"' in block
         # Arrow would let an unclosed quote swallow the rows after it.
         if self._padded or (quoted and not _is_standard(text, separator, not escaped)):
@@ -189,15 +189,15 @@ class _LineByLine:
     """Python's parser: slower than Arrow's, but it skips padding and knows each row's line."""
 
     name: str
-    layout: _Layout
+    dialect: _Dialect
     padded: bool
     lines_read: int
 
     def rows(self, lines: Iterable[str], count: int) -> Iterator[list[str]]:
         """The rows that begin in the first `count` lines."""
         separator, width, last = (
-            self.layout.separator,
-            len(self.layout.header),
+            self.dialect.separator,
+            len(self.dialect.header),
             self.lines_read + count,
         )
         held: list[str] = []
@@ -230,7 +230,7 @@ class _LineByLine:
             self._refuse(held, unclosed if len(held) > 1 else too_long)
 
     def _closes(self, lines: list[str]) -> bool:
-        text, separator = "".join(lines), self.layout.separator
+        text, separator = "".join(lines), self.dialect.separator
         text = re.sub(f'{re.escape(separator)} +"', f'{separator}"', text) if self.padded else text
         return _is_standard(pa.array([text]), separator)
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from liftgate.core.arrays import Floats, sum_by
 from liftgate.core.binning import bin_numbers, quantile_edges
-from liftgate.validation.tables import CHUNK
+from liftgate.core.groups import by_blocks
 from liftgate.validation.units import FEWEST_NAMED, Covariate
 
 _QUANTILES = np.array([0.01, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99])
@@ -87,8 +87,5 @@ def _percent(share: float) -> str:
 def _ordered(covariate: Covariate, count: Floats) -> tuple[NDArray[np.uint8], int]:
     step = len(count) // _SAMPLED_ENTRIES + 1
     edges = quantile_edges(covariate.values[::step], count[::step], _QUANTILES)
-    codes = np.empty(len(count), dtype=np.uint8)
-    for start in range(0, len(codes), CHUNK):
-        part = slice(start, start + CHUNK)
-        codes[part] = bin_numbers(np.ascontiguousarray(covariate.values[part]), edges)
-    return codes, len(edges) + 2
+    codes = by_blocks(lambda rows: bin_numbers(covariate.values[rows], edges), len(count))
+    return codes.astype(np.uint8, copy=False), len(edges) + 2

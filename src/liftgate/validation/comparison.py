@@ -16,7 +16,7 @@ from liftgate.validation.units import Covariate, Units, in_wave
 
 
 @dataclass(frozen=True, eq=False)
-class _Tables:
+class _BinCounts:
     """Waves × arms × bins: the units, what the design leads one to expect, the variance of the
     difference, and what one unit typically adds to it."""
 
@@ -55,7 +55,7 @@ class ArmComparison:
         shape = (len(self._waves) * self._arms, len(weights))
         return csr_array((weights.ravel(), (row.ravel(), column)), shape)
 
-    def _tables(self, bins: CovariateBins) -> _Tables:
+    def _tables(self, bins: CovariateBins) -> _BinCounts:
         units, shape = self.units, (len(self._waves), self._arms, bins.size)
 
         def table(values: Floats | None) -> Floats:
@@ -70,14 +70,14 @@ class ArmComparison:
             )
         expected = (self._expect @ by_block).reshape(shape)
         if not self.is_weighted:
-            return _Tables(counts, expected, (self._vary @ by_block).reshape(shape), 1.0)
+            return _BinCounts(counts, expected, (self._vary @ by_block).reshape(shape), 1.0)
         found, squares = (table(units.count * self._weight**power) for power in (1, 2))
         # A sample tends to miss the heavy weights. If the probabilities are right, those make up
         # whatever the weights fall short by; each bin is credited with them, and with one more.
         heaviest = self._heaviest[:, None]
         missed = np.maximum(expected - found, 0) + heaviest
         typical = (squares + missed * heaviest) / (found + missed)
-        return _Tables(found, expected, expected * (typical - 1), typical)
+        return _BinCounts(found, expected, expected * (typical - 1), typical)
 
     def balance_of(self, covariate: Covariate) -> list[Figure]:
         return self.balance(CovariateBins.of(covariate, self.units.count))

@@ -8,8 +8,8 @@ from liftgate.validation.log import Log
 
 _SAMPLED_CELLS = 1 << 18
 _CELLS_PER_SIDE = 1500
-# A feature gives the outcome away if it leaves this share of the disorder that chance would.
-_LEAST_DISORDER = 0.02
+# A feature gives the outcome away if it leaves this share of the reversals that chance would.
+_FEWEST_REVERSALS = 0.02
 # Where chance gives fewer reversals, it could also give none.
 _FEWEST_EXPECTED_REVERSALS = 20
 
@@ -17,10 +17,10 @@ _FEWEST_EXPECTED_REVERSALS = 20
 def outcome_leak(log: Log) -> Criterion:
     figures = [
         Figure(left, f"{name!r} determines {log.settings.outcome!r}, so it is a leak", name)
-        for name, left in _disorder_left(log.sample).items()
+        for name, left in _reversals(log.sample).items()
     ]
     return Criterion(
-        [Bounded(figures, least=_LEAST_DISORDER)],
+        [Bounded(figures, least=_FEWEST_REVERSALS)],
         "No feature gives the outcome away",
         "Remove it from data.features: it cannot have been known before the arm was drawn, and "
         "adjusting for it hides every effect.",
@@ -28,7 +28,7 @@ def outcome_leak(log: Log) -> Criterion:
     )
 
 
-def _disorder_left(experiment: Experiment) -> dict[str, float]:
+def _reversals(experiment: Experiment) -> dict[str, float]:
     """With cells in the order of a feature, how often the outcome goes the wrong way, as a share
     of what chance would give. A feature that determines the outcome leaves none."""
     cells = experiment.cells
@@ -41,7 +41,7 @@ def _disorder_left(experiment: Experiment) -> dict[str, float]:
     # Shuffled, or ties in a feature would stay sorted by side.
     chosen = np.random.default_rng(0).permutation(np.concatenate(sides))
     # People with the same features and other outcomes show that no feature determines it.
-    if (squares[chosen] > 1e-9 * experiment.outcome_spread**2).mean() > _LEAST_DISORDER:
+    if (squares[chosen] > 1e-9 * experiment.outcome_spread**2).mean() > _FEWEST_REVERSALS:
         return {}
     outcome = np.unique(mean[chosen].astype(np.float32), return_inverse=True)[1]
     targets = [outcome]

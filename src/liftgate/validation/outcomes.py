@@ -18,6 +18,8 @@ _FEW_BLANKS_SHARE = 0.05
 _FEW_BLANKS = 10
 # No season takes responses below this share of what they were, so they have yet to arrive.
 _NOT_ARRIVED = 0.1
+# A cooldown may leave out nearly all who would respond, so then only an emptier wave tells.
+_NOT_ARRIVED_UNDER_COOLDOWN = 0.01
 # Below this share they may be arriving still, which only data.outcome_window can settle.
 _PARTLY_ARRIVED = 0.6
 # A long log is sampled in runs of rows, and a few runs may all be of one kind of person.
@@ -72,7 +74,7 @@ class _Responses:
     # Words for the periods from one on, or None if they prove nothing.
     place: Callable[[int], str | None]
 
-    def fall(self, share: float = _NOT_ARRIVED, among_last: int = 0) -> list[Figure]:
+    def fall(self, share: float, among_last: int = 0) -> list[Figure]:
         """The test that responses did not suddenly fall below `share` of what they were, and stay
         so. With `among_last`, only a fall within so many last periods counts."""
         rows, least = self.rows, self.least
@@ -106,9 +108,10 @@ class _Responses:
 def late_outcomes(log: Log) -> Criterion:
     settings, experiment = log.settings, log.experiment
     by_wave = {name: _by_wave(log, name) for name in log.totals.responses}
-    figures = [test for each in (*by_wave.values(), *_by_row(log)) for test in each.fall()]
-    # A cooldown leaves other people out of each wave, which changes the rate too.
-    if settings.time and not (settings.outcome_window or experiment.audit.rows_with_certain_arm):
+    same_people = not experiment.audit.rows_with_certain_arm
+    share = _NOT_ARRIVED if same_people else _NOT_ARRIVED_UNDER_COOLDOWN
+    figures = [test for each in (*by_wave.values(), *_by_row(log)) for test in each.fall(share)]
+    if same_people and settings.time and not settings.outcome_window:
         # Rows give the exact number of amounts, but have no weights.
         exact = [] if experiment.binary or experiment.design.logged.any() else _by_row(log, 7)
         for each in (by_wave[settings.outcome], *exact):

@@ -41,7 +41,7 @@ def stable_shares(log: Log) -> Criterion:
     sample, tests = log.experiment.row_sample, []
     # Where each row has a probability of its own, the design already follows any ramp.
     if sample is not None and not np.isnan(log.experiment.design.probabilities).any():
-        parts = (_Part(sample, rows, log.arms) for rows in _parts(sample, log))
+        parts = (_OrderedRows(sample, rows, log.arms) for rows in _parts(sample, log))
         tests = smallest(test for part in parts for test in part.tests())
     return Criterion(
         [PValues(tests)],
@@ -73,7 +73,7 @@ def _parts(sample: RowSample, log: Log) -> list[Integers]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Part:
+class _OrderedRows:
     """Some rows of the sample, in an order in which their arms may have been drawn."""
 
     sample: RowSample

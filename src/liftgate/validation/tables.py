@@ -4,9 +4,10 @@ import numpy as np
 from scipy.special import ndtr
 
 from liftgate.core.arrays import Floats, Integers
+from liftgate.core.groups import blocks
 
 # Small enough that the arrays in use stay in the processor's cache.
-CHUNK = 1 << 16
+_CHUNK = 1 << 16
 
 
 def cross_sums(
@@ -14,9 +15,7 @@ def cross_sums(
 ) -> Floats:
     """The table of sums of `values` by `row` and `column`; of counts, without values."""
     sums = np.zeros(shape[0] * shape[1])
-    step = max(CHUNK, len(sums))
-    for start in range(0, len(row), step):
-        part = slice(start, start + step)
+    for part in blocks(len(row), max(_CHUNK, len(sums))):
         slot = np.multiply(row[part], shape[1], dtype=np.intp)
         slot += column[part]
         sums += np.bincount(slot, None if values is None else values[part], len(sums))

@@ -54,16 +54,16 @@ def user_suite(given: object, log: Log) -> tuple[Criterion, Json, str]:
 
     with session() as run, warnings.catch_warnings(action="ignore"):
         suite = _load(given)
-        findings = [_Finding(expectation, Counter()) for expectation in suite.expectations]
-        _run_all(run, findings, columns, frames)
-        content = suite_result(suite, [finding.result() for finding in findings])
-    figures = [Figure(not each.success, each.complaint(columns)) for each in findings]
+        tallies = [_Tally(expectation, Counter()) for expectation in suite.expectations]
+        _run_all(run, tallies, columns, frames)
+        content = suite_result(suite, [tally.result() for tally in tallies])
+    figures = [Figure(not each.success, each.complaint(columns)) for each in tallies]
     criterion = Criterion(
         [Bounded(figures)],
         f"The rows meet all {len(figures):,} expectations of validate.suite",
         "Correct the rows, or change validate.suite if it expects the wrong thing.",
     )
-    return criterion, content, "\n".join(each.error for each in findings if each.error)
+    return criterion, content, "\n".join(each.error for each in tallies if each.error)
 
 
 def _load(given: object) -> gx.ExpectationSuite:
@@ -110,7 +110,7 @@ def _with_parameters(expectation: Expectation, parameters: Mapping[str, Any]) ->
 
 
 @dataclass(eq=False)
-class _Finding:
+class _Tally:
     """What one expectation has found so far."""
 
     expectation: Expectation
@@ -205,18 +205,18 @@ class _Finding:
 
 def _run_all(
     run: Run,
-    findings: list[_Finding],
+    tallies: list[_Tally],
     columns: list[str],
     chunks: Callable[[Collection[Needs]], Iterator[dict[Needs, pd.DataFrame]]],
 ) -> None:
-    groups: dict[tuple[Sight, Needs], list[_Finding]] = defaultdict(list)
-    for finding in findings:
-        groups[finding.sight, finding.needs(columns)].append(finding)
+    groups: dict[tuple[Sight, Needs], list[_Tally]] = defaultdict(list)
+    for tally in tallies:
+        groups[tally.sight, tally.needs(columns)].append(tally)
 
-    def judge(frame: pd.DataFrame, group: list[_Finding]) -> None:
-        results = run(frame, [finding.expectation for finding in group])
-        for finding, result in zip(group, results, strict=True):
-            finding.add(result)
+    def judge(frame: pd.DataFrame, group: list[_Tally]) -> None:
+        results = run(frame, [tally.expectation for tally in group])
+        for tally, result in zip(group, results, strict=True):
+            tally.add(result)
 
     gathered: dict[tuple[Sight, Needs], list[pd.DataFrame]] = defaultdict(list)
     room, read = memory.usable_memory() / _COPIES, 0
