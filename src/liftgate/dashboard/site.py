@@ -13,7 +13,8 @@ from liftgate.dashboard import listings
 from liftgate.dashboard.comparison import Comparisons
 from liftgate.dashboard.records import Records
 from liftgate.dashboard.status import Status, as_guardrail, parts_of
-from liftgate.dashboard.trends import MARKS_LEGEND, BatchTrends, ListTrends
+from liftgate.dashboard.timeline import MARKS_LEGEND
+from liftgate.dashboard.trends import BatchTrends, ListTrends
 from liftgate.monitoring import evidently_report
 from liftgate.monitoring.history import MonitoredBatch
 from liftgate.project.folder import Project

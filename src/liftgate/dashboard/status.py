@@ -92,10 +92,8 @@ class Status:
     def guide(self) -> int | None:
         """While none is in use, the version that guides `--explore auto`."""
         history = self.records.history
-        latest = (
-            None if history.in_use else max((e.version or 0 for e in history.events), default=0)
-        )
-        return latest if latest and not history.is_barred(latest) else None
+        latest = max((event.version or 0 for event in history.events), default=0)
+        return None if history.in_use or history.is_barred(latest) else latest or None
 
     @property
     def health(self) -> Badge:

@@ -1,148 +1,28 @@
-"""Charts of lists and batches in the order in which they came, with the decisions between them."""
+"""The charts of lists and of batches over time."""
 
-import math
-from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import accumulate
 
 from liftgate.dashboard.listings import list_name
 from liftgate.dashboard.records import Records
+from liftgate.dashboard.timeline import Moment, Timeline
 from liftgate.monitoring.history import MonitoredBatch
 from liftgate.monitoring.methods import SMALLEST_DISTANCE
 from liftgate.registry import Event
 from liftgate.report.drawing import (
     BLUE,
     GREY,
-    ORANGE,
+    RED,
+    TEAL,
     Chart,
-    axes,
-    fill,
-    line,
     style,
-    text,
-    whiskered,
 )
 from liftgate.report.wording import PER, Json
 
-# More names than this overlap on a phone, and more lines cannot be told apart.
-_MOST_TICKS, _LONGEST_TICK, _MOST_LINES = 3, 14, 6
-_GREEN, _RED, _TEAL = "#15803d", "#b91c1c", "#0f8a6a"
-# The name, colour and symbol of an alert, and of each decision that changes what is in use.
-_ALERT = ("Alert", "#d97706", "diamond")
-_MARKS = {
-    "promoted": ("Promotion", _GREEN, "triangle-up"),
-    "promoted by hand": ("Promotion", _GREEN, "triangle-up"),
-    "rolled out": ("Rollout", BLUE, "triangle-up"),
-    "withdrawn": ("Withdrawal", _RED, "triangle-down"),
-    "rolled back": ("Rollback", ORANGE, "triangle-down"),
-}
-# Pages show it once, in the place of a copy above every chart.
-MARKS_LEGEND = [*dict.fromkeys(_MARKS.values()), _ALERT]
-
-
-@dataclass(frozen=True)
-class Moment:
-    """A list or a batch, on the horizontal axis."""
-
-    name: str
-    day: str
-    # When it was recorded, which places it among the decisions.
-    time: str
-    has_alert: bool = False
-
-
-@dataclass(frozen=True)
-class Timeline:
-    """Moments are evenly spaced, oldest first, since several may share a day."""
-
-    moments: Sequence[Moment]
-    events: Sequence[Event]
-
-    def estimates(self, name: str, found: Sequence[Json | None], colour: str, scale: float) -> Json:
-        known = {place: each for place, each in enumerate(found) if each}
-        return self._named(whiskered(name, list(known), list(known.values()), colour, scale))
-
-    def values(
-        self, name: str, found: Sequence[float | None], colour: str, dash: str = "solid"
-    ) -> Json:
-        known = {place: each for place, each in enumerate(found) if each is not None}
-        return self._named(line(name, list(known), list(known.values()), colour, dash))
-
-    def mix(self, title: str, reading: str, shares: Sequence[Mapping[str, float]]) -> Chart:
-        """Stacked bars. Control comes first, and is grey."""
-        traces = []
-        for number, arm in enumerate(dict.fromkeys(arm for each in shares for arm in each)):
-            trace = self.values(arm, [each.get(arm) for each in shares], fill(number))
-            traces.append(
-                {key: trace[key] for key in trace.keys() - {"mode", "line"}}
-                | {"type": "bar", "width": 0.8}
-            )
-        chart = self.chart(title, reading, "Share of people", traces, tickformat=".0%")
-        chart.layout["barmode"] = "stack"
-        return chart
-
-    def chart(self, title: str, reading: str, unit: str, traces: list[Json], **y: object) -> Chart:
-        last = len(self.moments) - 1
-        ticks = range(last, -1, -max(math.ceil(len(self.moments) / _MOST_TICKS), 1))
-        labels = [f"{text(_short(self.moments[t].name))}<br>{self.moments[t].day}" for t in ticks]
-        across = {"tickvals": list(ticks), "ticktext": labels, "range": [-0.9, last + 0.9]}
-        layout = axes(
-            "",
-            unit,
-            xaxis=across
-            | {"zeroline": False, "showgrid": False, "tickangle": 0, "tickfont": {"size": 11}},
-            yaxis={"rangemode": "tozero", "domain": [0, 0.88], **y},
-        )
-        # The marks get a strip of their own, above the figures.
-        layout["yaxis2"] = {
-            "domain": [0.9, 1],
-            "range": [-1, 1],
-            "visible": False,
-            "fixedrange": True,
-        }
-        layout["margin"] = {"l": 60, "r": 12, "t": 8, "b": 36}
-        return Chart(title, reading, [t for t in traces if t["x"]] + self._marks(), layout)
-
-    def _named(self, trace: Json) -> Json:
-        names = [text(f"{self.moments[x].name}, {self.moments[x].day}") for x in trace["x"]]
-        return trace | {"hovertext": names, "hoverinfo": "text+y+name"}
-
-    def _marks(self) -> list[Json]:
-        times = [each.time for each in self.moments]
-        marks: dict[tuple[str, str, str], dict[float, str]] = {}
-        for event in self.events:
-            if event.action in _MARKS:
-                number = (
-                    event.version if _MARKS[event.action][2] == "triangle-up" else event.champion
-                )
-                place = bisect_right(times, event.time) - 0.5
-                marks.setdefault(_MARKS[event.action], {})[place] = (
-                    f"Version {number} {event.action}"
-                )
-        for place, each in enumerate(self.moments):
-            if each.has_alert:
-                marks.setdefault(_ALERT, {})[place] = text(each.name)
-        return [
-            {
-                "meta": name,
-                "x": list(words),
-                # A withdrawal is often followed at once by a promotion.
-                "y": [{"triangle-up": 0.45, "triangle-down": -0.45}.get(symbol, 0)] * len(words),
-                "yaxis": "y2",
-                "cliponaxis": False,
-                "mode": "markers",
-                "marker": {"color": colour, "symbol": symbol, "size": 10},
-                "hovertext": list(words.values()),
-                "hoverinfo": "text",
-            }
-            for (name, colour, symbol), words in marks.items()
-        ]
-
-
-def _short(name: str) -> str:
-    return name if len(name) <= _LONGEST_TICK else f"…{name[1 - _LONGEST_TICK :]}"
+# More lines than this cannot be told apart.
+_MOST_LINES = 6
 
 
 @dataclass(frozen=True)
@@ -178,12 +58,12 @@ class ListTrends:
         by_list = [
             timeline.values("Promised", promised, GREY, "dash"),
             timeline.estimates("Earned, with its 95% interval", earned, BLUE, 1),
-            timeline.values("Against the holdout", _values(holdout), _TEAL, "dot"),
+            timeline.values("Against the holdout", _values(holdout), TEAL, "dot"),
         ]
         in_total = [
             timeline.values("Promised", _running_total(promised), GREY, "dash"),
             timeline.values("Earned", _running_total(_values(earned)), BLUE),
-            timeline.values("Against the holdout", _running_total(_values(holdout)), _TEAL, "dot"),
+            timeline.values("Against the holdout", _running_total(_values(holdout)), TEAL, "dot"),
         ]
         reading = "What each list earned over control for all. The promise leaves out exploring."
         return [
@@ -256,7 +136,7 @@ class BatchTrends:
         for key in dict.fromkeys(key for each in found for key in each if each[key].change):
             own = [each.get(key) for each in found]
             traces = [
-                timeline.values("Limit", [PER * g.limit if g else None for g in own], _RED, "dash"),
+                timeline.values("Limit", [PER * g.limit if g else None for g in own], RED, "dash"),
                 timeline.estimates(
                     "Change, with its 95% interval",
                     [asdict(g)["change"] if g else None for g in own],

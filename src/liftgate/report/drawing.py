@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from liftgate.report.wording import Json
 
 BLUE, ORANGE, GREY = "#1f5fa8", "#c2570c", "#6b7280"
-_PALETTE = (BLUE, ORANGE, "#0f8a6a", "#8b46b8", "#b8305c", "#7a6a00")
+GREEN, RED, TEAL = "#15803d", "#b91c1c", "#0f8a6a"
+_PALETTE = (BLUE, ORANGE, TEAL, "#8b46b8", "#b8305c", "#7a6a00")
 # Beyond the palette, and on paper without colour, lines differ in their dashes.
 _DASHES = ("solid", "dash", "dot", "dashdot")
 
