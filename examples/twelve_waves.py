@@ -3,7 +3,7 @@
     python examples/twelve_waves.py FOLDER
     cd FOLDER && liftgate dashboard
 
-Each wave is scored with exploration, gets its outcomes, is monitored, and joins the training data.
+Each wave is scored, gets its outcomes, is monitored, and joins the training data.
 The comments give the command that each call stands for.
 """
 
@@ -18,13 +18,13 @@ from ruamel.yaml import YAML
 from liftgate.jobs.monitor import monitor
 from liftgate.jobs.score import score
 from liftgate.project.folder import Project
-from liftgate.project.registry import open_registry
 from liftgate.scaffold import create_project
 from liftgate.stages.decision import read_decision
 
 WAVES, REVERSAL = 12, 6
 CUSTOMERS, PER_WAVE = 60_000, 20_000
 COST = 0.01
+FIRST_DAY = pd.Timestamp("2025-01-06")
 
 
 def customers(random):
@@ -48,15 +48,19 @@ def outcomes(people, arms, wave, random):
     return (random.random(len(people)) < chance).astype(int)
 
 
-def true_gain(project, people, wave):
-    """What the champion earns per person in this wave, which only a simulation can know."""
-    offered = open_registry(project).version().load_policy().assign(people) == "offer"
-    return float(((effect(people, wave) - COST) * offered).mean())
+def true_gain(scored, wave):
+    """What a list earns per person, exploring included, which only a simulation can know."""
+    return float(((effect(scored, wave) - COST) * scored["propensity_offer"]).mean())
+
+
+def sample(everybody, wave, random):
+    sent = FIRST_DAY + pd.DateOffset(months=wave)
+    return everybody.sample(PER_WAVE, random_state=random).assign(wave=wave, sent=sent)
 
 
 def start(folder, everybody, random):
     """Wave 0 is an ordinary A/B test."""
-    first = everybody.sample(PER_WAVE, random_state=random).assign(wave=0)
+    first = sample(everybody, 0, random)
     first["arm"] = random.choice(["none", "offer"], PER_WAVE)
     first["bought"] = outcomes(first, first["arm"], 0, random)
     raw = folder / "data" / "raw"
@@ -69,7 +73,7 @@ def start(folder, everybody, random):
         "features": ["age", "visits", "plan"],
         "id": "customer",
         "strata": "wave",
-        "recent_strata": 2,
+        "time": "sent",
     }
     create_project(folder, raw, data, "auto")  # liftgate init
     project, yaml = Project.at(folder), YAML()
@@ -79,39 +83,38 @@ def start(folder, everybody, random):
     return project
 
 
-def reproduce(project):
-    subprocess.run(["dvc", "repro"], cwd=project.root, stdout=subprocess.DEVNULL, check=True)
+def liftgate_run(project):
+    subprocess.run(["liftgate", "run"], cwd=project.root, stdout=subprocess.DEVNULL, check=True)
 
 
-def play(folder, retrain=reproduce, seed=0):
-    """Yields what happened in each wave."""
+def play(folder, run=liftgate_run, seed=0):
+    """Yields each wave's number, its health, its true gain, and the next run's decision."""
     random = np.random.default_rng(seed)
     everybody = customers(random)
     project = start(folder, everybody, random)
-    retrain(project)
+    run(project)
     for wave in range(1, WAVES + 1):
-        people = everybody.sample(PER_WAVE, random_state=random).assign(wave=wave)
-        batch, log = project.local / "batch.csv", folder / "data" / "raw" / f"wave_{wave}.csv"
-        people.to_csv(batch, index=False)
-        # liftgate score batch.csv -o wave.csv --explore 0.2
-        score(project, batch, log, explore=0.2, seed=seed)
+        people, log = folder / "data" / "people.csv", folder / "data" / "raw" / f"wave_{wave}.csv"
+        sample(everybody, wave, random).to_csv(people, index=False)
+        # liftgate score people.csv --output wave.csv --explore auto
+        score(project, people, log, explore="auto", seed=seed)
         scored = pd.read_csv(log)
         scored["bought"] = outcomes(scored, scored["assigned_arm"], wave, random)
         scored.to_csv(log, index=False)
-        truth = true_gain(project, people, wave)
-        # liftgate monitor wave.csv
-        health = monitor(project, log)
-        retrain(project)
-        yield wave, health, truth, read_decision(project), true_gain(project, people, wave)
+        health = monitor(project, log)  # liftgate monitor wave.csv
+        run(project)
+        yield wave, health, true_gain(scored, wave), read_decision(project)
 
 
 def main():
-    print("| Wave | Champion | Promised | Realised | True | Health | Retraining |")
+    print("| Wave | Version | Promised | Realised | True | Alerts | The next run |")
     print("|---|---|---|---|---|---|---|")
-    for wave, health, truth, decision, _ in play(Path(sys.argv[1])):
-        gains = (health.promised_gain.value, health.realised_gain.value, truth)
-        shown = " | ".join(f"{1000 * gain:+.0f}" for gain in gains)
-        print(f"| {wave} | {health.version} | {shown} | {health.status} | {decision['status']} |")
+    for wave, health, truth, decision in play(Path(sys.argv[1]).absolute()):
+        gains = (health.promised_gain, health.realised_gain)
+        promised, realised = (f"{1000 * gain.value:+.0f}" if gain else "" for gain in gains)
+        alerts = ", ".join(alert.kind for alert in health.alerts)
+        cells = (wave, health.version, promised, realised, f"{1000 * truth:+.0f}", alerts)
+        print("|", " | ".join(map(str, cells)), "|", decision["status"], "|", flush=True)
 
 
 if __name__ == "__main__":

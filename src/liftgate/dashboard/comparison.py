@@ -7,19 +7,19 @@ from functools import cached_property
 
 import numpy as np
 
-from liftgate.core.arrays import Flags
+from liftgate.core.arrays import Integers
 from liftgate.core.errors import LiftgateError, public_message
 from liftgate.core.storage import read_json
 from liftgate.dashboard.records import Records
 from liftgate.decision import Allocation
+from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.evaluation.evidence import Evidence
 from liftgate.evaluation.steps import Blocks, StepPolicies, fair_steps
-from liftgate.evaluation.value import part_of
 from liftgate.experiment import Experiment
 from liftgate.experiment.store import load_experiment
 from liftgate.project.seen import Index, Reading, index
 from liftgate.promotion.recipe import waves_since
-from liftgate.promotion.rivals import Champion
+from liftgate.promotion.rivals import Champion, Rival
 from liftgate.promotion.side_by_side import compared
 from liftgate.promotion.state import ChangePoint
 from liftgate.report.changes import Changes
@@ -31,53 +31,33 @@ _TERMS = "Both are applied at the values, costs and limits of the latest run."
 _STEPS = "it is judged by sequential validation, which tends to understate it."
 
 
-@dataclass(frozen=True, eq=False)
-class Choices:
-    """What one version gives each cell."""
+def _judged(evidence: Evidence, first: Rival, second: Rival, later: int) -> tuple[Json | None, str]:
+    """The figures of `compared`, from the best rows that there are, and a note on those rows."""
+    partition = evidence.partition
+    for blocks, note in (
+        (first.unseen & second.unseen, "Neither version was trained on these rows."),
+        (first.unseen & second.fair, f"Version {later} has seen these rows, so {_STEPS}"),
+        (first.fair & second.fair, f"Each version has seen these rows, so {_STEPS}"),
+    ):
+        if not (rows := np.take(blocks, partition.block)).any():
+            continue
+        valuation = partition.single_arm.filter(rows)
+        (theirs, before), (own, after) = (
+            _allocations(each, valuation.dr_scores, partition.block[rows])
+            for each in (first, second)
+        )
+        if figures := compared(replace(valuation, allocation=own), theirs, after, before):
+            return figures, f"{note} {_TERMS}"
+    return None, "No rows can judge both versions fairly, so their gains are not compared."
 
-    own: Allocation
-    # The same, but from a step's policy wherever the version was trained on the cell.
-    out_of_sample: Allocation
-    # The cells that it was not trained on, and those that it or one of its steps was not.
-    unseen: Flags
-    fair: Flags
 
-
-@dataclass(frozen=True, eq=False)
-class CommonRows:
-    evidence: Evidence
-    first_read: Sequence[float]
-    _choices: dict[int, Choices] = field(default_factory=dict)
-
-    def judge(self, earlier: Champion, later: Champion) -> tuple[Json | None, str]:
-        first, second = self._choices_of(earlier), self._choices_of(later)
-        # The rows that judge the versions themselves are preferred.
-        for rows, note in (
-            (first.unseen & second.unseen, "Neither version was trained on these rows."),
-            (
-                first.unseen & second.fair,
-                f"Version {later.number} has seen these rows, so {_STEPS}",
-            ),
-            (first.fair & second.fair, f"Each version has seen these rows, so {_STEPS}"),
-        ):
-            if not rows.any():
-                continue
-            valuation = self.evidence.partition.single_arm.filter(rows)
-            own, theirs = (part_of(each.out_of_sample, rows) for each in (second, first))
-            after, before = (part_of(each.own, rows) for each in (second, first))
-            if figures := compared(replace(valuation, allocation=own), theirs, after, before):
-                return figures, f"{note} {_TERMS}"
-        return None, "No rows can judge both versions fairly, so their gains are not compared."
-
-    def _choices_of(self, version: Champion) -> Choices:
-        if version.number not in self._choices:
-            partition = self.evidence.partition
-            rival, block = version.rival(self.evidence, self.first_read), partition.block
-            own = rival.allocator(partition.dr_scores.experiment)
-            fair = own if (rival.fair == rival.unseen).all() else rival.allocate(partition)
-            flags = (np.take(blocks, block) for blocks in (rival.unseen, rival.fair))
-            self._choices[version.number] = Choices(own, fair, *flags)
-        return self._choices[version.number]
+def _allocations(
+    version: Rival, dr_scores: DoublyRobustScores, block: Integers
+) -> tuple[Allocation, Allocation]:
+    """What these people get out of sample, and what the version itself gives them."""
+    itself = version.allocator(dr_scores.experiment)
+    is_unseen = version.unseen.take(block).all()
+    return itself if is_unseen else version.allocate(dr_scores, block), itself
 
 
 @dataclass(frozen=True)
@@ -101,13 +81,14 @@ class Comparisons:
         return Changes(before, after, figures), note
 
     def _judge(self, earlier: Champion, later: Champion) -> tuple[Json | None, str]:
-        project, rows = self.records.project, self._latest_rows
-        today = rows.evidence.experiment.settings
+        project, evidence = self.records.project, self._latest_evidence
+        today = evidence.experiment.settings
         with ExitStack() as stack:
             if (wider := later.reading(earlier.reading(today))).features != today.features:
                 read = stack.enter_context(rereading(project, resolved_config(project)))
-                rows = self._rows_of(read(wider))
-            return rows.judge(earlier, later)
+                evidence = self._evidence_of(read(wider))
+            first, second = (each.rival(evidence, self._seen[1]) for each in (earlier, later))
+            return _judged(evidence, first, second, later.number)
 
     def _version(self, number: int) -> Champion:
         if number not in self._versions:
@@ -126,13 +107,13 @@ class Comparisons:
         return reading.added | index(versions), reading.first_read(versions)
 
     @cached_property
-    def _latest_rows(self) -> CommonRows:
-        return self._rows_of(load_experiment(self.records.project.cells / "log"))
+    def _latest_evidence(self) -> Evidence:
+        return self._evidence_of(load_experiment(self.records.project.cells / "log"))
 
-    def _rows_of(self, log: Experiment) -> CommonRows:
+    def _evidence_of(self, log: Experiment) -> Evidence:
         """As for the gate, only the waves since a change point count."""
         candidate = self.records.project.candidate
         since = ChangePoint.from_json(read_json(candidate / "record.json").get("since"))
         blocks = Blocks(waves_since(log, since))
         steps = fair_steps(StepPolicies.load(candidate / "steps"), blocks)
-        return CommonRows(Evidence(blocks, steps), self._seen[1])
+        return Evidence(blocks, steps)

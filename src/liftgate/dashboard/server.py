@@ -1,6 +1,7 @@
 """The dashboard over HTTP. It answers GET alone."""
 
 import socket
+from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from ipaddress import ip_address
@@ -45,6 +46,11 @@ class Server(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     server: Server
+
+    def handle(self) -> None:
+        # A browser that moves on before a page has arrived is no fault.
+        with suppress(ConnectionError):
+            super().handle()
 
     def do_GET(self) -> None:
         address = urlsplit(self.path).path.removeprefix("/") or "index.html"

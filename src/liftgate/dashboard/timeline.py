@@ -1,6 +1,7 @@
 """Lists or batches in the order in which they came, with the decisions marked between them."""
 
 import math
+import re
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ from liftgate.report.drawing import (
 from liftgate.report.wording import Json
 
 # More names than this overlap on a phone.
-_MOST_TICKS, _LONGEST_TICK = 3, 14
+_MOST_TICKS, _LONGEST_TICK = 3, 12
 # The name, colour and symbol of an alert, and of each decision that changes what is in use.
 _ALERT = ("Alert", "#d97706", "diamond")
 _MARKS = {
@@ -127,5 +128,6 @@ class Timeline:
 
 
 def _short(name: str) -> str:
-    """Its end, where a number or a date usually is."""
+    """Its end, where a number or a date usually is, without a file's extension."""
+    name = re.sub(r"(\.[a-z]+)+$", "", name)
     return name if len(name) <= _LONGEST_TICK else f"…{name[1 - _LONGEST_TICK :]}"

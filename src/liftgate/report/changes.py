@@ -1,6 +1,7 @@
 """Two versions side by side."""
 
 import json
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ from liftgate.report.wording import NOBODY, PER, Json, amount, per_thousand, per
 
 _UNSET = "not set"
 # Among many arms there are hundreds of moves, and few of them matter.
-_MOST_MOVES = 12
+_MOST_MOVES = 8
 # They may hold a password or a signed address.
 _UNSHOWN = ("data.path", "data.query", "data.events.path", "data.events.query")
 
@@ -38,6 +39,13 @@ class Changes:
                 f"{per_thousand(comparison['difference'])} against {self.names[0].lower()}.",
                 f"It gives another arm to {percent(moved)} of people.",
             ]
+            gains = [
+                comparison[side]["gain_over_control"]["value"] for side in ("champion", "candidate")
+            ]
+            if not math.isclose(
+                gains[0] + comparison["difference"]["value"], gains[1], rel_tol=1e-3, abs_tol=1e-9
+            ):
+                said.append("Each figure leaves out the rows for which one of its arms was closed.")
         if all("lineage" in record for record in (self.before, self.after)):
             then, now = self.before["lineage"], self.after["lineage"]
             for key, words in (("data_hash", "data"), ("code_hash", "liftgate code")):
@@ -69,8 +77,8 @@ class Changes:
 
     @property
     def moves(self) -> TextTable:
-        rows = [(then, now, Number(percent(share))) for then, now, share in self._moves]
-        return TextTable(("From", "To", "Share of all people"), rows[:_MOST_MOVES])
+        rows = [(f"From {a} to {b}", Number(percent(share))) for a, b, share in self._moves]
+        return TextTable(("Who moves", "Share of all people"), rows[:_MOST_MOVES])
 
     @property
     def _moves(self) -> list[tuple[str, str, float]]:
