@@ -24,8 +24,6 @@ pytestmark = pytest.mark.slow
 
 MAIL = "`mail`<b>"
 STORED = Path(__file__).parents[1] / "stored"
-# In milliseconds. A comparison loads the learners, which is slow on a busy machine.
-PATIENCE = 180_000
 SECRETS = ("person-", "ann@example.org", "98765")
 
 
@@ -169,7 +167,6 @@ def test_two_versions_are_compared_on_the_same_rows(two_runs, page):
     assert "policy.max_share\tnot set\t0.3" in page.inner_text("#changes")
     with serving(two_runs.project) as url:
         page.goto(f"{url}versions.html")
-        page.set_default_timeout(PATIENCE)
         page.click("button")
         shown = page.inner_text("#changes")
     assert "On the same 6,000 rows" in shown

@@ -7,13 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from liftgate.core.arrays import Integers
 from liftgate.core.errors import LiftgateError, public_message
 from liftgate.core.storage import read_json
 from liftgate.dashboard.records import Records
 from liftgate.decision import Allocation
-from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.evaluation.evidence import Evidence
+from liftgate.evaluation.partitions import Partition
 from liftgate.evaluation.steps import Blocks, StepPolicies, fair_steps
 from liftgate.experiment import Experiment
 from liftgate.experiment.store import load_experiment
@@ -41,23 +40,17 @@ def _judged(evidence: Evidence, first: Rival, second: Rival, later: int) -> tupl
     ):
         if not (rows := np.take(blocks, partition.block)).any():
             continue
-        valuation = partition.single_arm.filter(rows)
-        (theirs, before), (own, after) = (
-            _allocations(each, valuation.dr_scores, partition.block[rows])
-            for each in (first, second)
-        )
-        if figures := compared(replace(valuation, allocation=own), theirs, after, before):
+        part = replace(partition, dr_scores=partition.dr_scores.filter(rows))
+        (theirs, before), (own, after) = (_allocations(each, part) for each in (first, second))
+        if figures := compared(replace(part.single_arm, allocation=own), theirs, after, before):
             return figures, f"{note} {_TERMS}"
     return None, "No rows can judge both versions fairly, so their gains are not compared."
 
 
-def _allocations(
-    version: Rival, dr_scores: DoublyRobustScores, block: Integers
-) -> tuple[Allocation, Allocation]:
+def _allocations(version: Rival, part: Partition) -> tuple[Allocation, Allocation]:
     """What these people get out of sample, and what the version itself gives them."""
-    itself = version.allocator(dr_scores.experiment)
-    is_unseen = version.unseen.take(block).all()
-    return itself if is_unseen else version.allocate(dr_scores, block), itself
+    itself = version.allocator(part.dr_scores.experiment)
+    return itself if version.unseen.take(part.block).all() else version.allocate(part), itself
 
 
 @dataclass(frozen=True)
