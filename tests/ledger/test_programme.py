@@ -394,7 +394,7 @@ class Programme(RuleBasedStateMachine):
         champion, rollout = self.history.champion, self.history.rollout
         in_use = {champion, rollout and rollout.version} - {None}
         scored = self.score(customers(range(60)), 0.0, trial=True)
-        assert in_use == (set() if scored is None else set(scored.policy_version.dropna()))
+        assert in_use == (set() if scored is None else set(scored.policy_version) - {0})
         if self.service is not None and in_use:
             assert set(self.running_service()[0].decider.versions) == in_use
         page = re.sub(r"<[^>]+>", "", Site(self.project).page("index.html"))
