@@ -161,7 +161,7 @@ def _scored_log(books: Settlement, config: Config) -> Iterator[tuple[Account, Ta
         if is_scored(Table((file,))):
             parts = books.log_file(file.name).values()
             files = tuple(open_table(part.path, config.data).files[0] for part in parts)
-            summary = {"name": file.name, "file": file.name, "time": None}
+            summary: dict[str, Any] = {"name": file.name, "file": file.name, "time": None}
             summary |= {"state": books.state(file.name), "rows": books.cohorts[file.name].rows}
             account = Account(summary, None, [part.key for part in parts])
             account.left_out = books.left_out[file.name]

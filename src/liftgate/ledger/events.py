@@ -54,8 +54,9 @@ def _database() -> Iterator["duckdb.DuckDBPyConnection"]:
 
     with TemporaryDirectory(prefix="liftgate-") as scratch:
         # One thread adds floats in one order, so the same events give the same bytes.
-        settings = {"threads": 1, "memory_limit": _MEMORY_LIMIT, "temp_directory": scratch}
-        with duckdb.connect(config={**settings, "autoinstall_known_extensions": False}) as database:
+        settings: dict[str, Any] = {"threads": 1, "autoinstall_known_extensions": False}
+        settings |= {"memory_limit": _MEMORY_LIMIT, "temp_directory": scratch}
+        with duckdb.connect(config=settings) as database:
             database.execute("SET enable_progress_bar = false")
             yield database
 
@@ -319,7 +320,7 @@ class _Reader:
         times = read_times(rows, self.time, "data.events.time", spelling, parser, self.zone)
         are_dates = (times.written % DAY == 0).sum() >= _MOSTLY_DATES * len(rows)
         notations.update(() if are_dates else times.notations)
-        columns = {"person": person, "folded": folded_ids(ids.values, person)}
+        columns: dict[str, Any] = {"person": person, "folded": folded_ids(ids.values, person)}
         columns["time"] = times.written // DAY * DAY if are_dates else times.utc
         columns["is_date"] = np.full(len(rows), are_dates)
         for place, name in enumerate(outcomes):

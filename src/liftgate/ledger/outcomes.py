@@ -133,7 +133,7 @@ class Joiner:
         for name in reversed(cohort.keeper.names(cohort.folder)):
             stored = cohort.keeper.read(f"{cohort.folder}/{name}.json")
             if stored["basis"] == basis:
-                return Outcomes(**stored | {"matches": Matches(**stored["matches"])})
+                return Outcomes(matches=Matches(**stored.pop("matches")), **stored)
         return None
 
     def _unless_new(self, cohort: Cohort, now: Outcomes, kept: Outcomes | None) -> Outcomes | None:

@@ -144,7 +144,7 @@ def _time_of(decision: dict[str, Any], name: str) -> str:
     if name in decision:
         return str(decision[name])
     # The service notes the time after the request's own fields.
-    return next(v for v in reversed(decision.values()) if str(v).endswith("+00:00"))
+    return next(str(v) for v in reversed(decision.values()) if str(v).endswith("+00:00"))
 
 
 def _day(timed: tuple[str, object]) -> str:

@@ -226,7 +226,8 @@ class Valuer:
 
     def _read(self, policy: Policy, folder: Path) -> Experiment:
         # Every sending was drawn afresh, to whomever it went and whichever arms are still in use.
-        unset = {"arms": None, "id": None, "repeated_ids": "fail", "eligible": {}, "holdout": None}
+        unset: dict[str, Any] = dict.fromkeys(("arms", "id", "holdout"))
+        unset |= {"repeated_ids": "fail", "eligible": {}}
         # Earnings are in money, so no outcome is capped.
         unset |= {"outcome_cap": None}
         strata, files = self.data.strata, open_table(folder).files

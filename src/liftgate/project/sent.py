@@ -60,7 +60,7 @@ def treated_since(project: Project, config: Config, since: datetime) -> "pd.Seri
     """By the hash of their id, when each person last got an arm other than control, in
     microseconds since 1970. Contacts before `since` are left out."""
     start, data = round(since.timestamp() * 1e6), config.data
-    found = [pd.Series([], np.zeros(0, np.uint64), np.int64)]
+    found: list[pd.Series[Any]] = [pd.Series([], np.zeros(0, np.uint64), np.int64)]
     for sent in up_to_date_ledger(project, config).lists():
         if not sent.is_retracted and list_span(sent, data)[1] >= start:
             draws = Draws.of(list_chunks(sent, data), data)
