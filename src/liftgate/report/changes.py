@@ -33,12 +33,14 @@ class Changes:
     def sentences(self) -> list[str]:
         said = []
         if comparison := self.comparison:
+            earlier, later = (name.lower() for name in self.names)
+            difference, rows = comparison["difference"], f"On the same {comparison['rows']:,} rows"
+            if difference["low"] < difference["high"]:
+                said.append(f"{rows}, {later} makes {per_thousand(difference)} against {earlier}.")
+            else:
+                said.append(f"{rows}, nothing tells the gain of {later} from that of {earlier}.")
             moved = sum(share for *_, share in self._moves)
-            said += [
-                f"On the same {comparison['rows']:,} rows, {self.names[1].lower()} makes "
-                f"{per_thousand(comparison['difference'])} against {self.names[0].lower()}.",
-                f"It gives another arm to {percent(moved)} of people.",
-            ]
+            said.append(f"It gives another arm to {percent(moved)} of people.")
             gains = [
                 comparison[side]["gain_over_control"]["value"] for side in ("champion", "candidate")
             ]
