@@ -32,6 +32,8 @@ from liftgate.sources.table import open_table
 _MOST_THREADS = 8
 _THREAD_BYTES = 1 << 30
 _SMALL_FILE_BYTES = 1 << 27
+# Up to this size, opening a file and parsing its columns costs more than reading its cache.
+_SMALL_FILE_ROWS = 100_000
 _USUAL_COMPRESSION = 5
 
 
@@ -201,7 +203,8 @@ class _Log:
                 of_file = takewhile(lambda parts: parts is not None, results)
                 parts = pooled(chain.from_iterable(parts or () for parts in of_file), require_room)
                 if entry is not None:
-                    # Millions of Parquet rows that do not pool are read as quickly as a copy is.
-                    is_quick = self.files[file].is_parquet and compressor.stride > 1
+                    # A large Parquet file that does not pool is read as quickly as a copy is.
+                    is_large = self.expected_rows(file) > _SMALL_FILE_ROWS
+                    is_quick = self.files[file].is_parquet and is_large
                     parts = caching.recorded(parts, entry, even_if_loose=not is_quick)
             yield from ((file, part) for part in parts)
