@@ -184,6 +184,13 @@ def test_a_renamed_column_is_an_error(database, tree):
             database.run(query)
 
 
+def test_a_renamed_column_whose_name_needs_quotes_is_an_error_without_a_dialect(database, tree):
+    if database.dialect != "mysql":
+        database.load(untidy_people().rename(columns={'the "region"': "renamed"}))
+        with pytest.raises(Exception, match=r"(?i)region|overflow"):
+            database.run(f"SELECT {to_sql(tree[0])} FROM people")
+
+
 @cache
 def by_level(levels):
     """A policy whose score tells these levels apart."""

@@ -49,6 +49,13 @@ class ColumnReader:
         """Holds where the column is true, and not where it is missing."""
         return sql.condition(_input(f"COALESCE({self._truth(name)}, 0)"), " = 1")
 
+    def fails_if_absent(self, name: str) -> Expression:
+        """Never holds. SQLite takes an unknown name in double quotes for text, and then this
+        overflows, since no other way to raise an error suits every database."""
+        is_text = f"{self._text(name)} = {self.dialect.text(name)}"
+        lowest = f"CASE WHEN {is_text} THEN -{2**63 - 1} - 1 END"
+        return sql.condition(f"ABS({lowest}) < 0 /* An overflow means that this column is gone. */")
+
     def _column(self, name: str) -> str:
         return self.prefix + self.dialect.identifier(name)
 

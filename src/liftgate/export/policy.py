@@ -14,7 +14,10 @@ from liftgate.export.queries import PEOPLE, Writer, whole_query
 from liftgate.models import Branch, Columns, Constant, Predictor, Scores
 from liftgate.models import expressions as sql
 from liftgate.models.expressions import Expression, Value
+from liftgate.schema.labels import label_key
 from liftgate.schema.settings import ASSIGNED_ARM
+
+_NULL = Expression("literal", ("NULL",))
 
 
 def to_sql(
@@ -114,7 +117,17 @@ def _expression(policy: Policy, dialect: Dialect) -> str:
                 raise too_large
             arm = decided(scores)
     text = writer.text(arm)
+    if dialect is PORTABLE:
+        quoted = [name for name in policy.columns if _may_pass_for_text(policy, name, text)]
+        text = writer.text(sql.case([(reader.fails_if_absent(n), _NULL) for n in quoted], arm))
     return text if text.startswith("CASE") else f"CASE WHEN 1 = 1 THEN {text} END"
+
+
+def _may_pass_for_text(policy: Policy, column: str, text: str) -> bool:
+    """Whether the text names the column in quotes, and no level could be taken for that name."""
+    written = PORTABLE.identifier(column)
+    levels = (level for f in policy.schema.features if f.name == column for level in f.levels)
+    return written != column and written in text and label_key(column) not in map(label_key, levels)
 
 
 def _arm_names(policy: Policy, dialect: Dialect) -> list[Value]:
