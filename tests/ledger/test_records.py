@@ -113,6 +113,17 @@ def test_lists_from_before_a_cluster_or_a_margin_was_named_stop_no_run(shop):
     assert "without the column 'margin'" in shop.printed
 
 
+def test_a_cluster_that_is_drawn_twice_in_a_day_stops_no_run(shop):
+    pd.read_csv(shop.log).assign(home=lambda frame: frame.customer).to_csv(shop.log, index=False)
+    shop.set("data", cluster="home")
+    shop.send(people(1, 2).assign(customer=[1, 2], home=[71, 72]), ["a"])
+    serve(shop, people(1, 4).assign(customer=[3, 4, 5, 6], home=[71, 73, 74, 75]), "09-1")
+    later = people(1, 2).assign(sent_at=START + WEEK + pd.Timedelta(hours=1))
+    serve(shop, later.assign(customer=[7, 8], home=[73, 75]), "10-5")
+    experiment = experiment_of(shop)
+    assert (experiment.rows, experiment.audit.clusters_in_two_arms) == (4000 + 2 + 3, 0)
+
+
 def test_ids_and_times_may_be_renamed(shop):
     names = {"customer": "client", "sent_at": "drawn"}
     pd.read_csv(shop.log).rename(columns=names).to_csv(shop.log, index=False)

@@ -140,6 +140,28 @@ def test_a_cluster_gets_one_arm_unless_a_member_may_not_have_it(tree, log):
     assert barred.any()
     assert third.assigned_arm.equals(first.assigned_arm.mask(barred, "none"))
     assert sum(log.usage("2024")[0].values()) == 300
+    may_call = frame.may_call[200:].to_numpy()
+    assert third.propensity_call.equals(first.propensity_call * may_call)
+    assert third.propensity_none.equals(first.propensity_none + first.propensity_call * ~may_call)
+    assert all(
+        row.propensity == row[f"propensity_{row.assigned_arm}"] for _, row in third.iterrows()
+    )
+
+
+def test_a_cluster_that_was_drawn_without_exploring_has_no_chances_later(tree, log):
+    frame, by_home = people(40, seed=1).assign(home=[*range(20)] * 2), under(tree, cluster="home")
+    first = ask(decider(by_home), log, records(frame[:20]))
+    second = ask(decider(by_home, 0.5), log, records(frame[20:]))
+    assert second.assigned_arm.equals(first.assigned_arm)
+    assert list(second) == list(first)
+
+
+def test_the_cooldown_holds_within_one_request(tree, log):
+    by = decider(under(tree, time="sent_at"), 1.0, cooldown="1w", eligible={"call": "may_call"})
+    frame = people(100, seed=1)
+    asking = records(pd.concat([frame.assign(may_call=True), frame.assign(may_call=False)]))
+    arms = ask(by, log, asking).assigned_arm.to_numpy()
+    assert set(arms[100:][arms[:100] == "call"]) == {"none"}
 
 
 @pytest.mark.parametrize("id", [None, "NULL", " ", "1.23457E+17", 2.0**53, True])

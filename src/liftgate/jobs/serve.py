@@ -126,4 +126,5 @@ class ChampionWatcher:
         self._contacts_read = span, lists, time.monotonic()
 
     def _lists(self) -> object:
-        return self._follower.registry.store.under("records/sent/lists").sizes()
+        """A list counts once it is in the index, which is written after its rows."""
+        return self._follower.registry.store.under("records/sent/index/lists").sizes()

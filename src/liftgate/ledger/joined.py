@@ -23,7 +23,7 @@ from liftgate.schema.labels import hash_labels
 from liftgate.schema.limits import MOST_LEVELS
 from liftgate.schema.rows import Rows, column_key
 from liftgate.schema.scored import LIMIT_REACHED, explored
-from liftgate.schema.settings import ASSIGNED_ARM, DataSettings
+from liftgate.schema.settings import ASSIGNED_ARM, PROPENSITY, DataSettings
 from liftgate.schema.spelling import Spelling
 from liftgate.schema.values import as_text
 from liftgate.sources.table import Table
@@ -32,11 +32,14 @@ from liftgate.sources.writing import write_table
 
 REPLACED = "another decision for the same person and day counts in their place."
 IN_THE_LOG = "they have the id and time of a row of the log, which counts in their place."
+DRAWN_AGAIN = "their cluster was drawn more than once that day, and another row stands for it."
 UNEXPLORED = "they did not explore, so they teach nothing."
 # The rest is left for missing values, and for dates that stand in for strata.
 _MOST_LEVELS_BY_LISTS = MOST_LEVELS * 9 // 10
 # More new levels than this with one row each are some kind of id.
 _MOST_LONE_LEVELS = 100
+# Chances that add up to 1 may fall short by rounding.
+_SURE = 1 - 1e-6
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,8 @@ class JoinedFiles:
         def tables(left_out: Counter[str]) -> Iterator[pa.Table]:
             reasons = self._repeats(cohort, rivals, logs)
             is_by_cluster = self._is_by_cluster(cohort)
+            if is_by_cluster and for_training:
+                reasons[DRAWN_AGAIN] = self._drawn_again(cohort, [*rivals, *logs])
             shaped = partial(self._conformed, list_table(sent, self.data), known, is_by_cluster)
             for rows, table, keep in self._with_outcomes(cohort, shaped):
                 tests = {why: flags[rows.numbers] for why, flags in reasons.items()}
@@ -169,28 +174,47 @@ class JoinedFiles:
             columns[name] = pc.if_else(is_known, columns[name], None)
         person = as_text(rows.column(str(data.id), "", data.spelling, optional=True).values)
         for name in data.cluster_columns:
-            # Whoever came without a cluster was drawn alone.
-            given = rows.column(name, "", data.spelling, optional=True)
-            columns[name] = pc.if_else(
-                given.names_nobody() | (not is_by_cluster), person, as_text(given.values)
-            )
+            given = as_text(rows.column(name, "", data.spelling, optional=True).values)
+            columns[name] = pc.if_else(self._in_a_cluster(rows) & is_by_cluster, given, person)
         for name, values in (columns | {str(data.id): person}).items():
             table = with_column(table, name, values)
         return table
 
+    def _in_a_cluster(self, rows: Rows) -> Flags:
+        """Whoever came without a cluster, or was sure to get control, had no part in its draw."""
+        is_alone = (numbers_in(rows, LIMIT_REACHED) == 1) & (numbers_in(rows, PROPENSITY) > _SURE)
+        for name in self.data.cluster_columns:
+            is_alone |= rows.column(name, "", self.data.spelling, optional=True).names_nobody()
+        return ~is_alone
+
+    def _cluster_draws(self, cohort: Cohort) -> pd.DataFrame:
+        """By the number of each row that shares its cluster's draw: hashes of its arm, and of the
+        cluster with the `time` and with the `day`."""
+        parts, start = [], 0
+        for rows, times in cohort.chunks():
+            *cluster, arm = (
+                hash_labels(rows.column(name, "", Spelling(), optional=True).values)
+                for name in (*self.data.cluster_columns, ASSIGNED_ARM)
+            )
+            days = to_local(times.utc, self.data.time_zone) // DAY
+            part = pd.DataFrame({"arm": arm}, range(start, start := start + len(rows)))
+            part["time"] = hash_columns([*cluster, times.utc], len(rows))
+            part["day"] = hash_columns([*cluster, days], len(rows))
+            parts.append(part[self._in_a_cluster(rows) & (numbers_in(rows, LIMIT_REACHED) != 1)])
+        return pd.concat(parts)
+
     def _is_by_cluster(self, cohort: Cohort) -> bool:
         """Whether a cluster's people share their arm. Without `data.cluster` they did not."""
-        if not (names := self.data.cluster_columns):
-            return False
-        parts = []
-        for rows, times in cohort.chunks():
-            *ids, arm = (
-                rows.column(n, "", Spelling(), optional=True) for n in (*names, ASSIGNED_ARM)
-            )
-            draw = hash_columns([*(hash_labels(each.values) for each in ids), times.utc], len(rows))
-            part = pd.DataFrame({"draw": draw, "arm": hash_labels(arm.values)})
-            parts.append(part[~ids[0].names_nobody()].drop_duplicates())
-        return pd.concat(parts).drop_duplicates()["draw"].is_unique
+        return bool(self.data.cluster_columns) and _share_arms(self._cluster_draws(cohort), "time")
+
+    def _drawn_again(self, cohort: Cohort, rivals: list[Cohort]) -> Flags:
+        """A log has room for one draw of a cluster a day. Another list, version or machine makes a
+        second. Keeping the rows that agree with the first would favour the likelier arms."""
+        own = self._cluster_draws(cohort)
+        again = own["day"].duplicated() & (not _share_arms(own, "day"))
+        for rival in rivals:
+            again |= own["day"].isin(self._cluster_draws(rival)["day"])
+        return again.reindex(range(cohort.rows), fill_value=False).to_numpy(bool)
 
     def _repeats(
         self, cohort: Cohort, rivals: list[Cohort], logs: list[Cohort]
@@ -247,6 +271,10 @@ class JoinedFiles:
                 levels, counts = labels.drop_null().value_counts().flatten()
                 found[name].update(dict(zip(levels.to_pylist(), counts.to_pylist(), strict=True)))
         return {name: dict(each.most_common(MOST_LEVELS + 1)) for name, each in found.items()}
+
+
+def _share_arms(draws: pd.DataFrame, occasion: str) -> bool:
+    return draws[[occasion, "arm"]].drop_duplicates()[occasion].is_unique
 
 
 def _write(path: Path, tables: Iterable[pa.Table]) -> int:

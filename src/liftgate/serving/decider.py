@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,7 @@ from liftgate.serving.settings import Period
 Tally = Counter[tuple[int | None, str]]
 _Choices = list[tuple[Person, Choice]]
 
+_CHANCE_OF = f"{PROPENSITY}_"
 _encode = json.JSONEncoder(allow_nan=False).encode
 
 
@@ -172,9 +174,9 @@ class _Turn:
         self._room = {arm: most - given.get(arm, 0) for arm, most in capacity}
         self._money = math.inf if total is None else total - spent
         self._used: dict[str, tuple[int, float]] = {}
-        self._cooling: set[str] = set()
-        if economics.cooldown and (span := economics.settings.cooldown_span):
-            ids, start = [str(self._id(person)) for person in people], now - span
+        self._cooldown, self._cooling = economics.settings.cooldown_span, set[str]()
+        if self._cooldown:
+            ids, start = [str(self._id(person)) for person in people], now - self._cooldown
             self._cooling = by.contacts.among(ids, start) | log.contacted(ids, start, self._control)
 
     def _id(self, person: Person) -> str | None:
@@ -194,13 +196,17 @@ class _Turn:
         cluster = str(choice.unit) if is_clustered else None
         first = self._log.first_of(cluster, self._since) if cluster else None
         if first and first.version == choice.version:
-            decision, cluster = self._as_in_cluster(choice, first, closed), None
-            is_limited = decision.arm != first.arm or LIMIT_REACHED in json.loads(first.request)
+            drawn = _chances(json.loads(first.answer))
+            decision, cluster = self._as_in_cluster(choice, first.arm, drawn, closed), None
+            is_barred = not drawn.items() <= _chances(decision.columns).items()
+            is_limited = is_barred or LIMIT_REACHED in json.loads(first.request)
         else:
             decision = choice.decide(closed, self._money)
             is_limited = not is_cooling and self._has_lost_an_arm(choice, decision)
         if decision.arm != held:
             self._use(decision)
+        if self._cooldown and decision.arm != self._control:
+            self._cooling.add(str(who))
         request = {**person, self._data.time or "decided_at": self._time}
         if is_limited:
             request[LIMIT_REACHED] = True
@@ -211,19 +217,28 @@ class _Turn:
 
     def _has_lost_an_arm(self, choice: Choice, decision: Decision) -> bool:
         """Whether a limit left somebody who explored no chance of an arm that they may have."""
-        if not (self._room or self._money < math.inf) or PROPENSITY not in decision.columns:
+        if not (self._room or self._money < math.inf):
             return False
-        arms = (arm for arm, allowed in choice.allowed.items() if allowed)
-        return any(not decision.columns[f"{PROPENSITY}_{arm}"] for arm in arms)
+        chances = _chances(decision.columns).items()
+        return any(choice.allowed[arm] and not chance for arm, chance in chances)
 
-    def _as_in_cluster(self, choice: Choice, first: Entry, closed: list[str]) -> Decision:
-        """The draw of the cluster's first member, or control where this one may not share it."""
-        control, arm = choice.decide(list(choice.allowed)[1:]), first.arm
-        is_open = choice.allowed.get(arm) and arm not in closed
-        if not is_open or choice.spend[arm] > max(self._money, control.spend):
-            return control
-        drawn = {k: v for k, v in json.loads(first.answer).items() if k.startswith(PROPENSITY)}
-        return Decision(arm, control.columns | drawn | {ASSIGNED_ARM: arm}, choice.spend[arm])
+    def _as_in_cluster(
+        self, choice: Choice, arm: str, drawn: dict[str, float], closed: list[str]
+    ) -> Decision:
+        """The `arm` that the cluster's first member drew with those chances. Control takes the
+        place of each arm that this member may not have, and so takes its chance too."""
+        control, spend = choice.decide(list(choice.allowed)[1:]), choice.spend
+        allowed = (each for each, may in choice.allowed.items() if may and each not in closed)
+        open_arms = {each for each in allowed if spend[each] <= max(self._money, control.spend)}
+        arm = arm if arm in open_arms else control.arm
+        columns = {k: v for k, v in control.columns.items() if not k.startswith(PROPENSITY)}
+        if drawn:
+            chances = {each: drawn.get(each, 0.0) * (each in open_arms) for each in choice.allowed}
+            barred = sum(chance for each, chance in drawn.items() if each not in open_arms)
+            chances[control.arm] = min(chances[control.arm] + barred, 1.0)
+            columns[PROPENSITY] = chances[arm]
+            columns |= {_CHANCE_OF + each: chance for each, chance in chances.items()}
+        return Decision(arm, columns | {ASSIGNED_ARM: arm}, spend[arm])
 
     def _use(self, decision: Decision) -> None:
         people, spend = self._used.get(decision.arm, (0, 0.0))
@@ -235,3 +250,8 @@ class _Turn:
     def count(self) -> None:
         for arm, (people, spend) in self._used.items():
             self._log.count(self._time[:10], arm, people, spend)
+
+
+def _chances(answer: dict[str, Any]) -> dict[str, float]:
+    """By arm. Empty for an answer that did not explore."""
+    return {k.removeprefix(_CHANCE_OF): v for k, v in answer.items() if k.startswith(_CHANCE_OF)}
