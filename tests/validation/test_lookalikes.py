@@ -118,3 +118,18 @@ def test_a_cooldown_of_all_likely_buyers_is_not_late(arrived, random):
         cooling = (frame.arm == "mail").to_numpy()
     result = checked(pd.concat(lists), time="sent")
     assert failed(result) == (set() if arrived else {"late_outcomes"})
+
+
+def test_a_code_for_each_segment_and_arm_passes_once_the_segment_is_named(random):
+    frame, segment = no_effect(6000, random), random.integers(5, size=6000)
+    frame = frame.assign(segment=segment, y=frame.y + segment, code=frame.arm + segment.astype(str))
+    assert "data.strata" in check(checked(frame), "undeclared_clusters").message
+    assert not failed(checked(frame, strata="segment"))
+
+
+def test_a_stepped_wedge_has_clusters_in_both_arms(random):
+    frame = no_effect(6000, random).assign(
+        clinic=lambda f: f.index % 60, step=lambda f: f.index // 1000
+    )
+    frame["arm"] = np.where(frame.step > frame.clinic % 5, "mail", "control")
+    assert not failed(checked(frame, cluster="clinic", strata="step", shares="observed"))

@@ -61,7 +61,8 @@ def undeclared_clusters(log: Log) -> Criterion:
         "data.cluster is set" if log.settings.cluster else "No column looks like clusters",
         "If whole groups were randomized, set data.cluster to that column. Counted as independent "
         "people, their members make every interval too narrow, and noise passes for a gain. If "
-        "the column only names a period and an arm, name the period in data.time or data.strata.",
+        "the column only combines the arm with a segment or a period, within which people were "
+        "randomized, name that in data.strata or data.time.",
     )
 
 

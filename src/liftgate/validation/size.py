@@ -59,8 +59,7 @@ def enough_people(log: Log) -> Criterion:
         _per_arm(log, rows, "rows", _FEWEST_PEOPLE_PER_ARM),
     ]
     if log.settings.cluster:
-        clusters = log.totals.draws.sum(axis=0)
-        measures.append(_per_arm(log, clusters, "clusters", _FEWEST_CLUSTERS_PER_ARM))
+        measures.append(_per_arm(log, log.totals.clusters, "clusters", _FEWEST_CLUSTERS_PER_ARM))
     return Criterion(
         measures,
         f"The smallest arm has {rows.min():,.0f} rows",

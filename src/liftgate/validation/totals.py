@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from liftgate.core.arrays import Flags, Floats, Integers, sum_by
+from liftgate.core.groups import distinct, hash_rows
 from liftgate.experiment import Cells, Experiment
 from liftgate.validation.tables import cross_sums
 from liftgate.validation.units import Units, wave_names
@@ -49,6 +50,8 @@ class LogTotals:
     infinite: Floats
     # Rows of the design × arms: the independent draws.
     draws: Floats
+    # By arm, the clusters that ever had it.
+    clusters: Floats
     # Waves × arms, where the design declares the probabilities: the units, their expected number,
     # and its variance.
     found: Floats
@@ -112,6 +115,7 @@ def count(partition: Experiment, usual: float) -> LogTotals:
         missing=missing,
         infinite=infinite,
         draws=_sum_rows(drawn.block_design, drawn.sizes, designs),
+        clusters=_clusters(units),
         found=of_blocks(found),
         expected=of_blocks(expected),
         variance=of_blocks(expected * (1 - shares)),
@@ -122,6 +126,14 @@ def is_declared(experiment: Experiment) -> Flags:
     """The rows of the design that state every arm's probability."""
     design = experiment.design
     return np.asarray(~design.observed & ~np.isnan(design.probabilities).any(axis=1))
+
+
+def _clusters(units: Units) -> Floats:
+    arms = len(units.experiment.arms)
+    if units.unit is None or not units.experiment.settings.cluster:
+        return np.zeros(arms)
+    first = distinct(hash_rows([units.unit, units.arm], len(units.arm)))[0]
+    return sum_by(units.arm[first], units.count[first], arms)
 
 
 def _sum_rows(group: Integers, table: Floats, groups: int) -> Floats:
