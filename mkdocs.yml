@@ -32,6 +32,7 @@ nav:
   - README.md
   - Tutorial:
       - docs/tutorial.md
+      - docs/twelve-waves.md
   - How-to guides:
       - docs/data.md
       - docs/designs.md

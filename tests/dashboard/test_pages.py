@@ -159,7 +159,9 @@ def test_the_pages_follow_a_promotion_a_rollback_a_failure_and_a_withdrawal(fold
 
 
 def test_two_versions_are_compared_on_the_same_rows(two_runs, page):
-    comparison = two_runs.report("decision")["look"]["comparison"]
+    look = two_runs.report("decision")["look"]
+    comparison = look["comparison"]
+    assert comparison["difference"]["value"] == pytest.approx(look["gain"]["value"], abs=1e-4)
     gains = [comparison[side]["gain_over_control"] for side in ("champion", "candidate")]
     page.goto((two_runs.root / "reports" / "report.html").as_uri())
     assert page.locator("h2").first.inner_text() == "What changed since version 1"

@@ -21,7 +21,11 @@ def side_by_side(
     own, cells = partition.single_arm, np.ones(len(partition.block), dtype=bool)
     if not candidate.is_single_arm:
         own, cells = partition.evaluation, partition.judged
-    fair = cells & champion.fair.take(partition.block)
+    # The gate decides on the rows that the champion never saw. On the others, the same steps may
+    # stand in for both, which would hide their difference.
+    fair = cells & champion.unseen.take(partition.block)
+    if not fair.any():
+        fair = cells & champion.fair.take(partition.block)
     if not fair.any():
         return None
     own = own.filter(fair[cells])
