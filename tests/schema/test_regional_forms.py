@@ -49,7 +49,9 @@ def test_months(form):
     assert (read(months.strftime(form)) == (months - pd.Timestamp(0)).days).all()
 
 
-@pytest.mark.parametrize("form", ["Q 1{}", "{}0/=", "2022-W{}", "{}:30", "Oct-{:02}", "R{}.50"])
+@pytest.mark.parametrize(
+    "form", ["Q 1{}", "{}0/=", "2022-W{}", "{}:30", "Oct-{:02}", "R{}.50", "{} years old"]
+)
 def test_digits_in_an_unknown_form_are_refused_until_they_are_declared_labels(form):
     values = [form.format(size) for size in SIZES]
     with pytest.raises(DataError, match=r"'v': .* mostly digits.* data.categorical"):

@@ -152,7 +152,9 @@ class _Survey:
         some = [re.sub(rf"\b{MONTH}(?=\W)", "00", w) for w in words[:_FIRST_VALUES].to_pylist()]
         shapes = [re.sub(r"\d([\d.,]*\d)?", "0", word) for word in some]
         (shape, levels), text = Counter(shapes).most_common(1)[0], "".join(some)
-        mostly_digits = sum(map(str.isdigit, text)) > sum(map(str.isalpha, text))
+        # The words after a number, as in `41 years old`, are its unit however long they are.
+        letters = 0 if shape.startswith("0 ") else sum(map(str.isalpha, text))
+        mostly_digits = sum(map(str.isdigit, text)) > letters
         example = shapes.index(shape)
         is_identifier = _IDENTIFIER.fullmatch(re.sub(r"\d+", "0", some[example]))
         if mostly_digits and 2 * levels > len(some) and not is_identifier:

@@ -19,8 +19,6 @@ from liftgate.schema.parser import Parser
 from liftgate.schema.spelling import NULL_WORDS, Spelling
 from liftgate.schema.values import to_arrow, without_views
 
-__all__ = ["Column", "Rows", "column_key", "find_column", "require_column", "require_frame"]
-
 column_key = lru_cache(maxsize=16_384)(label_key)
 
 
