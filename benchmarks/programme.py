@@ -31,7 +31,7 @@ def best_arms(gains, costs, allowed, budget):
     person, arm = np.nonzero(allowed & (gains > 0))
     one_arm = sparse.csr_array((np.ones(len(arm)), (person, np.arange(len(arm)))))
     uses, bounds = sparse.vstack([one_arm, [costs[arm]]]), [*np.ones(one_arm.shape[0]), budget]
-    chosen = linprog(-gains[person, arm], uses, bounds).x > 0.999
+    chosen = linprog(-gains[person, arm], uses, bounds, method="highs-ipm").x > 0.999
     arms = np.zeros(len(gains), dtype=int)
     arms[person[chosen]] = arm[chosen]
     return arms
