@@ -218,3 +218,25 @@ def test_a_list_and_its_file_with_outcomes_are_one_entry(folder, batches, random
     earnings(folder.project, DateRange())
     (entry,) = statement(folder.project)["lists"]
     assert (entry["state"], entry["counted"], entry["name"][:2]) == ("known", 1000, "20")
+
+
+def test_exploring_while_no_policy_is_in_use_is_counted(folder, batches, random):
+    wave = send(folder, random, 1, 4000, explore=0.5)
+    wave.to_csv(batches / "wave.csv", index=False)
+    expected = earnings(folder.project, DateRange()).total
+    wave.assign(policy_version=0).to_csv(batches / "wave.csv", index=False)
+    result = earnings(folder.project, DateRange())
+    assert (result.rows, result.not_counted, result.versions[0].version) == (4000, {}, 0)
+    assert result.total.value == pytest.approx(expected.value)
+
+
+def test_a_list_that_lacks_a_price_is_in_no_figure_and_stops_no_other(folder, batches, random):
+    folder.set("data", id="person")
+    folder.set("policy", global_holdout=0.2)
+    send(folder, random, 1, 1000).to_csv(batches / "old.csv", index=False)
+    send(folder, random, 1, 2000).assign(postage=COST).to_csv(batches / "new.csv", index=False)
+    folder.set("policy", costs={"mail": {"column": "postage"}})
+    result = earnings(folder.project, DateRange())
+    assert result.holdout.rows + result.holdout.other_rows == 2000
+    assert result.rows == result.holdout.rows
+    assert [rows for why, rows in result.not_counted.items() if "'postage'" in why] == [1000]

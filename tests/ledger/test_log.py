@@ -48,6 +48,7 @@ def test_only_what_went_out_and_explored_is_learned_from(shop, cooldown):
     send([2], 26, ["none"], keep=False)
     send([3], 27, ["a"], explored=False)
     send([100_000], 0, ["a"])
+    shop.set("policy", cooldown=None if cooldown else "1d")
     sent = pd.concat([frame for name, frame in shop.next_log().items() if "list-" in name])
     sent = sent[sent.sent_at.dt.tz_localize(None) < START + WEEK]
     counted = dict(zip(sent.customer, sent.assigned_arm, strict=True))

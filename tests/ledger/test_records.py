@@ -1,6 +1,8 @@
 """Whatever the ledger accepted can be read back, and what was taken back stays so."""
 
+import json
 import shutil
+from contextlib import closing
 from datetime import UTC
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from liftgate.project.inputs import note_input, todays_log
 from liftgate.project.sent import decision_log, policies_of, treated_since
 from liftgate.registry.stores import FolderStore
 from liftgate.schema.labels import hash_labels
+from liftgate.serving.log import DecisionLog, Entry
 from tests.ledger.shop import START, WEEK, people
 from tests.pipeline.projects import command
 
@@ -122,6 +125,23 @@ def test_a_cluster_that_is_drawn_twice_in_a_day_stops_no_run(shop):
     serve(shop, later.assign(customer=[7, 8], home=[73, 75]), "10-5")
     experiment = experiment_of(shop)
     assert (experiment.rows, experiment.audit.clusters_in_two_arms) == (4000 + 2 + 3, 0)
+
+
+def test_a_rule_that_comes_between_two_shipments_holds_only_for_later_requests(shop):
+    def decide(first, **fields):
+        answer = '{"assigned_arm": "a", "policy_version": 1, "propensity": 0.5}'
+        time = (START + WEEK).tz_localize(UTC).isoformat(timespec="microseconds")
+        with closing(DecisionLog.open(decision_log(shop.project))) as log:
+            for person in range(first, first + 3):
+                request = json.dumps({"customer": person, "x": 1, **fields, "sent_at": time})
+                log.add(Entry(time, str(person), 1, "a", answer, request))
+
+    decide(1)
+    decide(4, ok=True, margin=2.0)
+    shop.set("data", eligible={"a": "ok"})
+    assert shop.next_log()["service-2024-03-11.parquet"].ok.tolist() == [1] * 6
+    shop.set("policy", outcome_value={"column": "margin"})
+    assert shop.next_log()["service-2024-03-11.parquet"].margin.tolist() == [2] * 3
 
 
 def test_ids_and_times_may_be_renamed(shop):

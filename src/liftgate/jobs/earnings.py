@@ -91,7 +91,8 @@ def accept(project: Project, name: str, reason: str = "") -> str:
 
 def _measure(project: Project, period: DateRange, last_log: Path | None) -> Earnings:
     config, registry = load_config(project.params), open_registry(project)
-    schema = cache(lambda: registry.version(max(registry.numbers())).load_policy().schema)
+    latest, policy_of = max(registry.numbers()), policies_of(project)
+    schema = cache(lambda: registry.version(latest).load_policy().schema)
     home = project.local / "ledger"
     with (
         locked(home / "earnings.lock", "another command that measures earnings"),
@@ -113,7 +114,9 @@ def _measure(project: Project, period: DateRange, last_log: Path | None) -> Earn
         files += _scored_files(stack.enter_context(watched), config)
         accounts = [*lists, *_without_copies(files, lists, config, schema)]
         valued = Cache(home / ("earnings" if period == DateRange() else "earnings of a period"))
-        valuer = Valuer(config.data, config.policy, period, policies_of(project), valued)
+        valuer = Valuer(
+            config.data, config.policy, period, lambda n: policy_of(n or latest), valued
+        )
         result = valuer.earnings(accounts, DecisionTerms.of_settings(config.to_json()).gain_unit)
         valued.prune()
         result = replace(result, lists=_each_once(result.lists))

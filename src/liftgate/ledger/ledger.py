@@ -63,6 +63,8 @@ class Contents:
     recorded: str
     # Where `score` wrote the list.
     file: str | None = None
+    # Whether it was drawn in the knowledge that the lists before it went out.
+    had_cooldown: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -39,6 +38,9 @@ class Recorder:
     data: DataSettings
     # The policy of a version, or None if the registry cannot give it.
     policy_of: Callable[[int], Policy | None]
+    # The columns of eligibility, prices and the incumbent. A row that lacks one is older than its
+    # rule, which a blank would not show, so the service's rows with and without it are kept apart.
+    rule_columns: tuple[str, ...] = ()
 
     @property
     def _time(self) -> str:
@@ -60,18 +62,26 @@ class Recorder:
 
     def add_served(self, part: str, decisions: Sequence[dict[str, Any]]) -> None:
         """Each decision is a request and its answer in one. The same `part` may come twice."""
-        # `data.time` may have had another name when some were made.
-        timed = sorted(((_time_of(each, self._time), each) for each in decisions), key=_day)
-        # The first day goes last, so that its record shows that all are there.
-        for day, group in reversed([(day, list(group)) for day, group in groupby(timed, _day)]):
-            names = dict.fromkeys(name for _, each in group for name in each)
-            columns = {name: to_arrow([each.get(name) for _, each in group]) for name in names}
-            columns[self._time] = pa.array([t for t, _ in group]).cast(pa.timestamp("us", "UTC"))
+        days: dict[str, dict[object, list[dict[str, Any]]]] = {}
+        for each in decisions:
+            # `data.time` may have had another name when some were made.
+            time, rules = _time_of(each, self._time), tuple(n in each for n in self.rule_columns)
+            days.setdefault(time[:10], {}).setdefault(rules, []).append(each | {self._time: time})
+        records = [
+            (f"service/{day}/{part}" + f"_{place}" * (place > 0), group)
+            for day, groups in sorted(days.items())
+            for place, group in enumerate(groups.values())
+        ]
+        # The first goes last, so that its record shows that all are there.
+        for record, group in reversed(records):
+            names = dict.fromkeys(name for each in group for name in each)
+            columns = {name: to_arrow([each.get(name) for each in group]) for name in names}
+            times = [each[self._time] for each in group]
+            columns[self._time] = pa.array(times).cast(pa.timestamp("us", "UTC"))
             with TemporaryDirectory(prefix="liftgate-") as scratch:
                 path = Path(scratch, "part.parquet")
                 contents = self._write([Rows(pa.table(columns))], path)
-                contents = replace(contents, recorded=group[0][0])
-                self.ledger.append(f"service/{day}/{part}", path, contents)
+                self.ledger.append(record, path, replace(contents, recorded=times[0]))
 
     def adopt_format_1(self) -> None:
         """Format 1 had no index, and kept the service's decisions as lines of JSON."""
@@ -145,10 +155,6 @@ def _time_of(decision: dict[str, Any], name: str) -> str:
         return str(decision[name])
     # The service notes the time after the request's own fields.
     return next(str(v) for v in reversed(decision.values()) if str(v).endswith("+00:00"))
-
-
-def _day(timed: tuple[str, object]) -> str:
-    return timed[0][:10]
 
 
 def _time_column(table: Table, name: str) -> str:

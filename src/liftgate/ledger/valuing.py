@@ -24,7 +24,7 @@ from liftgate.ledger.recording import count_arms, count_off_policy, count_versio
 from liftgate.monitoring.difference import Difference
 from liftgate.monitoring.earnings import Earnings, Sending, VersionEarnings, total
 from liftgate.monitoring.scored_files import LIST, DateRange, ScoredFile
-from liftgate.monitoring.scored_rows import UNSCORED, gathered
+from liftgate.monitoring.scored_rows import gathered
 from liftgate.monitoring.wave import read_wave
 from liftgate.schema.labels import hash_labels, match_label
 from liftgate.schema.roles import ExtraColumns
@@ -40,9 +40,10 @@ from liftgate.schema.spelling import Spelling
 from liftgate.sources.table import open_table
 from liftgate.sources.times import DAY, day_of
 
-NOT_JOINED = "their outcomes have not been joined on."
+_NOT_JOINED = "their outcomes have not been joined on."
 _UNDATED = "they have no date in a column named by data.time, which --from and --to need."
 _UNEXPLORED = "they were scored without --explore, so nothing shows what control would have earned."
+_UNPRICED = "the column {!r}, from which params.yaml takes a price, is absent or has blanks."
 _CERTAIN = "they could only get one arm, as in a holdout or a cooldown."
 
 
@@ -70,6 +71,7 @@ class Valuer:
     data: DataSettings
     settings: PolicySettings
     period: DateRange
+    # Also for version 0, since people are explored while no policy is in use.
     policy_of: Callable[[int], Policy | None]
     cache: Cache
 
@@ -122,13 +124,13 @@ class Valuer:
             if self.period != DateRange():
                 left_out[_UNDATED] = int((account.keep & np.isnan(file.day)).sum())
             measurable = rows & bool(file.outcomes)
-            left_out[NOT_JOINED] = int((rows & ~measurable).sum())
+            left_out[_NOT_JOINED] = int((rows & ~measurable).sum())
+            if lacked := self._lacked_price(file, measurable):
+                left_out[_UNPRICED.format(lacked)] = int(measurable.sum())
+                measurable = np.zeros_like(measurable)
             left_out[_UNEXPLORED] = int((measurable & ~file.explored).sum())
-            left_out[_CERTAIN] = int(
-                (measurable & file.explored & (file.version == UNSCORED)).sum()
-            )
-            drawn = file.version[measurable & file.explored & (file.version != UNSCORED)]
-            if file.outcomes and (split := list(self._net_values(file))):
+            drawn = file.version[measurable & file.explored]
+            if measurable.any() and (split := list(self._net_values(file))):
                 values = pd.concat(split, ignore_index=True)
                 if (values := values[account.keep & self._is_ripe(file)].dropna()).size:
                     values.to_parquet(path)
@@ -144,6 +146,18 @@ class Valuer:
         data = self.data.model_dump(mode="json", exclude={"as_of", "events", "path", "features"})
         inputs = [account.revision, keep, str(self.period), prices, data]
         return self.cache.get(inputs, survey)
+
+    def _lacked_price(self, file: ScoredFile, chosen: Flags) -> str | None:
+        """A column of today's prices that one of those rows lacks, though its arm needs it."""
+        tables = file.tables(chosen, 0) if self.settings.extra_columns.context else ()
+        for rows in map(Rows, tables):
+            codes, arms = rows.column(ASSIGNED_ARM, "", Spelling()).labels()
+            for code, arm in enumerate(arms):
+                for name in self._economics([], [arm]).extra_columns.context:
+                    price = rows.column(name, "", self.data.spelling, optional=True)
+                    if price.is_missing()[codes == code].any():
+                        return name
+        return None
 
     def _is_ripe(self, file: ScoredFile) -> Flags:
         ripe = np.ones(len(file.day), dtype=bool)

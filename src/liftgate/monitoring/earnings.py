@@ -101,7 +101,7 @@ class Earnings:
             ]
         if len(self.versions) > 1:
             lines += [
-                f"Version {each.version}: {_words(each.earned)} on {each.rows:,} people."
+                f"{_name(each.version)}: {_words(each.earned)} on {each.rows:,} people."
                 for each in self.versions
             ]
         if self.holdout is not None:
@@ -119,6 +119,10 @@ class Earnings:
             f"{found.other_rows:,} had {found.other_mean:,.5g}. The difference times "
             f"{found.rows:,} is {_words(found.total)}."
         )
+
+
+def _name(version: int) -> str:
+    return f"Version {version}" if version else "Exploring while no policy was in use"
 
 
 def _words(earned: Estimate) -> str:

@@ -217,8 +217,9 @@ class Settlement:
         in the knowledge that the first went out, so the first stands."""
         sent = [each for each in self.ledger.lists() if not each.is_retracted]
         lists = [each for each in sent if not each.is_service]
-        lists = lists if self.config.policy.cooldown else lists[::-1]
-        return [*lists, *(each for each in sent if each.is_service)]
+        replacing = [each for each in reversed(lists) if not each.contents[0].had_cooldown]
+        following = [each for each in lists if each.contents[0].had_cooldown]
+        return [*replacing, *following, *(each for each in sent if each.is_service)]
 
     def _revision(self, file: DataFile) -> object:
         settings = {*ReadOptions.model_fields, "id", "time", "time_zone", "treatment", "outcome"}

@@ -88,8 +88,9 @@ def sending(
             notations = _require_joinable(table, shown(source), data)
             yield people, scored
             contents = recorder.write_list(scored, table, notations, now, record)
+        contents = replace(contents, file=shown(target), had_cooldown=bool(config.policy.cooldown))
         try:
-            recorder.ledger.append(f"lists/{name}", record, replace(contents, file=shown(target)))
+            recorder.ledger.append(f"lists/{name}", record, contents)
         except (OSError, ValueError) as error:
             raise StorageError(
                 f"The list is in {shown(target)}, but could not be kept for the next log. "
@@ -116,7 +117,9 @@ def policies_of(project: Project) -> Callable[[int], Policy | None]:
 
 
 def _recorder(project: Project, config: Config) -> Recorder:
-    return Recorder(open_ledger(project), config.data, policies_of(project))
+    context = (config.extra_columns | config.data.extra_columns).context
+    rules = tuple(name for name, kind in context.items() if kind is not None)
+    return Recorder(open_ledger(project), config.data, policies_of(project), rules)
 
 
 def _refuse_overwriting(
