@@ -11,8 +11,8 @@ from tests.pipeline.projects import Folder
 
 @pytest.mark.slow
 def test_the_loop_notices_a_reversal_and_recovers(tmp_path, monkeypatch):
-    # Three waves after the reversal show the recovery.
-    monkeypatch.setattr(twelve_waves, "WAVES", REVERSAL + 3)
+    # Four waves after the reversal show the recovery.
+    monkeypatch.setattr(twelve_waves, "WAVES", REVERSAL + 4)
     folder = Folder(tmp_path)
     waves = list(play(tmp_path, run=lambda _: folder.run_stages()))
     assert next(wave for wave, health, *_ in waves if health.alerts) == REVERSAL

@@ -7,6 +7,7 @@ import pytest
 
 from liftgate.core.errors import LiftgateError
 from liftgate.jobs.compare import compare
+from liftgate.report.wording import amount
 from liftgate.stages.decision import refresh
 from tests.helpers import trial
 from tests.pipeline.projects import Folder
@@ -107,7 +108,7 @@ def test_the_version_in_use_comes_first_and_follows_changes_by_hand(tmp_path, pa
         ).all_inner_texts()[:2]
 
     assert shown() == (1, ["In use: version 1", "Not in use: version 2"])
-    earned = page.inner_text("#in-use .big >> nth=0")
+    earned = amount(1000 * folder.registry.version(1).record["gain_over_control"]["value"])
     folder.registry.promote_by_hand(2, "It is simpler.")
     refresh(folder.project)
     assert shown() == (2, ["In use: version 2", "The terms"])

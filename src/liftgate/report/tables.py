@@ -52,8 +52,8 @@ class TextTable:
 def estimated(estimate: Json | None, scale: float = 1.0) -> Number:
     if not estimate or "value" not in estimate:
         return Number(_UNKNOWN)
-    has_width = estimate["low"] < estimate["high"]
-    return Number(amount(scale * estimate["value"]), interval(estimate, scale) * has_width)
+    limits = interval(estimate, scale) if estimate["low"] < estimate["high"] else ""
+    return Number(amount(scale * estimate["value"]), limits)
 
 
 def count(rows: float) -> Number:
