@@ -1,6 +1,7 @@
 """Whatever the ledger accepted can be read back, and what was taken back stays so."""
 
 import json
+import os
 import shutil
 from contextlib import closing
 from datetime import UTC
@@ -192,3 +193,21 @@ def test_records_of_a_later_format_are_refused(shop):
     shop.ledger.store.write("format.json", b'{"format": 3}')
     with pytest.raises(StorageError, match="Upgrade"):
         shop.next_log()
+
+
+def test_a_list_that_is_added_while_the_ledger_is_listed_is_not_taken_for_deleted(
+    shop, monkeypatch
+):
+    ledger, walk = shop.ledger, os.walk
+    (sent, *_), added = ledger.lists(), []
+
+    def while_lists_are_added(top):
+        for entry in walk(top):
+            yield entry
+            added.append(f"lists/later-{len(added)}")
+            ledger.append(added[-1], sent.paths()[0], sent.contents[0])
+
+    monkeypatch.setattr(os, "walk", while_lists_are_added)
+    seen = Ledger(ledger.store)
+    assert len(seen.lists()) > 3
+    assert not seen.deleted()

@@ -11,7 +11,7 @@ import pandas as pd
 
 from liftgate.core.arrays import Flags, Floats, Hashes, Integers, mix, uniform
 from liftgate.schema.inference import infer_columns
-from liftgate.schema.labels import match_label
+from liftgate.schema.labels import label_key, match_label
 from liftgate.schema.parser import Parser
 from liftgate.schema.rows import Rows
 from liftgate.schema.settings import ASSIGNED_ARM, DataSettings
@@ -86,20 +86,25 @@ def time_parser(chunks: Iterable[Rows], data: DataSettings) -> Parser:
     return infer_columns(chunks, {name: "date"}, data.spelling)[name].parser
 
 
+def is_treated(rows: Rows, data: DataSettings) -> Flags:
+    """The rows with an arm other than control. A frame may stack a first experiment on scored
+    waves, each with its own column of arms."""
+    treated, no_arm = np.zeros(len(rows), dtype=bool), data.words_for_no_arm
+    for name in filter(rows.has, (data.treatment, ASSIGNED_ARM)):
+        codes, labels = rows.column(name, "", data.spelling).labels()
+        is_offer = np.array([match_label(data.control, [label]) is None for label in labels], bool)
+        named = np.array([label_key(label) not in no_arm for label in labels], bool)[codes]
+        treated[named] = is_offer[codes[named]]
+    return treated
+
+
 def contacts_in_log(
     chunks: Callable[[], Iterable[Rows]], data: DataSettings, since: datetime
 ) -> "pd.Series[int]":
     """By the hash of their id, when people in an experiment's log got an arm other than control."""
     parser, found = time_parser(chunks(), data), [pd.Series([], np.zeros(0, np.uint64), np.int64)]
     for rows in chunks():
-        treated = np.zeros(len(rows), dtype=bool)
-        for name in filter(rows.has, (data.treatment, ASSIGNED_ARM)):
-            column = rows.column(name, "", data.spelling)
-            codes, labels = column.labels()
-            is_offer = np.array([match_label(data.control, [label]) is None for label in labels])
-            named = ~column.is_missing()
-            treated[named] = is_offer[codes[named]]
-        if treated.any():
+        if (treated := is_treated(rows, data)).any():
             contacted = rows.filter(treated)
             times = _times_of(contacted, data, parser)
             ids = contacted.ids([str(data.id)], "policy.cooldown", data.spelling)

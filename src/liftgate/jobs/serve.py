@@ -26,6 +26,7 @@ from liftgate.serving.settings import TOKEN_VARIABLE, Period
 _SECONDS_TO_START = 120
 # Each shipment is a file in the ledger.
 _SECONDS_BETWEEN_SHIPMENTS = 900
+_NOT_READ = None, None, 0.0
 
 
 def serve(project: Project, host: str, port: int, explore: Explore, period: Period) -> None:
@@ -63,7 +64,7 @@ class ChampionWatcher:
         self._project, self._explore, self._period = project, explore, period
         self._follower, self._contacts = RegistryFollower(project), Contacts()
         # The cooldown for which contacts were last read, the lists sent until then, and the time.
-        self._contacts_read: tuple[timedelta | None, object, float] = None, None, 0.0
+        self._contacts_read: tuple[timedelta | None, object, float] = _NOT_READ
         self._params, self._config = stamp(project.params), load_config(project.params)
         self._history = self._follower.history(self._config.registry.url)
         self.decider = self._load(self._config)
@@ -106,25 +107,21 @@ class ChampionWatcher:
             logged = [*dict.fromkeys([*side.policy.columns, *config.data.features])]
             refuse_clashes(side.policy, logged, bool(self._explore))
         if config.policy.cooldown_span != self._contacts_read[0]:
-            self._read_contacts(config)
-        context = list((config.extra_columns | config.data.extra_columns).context)
+            self.read_contacts(config)
+        context = list(config.context)
         return Decider(
             deployment, config.data, context, self._explore, self._period, self._contacts
         )
 
-    def read_contacts(self) -> None:
+    def read_contacts(self, config: Config | None = None) -> None:
         """For the cooldown: after each new list, and as often as other services ship."""
-        if self._config.policy.cooldown_span is not None:
-            _, lists, when = self._contacts_read
-            if lists != self._lists() or time.monotonic() > when + _SECONDS_BETWEEN_SHIPMENTS:
-                self._read_contacts(self._config)
-
-    def _read_contacts(self, config: Config) -> None:
-        span, lists = config.policy.cooldown_span, self._lists()
-        if span is not None:
+        config = config or self._config
+        if (span := config.policy.cooldown_span) is None:
+            self._contacts_read = _NOT_READ
+            return
+        # A list counts once it is in the index, which is written after its rows.
+        lists = self._follower.registry.store.under("records/sent/index/lists").sizes()
+        *read_for, when = self._contacts_read
+        if read_for != [span, lists] or time.monotonic() > when + _SECONDS_BETWEEN_SHIPMENTS:
             self._contacts.replace(contacts_since(self._project, config, datetime.now(UTC) - span))
-        self._contacts_read = span, lists, time.monotonic()
-
-    def _lists(self) -> object:
-        """A list counts once it is in the index, which is written after its rows."""
-        return self._follower.registry.store.under("records/sent/index/lists").sizes()
+            self._contacts_read = span, lists, time.monotonic()

@@ -8,11 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from liftgate.core.arrays import Flags, Hashes, Integers, mix
+from liftgate.decision.contacts import is_treated
 from liftgate.ledger.ledger import SentList
 from liftgate.schema.inference import infer_columns
-from liftgate.schema.labels import hash_labels, match_label
+from liftgate.schema.labels import hash_labels
 from liftgate.schema.rows import Rows, column_key
-from liftgate.schema.settings import ASSIGNED_ARM, DataSettings
+from liftgate.schema.settings import DataSettings
 from liftgate.schema.spelling import Spelling
 from liftgate.schema.values import as_text
 from liftgate.sources.file import DataFile
@@ -40,7 +41,8 @@ class Draws:
             ids = rows.column(str(data.id), "", data.spelling, optional=True)
             person = hash_labels(ids.values)
             folded = folded_ids(ids.values, person)
-            parts.append(cls(person, folded, ~ids.names_nobody(), times.utc, _control(rows, data)))
+            is_control = ~is_treated(rows, data)
+            parts.append(cls(person, folded, ~ids.names_nobody(), times.utc, is_control))
         return cls.joined(parts)
 
     @classmethod
@@ -64,17 +66,6 @@ def folded_ids(ids: pa.Array, hashes: Hashes) -> Hashes:
     if pc.any(pc.starts_with(folded, "0")).as_py():
         folded = pc.replace_substring_regex(folded, r"^0+(\d+)$", r"\1")
     return hashes if folded.equals(text) else hash_labels(folded)
-
-
-def _control(rows: Rows, data: DataSettings) -> Flags:
-    """A frame may stack a first experiment on scored waves, each with its own column of arms."""
-    is_control = np.ones(len(rows), dtype=bool)
-    for name in filter(rows.has, (data.treatment, ASSIGNED_ARM)):
-        codes, labels = rows.column(name, "", Spelling()).labels()
-        named = np.array([label != "" for label in labels], dtype=bool)[codes]
-        control = np.array([match_label(data.control, [label]) == 0 for label in labels], bool)
-        is_control[named] = control[codes[named]]
-    return is_control
 
 
 def file_chunks(file: DataFile, data: DataSettings) -> Iterator[tuple[Rows, WrittenTimes]]:

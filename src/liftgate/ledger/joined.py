@@ -185,12 +185,12 @@ class JoinedFiles:
         is_alone = (numbers_in(rows, LIMIT_REACHED) == 1) & (numbers_in(rows, PROPENSITY) > _SURE)
         for name in self.data.cluster_columns:
             is_alone |= rows.column(name, "", self.data.spelling, optional=True).names_nobody()
-        return ~is_alone
+        return np.asarray(~is_alone)
 
     def _cluster_draws(self, cohort: Cohort) -> pd.DataFrame:
         """By the number of each row that shares its cluster's draw: hashes of its arm, and of the
         cluster with the `time` and with the `day`."""
-        parts, start = [], 0
+        parts, start = list[pd.DataFrame](), 0
         for rows, times in cohort.chunks():
             *cluster, arm = (
                 hash_labels(rows.column(name, "", Spelling(), optional=True).values)

@@ -17,14 +17,13 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from liftgate.core.errors import SettingsError, suggest
 from liftgate.core.storage import hash_content, seal, unseal
-from liftgate.registry.stores import FolderStore, Store, at_once
+from liftgate.registry.stores import FolderStore, Store, at_once, copy_files
 
 FORMAT = 2
 _MARKER = "format.json"
@@ -179,9 +178,14 @@ class Ledger:
     def append(self, record: str, rows: Path | None, contents: Contents) -> None:
         """`rows` is None where they are in the store already."""
         self.write(_MARKER, {})
+        index = f"index/{record}.json"
         if rows is not None:
             self.upload(record + _ROWS, rows)
-        self.write(f"index/{record}.json", asdict(contents))
+        elif theirs := self.store.read(index):
+            # Another command was adding these rows just as they were listed.
+            self._note(index, len(theirs))
+            return
+        self.write(index, asdict(contents))
 
     def lists(self) -> list[SentList]:
         """In the order in which they were recorded, the service's days last."""
@@ -197,6 +201,8 @@ class Ledger:
         return lists
 
     def deleted(self) -> set[str]:
+        """The index is written after the rows and listed before them, so a record that is being
+        added never looks deleted."""
         absent = (record for record in self.names("index") if record + _ROWS not in self.sizes)
         return {*self.names("deleted"), *absent}
 
@@ -285,10 +291,4 @@ def copy_ledger(source: Store, target: Store) -> None:
     rows = {name for name in wanted if name.endswith(_ROWS)}
     # Rows go first: if the copy is cut short, no record may seem to have lost them.
     for names in (rows, wanted - rows):
-        at_once(partial(_copy, source, target), names)
-
-
-def _copy(source: Store, target: Store, name: str) -> None:
-    with TemporaryDirectory(prefix="liftgate-") as scratch:
-        source.download(name, path := Path(scratch, "record"))
-        target.upload(name, path)
+        copy_files(source, target, names)

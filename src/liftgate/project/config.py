@@ -1,5 +1,6 @@
 """params.yaml as a whole."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from liftgate.learners.settings import TrainSettings
 from liftgate.promotion.settings import PromoteSettings, extra_columns_of
 from liftgate.registry.settings import RegistrySettings
 from liftgate.report.settings import ReportSettings
-from liftgate.schema.roles import ExtraColumns
+from liftgate.schema.roles import ContextKind, ExtraColumns
 from liftgate.schema.settings import DataSettings
 from liftgate.validation.settings import ValidateSettings
 
@@ -51,6 +52,11 @@ class Config(Settings):
     @property
     def extra_columns(self) -> ExtraColumns:
         return extra_columns_of(self.policy, self.promote, self.report)
+
+    @property
+    def context(self) -> Mapping[str, ContextKind | None]:
+        """Besides the features, what is known of a person before the draw, and as what kind."""
+        return (self.extra_columns | self.data.extra_columns).context
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", by_alias=True)

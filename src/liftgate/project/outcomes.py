@@ -268,7 +268,7 @@ class Settlement:
 
     def _wanted(self) -> WantedColumns:
         """Each column is of the kind that it has in the log, or else in the lists."""
-        data, context = self.data, (self.config.extra_columns | self.data.extra_columns).context
+        data, context = self.data, self.config.context
         expected: dict[str, Expected] = {**context}
         for name in data.features:
             expected[name] = "category" if name in data.categorical else context.get(name)

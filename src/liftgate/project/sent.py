@@ -66,7 +66,8 @@ def treated_since(project: Project, config: Config, since: datetime) -> "pd.Seri
             draws = Draws.of(list_chunks(sent, data), data)
             treated = draws.has_id & ~draws.is_control & (draws.time >= start)
             found.append(pd.Series(draws.time[treated], draws.person[treated]))
-    return pd.concat(found).groupby(level=0).max()
+    latest: pd.Series[int] = pd.concat(found).groupby(level=0).max()
+    return latest
 
 
 @contextmanager
@@ -117,8 +118,7 @@ def policies_of(project: Project) -> Callable[[int], Policy | None]:
 
 
 def _recorder(project: Project, config: Config) -> Recorder:
-    context = (config.extra_columns | config.data.extra_columns).context
-    rules = tuple(name for name, kind in context.items() if kind is not None)
+    rules = tuple(name for name, kind in config.context.items() if kind is not None)
     return Recorder(open_ledger(project), config.data, policies_of(project), rules)
 
 

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Protocol, TypeVar
 
 from liftgate.core.errors import SettingsError, TransientError
@@ -31,7 +32,7 @@ class Store(Protocol):
         """The store of one subfolder."""
 
     def sizes(self) -> dict[str, int]:
-        """Every file, however deep, and its size in bytes."""
+        """Every file, however deep, and its size in bytes. Folders are read in order of name."""
 
     def read(self, name: str) -> bytes | None: ...
 
@@ -69,7 +70,8 @@ class FolderStore:
     def sizes(self) -> dict[str, int]:
         # Paths as text: with pathlib, listing 500 records would double a dashboard page's time.
         sizes = {}
-        for folder, _, files in os.walk(self.folder):
+        for folder, below, files in os.walk(self.folder):
+            below.sort()
             start = "".join(f"{part}/" for part in Path(folder).relative_to(self.folder).parts)
             for name in files:
                 if not _is_hidden(start + name):
@@ -303,23 +305,19 @@ def at_once(action: Callable[..., Result], *arguments: Iterable[Any]) -> list[Re
 
 def copy_new(source: Store, target: Store, but: tuple[str, ...] = ()) -> None:
     """The files that `target` lacks or holds only the start of, unless they start with `but`."""
-
-    def copy(name: str) -> None:
-        if isinstance(source, FolderStore):
-            target.upload(name, source.folder / name)
-        elif isinstance(target, FolderStore):
-            source.download(name, target.folder / name)
-        else:
-            target.write(name, source.read(name) or b"")
-
     if source != target:
         held = target.sizes()
         new = [name for name, size in source.sizes().items() if held.get(name, -1) < size]
-        at_once(copy, [name for name in new if not name.startswith(but)])
+        copy_files(source, target, [name for name in new if not name.startswith(but)])
 
 
-def download_new(store: Store, folder: Path) -> None:
-    copy_new(store, FolderStore(folder))
+def copy_files(source: Store, target: Store, names: Iterable[str]) -> None:
+    def copy(name: str) -> None:
+        with TemporaryDirectory(prefix="liftgate-") as scratch:
+            source.download(name, path := Path(scratch, "file"))
+            target.upload(name, path)
+
+    at_once(copy, names)
 
 
 def _is_hidden(name: str) -> bool:
