@@ -145,6 +145,13 @@ def test_a_rule_that_comes_between_two_shipments_holds_only_for_later_requests(s
     assert shop.next_log()["service-2024-03-11.parquet"].margin.tolist() == [2] * 3
 
 
+def test_a_row_whose_incumbent_is_no_arm_is_left_out(shop):
+    serve(shop, people(1, 4).assign(customer=[1, 2, 3, 4], today=["A", "none", None, "fax"]))
+    shop.set("promote", incumbent={"column": "today"})
+    assert shop.next_log()["service-2024-03-11.parquet"].customer.tolist() == ["1", "2", "3"]
+    assert "names no arm" in shop.printed
+
+
 def test_ids_and_times_may_be_renamed(shop):
     names = {"customer": "client", "sent_at": "drawn"}
     pd.read_csv(shop.log).rename(columns=names).to_csv(shop.log, index=False)

@@ -19,7 +19,7 @@ from liftgate.ledger.draws import Draws, list_table
 from liftgate.ledger.ledger import SentList
 from liftgate.ledger.outcomes import Cohort, Outcomes
 from liftgate.schema.features import Feature
-from liftgate.schema.labels import hash_labels
+from liftgate.schema.labels import hash_labels, match_label
 from liftgate.schema.limits import MOST_LEVELS
 from liftgate.schema.rows import Rows, column_key
 from liftgate.schema.scored import LIMIT_REACHED, explored
@@ -51,6 +51,7 @@ class WantedColumns:
     flags: tuple[str, ...]
     # Prices and the incumbent's arm, without which a row cannot be valued.
     required: tuple[str, ...]
+    incumbent: str | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -240,6 +241,12 @@ class JoinedFiles:
             if not rows.has(name):
                 why = f"they were sent without the column {name!r}, which params.yaml now needs."
                 unfit[why] = np.ones(len(rows), dtype=bool)
+        if name := self.wanted.incumbent:
+            codes, labels = rows.column(name, "", self.data.spelling, optional=True).labels()
+            chances = (n for n in rows.table.column_names if n.startswith(f"{PROPENSITY}_"))
+            arms = [n.removeprefix(f"{PROPENSITY}_") for n in chances]
+            unknown = [bool(label) and match_label(label, arms) is None for label in labels]
+            unfit[f"their {name!r}, the incumbent's arm, names no arm."] = np.array(unknown)[codes]
         return unfit
 
     @cached_property

@@ -292,4 +292,6 @@ class Settlement:
         flags = tuple(name for name, kind in context.items() if kind == "flag")
         optional = {*flags, *self.config.report.by, *data.features}
         features = (*map(Feature.from_json, in_log.values()), *found.values())
-        return WantedColumns(features, flags, tuple(n for n in context if n not in optional))
+        required = tuple(name for name in context if name not in optional)
+        incumbent = self.config.promote.incumbent
+        return WantedColumns(features, flags, required, incumbent.column if incumbent else None)
