@@ -241,12 +241,12 @@ class JoinedFiles:
             if not rows.has(name):
                 why = f"they were sent without the column {name!r}, which params.yaml now needs."
                 unfit[why] = np.ones(len(rows), dtype=bool)
-        if name := self.wanted.incumbent:
-            codes, labels = rows.column(name, "", self.data.spelling, optional=True).labels()
+        if column := self.wanted.incumbent:
+            codes, labels = rows.column(column, "", self.data.spelling, optional=True).labels()
             chances = (n for n in rows.table.column_names if n.startswith(f"{PROPENSITY}_"))
             arms = [n.removeprefix(f"{PROPENSITY}_") for n in chances]
             unknown = [bool(label) and match_label(label, arms) is None for label in labels]
-            unfit[f"their {name!r}, the incumbent's arm, names no arm."] = np.array(unknown)[codes]
+            unfit[f"their incumbent, in {column!r}, names no arm."] = np.array(unknown)[codes]
         return unfit
 
     @cached_property

@@ -36,7 +36,7 @@ class Contacts:
     """When people last got an arm other than control from elsewhere, such as a scored list."""
 
     def __init__(self) -> None:
-        self._latest: pd.Series[int] = pd.Series(np.zeros(0, np.int64), np.zeros(0, np.uint64))
+        self._latest: pd.Series[Any] = pd.Series([], np.zeros(0, np.uint64), np.int64)
 
     def replace(self, times: "pd.Series[int]") -> None:
         """`times` are microseconds since 1970, by the hash of the id."""
