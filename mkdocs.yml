@@ -30,7 +30,7 @@ plugins:
             show_source: false
 nav:
   - README.md
-  - Tutorial:
+  - Tutorials:
       - docs/tutorial.md
       - docs/twelve-waves.md
   - How-to guides:

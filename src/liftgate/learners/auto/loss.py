@@ -68,8 +68,9 @@ class RLoss:
     @property
     def lengths(self) -> Floats:
         """The mean square of each cell's `treatment`."""
-        lengths: Floats = np.einsum("co,co->c", self.treatment, self.treatment)
-        return lengths / self.treatment.shape[1]
+        squares = np.einsum("co,co->c", self.treatment, self.treatment)
+        lengths: Floats = squares / self.treatment.shape[1]
+        return lengths
 
     def value(self) -> float:
         return float((self.count * self.weight) @ self.outcome**2)
