@@ -158,7 +158,7 @@ def lists(found: Sequence[Json]) -> TextTable:
             Link(list_name(sent), list_address(sent)),
             list_state(sent),
             sent["date"] or "",
-            ", ".join(sent["versions"]),
+            ", ".join("none" if number == "0" else number for number in sent["versions"]),
             count(sent["rows"]),
             Number(percent(sent["explored"])),
             estimated(sent["earned"]) if sent["earned"] else Number(""),

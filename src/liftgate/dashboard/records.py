@@ -51,8 +51,9 @@ class Records:
         """What its versions promised for the rows of a list that are counted, in total."""
         versions = {int(number): rows for number, rows in sent["versions"].items()}
         with suppress(LiftgateError):
+            # Version 0 is control for all, which promises nothing.
             total = sum(
-                self.registry.version(n).promised.value * rows for n, rows in versions.items()
+                self.registry.version(n).promised.value * rows for n, rows in versions.items() if n
             )
             return total * sent["counted"] / sent["rows"] if sent["counted"] else None
         return None

@@ -2,7 +2,7 @@
 
 import math
 import re
-from bisect import bisect_right
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -45,6 +45,8 @@ class Moment:
     # When it was recorded, which places it among the decisions.
     time: str
     has_alert: bool = False
+    # The newest version that decided it. Times are in seconds, so this settles a tie.
+    version: int = 0
 
 
 @dataclass(frozen=True)
@@ -99,13 +101,15 @@ class Timeline:
         return trace | {"hovertext": names, "hoverinfo": "text+y+name"}
 
     def _marks(self) -> list[Json]:
-        times = [each.time for each in self.moments]
+        times = [(each.time, each.version) for each in self.moments]
         marks: dict[tuple[str, str, str], dict[float, str]] = {}
         for event in self.events:
             if event.action in _MARKS:
                 is_removal = event.action in ("withdrawn", "rolled back")
                 words = f"Version {event.champion if is_removal else event.version} {event.action}"
-                place = bisect_right(times, event.time) - 0.5
+                # In a tie, a version arrives before what it decided, and leaves after it.
+                rank = math.inf if is_removal else event.version or 0
+                place = bisect_left(times, (event.time, rank)) - 0.5
                 marks.setdefault(_MARKS[event.action], {})[place] = words
         for place, each in enumerate(self.moments):
             if each.has_alert:

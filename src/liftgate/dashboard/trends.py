@@ -36,15 +36,16 @@ class ListTrends:
     def _timeline(self) -> Timeline:
         times = accumulate(map(self._time, self.lists), max)
         moments = [
-            Moment(list_name(each), each["date"] or "", time, each["state"] == "refused")
+            Moment(
+                list_name(each), each["date"] or "", time, each["state"] == "refused", _newest(each)
+            )
             for each, time in zip(self.lists, times, strict=True)
         ]
         return Timeline(moments, self.events)
 
     def _time(self, sent: Json) -> str:
         """A scored file that was found on disk is placed just after its newest version was made."""
-        newest = max(map(int, sent["versions"]), default=0)
-        made = next((event.time for event in self.events if event.version == newest), "")
+        made = next((event.time for event in self.events if event.version == _newest(sent)), "")
         return str(sent.get("time") or f"{made} and later")
 
     @property
@@ -108,7 +109,12 @@ class BatchTrends:
 
     @property
     def _timeline(self) -> Timeline:
-        moments = [Moment(b.name, b.time[:10], b.time, b.status != "ok") for b in self.batches]
+        moments = [
+            Moment(
+                b.name, b.time[:10], b.time, b.status != "ok", b.health.version if b.health else 0
+            )
+            for b in self.batches
+        ]
         return Timeline(moments, self.events)
 
     @property
@@ -177,3 +183,7 @@ class BatchTrends:
     def _shifts(self, kind: str, field: str) -> list[dict[str, float]]:
         shifts = (batch.health.shifts if batch.health else () for batch in self.batches)
         return [{s.name: getattr(s, field) for s in each if s.kind == kind} for each in shifts]
+
+
+def _newest(sent: Json) -> int:
+    return max(map(int, sent["versions"]), default=0)
