@@ -60,3 +60,18 @@ def test_a_withdrawal_leaves_nothing_to_roll_back_to_or_to_approve():
     assert (before.champion, before.awaiting, before.is_barred(3)) == (2, 3, True)
     assert (after.succession, after.awaiting) == ([], None)
     assert all(map(after.was_removed, (1, 2, 3)))
+
+
+def test_a_version_from_before_a_withdrawal_does_not_guide_the_experiment():
+    steps = [("promoted", 1, None), ("rejected", 2, 1), ("withdrawn", None, 1)]
+    steps += [("rejected", 2, None), ("rejected", 3, None)]
+    history = History(tuple(Event(*step, "why") for step in steps))
+    assert (history.is_barred(2), history.is_barred(3)) == (True, False)
+
+
+def test_a_rollback_passes_over_a_former_champion_whose_rollout_was_withdrawn(registry):
+    for number in (1, 2, 3):
+        registry.promote_by_hand(number, "better")
+    registry.promote_by_hand(2, "trying it again", share=0.1)
+    registry.decide([Event("withdrawn", None, 2, "It loses.")], registry.history())
+    assert registry.roll_back().version == registry.history().champion == 1

@@ -90,8 +90,12 @@ class Releases:
     awaiting: int | None = None
     # Versions that were withdrawn, rolled back or replaced by hand.
     removed: set[int | None] = field(default_factory=set)
+    # The latest version so far, and the latest when a champion was last withdrawn.
+    latest: int = 0
+    outdated_through: int = 0
 
     def apply(self, event: Event) -> None:
+        self.latest = max(self.latest, event.version or 0)
         match event:
             case Event(action="promoted" | "promoted by hand", version=int(version)):
                 if event.action == "promoted by hand":
@@ -109,12 +113,16 @@ class Releases:
             ):
                 self.removed.add(event.champion)
                 self.rollout = None
+                if event.action == "withdrawn":
+                    # It may be a former champion, which a rollback would otherwise restore.
+                    self.succession = [each for each in self.succession if each != event.champion]
             case Event(action="rolled back"):
                 self.removed.add(self.succession.pop())
             case Event(action="withdrawn"):
                 # Its predecessors, and any version that waits, rest on the same outdated rows.
                 self.removed |= {*self.succession, self.awaiting}
                 self.succession, self.awaiting = [], None
+                self.outdated_through = self.latest
 
 
 @dataclass(frozen=True)
@@ -158,9 +166,10 @@ class History:
         return version in self._releases.removed and version not in self.in_use
 
     def is_barred(self, version: int) -> bool:
-        """Whether it was removed, or still needs a person's approval."""
+        """Whether it was removed, is older than a withdrawal, or still needs approval."""
         waits = any(e.action == "awaiting approval" and e.version == version for e in self.events)
-        return self.was_removed(version) or (waits and version not in self.in_use)
+        is_outdated = version <= self._releases.outdated_through
+        return self.was_removed(version) or ((waits or is_outdated) and version not in self.in_use)
 
     @property
     def name(self) -> str | None:
