@@ -100,6 +100,18 @@ def test_monitored_batches_add_up_to_a_withdrawal_and_each_counts_once(folder):
     ]
 
 
+def test_batches_from_before_a_guardrail_was_tightened_withdraw_nothing(folder):
+    def monitored(number, limit):
+        folder.set("policy", guardrails={"left": {"max_increase": limit}})
+        week(number, 0.4, rows=20_000).to_csv(path := folder.root / f"{number}.csv", index=False)
+        return withdraw_if_harmful(folder.project, load_config(folder.project.params), path)
+
+    folder.set("policy", guardrails={"left": {"max_increase": 0.2}})
+    assert folder.run_stages()["champion"] == 2
+    # At the lower limit it treats fewer people, and so keeps that too.
+    assert [monitored(1, 0.2), monitored(2, 0.03)] == [None, None]
+
+
 def test_a_version_waits_for_approval_and_then_goes_to_a_share_first(folder):
     folder.set("promote", approval="manual")
     folder.set("policy", max_share=0.5)

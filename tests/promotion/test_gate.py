@@ -120,6 +120,14 @@ def test_a_years_runs_share_two_fifths_of_the_error_of_a_withdrawal():
     )
 
 
+def test_rows_that_left_the_log_do_not_break_a_guardrail_that_was_tightened_since():
+    state = GateState(evidence({HARM: [9] * 4}).periods, guardrails=RAIL, in_use=IN_USE)
+    tighter = (Guardrail("left", 1, 2.0),)
+    assert not withdrawn(evidence({HARM: [1]}, first=4, guardrails=tighter), state)
+    same = evidence({HARM: [1]}, first=4, guardrails=RAIL, in_use=IN_USE)
+    assert all(HARM in period.increments for period in state.periods_with(same))
+
+
 def test_the_good_past_that_hid_a_loss_launches_nothing():
     past = [5, 5, 5, -5]
     decision = decide(GateState(), evidence({LOSS: past, POLICY: past}, in_use=IN_USE))

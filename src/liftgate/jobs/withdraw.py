@@ -6,7 +6,7 @@ These add up apart from the log's waves, since a batch may be in the log too.
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -90,16 +90,18 @@ def withdraw_if_harmful(
     first = min([*history.succession, *history.in_use], default=None)
     if first is None or 0 < max(scored_by - {UNSCORED}, default=0) < first:
         return None
-    # Each withdrawal starts the sums afresh, so that a version can be brought back by hand.
+    # Each withdrawal starts the sums afresh, so that a version can be brought back by hand. So
+    # does a change of guardrails, since a version then treats other people to keep them.
     withdrawals = sum(event.action == "withdrawn" for event in history.events)
-    records = open_records(project, "batches").under(str(withdrawals))
+    guardrails, in_use = config.policy.guardrail_list, tuple(roles(history).items())
+    series = hash_content([withdrawals, sorted(map(astuple, guardrails))])[:16]
+    records = open_records(project, "batches").under(series)
     for role, number in roles(history).items():
         deployed = deployment(registry.version(number), config)
         if batch := _judge(deployed, role, config, path, name or path.name):
             records.write(
                 f"{time.time_ns()}.json", seal(FORMAT, _BATCH.dump_python(batch, mode="json"))
             )
-    guardrails, in_use = config.policy.guardrail_list, tuple(roles(history).items())
     batches = list(_batches(records, history))[::-1]
     periods = tuple(Period(each.name, place, each.increments) for place, each in enumerate(batches))
     evidence = GateEvidence(periods, config.promote, guardrails, in_use)

@@ -140,6 +140,9 @@ class GateState:
         outdated: tuple[str, ...] = () if self.method == evidence.method else (POLICY,)
         if self.in_use != evidence.in_use:
             outdated += (CHAMPION, ROLLOUT)
+        # Contenders were held to the limit of that time, so their harm says nothing of today's.
+        changed = (rail for rail in self.guardrails if rail not in evidence.guardrails)
+        outdated += tuple(change_in(rail.outcome, "") for rail in changed)
         present = {period.arrival for period in evidence.periods}
         departed = (
             Period(period.wave, period.arrival, _without(period.increments, outdated))
@@ -152,9 +155,9 @@ class GateState:
         return periods
 
 
-def _without(increments: dict[str, Increment], contenders: tuple[str, ...]) -> dict[str, Increment]:
+def _without(increments: dict[str, Increment], ends: tuple[str, ...]) -> dict[str, Increment]:
     return {
         name: each
         for name, each in increments.items()
-        if not (name.startswith(contenders) or name.endswith(contenders))
+        if not (name.startswith(ends) or name.endswith(ends))
     }
