@@ -42,6 +42,23 @@ def test_an_interval_below_zero_is_a_loss_and_every_arm_is_listed():
 
 
 @pytest.mark.parametrize(
+    ("contender", "personalised", "ending"),
+    [
+        ("mail", True, "It is that of mail for all."),
+        ("policy", False, "It is that of the trained policy."),
+        ("policy", True, ")."),
+        ("mail", False, ")."),
+    ],
+)
+def test_a_gain_that_is_not_the_candidates_own_says_whose_it_is(contender, personalised, ending):
+    result = run("promoted", 2, gain(0.01, 0.03), failed=())
+    result.decision["look"] |= {"test": "launch", "rival": "control for all"}
+    result.decision["look"]["contender"] = contender
+    result.candidate["personalised"] = personalised
+    assert result.summary()[1].endswith(ending)
+
+
+@pytest.mark.parametrize(
     ("result", "command", "advice"),
     [
         (run("promoted", 2), "liftgate score", "version 2"),

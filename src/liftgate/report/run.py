@@ -73,9 +73,11 @@ class Run:
             return self._on_same_rows(view, "candidate")
         if look.get("test") == "launch" and look["rival"] == _CONTROL:
             view = replace(view, measured=self._metrics | {"gain_over_control": look["gain"]})
-            if look["contender"] != "policy" and self.candidate["personalised"]:
-                source = f"This gain decided. It is that of {look['contender']} for all."
-                return replace(view, source=source)
+            is_trained = look["contender"] == "policy"
+            if is_trained != self.candidate["personalised"]:
+                whose = "the trained policy" if is_trained else f"{look['contender']} for all"
+                source = f"This gain decided. It is that of {whose}."
+                return replace(view, source=source, is_anothers_gain=True)
         return view
 
     @cached_property
@@ -302,8 +304,8 @@ class Run:
                 f"Who gets what{whose}: {shares}.",
                 f"Gain over control{whose}, as {judged.terms.gain_unit} per 1,000 people: "
                 f"{amount(PER * judged.gain['value'])} ({judged.certainty})."
-                + " It loses."
-                * (judged.gain["high"] < 0),
+                + " It loses." * (judged.gain["high"] < 0)
+                + f" {judged.source}" * judged.is_anothers_gain,
                 f"Personalising {pays}. {evidence}",
                 *filter(None, [self.heaviest_row]),
             ]

@@ -32,6 +32,8 @@ class VersionView:
     measured: Json
     # A sentence on the rows that they come from, where that is not plain.
     source: str = ""
+    # Whether the gain is that of the other contender, which `source` then names.
+    is_anothers_gain: bool = False
     # Whether the gate refused it for want of a proven gain, and its lower bound over control.
     is_unproven: bool = False
     failed_bound: float | None = None
