@@ -80,6 +80,19 @@ def test_a_new_offer_starts_from_its_attributes(method, tmp_path):
     )
 
 
+def test_the_policies_of_learn_give_a_new_offer_as_its_lists_do():
+    frame = log(5_000, [arm for arm in OFFERS if arm != "push_20"], size=2)
+    experiment = experiment_of(frame, FEATURES, offers=OFFERS)
+    first = liftgate.learn(experiment, method="two_model", base="linear")
+    again = liftgate.learn(experiment, after=first, method="two_model", base="linear")
+    assert (first.status, again.status) == ("promoted", "unchanged")
+    listed = first.score(NEW)
+    for policy in (first.policy, first.champion, again.champion):
+        assert policy.score(NEW)["push_20"].tolist() == listed["uplift_push_20"].tolist()
+        assert policy.assign(NEW).tolist() == listed["assigned_arm"].tolist()
+    assert "push_20" not in first.what_if(closed=["push_20"]).policy.assign(NEW).tolist()
+
+
 def test_one_line_launches_an_offer_in_a_version_that_never_saw_it():
     old = {arm: attributes for arm, attributes in OFFERS.items() if arm != "push_20"}
     experiment = experiment_of(log(5_000, list(old), size=2), FEATURES, offers=old)

@@ -9,6 +9,7 @@ from liftgate.core.arrays import Floats
 from liftgate.decision.economics import Economics
 from liftgate.decision.offers import Forecast
 from liftgate.decision.priced_model import PricedModel
+from liftgate.decision.settings import PolicySettings
 from liftgate.decision.side_models import Calibration, GuardrailModel, SideModels
 from liftgate.models import Model, Predictor, Scores, Sum
 from liftgate.models.binned import Mixed
@@ -18,6 +19,12 @@ from liftgate.schema.offers import Catalogue, new_offers
 from liftgate.schema.settings import DataSettings
 
 AnyPolicy = TypeVar("AnyPolicy", bound=PricedModel)
+
+
+def giving_new_offers(policy: AnyPolicy, data: DataSettings, settings: PolicySettings) -> AnyPolicy:
+    """A policy that was trained at these settings, with the catalogue's new offers open."""
+    offering = with_new_offers(policy, data)
+    return policy if offering is policy else offering.under(settings, None, data.eligible)
 
 
 def with_new_offers(policy: AnyPolicy, data: DataSettings) -> AnyPolicy:

@@ -7,7 +7,7 @@ from typing import Any
 from liftgate.core.errors import SettingsError, suggest
 from liftgate.core.workers import THIS_PROCESS, Workers
 from liftgate.decision import Economics, Policy, PolicySettings
-from liftgate.decision.new_offers import with_closed_arms, with_new_offers
+from liftgate.decision.new_offers import giving_new_offers, with_closed_arms
 from liftgate.estimation.fingerprint import rows_fingerprint
 from liftgate.estimation.outliers import without_outliers
 from liftgate.experiment import Experiment
@@ -31,10 +31,8 @@ def fit(train: Experiment, *, workers: Workers = THIS_PROCESS, **keys: Any) -> P
     policy = {key: keys.pop(key) for key in PolicySettings.model_fields if key in keys}
     settings = TrainSettings.parse(keys, "train")
     settings.require_base_is_used()
-    terms, data = PolicySettings.parse(policy, "policy"), train.settings
-    trained = fit_policy(train, settings, terms, workers)
-    offering = with_new_offers(trained, data)
-    return trained if offering is trained else offering.under(terms, None, data.eligible)
+    terms = PolicySettings.parse(policy, "policy")
+    return giving_new_offers(fit_policy(train, settings, terms, workers), train.settings, terms)
 
 
 def fit_policy(

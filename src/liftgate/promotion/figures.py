@@ -8,6 +8,7 @@ import pandas as pd
 
 from liftgate.core.estimate import Estimate
 from liftgate.decision import Policy, PolicySettings
+from liftgate.decision.new_offers import giving_new_offers
 from liftgate.evaluation.breakdown import effects_by_group
 from liftgate.evaluation.evidence import Evidence
 from liftgate.evaluation.what_if import evidence_under
@@ -36,10 +37,11 @@ class Figures:
     recipe: Recipe
     evidence: Evidence
 
-    @property
+    @cached_property
     def policy(self) -> Policy:
         """The candidate: the trained policy, or the best single arm where that does better."""
-        return self.evidence.candidate.policy
+        recipe = self.recipe
+        return giving_new_offers(self.evidence.candidate.policy, recipe.data, recipe.policy)
 
     @property
     def gain_over_best_arm(self) -> Estimate:

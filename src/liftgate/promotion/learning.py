@@ -13,6 +13,7 @@ from liftgate.core.settings import Settings
 from liftgate.core.workers import THIS_PROCESS, Workers
 from liftgate.decision import Deployment, Explore, Policy, PolicySettings
 from liftgate.decision.exploring import AUTO
+from liftgate.decision.new_offers import with_new_offers
 from liftgate.experiment import Experiment, SeenRows
 from liftgate.experiment.experiment import require_experiment
 from liftgate.learners.settings import TrainSettings
@@ -134,13 +135,14 @@ class Result(Figures):
     @cached_property
     def champion(self) -> Policy | None:
         """The policy to use now, at this run's arms, prices and limits."""
-        champion, experiment = self.memory.champion, self.evidence.experiment
+        champion, today, data = self.memory.champion, self.policy, self.recipe.data
         if champion is None or self.promoted:
-            return champion.policy if champion else None
+            return today if champion else None
         terms = champion.policy.economics.settings, champion.policy.arms
-        if terms == (self.policy.economics.settings, experiment.arms):
+        if terms == (today.economics.settings, today.arms):
             return champion.policy
-        return champion.policy.under(self.recipe.policy, experiment.arms, self.recipe.data.eligible)
+        offering = with_new_offers(champion.policy, data)
+        return offering.under(self.recipe.policy, today.arms, data.eligible)
 
     @property
     def promised(self) -> Estimate | None:
