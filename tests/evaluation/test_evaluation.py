@@ -280,3 +280,12 @@ def test_money_by_person_and_per_outcome_matches_the_truth():
     truth = (frame.margin * effect - 0.2 * (level + effect)).mean()
     assert result.gain_over_control.low < truth < result.gain_over_control.high
     assert result.cost == pytest.approx(0.2 * 3.5, rel=0.01)
+
+
+@pytest.mark.parametrize("value", [2, -2])
+def test_a_gain_is_the_signed_value_of_the_effect_less_the_extra_cost(value):
+    frame = trial(3_000)
+    experiment = experiment_of(frame.assign(y=frame.y + 0.5 * (frame.arm == "a")))
+    effect = liftgate.evaluate("a", experiment).gain_over_control.value
+    priced = liftgate.evaluate("a", experiment, outcome_value=value, costs={"none": 0.1, "a": 0.4})
+    assert priced.gain_over_control.value == pytest.approx(value * effect - 0.3)

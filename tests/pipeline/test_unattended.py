@@ -104,7 +104,9 @@ def test_a_run_follows_dvc_yaml_behind_a_proxy_with_no_shell_and_no_server(tmp_p
     assert folder.registry.numbers() == [1]
     with closing(sqlite3.connect(tmp_path / "prefect.db")) as records:
         tasks = records.execute("SELECT name, state_name FROM task_run").fetchall()
-    expected = {(name, "Completed") for name in ("check_settings", "keep", *STAGES)}
+    expected = {
+        (name, "Completed") for name in ("check_settings", "keep", "measure_earnings", *STAGES)
+    }
     assert {(name.partition("-")[0], state) for name, state in tasks} == expected
 
 
