@@ -91,7 +91,10 @@ def test_gc_takes_no_input_and_a_clone_rebuilds_an_old_version(folder, bucket, t
     clone.call("dvc", "pull")
     shutil.rmtree(clone.root / "models")
     assert "train" in stages_run(clone.call("dvc", "repro", "--force"))
-    assert clone.files("models") == folder.files("models")
+    # The rest of the candidate says which rows the registry knew, and it now knows version 2's.
+    for part in ("trained", "candidate/policy", "candidate/steps", "candidate/reference"):
+        assert clone.files(f"models/{part}") == folder.files(f"models/{part}") != {}
+    assert clone.report("metrics") == folder.report("metrics")
     assert clone.registry.history() == folder.registry.history()
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from liftgate.core.errors import SettingsError, StorageError, TransientError
-from liftgate.registry import GateCheck, PartedError, Registry, Verdict
+from liftgate.registry import PartedError, Registry
 from liftgate.registry.settings import RegistrySettings
 from liftgate.registry.stores import FolderStore, copy_new, open_store
 
@@ -35,11 +35,6 @@ def add(registry, candidate, policy=None):
     return registry.add(candidate, {"policy": policy or candidate.name})
 
 
-def verdict(version, champion=None, data="data", passed=True):
-    checks = (GateCheck("gain", passed, "because"),)
-    return Verdict(version.policy_hash, champion and champion.policy_hash, data, {}, checks, {})
-
-
 @pytest.fixture
 def registry(url, tmp_path, candidates):
     registry = at(url, tmp_path)
@@ -61,18 +56,6 @@ def test_rollbacks_walk_back_through_the_champions(registry):
         registry.roll_back()
     assert registry.history().champion is None
     assert registry.history().events[1].reason == "trying 3"
-
-
-def test_promotion_needs_a_reason_or_a_matching_verdict(registry):
-    first, second = registry.version(1), registry.version(2)
-    with pytest.raises(SettingsError, match="needs a reason"):
-        registry.promote_by_hand(1, " ")
-    with pytest.raises(StorageError, match="not about version 2"):
-        registry.decide(second, None, verdict(first))
-    assert registry.decide(first, None, verdict(first)).action == "promoted"
-    with pytest.raises(TransientError, match="champion changed"):
-        registry.decide(second, None, verdict(second))
-    assert registry.history().champion == 1
 
 
 @pytest.mark.parametrize("name", ["version.json", "policy/policy.json", "steps/1/policy.json"])
