@@ -51,7 +51,7 @@ install: .venv/develops
 
 .venv/develops: .venv/runs
 	@echo Installing the tools for tests
-	@$(call PINNED,--compile --editable '.[dev]')
+	@$(call PINNED,--compile --editable '.[dev,docs]')
 	@.venv/bin/python -m compileall -q src flows
 	@touch $@
 
