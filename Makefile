@@ -10,6 +10,7 @@ UV := $(or $(shell command -v uv),.venv/bin/uv)
 PIP = (.venv/bin/python -m ensurepip >/dev/null && .venv/bin/python -m pip install --quiet $(1))
 PINNED = $(UV) pip install --quiet --python .venv/bin/python --constraint constraints.txt $(1) \
 	|| $(call PIP,--constraint constraints.txt $(1))
+EXTRAS := dev,docs
 # One thread each, since the two processes fill both cores.
 PYTEST := OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses 2 --dist worksteal
 
@@ -51,7 +52,7 @@ install: .venv/develops
 
 .venv/develops: .venv/runs
 	@echo Installing the tools for tests
-	@$(call PINNED,--compile --editable '.[dev,docs]')
+	@$(call PINNED,--compile --editable '.[$(EXTRAS)]')
 	@.venv/bin/python -m compileall -q src flows
 	@touch $@
 
