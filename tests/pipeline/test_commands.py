@@ -94,7 +94,9 @@ def test_registry_commands_and_scoring_a_chosen_version(ready, tmp_path):
     folder.set("train", method="best_arm")
     folder.run_stages()
     command(folder.root, "registry", "promote", 2, "--reason", "legal [asked]")
-    assert "legal [asked]" in command(folder.root, "registry", "list")
+    listed = command(folder.root, "registry", "list")
+    assert "legal [asked]" in listed
+    assert "measured on different rows" in listed
     shown = json.loads(command(folder.root, "registry", "show"))
     assert (shown["version"], len(shown["lineage"]["git_commit"])) == (2, 40)
     assert "Version 1 is the champion again" in command(folder.root, "registry", "rollback")

@@ -75,6 +75,11 @@ def list_versions() -> None:
         ("Version", "", "Created", "Method", "Gain per 1,000 over control"),
         map(describe, registry.numbers()),
     )
+    if len(registry.numbers()) > 1:
+        print(
+            "Each gain was measured on different rows, so they cannot be compared. "
+            "`liftgate dashboard` compares any two versions on the same rows."
+        )
     print_table(
         ("Time", "Version", "Decision", "By", "Reason"),
         ((e.time, e.version or "none", e.action, e.author or "", e.reason) for e in history.events),
