@@ -98,7 +98,9 @@ def coverage(world, keys, replicates):
     costs = [keys.get("costs", {}).get(arm, 0) for arm in world.arms]
     gains = keys.get("outcome_value", 1) * (means - means[:, :1]) - costs
     arm = pd.Index(world.arms).get_indexer(policy.assign(frame))
-    single = pd.Index(world.arms).get_indexer(policy.single_arm().assign(frame))
+    single = pd.Index(world.arms).get_indexer(
+        liftgate.Policy(policy.priced_model.single_arm()).assign(frame)
+    )
     reach = np.bincount(single, minlength=len(costs)) / len(frame)
     ranking = Ranking.of(policy.score(frame)["a"].to_numpy(), np.ones(len(frame)))
     gain = gains[np.arange(len(frame)), arm].mean()

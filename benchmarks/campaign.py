@@ -156,9 +156,11 @@ def speed(_):
     batch = people(1_000_000)
     context = {name: batch[name].to_numpy() for name in ("margin", "postage")}
     start = time.process_time()
-    forecast = policy.forecast(policy.schema.encode(batch).features)
+    forecast = policy.priced_model.forecast(policy.priced_model.schema.encode(batch).features)
     scored = time.process_time()
-    assigned = assign_batch(policy, policy.economics.offers(forecast, context))
+    assigned = assign_batch(
+        policy.priced_model, policy.priced_model.economics.offers(forecast, context)
+    )
     scoring, allocating = scored - start, time.process_time() - scored
     print(f"Limits that bind: {', '.join(assigned.binding)}")
     print(f"CPU seconds: scoring {scoring:.2f}, allocating {allocating:.2f}")

@@ -64,14 +64,20 @@ class Champion:
         return self.monitor_file(path)
 
     def monitor_file(self, path):
-        deployment = Deployment(1, self.policy, self.data)
+        deployment = Deployment(1, self.policy.priced_model, self.data)
         return monitor_batch(deployment, self.reference, path, Promise(self.promised))
 
     def wave(self, random, path, rows=20_000, explore=0.1, sign=1):
         """A scored batch with its outcomes joined on."""
         people(random, rows).to_parquet(path)
         scored = path.with_name("scored.parquet")
-        score_file(Deployment(1, self.policy, self.data), path, scored, explore=explore, seed=0)
+        score_file(
+            Deployment(1, self.policy.priced_model, self.data),
+            path,
+            scored,
+            explore=explore,
+            seed=0,
+        )
         frame = pd.read_parquet(scored)
         return frame.assign(y=outcomes(random, frame, frame["assigned_arm"] == "mail", sign))
 
@@ -85,7 +91,9 @@ def train(scores, random, rows=30_000):
     training, holdout = experiment.split()
     policy = fit(training, method="two_model", base="linear")
     promised = evaluate(policy, holdout).gain_over_control
-    return Champion(policy, experiment.settings, build_reference(policy, training), promised)
+    return Champion(
+        policy, experiment.settings, build_reference(policy.priced_model, training), promised
+    )
 
 
 def batch(champion, shift, rows, random, path):

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import duckdb
 import pyarrow as pa
 
-from liftgate import Experiment, fit
+from liftgate import Experiment, Policy, fit
 from liftgate.decision import Deployment
 from liftgate.export import to_sql
 from liftgate.scoring import score_file
@@ -24,7 +24,7 @@ def trained(scenario, rows):
     roles = {"treatment": "arm", "control": SCENARIOS[scenario].arms[0], "outcome": "y"}
     features = list(frame.columns.drop(["arm", "y"]))
     experiment = Experiment.from_frame(frame, **roles, features=features, shares="observed")
-    return Deployment(1, fit(experiment), experiment.settings)
+    return Deployment(1, fit(experiment).priced_model, experiment.settings)
 
 
 def cpu_seconds(job, *arguments):
@@ -47,7 +47,7 @@ def main():
             batches = stream(scenario, options.rows, seed=1, people_only=True)
             write_table(people, map(pa.table, batches))
             database.execute(f"CREATE VIEW customers AS FROM '{people}'")
-            query = to_sql(deployed.policy, "duckdb", "customers")
+            query = to_sql(Policy(deployed.policy), "duckdb", "customers")
             in_python = cpu_seconds(score_file, deployed, people, ours)
             in_sql = cpu_seconds(database.execute, f"COPY ({query}) TO '{theirs}'")
             # A query need not keep the rows' order.

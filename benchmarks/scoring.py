@@ -54,13 +54,17 @@ def bare(policy, source, target):
         batches = pq.ParquetFile(source).iter_batches(BATCH_ROWS)
     writer = None
     for batch in batches:
-        features = np.empty((len(batch), len(policy.schema.features)), dtype=np.float32)
-        for place, feature in enumerate(policy.schema.features):
+        features = np.empty(
+            (len(batch), len(policy.priced_model.schema.features)), dtype=np.float32
+        )
+        for place, feature in enumerate(policy.priced_model.schema.features):
             column = batch[feature.name]
             if feature.kind == "category":
                 column = pc.index_in(column, pa.array(feature.levels))
             features[:, place] = column.to_numpy(zero_copy_only=False)
-        for arm, scores in zip(policy.arms[1:], policy.model.predict(features).T[1:], strict=True):
+        for arm, scores in zip(
+            policy.arms[1:], policy.priced_model.model.predict(features).T[1:], strict=True
+        ):
             batch = batch.append_column(f"uplift_{arm}", pa.array(scores))
         make_writer = arrow_csv.CSVWriter if target.suffix == ".csv" else pq.ParquetWriter
         writer = writer or make_writer(target, batch.schema)
@@ -76,7 +80,9 @@ def measure(folder, source, explore):
         bare(policy, source, target)
     else:
         data = DataSettings(treatment="arm", control=policy.arms[0], outcome="y")
-        score_file(Deployment(1, policy, data), source, target, explore=explore, seed=0)
+        score_file(
+            Deployment(1, policy.priced_model, data), source, target, explore=explore, seed=0
+        )
     return time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import liftgate
-from liftgate.decision import Economics, Policy, PolicySettings
+from liftgate.decision import Economics, PolicySettings, PricedModel
 
 ARMS = ("none", "a", "b")
 
@@ -44,11 +44,11 @@ def policy_for(effects, data=None, columns=None, **keys):
     log = pd.concat([frame.assign(arm=arm, y=0.0) for arm in arms], ignore_index=True)
     training = experiment_of(log.assign(person=log.index), arms[1:], **data or {})
     training = training.carrying(settings.extra_columns)
-    policy = Policy.build(
+    policy = PricedModel.build(
         training,
         FeaturesAsEffects(),
         Economics.for_experiment(settings, training),
         method="given",
         average_effects=np.array([0, *frame[arms[1:]].mean()]),
     )
-    return policy, frame
+    return liftgate.Policy(policy), frame

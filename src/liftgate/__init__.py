@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from liftgate.analysis.estimator import UpliftEstimator
     from liftgate.core.errors import LiftgateError
     from liftgate.core.estimate import Estimate
-    from liftgate.decision import Policy
+    from liftgate.decision.policy import Policy
     from liftgate.evaluation import autoc, auuc, evaluate, scikit_uplift_auuc, scikit_uplift_qini
     from liftgate.experiment import Experiment
     from liftgate.export import to_sql
@@ -50,9 +50,9 @@ __getattr__ = on_first_use(
     experiment=("Experiment",),
     export=("to_sql",),
     learners=("fit",),
-    decision=("Policy",),
     promotion=("learn", "plan"),
     validation=("validate",),
+    **{"decision.policy": ("Policy",)},
 )
 
 

@@ -135,7 +135,9 @@ def test_weeks_that_hardly_explore_add_no_noise_to_average_effects():
         random = np.random.default_rng(seed)
         first = explored(random, 3_000, lambda x: np.full((len(x), 3), 1 / 3), effects)
         logs = first, pd.concat([first, explored(random, 9_000, greedy, effects)])
-        before, after = (fit(log, ["x0", "x1", "x2", "x3"]).average_effects for log in logs)
+        before, after = (
+            fit(log, ["x0", "x1", "x2", "x3"]).priced_model.average_effects for log in logs
+        )
         # Inverse propensities would move them by about 0.2.
         assert after == pytest.approx(before, abs=0.03)
 

@@ -76,7 +76,10 @@ def test_a_new_offer_starts_from_its_attributes(method, tmp_path):
         assert widths[0] > widths[1]
     # Rows that lack the offer judge the policy without it.
     assert (
-        policy.allocate(experiment.carrying(policy.economics.extra_columns)).shares.shape[1] == 12
+        policy.priced_model.allocate(
+            experiment.carrying(policy.priced_model.economics.extra_columns)
+        ).shares.shape[1]
+        == 12
     )
 
 
@@ -101,13 +104,13 @@ def test_one_line_launches_an_offer_in_a_version_that_never_saw_it():
     shares = []
     for cost in (0, 100):
         terms = PolicySettings.parse({"costs": {"push_20": cost, "push_15": {"per_outcome": 0.01}}})
-        deployment = Deployment.of(1, trained, data, terms)
-        shares.append((deployment.policy.assign(NEW) == "push_20").mean())
+        deployment = Deployment.of(1, trained.priced_model, data, terms)
+        shares.append((liftgate.Policy(deployment.policy).assign(NEW) == "push_20").mean())
     assert shares[0] > 0.02
     assert shares[1] == 0
     assert any("'push_20' is a new offer" in change for change in deployment.changes)
     pd.testing.assert_frame_equal(
-        deployment.policy.score(NEW)[list(trained.arms[1:])], trained.score(NEW)
+        liftgate.Policy(deployment.policy).score(NEW)[list(trained.arms[1:])], trained.score(NEW)
     )
 
 

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
+from liftgate import Policy
 from liftgate.core.errors import DataError, SettingsError
 from liftgate.decision.batch import assign_batch
 from tests.helpers import policy_for
@@ -15,9 +16,12 @@ def arms_of(policy, frame):
 
 
 def offers_of(policy, frame):
-    features = frame[policy.schema.names].to_numpy(np.float32)
-    context = {name: frame[name].to_numpy(float) for name in policy.economics.extra_columns.context}
-    return policy.economics.offers(policy.forecast(features), context)
+    features = frame[policy.priced_model.schema.names].to_numpy(np.float32)
+    context = {
+        name: frame[name].to_numpy(float)
+        for name in policy.priced_model.economics.extra_columns.context
+    }
+    return policy.priced_model.economics.offers(policy.priced_model.forecast(features), context)
 
 
 def linear_programme(gains, economics):
@@ -44,7 +48,7 @@ def test_allocation_matches_a_linear_programme_to_within_one_person(seed):
     )
     gains = offers_of(policy, frame).gains
     earned = gains[np.arange(len(frame)), arms_of(policy, frame)].sum()
-    best = linear_programme(gains, policy.economics)
+    best = linear_programme(gains, policy.priced_model.economics)
     assert best - gains.max() - 1e-6 <= earned <= best + 1e-6
 
 
@@ -70,7 +74,7 @@ def test_no_batch_exceeds_its_limits(seed, rows, levels, costs, spare, cap, expl
     # The batch is keener than the training rows, so the stored threshold is too loose.
     offers = offers_of(policy, frame.sample(rows, replace=True, random_state=seed) + seed % 2)
     try:
-        arm = assign_batch(policy, offers, None, explore, seed).arm
+        arm = assign_batch(policy.priced_model, offers, None, explore, seed).arm
     except SettingsError as error:
         assert explore in (0.02, 0.1) and "alone exceeds" in str(error)  # noqa: PT017, PT018
         return
@@ -115,7 +119,7 @@ def test_the_stored_threshold_is_never_loosened_and_serves_one_person():
 def test_the_single_arm_goes_to_a_random_share_at_the_same_budget():
     effects = np.random.default_rng(0).normal([3, 2], 1, (2000, 2))
     policy, frame = policy_for(effects, costs={"arm1": 1, "arm2": 0.2}, budget=0.1)
-    assigned = policy.single_arm().assign(frame)
+    assigned = Policy(policy.priced_model.single_arm()).assign(frame)
     assert assigned.value_counts().to_dict() == {"none": 1000, "arm2": 1000}
     assert abs(np.corrcoef(assigned == "arm2", frame["arm2"])[0, 1]) < 0.08
 
@@ -154,7 +158,9 @@ def test_totals_and_eligibility_hold_on_every_batch(seed):
         total_budget=70,
         max_share=0.6,
     )
-    policy = policy.fixed_arm(f"arm{seed % 3 + 1}") if seed % 4 == 3 else policy
+    policy = (
+        Policy(policy.priced_model.fixed_arm(f"arm{seed % 3 + 1}")) if seed % 4 == 3 else policy
+    )
     for rows, explore in (
         (7, 0),
         (150, 0),
@@ -169,7 +175,7 @@ def test_totals_and_eligibility_hold_on_every_batch(seed):
     ):
         batch = frame.sample(rows, replace=True, random_state=random)
         ids = batch.person.to_numpy(np.uint64) if seed % 5 == 0 else None
-        arm = assign_batch(policy, offers_of(policy, batch), ids, explore, seed).arm
+        arm = assign_batch(policy.priced_model, offers_of(policy, batch), ids, explore, seed).arm
         assert not (arm == 3)[batch.may != 1].any()
         assert (arm == 3).sum() <= 30
         assert (arm == 1).sum() <= 80
@@ -201,25 +207,28 @@ def test_a_part_of_a_list_leaves_room_for_exploring():
     offers = offers_of(policy, frame)
     halves = (offers.take(np.arange(start, 4000, 2)) for start in (0, 1))
     expected = sum(
-        assign_batch(policy, half, None, 0.1).propensities.by_row[:, 3].sum() for half in halves
+        assign_batch(policy.priced_model, half, None, 0.1).propensities.by_row[:, 3].sum()
+        for half in halves
     )
     assert expected == pytest.approx(200, rel=0.1)
 
 
 def test_a_fixed_arm_goes_to_the_eligible_whatever_they_cost_or_gain():
     policy, frame = crowd(4000, eligible={"arm2": "may"}, total_budget=600)
-    given = policy.fixed_arm("arm2").assign(frame) == "arm2"
+    given = Policy(policy.priced_model.fixed_arm("arm2")).assign(frame) == "arm2"
     assert not given[frame.may != 1].any()
     assert 570 < frame.postage[given].sum() <= 600
     assert frame[frame.may == 1][["postage", "arm2"]].corrwith(given).abs().max() < 0.06
-    assert set(policy.fixed_arm("none").assign(frame)) == {"none"}
+    assert set(Policy(policy.priced_model.fixed_arm("none")).assign(frame)) == {"none"}
 
 
 @pytest.mark.parametrize(("explore", "times"), [(0.2, 500), ("auto", 150)])
 def test_logged_probabilities_are_the_true_frequencies(explore, times):
     policy, frame = crowd(60, levels=3, capacity={"arm3": 8}, total_budget=18)
     offers = offers_of(policy, frame)
-    draws = [assign_batch(policy, offers, None, explore, seed) for seed in range(times)]
+    draws = [
+        assign_batch(policy.priced_model, offers, None, explore, seed) for seed in range(times)
+    ]
     logged = draws[0].propensities.by_row
     seen = np.mean([np.eye(4)[draw.arm] for draw in draws], axis=0)
     assert all(np.array_equal(draw.propensities.by_row, logged) for draw in draws)
@@ -230,7 +239,7 @@ def test_logged_probabilities_are_the_true_frequencies(explore, times):
 def test_exploring_more_than_a_limit_allows_is_refused_by_name():
     policy, frame = crowd(400, capacity={"arm3": 5})
     with pytest.raises(SettingsError, match=r"policy\.capacity\.arm3"):
-        assign_batch(policy, offers_of(policy, frame), None, 0.2)
+        assign_batch(policy.priced_model, offers_of(policy, frame), None, 0.2)
 
 
 @pytest.mark.parametrize(
@@ -260,7 +269,7 @@ def test_a_cost_may_be_missing_where_its_arm_is_not_allowed():
 def test_exploring_draws_afresh_without_a_seed():
     policy, frame = policy_for(np.ones(500))
     first, second = (
-        assign_batch(policy, offers_of(policy, frame), None, 0.2).arm for _ in range(2)
+        assign_batch(policy.priced_model, offers_of(policy, frame), None, 0.2).arm for _ in range(2)
     )
     assert (first == 0).sum() == (second == 0).sum() == 50
     assert not np.array_equal(first, second)

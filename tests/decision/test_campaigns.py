@@ -64,8 +64,8 @@ def test_every_method_keeps_every_limit_in_truth(log, method, tmp_path):
 def test_a_guardrail_that_binds_leaves_room_for_the_gates_test(log):
     terms = {"guardrails": {"left": {"max_increase": 0.04}}}
     policy = liftgate.fit(log, method="two_model", base="tree", **terms)
-    wide = log.carrying(policy.economics.extra_columns)
-    shares = policy.allocate(wide).shares
+    wide = log.carrying(policy.priced_model.economics.extra_columns)
+    shares = policy.priced_model.allocate(wide).shares
     shares[:, 0] -= 1
     harm = DoublyRobustScores.doubly_robust(wide.of_outcome("left")).estimate(shares)
     assert 2 < (0.04 - harm.value) / harm.standard_error < 6
@@ -87,7 +87,7 @@ def test_a_week_that_explored_little_does_not_widen_the_slack():
             frame, eligible={"call": "may"}, strata="week", **ROLES
         )
         policy = liftgate.fit(log, method="best_arm", guardrails=TERMS["guardrails"])
-        return np.array(policy.side_models.guardrails["left"].variances[1:])
+        return np.array(policy.priced_model.side_models.guardrails["left"].variances[1:])
 
     assert (variances(pd.concat([first, later])) < variances(first)).all()
 
@@ -108,32 +108,35 @@ def test_a_column_of_prices_is_read_as_in_training():
 
 def test_a_part_of_the_log_knows_the_size_of_its_list(log):
     policy = liftgate.fit(log.split()[0], method="best_arm", capacity={"call": 9})
-    assert policy.economics.people_in_list == 12_000
+    assert policy.priced_model.economics.people_in_list == 12_000
     later = liftgate.Experiment.from_frame(PEOPLE, eligible={"call": "may"}, **ROLES)
-    shares = policy.fixed_arm("call").allocate(later).shares
+    shares = policy.priced_model.fixed_arm("call").allocate(later).shares
     assert later.cells.count @ shares[:, 1] == pytest.approx(9)
 
 
 def test_the_cost_of_each_limit_covers_the_truth(log):
     policy = liftgate.fit(log, method="two_model", base="linear", max_share=0.9, **TERMS)
     new = liftgate.Experiment.from_frame(PEOPLE, eligible={"call": "may"}, **ROLES)
-    new = new.carrying(policy.economics.extra_columns)
-    dr_scores, scores = DoublyRobustScores.doubly_robust(new), policy.cell_scores(new)
-    found = limit_costs(dr_scores, policy, scores, None, np.ones(len(scores)), new)
+    new = new.carrying(policy.priced_model.economics.extra_columns)
+    dr_scores, scores = DoublyRobustScores.doubly_robust(new), policy.priced_model.cell_scores(new)
+    found = limit_costs(dr_scores, policy.priced_model, scores, None, np.ones(len(scores)), new)
     costs = {cost.setting: cost for cost in found}
     assert not costs["max_share"].binds
     assert (costs["total_budget"].limit, costs["total_budget"].used) == pytest.approx((500, 500))
 
     def earned(**change):
-        used = policy.under(policy.economics.settings.model_copy(update=change))
+        used = policy.priced_model.under(
+            policy.priced_model.economics.settings.model_copy(update=change)
+        )
+        used = liftgate.Policy(used)
         return ((used.assign(PEOPLE).to_numpy()[:, None] == ARMS) * GAINS).sum() / 4000
 
     lifted = costs["capacity.call"].gain_if_lifted
     assert 0 < lifted.low < earned(capacity={}) - earned() < lifted.high
-    curve = spend_curve(dr_scores, policy, scores, None, np.ones(len(scores)))
+    curve = spend_curve(dr_scores, policy.priced_model, scores, None, np.ones(len(scores)))
     assert curve[0].spend == pytest.approx(0, abs=1e-9)
     assert curve[-1].gain.value > curve[3].gain.value > curve[3].untargeted.value
-    assert spend_marks(policy)["spend_limit"] == 500 / 4000
+    assert spend_marks(policy.priced_model)["spend_limit"] == 500 / 4000
 
 
 @pytest.mark.slow
@@ -151,4 +154,4 @@ def test_on_hillstrom_visits_are_won_without_losing_spend(public_data):
     )
     assert result.promoted
     assert result.gain_over_control.low > 0.04
-    assert set(result.champion.side_models.guardrails) == {"spend"}
+    assert set(result.champion.priced_model.side_models.guardrails) == {"spend"}

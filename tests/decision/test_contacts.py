@@ -24,7 +24,7 @@ def deploy():
 
     def deployed(data=None, number=7, **keys):
         today = log.settings.model_copy(update=data or {})
-        return Deployment.of(number, trained, today, PolicySettings.parse(keys))
+        return Deployment.of(number, trained.priced_model, today, PolicySettings.parse(keys))
 
     return deployed
 
@@ -63,7 +63,7 @@ def test_a_rule_may_name_a_column_that_the_first_experiment_lacks():
     both = pd.concat(
         [LOG, later.assign(assigned_arm=later.arm, policy_version=1, propensity=1 / 3)]
     )
-    read = experiment_of(both).carrying(policy.economics.extra_columns)
+    read = experiment_of(both).carrying(policy.priced_model.economics.extra_columns)
     assert read.cells.count @ read.context("may") == 9000
 
 
@@ -81,9 +81,12 @@ def test_the_global_holdout_is_the_same_people_everywhere_and_grows_by_adding(de
     assert (found.propensity_none[held] == 1).all()
     assert (found[CHANCES][~held] > 0).all(axis=None)
     assert one_by_one(deployment, PEOPLE.astype({"person": str})).global_holdout.equals(held)
-    assert set(deployment.policy.assign(PEOPLE)[held]) == {"none"}
+    assert set(liftgate.Policy(deployment.policy).assign(PEOPLE)[held]) == {"none"}
     assert scored(deploy(global_holdout=0.2)).global_holdout[held].all()
-    assert deployment.policy.explain(PEOPLE, held.idxmax()).limit == "policy.global_holdout"
+    assert (
+        liftgate.Policy(deployment.policy).explain(PEOPLE, held.idxmax()).limit
+        == "policy.global_holdout"
+    )
 
 
 def test_contact_rules_need_ids_and_times(deploy, scored):

@@ -23,18 +23,18 @@ def deploy():
 
     def deployed(data=None, policy=trained, **keys):
         today = log.settings.model_copy(update=data or {})
-        return Deployment.of(7, policy, today, PolicySettings.parse(TERMS | keys))
+        return Deployment.of(7, policy.priced_model, today, PolicySettings.parse(TERMS | keys))
 
     deployed.trained = trained
     return deployed
 
 
 def mix(deployment):
-    return deployment.policy.assign(PEOPLE).value_counts().to_dict()
+    return liftgate.Policy(deployment.policy).assign(PEOPLE).value_counts().to_dict()
 
 
 def test_unchanged_settings_change_nothing(deploy):
-    assert deploy().policy.economics == deploy.trained.economics
+    assert deploy().policy.economics == deploy.trained.priced_model.economics
     assert (deploy().changes, set(mix(deploy()))) == ((), {"none", "a", "b"})
 
 
@@ -140,7 +140,8 @@ def test_the_summary_remarks_on_limits(deploy, tmp_path, keys, rows, words):
 def test_a_policy_of_format_1_follows_todays_terms():
     stored = Path(__file__).parents[1] / "stored" / "format_1"
     policy = liftgate.Policy.load(stored / "policies" / "lightgbm")
-    people, own = pd.read_csv(stored / "people.csv"), policy.economics.settings
-    assert policy.under(own, policy.arms) is policy
-    capped = policy.under(own.model_copy(update={"capacity": {"email": 2}}))
+    people, own = pd.read_csv(stored / "people.csv"), policy.priced_model
+    terms = own.economics.settings
+    assert own.under(terms, own.arms) is own
+    capped = liftgate.Policy(own.under(terms.model_copy(update={"capacity": {"email": 2}})))
     assert (policy.assign(people) == "email").sum() > (capped.assign(people) == "email").sum() == 2

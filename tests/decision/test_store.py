@@ -44,3 +44,10 @@ def test_a_newer_format_asks_for_an_upgrade(policy, tmp_path):
     manifest.write_text(manifest.read_text().replace('"format": 3', '"format": 4', 1))
     with pytest.raises(StorageError, match="Upgrade liftgate"):
         liftgate.Policy.load(tmp_path)
+
+
+def test_a_policy_shows_what_the_manual_documents(policy):
+    assert {name for name in dir(policy) if not name.startswith("_")} == {
+        *("arms", "outcome", "method", "columns", "details", "personalised", "best_arm"),
+        *("score", "intervals", "assign", "assign_one", "explain", "save", "load", "priced_model"),
+    }

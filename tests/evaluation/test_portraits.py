@@ -16,7 +16,7 @@ def test_a_rule_of_thresholds_is_read_back():
     effects[effects[:, 0] > 0, 1] = -2.5
     policy, frame = policy_for(effects)
     log = frame.assign(arm=np.resize(policy.arms, len(frame)), y=0.0)
-    found = portraits(policy, experiment_of(log, list(frame)))
+    found = portraits(policy.priced_model, experiment_of(log, list(frame)))
     assert found["arm1"]["groups"] == [
         {"conditions": ["arm1 is at least 1"], "given": 1, "holds": 1}
     ]
@@ -39,7 +39,9 @@ def test_levels_gaps_and_rounded_cuts_are_named_but_no_rare_value():
     helped = ((frame.town != "Cork") & (frame.spend > 600)) | frame.spend.isna()
     frame["y"] = (2 * helped - 1) * (frame.arm == "mail") + random.normal(0, 0.1, rows)
     experiment = experiment_of(frame, ["town", "spend"])
-    groups = portraits(liftgate.fit(experiment, method="two_model"), experiment)["mail"]["groups"]
+    groups = portraits(liftgate.fit(experiment, method="two_model").priced_model, experiment)[
+        "mail"
+    ]["groups"]
     missing, known = sorted(", ".join(sorted(group["conditions"])) for group in groups)
     assert missing == "spend is missing"
     assert re.fullmatch("spend is over (590|600|610), town is Ayr or Bath", known)
@@ -49,7 +51,7 @@ def test_levels_gaps_and_rounded_cuts_are_named_but_no_rare_value():
 def described(effects, **keys):
     policy, frame = policy_for(effects, **keys)
     log = frame.assign(arm=np.resize(policy.arms, len(frame)), y=0.0)
-    return portraits(policy, experiment_of(log, list(frame)))["arm1"]
+    return portraits(policy.priced_model, experiment_of(log, list(frame)))["arm1"]
 
 
 @pytest.mark.parametrize(("people", "too_few"), [(5, True), (60, False)])
@@ -70,6 +72,8 @@ def test_a_column_of_yes_and_no_is_described_in_its_words():
     frame["arm"] = np.resize(["none", "none", "mail", "mail"], 4000)
     frame["y"] = (frame.arm == "mail") * np.where(frame.autopay == "Yes", 1, -1)
     experiment = experiment_of(frame, ["autopay"])
-    found = portraits(liftgate.fit(experiment, method="two_model", base="linear"), experiment)
+    found = portraits(
+        liftgate.fit(experiment, method="two_model", base="linear").priced_model, experiment
+    )
     assert found["mail"]["groups"][0]["conditions"] == ["autopay is 1 (yes)"]
     assert found["none"]["groups"][0]["conditions"] == ["autopay is 0 (no)"]

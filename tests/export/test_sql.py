@@ -65,8 +65,8 @@ def scored(database, policy):
 
 def assert_agrees(database, policy, frame):
     found = scored(database, policy)
-    assert list(found) == [*frame, "assigned_arm", *policy.score_columns]
-    scores = found[policy.score_columns].astype(float)
+    assert list(found) == [*frame, "assigned_arm", *policy.priced_model.score_columns]
+    scores = found[policy.priced_model.score_columns].astype(float)
     np.testing.assert_allclose(scores, policy.score(frame), rtol=1e-5, atol=1e-5)
     assert found.assigned_arm.tolist() == policy.assign(frame).tolist()
     return set(found.assigned_arm)
@@ -126,7 +126,7 @@ def campaign():
 
 def test_prices_by_person_eligibility_and_shadow_prices_are_included(database):
     policy, frame = campaign(), untidy_people()
-    assert len(policy.shadow_prices.prices) > 1
+    assert len(policy.priced_model.shadow_prices.prices) > 1
     database.load(frame)
     given = scored(database, policy).assigned_arm
     records = frame.astype(object).where(frame.notna(), None).to_dict("records")
@@ -136,7 +136,9 @@ def test_prices_by_person_eligibility_and_shadow_prices_are_included(database):
 
 def test_the_comment_at_the_top_says_what_sql_cannot_do(tree):
     def comment(**terms):
-        return to_sql(deployed(tree, **terms).policy, "duckdb", "people").partition("*/")[0]
+        return to_sql(
+            liftgate.Policy(deployed(tree, **terms).policy), "duckdb", "people"
+        ).partition("*/")[0]
 
     assert comment().startswith("/*")
     assert "does not explore" in comment()
@@ -153,10 +155,17 @@ def tree():
 def test_a_policy_of_rules_is_also_one_expression(database, tree):
     frame = untidy_people()
     database.load(frame)
-    policy = deployed(tree, eligible={"call": "may_call"}, costs={"mail": 0.2}).policy
-    closed = deployed(tree, closed=["mail"]).policy
+    policy = liftgate.Policy(
+        deployed(tree, eligible={"call": "may_call"}, costs={"mail": 0.2}).policy
+    )
+    closed = liftgate.Policy(deployed(tree, closed=["mail"]).policy)
     assert set(policy.assign(frame)) == {"none", "mail", "call"}
-    for each in (policy, closed, policy.fixed_arm("call"), policy.fixed_arm("none")):
+    for each in (
+        policy,
+        closed,
+        liftgate.Policy(policy.priced_model.fixed_arm("call")),
+        liftgate.Policy(policy.priced_model.fixed_arm("none")),
+    ):
         assert_agrees(database, each, frame)
         for dialect in {database.dialect, "mysql" if database.dialect == "mysql" else None}:
             assert by_expression(database, each, dialect) == each.assign(frame).tolist()
@@ -164,8 +173,8 @@ def test_a_policy_of_rules_is_also_one_expression(database, tree):
 
 def test_people_who_are_tied_at_a_limit_are_split_in_its_proportions(database, tree):
     database.load(people(3000, seed=3))
-    policy = deployed(tree, max_share=0.1).policy
-    for each in (policy, policy.fixed_arm("call")):
+    policy = liftgate.Policy(deployed(tree, max_share=0.1).policy)
+    for each in (policy, liftgate.Policy(policy.priced_model.fixed_arm("call"))):
         for arms in (
             scored(database, each).assigned_arm,
             by_expression(database, each, database.dialect),
@@ -176,9 +185,10 @@ def test_people_who_are_tied_at_a_limit_are_split_in_its_proportions(database, t
 def test_a_renamed_column_is_an_error(database, tree):
     database.load(untidy_people().rename(columns={"x": "renamed"}))
     for query in (
-        to_sql(tree[0], database.dialect, "people"),
-        f"SELECT {to_sql(tree[0], database.dialect)} FROM people",
-        *[f"SELECT {to_sql(tree[0])} FROM people"] * (database.dialect == "sqlite"),
+        to_sql(liftgate.Policy(tree[0]), database.dialect, "people"),
+        f"SELECT {to_sql(liftgate.Policy(tree[0]), database.dialect)} FROM people",
+        *[f"SELECT {to_sql(liftgate.Policy(tree[0]))} FROM people"]
+        * (database.dialect == "sqlite"),
     ):
         with pytest.raises(Exception, match=r"(?i)column.*\bx\b"):
             database.run(query)
@@ -188,7 +198,7 @@ def test_a_renamed_column_whose_name_needs_quotes_is_an_error_without_a_dialect(
     if database.dialect != "mysql":
         database.load(untidy_people().rename(columns={'the "region"': "renamed"}))
         with pytest.raises(Exception, match=r"(?i)region|overflow"):
-            database.run(f"SELECT {to_sql(tree[0])} FROM people")
+            database.run(f"SELECT {to_sql(liftgate.Policy(tree[0]))} FROM people")
 
 
 @cache
@@ -231,7 +241,9 @@ def test_segments_are_looked_up_in_a_full_table_or_by_a_search(database, segment
     random, edges = np.random.default_rng(0), np.full((4, 255), np.inf, np.float32)
     edges[0, :40], edges[1, :3], edges[3, 0] = np.linspace(-2, 2, 40), range(3), 0.5
     bins, frame, policy = Bins(edges, (1,), (0, 0, 0, 0)), untidy_people(), fitted("best_arm")
-    seen = np.unique(bins.predict(policy.schema.encode(frame).features)[:, [0, 1, 3]], axis=0)
+    seen = np.unique(
+        bins.predict(policy.priced_model.schema.encode(frame).features)[:, [0, 1, 3]], axis=0
+    )
     codes = random.permutation(seen)[:segments]
     codes = codes[np.argsort(segment_keys(codes, (0, 1, 2)))]
     outputs = random.normal(size=(len(codes), 2))
@@ -239,14 +251,20 @@ def test_segments_are_looked_up_in_a_full_table_or_by_a_search(database, segment
         (0, 1, 3), segment_keys(codes, (0, 1, 2)), outputs, codes if keeps_codes else None
     )
     database.load(frame)
-    assert_agrees(database, replace(policy, model=Scores(Binned(bins, table)), fixed=None), frame)
+    assert_agrees(
+        database,
+        liftgate.Policy(
+            replace(policy.priced_model, model=Scores(Binned(bins, table)), fixed=None)
+        ),
+        frame,
+    )
 
 
 @pytest.mark.parametrize("dialect", ["snowflake", "bigquery", "spark"])
 def test_the_other_warehouses_sql_parses(dialect, tree):
-    for policy in (campaign(), deployed(tree, max_share=0.1).policy):
+    for policy in (campaign(), liftgate.Policy(deployed(tree, max_share=0.1).policy)):
         query = sqlglot.parse_one(to_sql(policy, dialect, "crm.people"), dialect=dialect)
-        assert query.named_selects[1:] == ["assigned_arm", *policy.score_columns]
+        assert query.named_selects[1:] == ["assigned_arm", *policy.priced_model.score_columns]
         read = {c.name for c in query.find_all(sqlglot.exp.Column) if c.table == "people"}
         assert read <= set(policy.columns)
         assert REGION in read
@@ -265,9 +283,9 @@ def test_what_cannot_be_written_is_refused_with_a_way_out(tree):
     for arguments, advice in (
         ((foreign, "duckdb", "people"), "score --table"),
         ((fitted("two_model"),), "--from"),
-        ((deployed(tree, max_share=0.1).policy,), "--dialect"),
-        ((tree[0], "postgre", "people"), "Did you mean 'postgres'"),
-        ((tree[0], "duckdb", "people; SELECT 1"), "not the name of a table"),
+        ((liftgate.Policy(deployed(tree, max_share=0.1).policy),), "--dialect"),
+        ((liftgate.Policy(tree[0]), "postgre", "people"), "Did you mean 'postgres'"),
+        ((liftgate.Policy(tree[0]), "duckdb", "people; SELECT 1"), "not the name of a table"),
     ):
         with pytest.raises(SettingsError, match=advice):
             to_sql(*arguments)

@@ -56,9 +56,11 @@ def share_of_best_gain(policy, frame, sign=1):
 
 def predicted_effects(policy, frame):
     """Effects in outcome units, also for a model that only ranks."""
-    return policy.effects(policy.scores_of(policy.schema.encode(frame).features))[:, 1:]
+    return policy.priced_model.effects(
+        policy.priced_model.scores_of(policy.priced_model.schema.encode(frame).features)
+    )[:, 1:]
 
 
 def stored(policy):
     files = {}
-    return policy.model.store(files), files, policy.calibrations
+    return policy.priced_model.model.store(files), files, policy.priced_model.calibrations

@@ -218,7 +218,9 @@ def test_one_huge_outcome_changes_hardly_anybody(method):
     policy = liftgate.fit(experiment_of(frame, shares=SHARES), method=method)
     usual = trained(method, False)
     assert share_of_best_gain(policy, NEW) > share_of_best_gain(usual, NEW) - 0.05
-    np.testing.assert_allclose(policy.average_effects, usual.average_effects, atol=0.03)
+    np.testing.assert_allclose(
+        policy.priced_model.average_effects, usual.priced_model.average_effects, atol=0.03
+    )
 
 
 @every_method

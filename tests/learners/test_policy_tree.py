@@ -53,14 +53,16 @@ def test_matches_brute_force(seed):
         outcome_value=[2, -1, 1][seed % 3],
         costs={"x": 0.2},
     )
-    cells, economics = experiment.cells, policy.economics
+    cells, economics = experiment.cells, policy.priced_model.economics
     gains = economics.outcome_value * DoublyRobustScores.doubly_robust(
         experiment
     ).matrix() - np.array(economics.costs)
     gains *= cells.count[:, None]
     splits = list(every_split(cells.features, experiment.schema.categorical))
     best = brute_force(gains, cells.count, splits, cells.count > 0, depth, fewest)
-    assert (policy.allocate(experiment).shares * gains).sum() == pytest.approx(best, rel=1e-7)
+    assert (policy.priced_model.allocate(experiment).shares * gains).sum() == pytest.approx(
+        best, rel=1e-7
+    )
 
 
 def test_finds_what_no_single_split_shows():

@@ -19,7 +19,7 @@ from benchmarks.drift_alerts import (
     people,
     train,
 )
-from liftgate import Estimate
+from liftgate import Estimate, Policy
 from liftgate.core.errors import DataError
 from liftgate.monitoring.gain import falls_short
 
@@ -103,7 +103,7 @@ def test_a_few_rows_give_nobodys_value_away(champion, random, path):
 def test_the_arm_mix_follows_the_policy_in_use(champion, random, path):
     older = people(random, 5000).eval("age = age + 10")
     assert "'mail'" in messages(champion.monitor(older, path))["arm_mix"]
-    single = replace(champion, policy=champion.policy.single_arm())
+    single = replace(champion, policy=Policy(champion.policy.priced_model.single_arm()))
     assert messages(single.monitor(older, path)).keys() == {"feature_drift", "score_drift"}
 
 

@@ -22,7 +22,7 @@ def trained(frame, **data):
     experiment = Experiment.from_frame(
         frame, treatment="arm", control=0, outcome="y", features=["x"], **data
     )
-    return fit(experiment, method="best_arm"), experiment
+    return fit(experiment, method="best_arm").priced_model, experiment
 
 
 def test_the_reference_samples_people_and_is_stored_exactly(tmp_path):

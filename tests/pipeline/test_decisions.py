@@ -107,7 +107,7 @@ def test_learn_decides_as_the_stages_do(tmp_path, holdout):
         assert (result.status, result.reason) == (decision["status"], decision["reason"])
         assert result.metrics["gain_over_control"] == folder.report("metrics")["gain_over_control"]
         stored = folder.registry.version(decision["candidate"]).load_policy()
-        assert result.policy.score(batch).equals(stored.score(batch))
+        assert result.policy.score(batch).equals(liftgate.Policy(stored).score(batch))
         lifted(3_000, week).to_csv(folder.log, mode="a", header=False, index=False)
 
 

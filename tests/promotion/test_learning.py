@@ -124,7 +124,7 @@ def test_another_method_on_old_rows_is_compared_step_by_step_and_spends_error():
     other = learn(frame, worse, method="s_learner", base="linear")
     numbers = [each.number for each in other.memory.state.series.values() if each.of_policy]
     assert (worse.status, other.status, numbers) == ("rejected", "rejected", [1, 2])
-    assert other.champion is second.policy
+    assert other.champion == second.policy
 
 
 @pytest.mark.parametrize("change", ["sorted", "padded ids", "seed"])
@@ -174,7 +174,7 @@ def test_a_policy_that_trails_the_best_arm_gives_way_and_keeps_its_scores():
     result = learn(frame, **OVERFITTING)
     assert result.promoted
     assert set(result.policy.assign(frame)) == {"a"}
-    assert result.policy.score(frame).equals(result.evidence.trained.score(frame))
+    assert result.policy.score(frame).equals(liftgate.Policy(result.evidence.trained).score(frame))
     assert result.metrics["judged_rows"] == 6_000
     assert result.gain_over_best_arm.high < 0
 

@@ -11,4 +11,4 @@ def train(frame=None, data=None, method="two_model", **policy):
 
 
 def deployed(policy, number=1, **data):
-    return Deployment(number, policy, settings(**data))
+    return Deployment(number, policy.priced_model, settings(**data))

@@ -42,7 +42,7 @@ def trained(method="policy_tree", **data):
     roles = {"treatment": "arm", "control": "none", "outcome": "y", "id": "customer"}
     experiment = liftgate.Experiment.from_frame(log(), **roles, features=FEATURES, **data)
     params = {"max_depth": 4} if method == "policy_tree" else {}
-    return liftgate.fit(experiment, method=method, params=params), experiment.settings
+    return liftgate.fit(experiment, method=method, params=params).priced_model, experiment.settings
 
 
 def deployed(policy_and_data, number=1, **settings):

@@ -28,15 +28,15 @@ def test_a_policy_with_prices_by_person_assigns_as_it_did():
     people = pd.read_csv(STORED.with_name("format_2") / "people.csv")
     policy = liftgate.Policy.load(STORED.with_name("format_2") / "campaign")
     assert policy.assign(people).tolist() == people.expected.tolist()
-    closed = policy.under(policy.economics.settings, ["none", "coupon"])
-    assert set(closed.assign(people)) == {"none", "coupon"}
+    closed = policy.priced_model.under(policy.priced_model.economics.settings, ["none", "coupon"])
+    assert set(liftgate.Policy(closed).assign(people)) == {"none", "coupon"}
 
 
 def test_a_registry_opens_whole():
     registry = Registry(STORED / "registry")
     (event,), version = registry.history().events, registry.version()
     assert event.verdict.candidate == version.policy_hash
-    assert version.load_policy().assign_one({"x": 4, "z": -2}) == "a"
+    assert liftgate.Policy(version.load_policy()).assign_one({"x": 4, "z": -2}) == "a"
     assert Reference.load(version.folder / "reference").names == ("x", "z")
 
 

@@ -82,7 +82,7 @@ class UpliftEstimator(BaseEstimator):  # type: ignore[misc]
             X: The same features as in `fit`.
         """
         check_is_fitted(self)
-        policy = self.policy_
+        policy = self.policy_.priced_model
         features = policy.schema.encode(self._frame(X, reset=False)).features
         return policy.effects(policy.model.predict(features))[:, 1:]
 

@@ -4,10 +4,12 @@ from liftgate.decision.deployment import Deployment
 from liftgate.decision.economics import Economics
 from liftgate.decision.exploring import Explore
 from liftgate.decision.offers import Prices
-from liftgate.decision.policy import Policy
-from liftgate.decision.priced_model import Allocation
+from liftgate.decision.priced_model import Allocation, PricedModel
 from liftgate.decision.settings import Guardrail, PolicySettings
 from liftgate.decision.side_models import Calibration
+
+# The earlier name of `PricedModel`, until every module has moved to that one.
+Policy = PricedModel
 
 __all__ = [
     "Allocation",
@@ -18,5 +20,6 @@ __all__ = [
     "Guardrail",
     "Policy",
     "PolicySettings",
+    "PricedModel",
     "Prices",
 ]

@@ -23,7 +23,7 @@ from liftgate.decision.people import (
     rows_of_frame,
     units_of_records,
 )
-from liftgate.decision.policy import Policy
+from liftgate.decision.priced_model import PricedModel
 from liftgate.decision.settings import EVERY_ARM, PolicySettings
 from liftgate.decision.single import Choice, ProbabilityRule, choices, probability_rule
 from liftgate.schema.features import require_values
@@ -43,7 +43,7 @@ class Deployment:
     # None where control stands in for a version.
     number: int | None
     # At today's arms, prices and limits, and reading values as today's settings say.
-    policy: Policy
+    policy: PricedModel
     # Today's `data:` section.
     data: DataSettings
     # Sentences on where today's settings differ from those that the version was trained with.
@@ -56,7 +56,7 @@ class Deployment:
 
     @classmethod
     def of(
-        cls, number: int, trained: Policy, data: DataSettings, settings: PolicySettings
+        cls, number: int, trained: PricedModel, data: DataSettings, settings: PolicySettings
     ) -> "Deployment":
         settings.require_columns_for_contact_rules(data)
         others = (arm for arm in data.arms or () if match_label(arm, [data.control]) is None)
@@ -198,11 +198,11 @@ class Deployment:
         return {}
 
 
-def _outcome_prices(policy: Policy) -> object:
+def _outcome_prices(policy: PricedModel) -> object:
     return policy.economics.outcome_value, policy.economics.per_outcome
 
 
-def _passed_over(policy: Policy, settings: PolicySettings) -> tuple[str, ...]:
+def _passed_over(policy: PricedModel, settings: PolicySettings) -> tuple[str, ...]:
     """A wrong name in a rule would otherwise leave its arm open to all, unnoticed."""
     return tuple(
         f"policy.{key} names {arm!r}, which is no arm of this version, so that entry does nothing."
@@ -212,7 +212,7 @@ def _passed_over(policy: Policy, settings: PolicySettings) -> tuple[str, ...]:
     )
 
 
-def _changes(trained: Policy, policy: Policy) -> tuple[str, ...]:
+def _changes(trained: PricedModel, policy: PricedModel) -> tuple[str, ...]:
     then, today, changes = trained.economics, policy.economics, []
     keys = [key for key, value in today.settings if value != getattr(then.settings, key)]
     named = [f"policy.{key}" for key in keys if key != "guardrails"]

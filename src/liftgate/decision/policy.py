@@ -3,14 +3,13 @@
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from liftgate.core.arrays import Features
 from liftgate.core.errors import SettingsError
-from liftgate.decision import store
 from liftgate.decision.batch import assign_batch
 from liftgate.decision.explanation import Explanation, explain, find_person, nobody, require_one_key
 from liftgate.decision.people import Record, read_people, rows_of_frame
@@ -19,28 +18,52 @@ from liftgate.decision.single import choices, probability_rule
 from liftgate.schema.features import require_values
 from liftgate.schema.rows import Rows, require_frame
 
-_DOCUMENTED = (
-    *("arms", "outcome", "method", "columns", "details", "personalised", "best_arm"),
-    *("score", "intervals", "assign", "assign_one", "explain", "save", "load"),
-)
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Policy(PricedModel):
+@dataclass(frozen=True, repr=False)
+class Policy:
     """A trained model with its prices and limits: all that is needed to give people their arms.
 
     Get one from `liftgate.fit`, `liftgate.learn` or `Policy.load`. Wherever a method takes a frame,
     it may be pandas, Polars or Arrow.
-
-    Attributes:
-        arms: The names of the arms, control first.
-        outcome: The name of the outcome whose effects are predicted.
-        method: The method that trained the model.
-        columns: The columns that a frame needs: the features, and any prices and eligibility.
-        details: What training found, such as coefficients, rules or tuned settings.
-        personalised: False if one arm goes to everybody, or to a random share of people.
-        best_arm: The best single arm on the training rows, under the same limits.
     """
+
+    # What liftgate's own code works with. It may change in any release.
+    priced_model: PricedModel
+
+    @property
+    def arms(self) -> tuple[str, ...]:
+        """The names of the arms, control first."""
+        return self.priced_model.arms
+
+    @property
+    def outcome(self) -> str:
+        """The name of the outcome whose effects are predicted."""
+        return self.priced_model.outcome
+
+    @property
+    def method(self) -> str:
+        """The method that trained the model."""
+        return self.priced_model.method
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that a frame needs: the features, and any prices and eligibility."""
+        return self.priced_model.columns
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """What training found, such as coefficients, rules or tuned settings."""
+        return self.priced_model.details
+
+    @property
+    def personalised(self) -> bool:
+        """False if one arm goes to everybody, or to a random share of people."""
+        return self.priced_model.personalised
+
+    @property
+    def best_arm(self) -> str:
+        """The best single arm on the training rows, under the same limits."""
+        return self.priced_model.best_arm
 
     def score(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Predict each person's conditional average treatment effects (CATE).
@@ -53,7 +76,7 @@ class Policy(PricedModel):
             without units if the method only ranks.
         """
         frame = require_frame(frame)
-        scores = self.scores_of(self._features(frame))
+        scores = self.priced_model.scores_of(self._features(frame))
         return pd.DataFrame(scores[:, 1:], index=frame.index, columns=list(self.arms[1:]))
 
     def intervals(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -67,7 +90,7 @@ class Policy(PricedModel):
             units. They cover about 95% of true effects on average over people, not for each person.
         """
         frame = require_frame(frame)
-        if not (ends := self.effect_bounds(self._features(frame))):
+        if not (ends := self.priced_model.effect_bounds(self._features(frame))):
             raise SettingsError(
                 f"This policy, of the method {self.method}, has no intervals for single people. "
                 "Train it again with this release and the default method, auto."
@@ -87,10 +110,10 @@ class Policy(PricedModel):
         """
         frame = require_frame(frame)
         self._warn_of_cooldown()
-        people = read_people(self, rows_of_frame(self, frame))
+        people = read_people(self.priced_model, rows_of_frame(self.priced_model, frame))
         require_values(people.missing, len(frame))
         names = np.array(self.arms, dtype=object)[
-            assign_batch(self, people.offers, people.units).arm
+            assign_batch(self.priced_model, people.offers, people.units).arm
         ]
         return pd.Series(names, index=frame.index, name="assigned_arm", dtype=str)
 
@@ -105,7 +128,11 @@ class Policy(PricedModel):
             The name of the arm.
         """
         self._warn_of_cooldown()
-        return choices(self, [record], probability_rule(self, 0.0))[0].decide().arm
+        return (
+            choices(self.priced_model, [record], probability_rule(self.priced_model, 0.0))[0]
+            .decide()
+            .arm
+        )
 
     def explain(
         self,
@@ -124,14 +151,16 @@ class Policy(PricedModel):
             among: The people whose average score is the starting point. By default, the frame's.
         """
         require_one_key(id, row)
-        rows = rows_of_frame(self, require_frame(frame))
-        place = find_person(rows, self, id) if row is None else row
+        rows = rows_of_frame(self.priced_model, require_frame(frame))
+        place = find_person(rows, self.priced_model, id) if row is None else row
         if place is None or not 0 <= place < len(rows):
             raise nobody(id, len(rows))
         others = self._features(rows if among is None else require_frame(among))
-        people = read_people(self, rows)
-        given = assign_batch(self, people.offers, people.units).take(np.array([place]))
-        found = explain(self, rows.filter(np.arange(len(rows)) == place), given, others)
+        people = read_people(self.priced_model, rows)
+        given = assign_batch(self.priced_model, people.offers, people.units).take(np.array([place]))
+        found = explain(
+            self.priced_model, rows.filter(np.arange(len(rows)) == place), given, others
+        )
         if len(rows) == 1 and given.binding:
             found = found.remarking(
                 "The limits were applied to a list of one. Pass the whole list, and name the "
@@ -147,7 +176,7 @@ class Policy(PricedModel):
         Args:
             folder: Where to write. A policy that is already there is replaced.
         """
-        store.save(self, Path(folder))
+        self.priced_model.save(Path(folder))
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
@@ -156,14 +185,14 @@ class Policy(PricedModel):
         Args:
             folder: What `save` wrote, or the folder `policy` of a version in the registry.
         """
-        fields, personalised = store.load(Path(folder))
-        return cls(**fields) if personalised else cls(**fields).single_arm()
-
-    def __dir__(self) -> list[str]:
-        return list(_DOCUMENTED)
+        return cls(PricedModel.load(Path(folder)))
 
     def __repr__(self) -> str:
-        rule = self.method if self.fixed is None else f"{self.arms[self.fixed]!r} for all"
+        rule = (
+            self.method
+            if self.priced_model.fixed is None
+            else f"{self.arms[self.priced_model.fixed]!r} for all"
+        )
         return f"<Policy: {rule}, arms {self.arms}>"
 
     def _repr_html_(self) -> str:
@@ -174,21 +203,23 @@ class Policy(PricedModel):
                 "method": self.method,
                 "arms": self.arms,
                 "outcome": self.outcome,
-                "features": self.schema.names,
+                "features": self.priced_model.schema.names,
                 "personalised": self.personalised,
-                "best_arm": self.best_arm if self.fixed is None else self.arms[self.fixed],
+                "best_arm": self.best_arm
+                if self.priced_model.fixed is None
+                else self.arms[self.priced_model.fixed],
                 "rules": self.details.get("rules", []),
-                "terms": self.economics.settings.model_dump(mode="json"),
+                "terms": self.priced_model.economics.settings.model_dump(mode="json"),
             }
         )
 
     def _features(self, people: pd.DataFrame | Rows) -> Features:
-        encoded = self.schema.encode(Rows.of(people, self.schema.reads))
+        encoded = self.priced_model.schema.encode(Rows.of(people, self.priced_model.schema.reads))
         require_values(encoded.missing, len(people))
         return encoded.features
 
     def _warn_of_cooldown(self) -> None:
-        if self.economics.cooldown:
+        if self.priced_model.economics.cooldown:
             warnings.warn(
                 "A policy alone does not know who was contacted, so policy.cooldown is not "
                 "applied. Use `liftgate score`, or `result.score` on what liftgate.learn returns.",

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from statistics import NormalDist
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from liftgate.core.arrays import Features, Floats
 from liftgate.core.errors import NotEstimableError
+from liftgate.decision import store
 from liftgate.decision.allocator import Allocator
 from liftgate.decision.economics import Economics
 from liftgate.decision.offers import Forecast, Offers
@@ -78,6 +80,14 @@ class PricedModel(Allocator):
             **fields,
         )
         return policy.priced_on(experiment, economics)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        fields, personalised = store.load(folder)
+        return cls(**fields) if personalised else cls(**fields).single_arm()
+
+    def save(self, folder: Path) -> None:
+        store.save(self, folder)
 
     def priced_on(self, experiment: Experiment, economics: Economics) -> Self:
         """The same model under these terms, with the prices that meet them on `experiment`."""

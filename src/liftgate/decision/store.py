@@ -4,7 +4,7 @@ import hashlib
 import io
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,13 +19,15 @@ from liftgate.core.storage import (
 )
 from liftgate.decision.economics import Economics
 from liftgate.decision.offers import Forecast
-from liftgate.decision.priced_model import PricedModel
 from liftgate.decision.problem import SPEND, TREATED
 from liftgate.decision.sample import PricingSample
 from liftgate.decision.shadow_prices import PriceRule, ShadowPrices
 from liftgate.decision.side_models import Calibration, GuardrailModel, LevelModel, SideModels
 from liftgate.models import load_model
 from liftgate.schema.features import Schema
+
+if TYPE_CHECKING:
+    from liftgate.decision.priced_model import PricedModel
 
 FORMAT = 3
 _MANIFEST = "policy.json"
@@ -34,7 +36,7 @@ _PLAIN = ("method", "outcome", "id_column", "fixed", "own_prices_from", "details
 Files = dict[str, bytes]
 
 
-def save(policy: PricedModel, folder: Path) -> None:
+def save(policy: "PricedModel", folder: Path) -> None:
     files: Files = {}
     description = {
         **{name: getattr(policy, name) for name in _PLAIN},

@@ -7,7 +7,8 @@ import numpy as np
 
 from liftgate.core.arrays import Floats
 from liftgate.core.errors import NotEstimableError, SettingsError
-from liftgate.decision import Allocation, Economics, Policy, PolicySettings
+from liftgate.decision import Allocation, Economics, PolicySettings, PricedModel
+from liftgate.decision.policy import Policy
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.effects import AverageEffects
 from liftgate.estimation.fingerprint import was_trained_on
@@ -48,24 +49,24 @@ def evaluate(
     """
     require_experiment(holdout, "evaluate")
     contenders = [_understood(each, holdout) for each in (policy, against) if each is not None]
-    trained = next((each for each in contenders if isinstance(each, Policy)), None)
+    trained = next((each for each in contenders if isinstance(each, PricedModel)), None)
     own = trained.economics.settings.model_dump() if trained else {}
     settings = PolicySettings.parse(own | keys, "policy")
     holdout = holdout.carrying(settings.extra_columns)
     economics = Economics.for_experiment(settings, holdout)
     contenders = [_under(settings, each) for each in contenders]
-    policies = [each for each in contenders if isinstance(each, Policy)]
-    rules = [each for each in contenders if not isinstance(each, Policy | str)]
+    policies = [each for each in contenders if isinstance(each, PricedModel)]
+    rules = [each for each in contenders if not isinstance(each, PricedModel | str)]
     holdout, followed = follow(rules, holdout)
     dr_scores, first = DoublyRobustScores.doubly_robust(holdout), contenders[0]
     require_overlap(holdout)
-    scores = first.cell_scores(holdout) if isinstance(first, Policy) else None
+    scores = first.cell_scores(holdout) if isinstance(first, PricedModel) else None
 
     def limited(shares: Floats) -> Allocation:
         return Allocation(economics.within_limits(shares, holdout))
 
-    def allocation_of(contender: Policy | Rule) -> Allocation:
-        if not isinstance(contender, Policy):
+    def allocation_of(contender: PricedModel | Rule) -> Allocation:
+        if not isinstance(contender, PricedModel):
             is_name = isinstance(contender, str)
             return limited(_named(str(contender), holdout) if is_name else followed.pop(0))
         return contender.allocate(holdout, scores if contender is first else None)
@@ -79,16 +80,17 @@ def evaluate(
         arm = economics.best_single_arm(holdout, np.nan_to_num(effects))
         best_arm, single = holdout.arms[arm], limited(np.eye(1, len(holdout.arms), arm))
     valued = (dr_scores, economics, allocation, best_arm, single, rivals[0] if rivals else None)
-    if isinstance(first, Policy) and scores is not None:
+    if isinstance(first, PricedModel) and scores is not None:
         effects = first.effects(scores)
         return Evaluation(*valued, policy=first, scores=scores, effects=effects).checked()
     return Valuation(*valued).checked()
 
 
-def _understood(contender: Policy | Rule, holdout: Experiment) -> Policy | Rule:
+def _understood(given: Policy | Rule, holdout: Experiment) -> PricedModel | Rule:
     """A policy with the holdout's spelling of its arms; a lone number as the name of an arm."""
-    if not isinstance(contender, Policy):
-        return str(contender) if np.isscalar(contender) else contender
+    if not isinstance(given, Policy):
+        return str(given) if np.isscalar(given) else given
+    contender = given.priced_model
     if [match_label(arm, holdout.arms) for arm in contender.arms] != list(range(len(holdout.arms))):
         raise SettingsError(
             f"The policy has the arms {contender.arms}, but the data has {holdout.arms}. "
@@ -107,8 +109,8 @@ def _understood(contender: Policy | Rule, holdout: Experiment) -> Policy | Rule:
     return replace(contender, arms=holdout.arms)
 
 
-def _under(settings: PolicySettings, contender: Policy | Rule) -> Policy | Rule:
-    if isinstance(contender, Policy) and contender.economics.settings != settings:
+def _under(settings: PolicySettings, contender: PricedModel | Rule) -> PricedModel | Rule:
+    if isinstance(contender, PricedModel) and contender.economics.settings != settings:
         return contender.under(settings)
     return contender
 

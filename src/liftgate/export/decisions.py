@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from liftgate.decision import Policy
+from liftgate.decision import PricedModel
 from liftgate.decision.problem import SPEND
 from liftgate.decision.shadow_prices import PriceRule
 from liftgate.decision.side_models import Calibration
@@ -20,7 +20,7 @@ _PRICE_BITS, _GAIN_BITS = 24, 30
 class SqlDecision:
     """One person's decision at the stored shadow prices. Lists have an entry for each arm."""
 
-    policy: Policy
+    policy: PricedModel
     reader: ColumnReader
     features: Sequence[Value]
     scores: Sequence[Value]

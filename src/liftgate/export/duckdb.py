@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from liftgate.decision import Policy
+from liftgate.decision import PricedModel
 from liftgate.models import expressions as sql
 from liftgate.models.expressions import Expression, Value
 
@@ -41,7 +41,7 @@ class GriddedNumber(Expression):
         return sql.total([1, below, *passed])
 
 
-def tabulated_scores(policy: Policy, features: Sequence[Value]) -> list[Value] | None:
+def tabulated_scores(policy: PricedModel, features: Sequence[Value]) -> list[Value] | None:
     """Where all features are categories with few combinations, each combination's scores."""
     # The last code of each is a missing value.
     sizes = [len(feature.levels) + 1 for feature in policy.schema.features]

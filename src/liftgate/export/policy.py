@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from liftgate.core.errors import SettingsError
-from liftgate.decision import Policy
+from liftgate.decision import PricedModel
+from liftgate.decision.policy import Policy
 from liftgate.export.columns import ColumnReader
 from liftgate.export.decisions import SqlDecision
 from liftgate.export.dialects import PORTABLE, Dialect, dialect_named
@@ -34,18 +35,19 @@ def to_sql(
             expression for the arm, which only a policy of rules can be.
         notes: Further sentences for the comment at the top, which says what the SQL does not do.
     """
+    model = policy.priced_model
     if table is None:
         chosen = dialect_named(dialect) if dialect else PORTABLE
-        text = _expression(policy, chosen)
+        text = _expression(model, chosen)
     else:
         chosen = dialect_named(dialect or "postgres")
-        text = _query(policy, chosen, chosen.table(table))
-    sentences = [f"A liftgate policy, in SQL for {chosen.name}.", *notes, *limitations(policy)]
+        text = _query(model, chosen, chosen.table(table))
+    sentences = [f"A liftgate policy, in SQL for {chosen.name}.", *notes, *limitations(model)]
     lines = (line for sentence in sentences for line in textwrap.wrap(sentence, 96))
     return "/*\n" + "".join(f"  {line}\n" for line in lines) + "*/\n" + text
 
 
-def limitations(policy: Policy) -> list[str]:
+def limitations(policy: PricedModel) -> list[str]:
     """What `score` does and the SQL does not. No name of the user's may stand in a comment."""
     economics = policy.economics
     found = [
@@ -69,7 +71,7 @@ def limitations(policy: Policy) -> list[str]:
     return found
 
 
-def _query(policy: Policy, dialect: Dialect, table: str) -> str:
+def _query(policy: PricedModel, dialect: Dialect, table: str) -> str:
     reader = ColumnReader(dialect, policy.schema.spelling, f"{PEOPLE}.")
     features = [reader.feature(feature) for feature in policy.schema.features]
     table_of_scores = dialect.name == "duckdb" and tabulated_scores(policy, features)
@@ -82,7 +84,7 @@ def _query(policy: Policy, dialect: Dialect, table: str) -> str:
     return whole_query(dialect, table, [*picks, *scores], selected)
 
 
-def _expression(policy: Policy, dialect: Dialect) -> str:
+def _expression(policy: PricedModel, dialect: Dialect) -> str:
     reader, writer = ColumnReader(dialect, policy.schema.spelling), Writer(dialect)
     features = [reader.feature(feature) for feature in policy.schema.features]
     names = _arm_names(policy, dialect)
@@ -123,18 +125,18 @@ def _expression(policy: Policy, dialect: Dialect) -> str:
     return text if text.startswith("CASE") else f"CASE WHEN 1 = 1 THEN {text} END"
 
 
-def _may_pass_for_text(policy: Policy, column: str, text: str) -> bool:
+def _may_pass_for_text(policy: PricedModel, column: str, text: str) -> bool:
     """Whether the text names the column in quotes, and no level could be taken for that name."""
     written = PORTABLE.identifier(column)
     levels = (level for f in policy.schema.features if f.name == column for level in f.levels)
     return written != column and written in text and label_key(column) not in map(label_key, levels)
 
 
-def _arm_names(policy: Policy, dialect: Dialect) -> list[Value]:
+def _arm_names(policy: PricedModel, dialect: Dialect) -> list[Value]:
     return [Expression("literal", (dialect.text(arm),)) for arm in policy.arms]
 
 
-def _drawn(policy: Policy, dialect: Dialect, picks: Sequence[Value]) -> Value:
+def _drawn(policy: PricedModel, dialect: Dialect, picks: Sequence[Value]) -> Value:
     """One rule's pick, with the rules' weights as its chances."""
     if len(picks) > 1 and dialect is PORTABLE:
         raise SettingsError(

@@ -1,5 +1,6 @@
 """A project's policy as SQL, under today's settings."""
 
+from liftgate.decision.policy import Policy
 from liftgate.export.policy import limitations, to_sql
 from liftgate.jobs.score import require_in_use
 from liftgate.project.config import load_config
@@ -18,5 +19,5 @@ def export_sql(
     notes = [f"It is {name}, and does not follow a later promotion or withdrawal."]
     if deployed.others:
         notes.append(f"SQL does not apply the rollout of version {deployed.number}.")
-    text = to_sql(exported.policy, dialect, table, notes)
+    text = to_sql(Policy(exported.policy), dialect, table, notes)
     return text, [*notes, *limitations(exported.policy), *exported.changes]

@@ -6,8 +6,9 @@ from typing import Any
 
 from liftgate.core.errors import SettingsError, suggest
 from liftgate.core.workers import THIS_PROCESS, Workers
-from liftgate.decision import Economics, Policy, PolicySettings
+from liftgate.decision import Economics, PolicySettings, PricedModel
 from liftgate.decision.new_offers import giving_new_offers, with_closed_arms
+from liftgate.decision.policy import Policy
 from liftgate.estimation.fingerprint import rows_fingerprint
 from liftgate.estimation.outliers import without_outliers
 from liftgate.experiment import Experiment
@@ -32,7 +33,8 @@ def fit(train: Experiment, *, workers: Workers = THIS_PROCESS, **keys: Any) -> P
     settings = TrainSettings.parse(keys, "train")
     settings.require_base_is_used()
     terms = PolicySettings.parse(policy, "policy")
-    return giving_new_offers(fit_policy(train, settings, terms, workers), train.settings, terms)
+    trained = fit_policy(train, settings, terms, workers)
+    return Policy(giving_new_offers(trained, train.settings, terms))
 
 
 def fit_policy(
@@ -40,7 +42,7 @@ def fit_policy(
     settings: TrainSettings,
     policy: PolicySettings,
     workers: Workers = THIS_PROCESS,
-) -> Policy:
+) -> PricedModel:
     """A policy for the experiment's arms. Nobody gets one that cannot be compared with control."""
     if not method_of(settings.method).has_params and (settings.params or settings.tune):
         raise SettingsError(
@@ -69,14 +71,16 @@ def fit_policy(
     return replace(trained, details=trained.details | tuning, training=rows_fingerprint(sample))
 
 
-def _train(method: MethodChoice, train: Experiment, recipe: LearnerRecipe) -> tuple[Policy, Fitted]:
+def _train(
+    method: MethodChoice, train: Experiment, recipe: LearnerRecipe
+) -> tuple[PricedModel, Fitted]:
     sample = train.sample() if callable(method) else without_outliers(train.sample())
     # First, because it refuses rows that lack an arm.
     effects = average_effects(sample)
     learner = method_of(method).learner
     fitted = learner(train if method_of(method).reads_partitions else sample, recipe)
     curves = calibrations(learner, sample, recipe) if fitted.model.ranks_only else ()
-    policy = Policy.build(
+    policy = PricedModel.build(
         sample,
         fitted.model,
         recipe.economics,

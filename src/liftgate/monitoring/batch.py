@@ -12,7 +12,7 @@ import numpy as np
 from liftgate.core.errors import DataError, NotEstimableError, StorageError
 from liftgate.core.estimate import Estimate
 from liftgate.core.progress import track
-from liftgate.decision import Deployment, Guardrail, Policy
+from liftgate.decision import Deployment, Guardrail, PricedModel
 from liftgate.experiment import Experiment
 from liftgate.monitoring.drift import drift_alerts, measure_shifts
 from liftgate.monitoring.gain import falls_short, in_words, is_broken, outcome_change, realised_gain
@@ -115,7 +115,7 @@ _Wave = Callable[[str], Experiment | None]
 
 
 def _gain(
-    policy: Policy, wave: _Wave, promise: Promise | None, alerts: list[Alert]
+    policy: PricedModel, wave: _Wave, promise: Promise | None, alerts: list[Alert]
 ) -> tuple[Estimate | None, str]:
     """The realised gain and its message. A shortfall is added to `alerts`."""
     try:
@@ -139,7 +139,7 @@ def _gain(
 
 
 def _guardrail(
-    policy: Policy, wave: _Wave, guardrail: Guardrail, alerts: list[Alert]
+    policy: PricedModel, wave: _Wave, guardrail: Guardrail, alerts: list[Alert]
 ) -> GuardrailChange:
     """A guardrail that is broken is added to `alerts`."""
     name, limit, change = guardrail.outcome, guardrail.direction * guardrail.limit, None

@@ -7,7 +7,7 @@ import numpy as np
 
 from liftgate.core.arrays import Features, Floats, snap
 from liftgate.core.progress import track
-from liftgate.decision import Policy
+from liftgate.decision import PricedModel
 from liftgate.evaluation.breakdown import FEWEST_PEOPLE
 from liftgate.monitoring.health import Alert, Kind, Shift
 from liftgate.monitoring.methods import (
@@ -39,7 +39,9 @@ _ALERTS: dict[Kind, tuple[float, str]] = {
 }
 
 
-def measure_shifts(policy: Policy, reference: Reference, batch: BatchSample) -> tuple[Shift, ...]:
+def measure_shifts(
+    policy: PricedModel, reference: Reference, batch: BatchSample
+) -> tuple[Shift, ...]:
     people = reference.features, batch.features
     scores = [policy.scores_of(features) for features in people]
     shares = map(policy.typical_shares, people, scores)
@@ -73,13 +75,13 @@ def _variance_inflation(reference: Reference, batch: BatchSample) -> float:
     return (reference.repeats / before + repeats / after) / (1 / before + 1 / after)
 
 
-def _score_shifts(policy: Policy, before: Floats, after: Floats) -> Iterator[Shift]:
+def _score_shifts(policy: PricedModel, before: Floats, after: Floats) -> Iterator[Shift]:
     for place, arm in enumerate(policy.arms[1:], start=1):
         scores = snap(before[:, place]), snap(after[:, place])
         yield _number_shift("score_drift", arm, f"the scores for {arm!r}", *scores)
 
 
-def _mix_shifts(policy: Policy, before: Floats, after: Floats) -> Iterator[Shift]:
+def _mix_shifts(policy: PricedModel, before: Floats, after: Floats) -> Iterator[Shift]:
     """The policy's own shares of each arm, so that exploring is not mistaken for drift."""
     for arm, then, now in zip(policy.arms, before.sum(axis=0), after.sum(axis=0), strict=True):
         words = f"The policy gives {arm!r} to"

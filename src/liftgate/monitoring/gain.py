@@ -6,7 +6,7 @@ from statistics import NormalDist
 import numpy as np
 
 from liftgate.core.estimate import Estimate
-from liftgate.decision import Guardrail, Policy
+from liftgate.decision import Guardrail, PricedModel
 from liftgate.estimation.contrast import Z_95, contrast, over_control
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.evaluation.value import Valuation
@@ -23,7 +23,7 @@ def in_words(estimate: Estimate) -> str:
     return per_thousand(asdict(estimate))
 
 
-def realised_gain(policy: Policy, wave: Experiment) -> Estimate:
+def realised_gain(policy: PricedModel, wave: Experiment) -> Estimate:
     """The policy's net gain per person over control, at each person's prices."""
     dr_scores, allocation = DoublyRobustScores.doubly_robust(wave), policy.allocate(wave)
     return (
@@ -42,7 +42,7 @@ def falls_short(realised: Estimate, promised: Estimate | None) -> bool:
     return bool(promise.value - realised.value > max(noise, _MATERIAL * abs(promise.value)))
 
 
-def outcome_change(policy: Policy, wave: Experiment) -> Estimate:
+def outcome_change(policy: PricedModel, wave: Experiment) -> Estimate:
     """What the policy does to the wave's outcome, per person, before any value or cost."""
     weights = over_control(policy.allocate(wave).shares)
     return contrast(DoublyRobustScores.doubly_robust(wave), weights).estimate()

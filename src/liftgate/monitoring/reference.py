@@ -8,7 +8,7 @@ import numpy as np
 from liftgate.core.arrays import Features, Floats
 from liftgate.core.errors import StorageError
 from liftgate.core.storage import read_json, replacing, write_json
-from liftgate.decision import Policy
+from liftgate.decision import PricedModel
 from liftgate.experiment import Experiment
 
 _FORMAT = 1
@@ -55,7 +55,7 @@ class Reference:
             ) from None
 
 
-def build_reference(policy: Policy, experiment: Experiment) -> Reference:
+def build_reference(policy: PricedModel, experiment: Experiment) -> Reference:
     """A seeded sample of the experiment's people, without replacement."""
     cells, names = experiment.cells, tuple(policy.schema.names)
     random = np.random.default_rng(experiment.settings.seed)

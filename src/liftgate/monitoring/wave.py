@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from liftgate.core.errors import LiftgateError, NotEstimableError
-from liftgate.decision import Policy
+from liftgate.decision import PricedModel
 from liftgate.experiment import Experiment, read_experiment
 from liftgate.monitoring.scored_rows import is_scored
 from liftgate.schema.roles import ExtraColumns
@@ -15,7 +15,7 @@ from liftgate.validation import validate
 
 
 def read_wave(
-    policy: Policy,
+    policy: PricedModel,
     path: Path,
     data: DataSettings,
     outcome: str,

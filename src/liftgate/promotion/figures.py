@@ -7,8 +7,9 @@ from typing import Any
 import pandas as pd
 
 from liftgate.core.estimate import Estimate
-from liftgate.decision import Policy, PolicySettings
+from liftgate.decision import PolicySettings
 from liftgate.decision.new_offers import giving_new_offers
+from liftgate.decision.policy import Policy
 from liftgate.evaluation.breakdown import effects_by_group
 from liftgate.evaluation.evidence import Evidence
 from liftgate.evaluation.what_if import evidence_under
@@ -40,8 +41,8 @@ class Figures:
     @cached_property
     def policy(self) -> Policy:
         """The candidate: the trained policy, or the best single arm where that does better."""
-        recipe = self.recipe
-        return giving_new_offers(self.evidence.candidate.policy, recipe.data, recipe.policy)
+        candidate, recipe = self.evidence.candidate.policy, self.recipe
+        return Policy(giving_new_offers(candidate, recipe.data, recipe.policy))
 
     @property
     def gain_over_best_arm(self) -> Estimate:

@@ -11,9 +11,10 @@ from liftgate.core.errors import SettingsError, suggest
 from liftgate.core.estimate import Estimate
 from liftgate.core.settings import Settings
 from liftgate.core.workers import THIS_PROCESS, Workers
-from liftgate.decision import Deployment, Explore, Policy, PolicySettings
+from liftgate.decision import Deployment, Explore, PolicySettings
 from liftgate.decision.exploring import AUTO
 from liftgate.decision.new_offers import with_new_offers
+from liftgate.decision.policy import Policy
 from liftgate.experiment import Experiment, SeenRows
 from liftgate.experiment.experiment import require_experiment
 from liftgate.learners.settings import TrainSettings
@@ -122,12 +123,13 @@ class Result(Figures):
             seed: Makes the random draws repeatable.
         """
         champion, terms = self.memory.champion, (self.recipe.data, self.recipe.policy)
+        candidate = self.policy.priced_model
         if champion:
             deployment = Deployment.of(champion.number, champion.policy, *terms)
         elif explore == AUTO and self.finding.status == "rejected":
-            deployment = Deployment.of(self.memory.runs, self.policy, *terms).as_experiment()
+            deployment = Deployment.of(self.memory.runs, candidate, *terms).as_experiment()
         elif explore == AUTO or self.memory.has_withdrawn:
-            deployment = Deployment.of(self.memory.runs, self.policy, *terms).as_control()
+            deployment = Deployment.of(self.memory.runs, candidate, *terms).as_control()
         else:
             raise SettingsError('No policy is in use. To go on testing, pass explore="auto".')
         return deployment.score(people, explore, seed, self.challenge.log.source_rows()[0])
@@ -135,14 +137,14 @@ class Result(Figures):
     @cached_property
     def champion(self) -> Policy | None:
         """The policy to use now, at this run's arms, prices and limits."""
-        champion, today, data = self.memory.champion, self.policy, self.recipe.data
+        champion, today, data = self.memory.champion, self.policy.priced_model, self.recipe.data
         if champion is None or self.promoted:
-            return today if champion else None
+            return self.policy if champion else None
         terms = champion.policy.economics.settings, champion.policy.arms
         if terms == (today.economics.settings, today.arms):
-            return champion.policy
+            return Policy(champion.policy)
         offering = with_new_offers(champion.policy, data)
-        return offering.under(self.recipe.policy, today.arms, data.eligible)
+        return Policy(offering.under(self.recipe.policy, today.arms, data.eligible))
 
     @property
     def promised(self) -> Estimate | None:

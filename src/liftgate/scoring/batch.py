@@ -16,7 +16,7 @@ from liftgate.core.arrays import Flags, Floats, Hashes
 from liftgate.core.errors import DataError, SettingsError
 from liftgate.core.progress import track
 from liftgate.core.workers import THIS_PROCESS, Workers
-from liftgate.decision import Deployment, Explore, Policy
+from liftgate.decision import Deployment, Explore, PricedModel
 from liftgate.decision.batch import Assignment, assign_batch, has_repeats
 from liftgate.decision.columns import added_columns, refuse_clashes
 from liftgate.decision.contacts import Cooldown, in_holdout
@@ -108,7 +108,7 @@ class _Job:
     left_alone: Counter[str] = field(default_factory=Counter)
 
     @property
-    def policy(self) -> Policy:
+    def policy(self) -> PricedModel:
         return self.deployment.policy
 
     def scored(self) -> Iterator[tuple[Rows, People]]:
