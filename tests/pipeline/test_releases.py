@@ -100,6 +100,26 @@ def test_monitored_batches_add_up_to_a_withdrawal_and_each_counts_once(folder):
     ]
 
 
+@pytest.mark.parametrize("is_rollout", [False, True])
+def test_rows_that_hid_the_harm_of_a_monitored_batch_launch_no_successor(tmp_path, is_rollout):
+    def harmless(number, rows=2_000):
+        return week(number, 0.4, rows).assign(left=lambda rows: 1 * (rows.index % 50 == 0))
+
+    folder = Folder.make(tmp_path, harmless(0), method="best_arm", id="person")
+    folder.set("policy", guardrails={"left": {"max_increase": 0.03}})
+    assert folder.run_stages()["promoted"]
+    if is_rollout:
+        command(folder.root, "registry", "rollback")
+        command(folder.root, "registry", "promote", 1, "--share", 0.5)
+    week(9, 0.4, rows=8_000).to_csv(path := folder.root / "batch.csv", index=False)
+    event = withdraw_if_harmful(folder.project, load_config(folder.project.params), path)
+    assert "breaks the guardrail on 'left'" in event.reason
+    # A few late rows give another policy, before the batch is in the log.
+    late = harmless(1, rows=100).assign(person=lambda rows: -1 - rows.index)
+    assert not run_with(folder, late)["promoted"]
+    assert run_with(folder, harmless(2, rows=4_000))["promoted"]
+
+
 def test_batches_from_before_a_guardrail_was_tightened_withdraw_nothing(folder):
     def monitored(number, limit):
         folder.set("policy", guardrails={"left": {"max_increase": limit}})

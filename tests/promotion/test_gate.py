@@ -128,9 +128,11 @@ def test_rows_that_left_the_log_do_not_break_a_guardrail_that_was_tightened_sinc
     assert all(HARM in period.increments for period in state.periods_with(same))
 
 
-def test_the_good_past_that_hid_a_loss_launches_nothing():
+@pytest.mark.parametrize("role", ["champion", "rollout"])
+def test_the_good_past_that_hid_a_loss_launches_nothing(role):
     past = [5, 5, 5, -5]
-    decision = decide(GateState(), evidence({LOSS: past, POLICY: past}, in_use=IN_USE))
+    sums = {f"{role} over control": past, POLICY: past}
+    decision = decide(GateState(), evidence(sums, in_use=((role, 1),)))
     assert (len(decision.withdrawals), decision.entry.failed) == (1, ("gain",))
     assert decision.state.since == ChangePoint("all", 3)
     assert not passes(evidence({POLICY: [*past, 1]}), decision.state)

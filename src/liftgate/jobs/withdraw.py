@@ -105,8 +105,8 @@ def withdraw_if_harmful(
     batches = list(_batches(records, history))[::-1]
     periods = tuple(Period(each.name, place, each.increments) for place, each in enumerate(batches))
     evidence = GateEvidence(periods, config.promote, guardrails, in_use)
-    rulings = decide(GateState(guardrails=guardrails), evidence).withdrawals
-    if not rulings:
+    decision = decide(GateState(guardrails=guardrails), evidence)
+    if not (rulings := decision.withdrawals):
         return None
     events, looks, state = [], [], gate_state(history)
     for ruling in rulings:
@@ -114,10 +114,10 @@ def withdraw_if_harmful(
         version = registry.version(dict(in_use)[ruling.contender])
         events.append(gate_event("withdrawn", None, version, words.reason(), words.look(), config))
         looks.append(words.look())
-        knows_new_rows = config.data.id or config.data.time
-        if ruling.contender == CHAMPION and not ruling.broken and knows_new_rows:
-            # The rows that runs have read so far must not launch the next version.
-            state = replace(state, since=ChangePoint(None, len(index(registry.versions()))))
+    knows_new_rows = config.data.id or config.data.time
+    if knows_new_rows and CHAMPION not in dict(decision.state.in_use):
+        # The rows that runs have read so far hid this harm, so they must not launch a successor.
+        state = replace(state, since=ChangePoint(None, len(index(registry.versions()))))
     registry.decide(events, history, state_to_json(state))
     remember(project)
     reason, champion = " ".join(event.reason for event in events), registry.history().champion

@@ -72,10 +72,10 @@ def decide(state: GateState, evidence: GateEvidence) -> Decision:
     is_first_look = evidence.change is not None or evidence.guardrails != state.guardrails
     found = (_withdrawal(role, periods, evidence, is_first_look) for role, _ in evidence.in_use)
     withdrawals = tuple(filter(None, found))
-    in_use = dict(evidence.in_use)
-    for ruling in withdrawals:
-        del in_use[ruling.contender]
-        if ruling.contender == CHAMPION and ruling.start:
+    gone = {ruling.contender for ruling in withdrawals}
+    in_use = {role: number for role, number in evidence.in_use if role not in gone}
+    for ruling in withdrawals[:1]:
+        if CHAMPION not in in_use and ruling.start:
             # The good past that hid the harm must not launch the next version either.
             periods, since = ruling.start.since(periods), ruling.start
     entry = None
