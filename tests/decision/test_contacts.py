@@ -109,6 +109,15 @@ def test_a_cooldown_lasts_exactly_its_length_after_any_arm_but_control(deploy, s
     assert ((found.propensity_none == 1) == (waits & (LOG.arm[:3000] != "none"))).all()
 
 
+@pytest.mark.parametrize(
+    ("again", "waits"), [("2025-01-01", False), ("2025-01-28", True), ("2025-01-29", False)]
+)
+def test_a_list_does_not_contact_one_id_twice_within_the_cooldown(deploy, again, waits):
+    people = pd.concat([PEOPLE[:100].assign(sent=again), PEOPLE.assign(sent="2025-01-01")])
+    found = deploy(cooldown="4w").score(people.reset_index(drop=True), "auto", 0, LOG)
+    assert ((found.propensity_none == 1) == (waits & (people.person.to_numpy() < 100))).all()
+
+
 def test_a_budget_is_spent_on_those_whom_the_cooldown_leaves(deploy):
     people = PEOPLE.assign(sent="2024-03-11")
     found = deploy(cooldown="4w", max_share=0.1).score(people, 0.0, None, LOG)

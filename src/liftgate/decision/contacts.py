@@ -58,18 +58,30 @@ class Cooldown:
     ) -> Self:
         """`contacts_since` gives the times of contacts from a moment on, by the hash of the id."""
         now, parser = datetime.now(UTC), Parser()
-        if any(rows.has(str(data.time)) for rows in islice(chunks(), 1)):
+        if is_dated := any(rows.has(str(data.time)) for rows in islice(chunks(), 1)):
             parser = time_parser(chunks(), data)
         nobody = cls(data, pd.Series(), parser, (now - _EPOCH) // _MICROSECOND)
         earliest = min((nobody._times(r).min() for r in chunks() if len(r)), default=nobody.now)
         contacts = contacts_since(_EPOCH + int(earliest) * _MICROSECOND - span)
+        if is_dated:
+            contacts = pd.concat([contacts, nobody._too_soon(chunks(), span)])
         return replace(nobody, until=contacts.groupby(level=0).max() + span // _MICROSECOND)
 
     def covers(self, rows: Rows) -> Flags:
-        ids = rows.ids([str(self.data.id)], "policy.cooldown", self.data.spelling)
-        until = self.until.reindex(ids, fill_value=np.iinfo(np.int64).min).to_numpy(np.int64)
-        covered: Flags = self._times(rows) < until
+        until = self.until.reindex(self._ids(rows), fill_value=np.iinfo(np.int64).min)
+        covered: Flags = self._times(rows) < until.to_numpy(np.int64)
         return covered
+
+    def _too_soon(self, chunks: Iterable[Rows], span: timedelta) -> "pd.Series[int]":
+        """The list's own times that follow another of the same id within the cooldown. The rows of
+        one id share their arm, so any offer would reach that person twice."""
+        times = pd.concat(pd.Series(self._times(rows), self._ids(rows)) for rows in chunks)
+        times = times[times.index.duplicated(keep=False)].sort_values()
+        waited = times.groupby(level=0).diff().to_numpy()
+        return times[(waited > 0) & (waited < span // _MICROSECOND)]
+
+    def _ids(self, rows: Rows) -> Hashes:
+        return rows.ids([str(self.data.id)], "policy.cooldown", self.data.spelling)
 
     def _times(self, rows: Rows) -> Integers:
         if not rows.has(str(self.data.time)):
