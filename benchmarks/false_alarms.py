@@ -2,16 +2,19 @@
 
 import argparse
 from collections import Counter
+from itertools import product
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 import liftgate
 from benchmarks.sound_designs import DESIGNS, DRAWS, sound_experiment
-from benchmarks.spoiled_designs import SPOILED, no_effect
+from benchmarks.spoiled_designs import SPOILED, no_effect, shifted_predictor
 from liftgate import Experiment, validate
 from liftgate.core.errors import LiftgateError
 from liftgate.core.progress import track
+from liftgate.validation.criteria import significance_level
 
 # A fault that any design can have, and the check that must name it.
 FAULTS = {
@@ -108,11 +111,26 @@ def faults_table(options):
         print(f"| {design} | {' | '.join(cells)} |", flush=True)
 
 
+def shifts_table(options, rows=30_000):
+    """The ideal is a t-test of the one feature that moved, at the level of `balance`."""
+    print("| Feature | Shift in SD | `balance` fails | The ideal test fails |\n|---|---|---|---|")
+    for skewed, shift in product((False, True), (0, 0.03, 0.06)):
+        caught = ideal = 0
+        for seed in track(range(options.seed, options.seed + options.shifted), "shifts"):
+            log = shifted_predictor(rows, np.random.default_rng(seed), shift, skewed)
+            caught += "balance" in failures(log.experiment())
+            arms = (values for _, values in log.rows.groupby("arm").x)
+            ideal += stats.ttest_ind(*arms).pvalue < significance_level(rows)
+        counts = " | ".join(f"{count} of {options.shifted}" for count in (caught, ideal))
+        print(f"| {'skewed' if skewed else 'normal'} | {shift} | {counts} |", flush=True)
+
+
 TABLES = {
     "sound": sound_table,
     "series": series_table,
     "spoiled": spoiled_table,
     "faults": faults_table,
+    "shifts": shifts_table,
 }
 
 
@@ -129,6 +147,7 @@ def main():
         "--gated", type=int, default=200, help="runs per design that the gate stops"
     )
     parser.add_argument("--faulty", type=int, default=10, help="runs per design and fault")
+    parser.add_argument("--shifted", type=int, default=100, help="runs per shift")
     parser.add_argument("--seed", type=int, default=2000, help="the first; tests use lower ones")
     options = parser.parse_args()
     for name in options.tables:

@@ -128,6 +128,16 @@ def slight_shift(rows, random):
     return Log(frame.assign(y=outcome).join(features), {"features": list(features)})
 
 
+def shifted_predictor(rows, random, shift, skewed=False):
+    """Treatment lowers the mean of a feature that explains 81% of the outcome, by `shift` SD. A
+    skewed one is lognormal, like spend, and only its top tenth is scaled down."""
+    frame = no_effect(rows, random)
+    before = np.exp(frame.x) / np.exp(frame.x).std() if skewed else frame.x
+    moved = before * (before > before.quantile(0.9)) if skewed else np.ones(rows)
+    after = before - shift * (frame.arm == "mail") * moved / moved.mean()
+    return Log(frame.assign(x=after, y=0.9 * before + np.sqrt(0.19) * random.normal(size=rows)))
+
+
 def schools(rows, random):
     frame, school = no_effect(rows, random), random.integers(80, size=rows)
     arm = random.permutation(["mail", "control"] * 40)[school]

@@ -7,11 +7,12 @@ from scipy import stats
 
 from benchmarks.false_alarms import FAULTS, failed_checks
 from benchmarks.sound_designs import DESIGNS, sound_experiment
+from benchmarks.spoiled_designs import shifted_predictor
 from liftgate import Experiment, validate
-from liftgate.validation.comparison import ArmComparison
-from liftgate.validation.criteria import Figure, PValues
+from liftgate.validation.balance import _prognostic_balance
+from liftgate.validation.criteria import Figure, bonferroni, significance_level
+from liftgate.validation.log import Log
 from liftgate.validation.tables import tail
-from liftgate.validation.units import Units
 from tests.validation.helpers import check, failed, trial, validated
 
 
@@ -40,21 +41,28 @@ def test_far_tail_is_close_to_the_exact_one_or_above_it(draws, chance):
 
 @pytest.mark.parametrize(("units", "level"), [(500, 1e-3), (6000, 5e-4), (10**6, 5e-5)])
 def test_the_level_falls_with_size_and_is_shared_between_tests(units, level):
-    judged = PValues([Figure(0.2, "one"), Figure(0.01, "other")]).bounded(units)
-    assert judged.least == pytest.approx(level)
-    assert [figure.value for figure in judged.figures] == [0.02, 0.4]
+    assert significance_level(units) == pytest.approx(level)
+    corrected = bonferroni([Figure(0.2, "one"), Figure(0.01, "other")])
+    assert [figure.value for figure in corrected] == [0.02, 0.4]
 
 
 def test_balance_agrees_with_the_chi_square_test():
+    """The arm alone decides the outcome, so there is no prognostic score to test."""
     frame = trial(40_000, member=lambda f: f.noise + 0.03 * (f.arm == "b") > 0)
-    units = Units.of(
-        Experiment.from_frame(frame, treatment="arm", control="a", outcome="y", features=["member"])
-    )
-    (found,) = ArmComparison(units).balance_of(next(units.covariates(0)))
+    found = check(validated(frame.assign(y=frame.arm == "b"), features=["member"]), "balance")
     exact = stats.chi2_contingency(pd.crosstab(frame.member, frame.arm), correction=False)
     assert exact.pvalue < 0.05
     # Bennett's tail is a little longer than the normal one.
-    assert exact.pvalue < found.value < 1.3 * exact.pvalue
+    assert exact.pvalue < found.p_value < 1.3 * exact.pvalue
+
+
+@pytest.mark.parametrize("skewed", [False, True])
+def test_the_prognostic_score_is_tested_about_as_sharply_as_the_true_predictor(skewed):
+    log = shifted_predictor(30_000, np.random.default_rng(0), 0.05, skewed)
+    mailed = log.rows.arm == "mail"
+    ideal = stats.ttest_ind(log.rows.x[mailed], log.rows.x[~mailed]).statistic
+    (test,) = _prognostic_balance(Log(log.experiment()), ["x", "z"])
+    assert stats.norm.isf(test.value / 2) > 0.85 * abs(ideal) > 3
 
 
 def test_effect_matches_welch_on_cells_and_far_from_zero():

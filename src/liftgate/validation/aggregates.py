@@ -5,7 +5,7 @@ import numpy as np
 from liftgate.core.arrays import Floats, sum_by
 from liftgate.core.groups import distinct, hash_rows
 from liftgate.experiment import Cells
-from liftgate.validation.criteria import Bounded, Criterion, Figure
+from liftgate.validation.criteria import Criterion, Figure
 from liftgate.validation.log import Log
 
 # Among people, at most half of the groups of two have one of each outcome. In a table nearly all
@@ -33,11 +33,11 @@ def aggregated_rows(log: Log) -> Criterion:
     elif is_table_of_counts(log):
         figures = [Figure(1, "each group has one row for each outcome, as a table of counts")]
     return Criterion(
-        [Bounded(figures)],
         "Nothing suggests that a row is a summary of several outcomes",
         "If a row stands for several people, name the column that counts them in data.count. They "
         "must all have had that row's outcome, so give each group one row for each value of the "
         "outcome, such as one for 1 and one for 0. A mean would hide their noise.",
+        faults=figures,
     )
 
 

@@ -12,6 +12,7 @@ from liftgate.experiment import Experiment
 from liftgate.validation.log import Log
 from liftgate.validation.result import ArmSummary, UniformPolicy
 from liftgate.validation.tables import numbered
+from liftgate.validation.totals import effective_rows
 
 # The mean of fewer rows gives somebody's outcome away.
 _FEWEST_IN_MEAN = 3
@@ -44,7 +45,7 @@ def summarise_arms(log: Log) -> dict[str, ArmSummary]:
         effects, weighted = average.estimates, average.means
         weighted = np.where(np.isnan(weighted), means, weighted)
     shown = (rows >= _FEWEST_IN_MEAN) & np.isfinite(means)
-    effective = totals.by_wave.by_arm().effective_rows
+    effective = effective_rows(*totals.weights_by_wave.sum(axis=1))
     return {
         name: ArmSummary(
             rows=int(rows[arm]),
@@ -59,10 +60,10 @@ def summarise_arms(log: Log) -> dict[str, ArmSummary]:
     }
 
 
-def effective_rows(log: Log) -> float | None:
+def effective_sample_size(log: Log) -> float | None:
     """Kish's effective sample size, over all arms."""
-    sums = log.totals.by_wave
-    return float(sums.weights.sum() ** 2 / sums.squares.sum()) if _can_weight(log) else None
+    sums = log.totals.weights_by_wave.sum(axis=(1, 2))
+    return float(effective_rows(*sums)) if _can_weight(log) else None
 
 
 def uniform_policy(log: Log) -> UniformPolicy | None:
@@ -71,5 +72,5 @@ def uniform_policy(log: Log) -> UniformPolicy | None:
     totals, total = log.totals, float(log.totals.weighted_outcome.sum())
     return UniformPolicy(
         inverse_propensity=total / len(log.arms) / float(totals.rows.sum()),
-        self_normalised=total / float(totals.by_wave.weights.sum()),
+        self_normalised=total / float(totals.weights_by_wave[0].sum()),
     )

@@ -6,12 +6,11 @@ from scipy.special import chdtrc
 from liftgate.core.arrays import Floats, sum_by
 from liftgate.core.errors import NotEstimableError
 from liftgate.experiment import Experiment
-from liftgate.validation.comparison import reach_of_arms
-from liftgate.validation.criteria import Bounded, Criterion, Figure, PValues, none_of, smallest
+from liftgate.validation.criteria import Criterion, Figure, bonferroni, counted, smallest
 from liftgate.validation.log import Log
 from liftgate.validation.tables import tail
 from liftgate.validation.totals import is_declared
-from liftgate.validation.units import Covariate, Units, in_wave
+from liftgate.validation.units import Units, in_wave
 
 # Below this expected count, the chi-square distribution's tail is too thin.
 _FEWEST_EXPECTED = 50
@@ -34,7 +33,7 @@ def sample_ratio(log: Log) -> Criterion:
     """Sample ratio mismatch (SRM)."""
     figures = [
         *_against_shares(log),
-        *reach_of_arms(log.comparisons),
+        *_reach_of_arms(log),
         *_calibration(log.comparisons[-1].units),
     ]
     if_passed = "The shares are taken as observed, so there is no ratio to test"
@@ -42,9 +41,8 @@ def sample_ratio(log: Log) -> Criterion:
         if_passed = "Arm sizes agree with the design"
     if log.settings.cluster and (rows := log.units.rows_each) is not None:
         # Rows that went missing inside clusters leave the number of clusters as it was.
-        figures += smallest(log.comparisons[0].balance_of(Covariate("rows per cluster", rows)))
+        figures += smallest(log.comparisons[0].balance_of("rows per cluster", rows))
     return Criterion(
-        [PValues(figures)],
         if_passed,
         f"{_WHICH_PROBABILITY} Otherwise look for rows that were filtered out after the draw."
         if log.settings.propensity
@@ -54,6 +52,7 @@ def sample_ratio(log: Log) -> Criterion:
         "of the period in data.strata, and only with that set data.shares to `observed`. If they "
         "were the same throughout, declare the planned ones in data.shares. If groups were "
         "randomized, set data.cluster.",
+        tests=bonferroni(figures),
     )
 
 
@@ -98,6 +97,10 @@ def _mismatch(log: Log, found: Floats, expected: Floats, place: str) -> str:
     )
 
 
+def _reach_of_arms(log: Log, below: float = np.inf) -> list[Figure]:
+    return smallest(test for each in log.comparisons for test in each.reach(None, below))
+
+
 def _calibration(units: Units) -> list[Figure]:
     """Where two arms were open, one logged probability gives both. The test that people got the
     likelier arm as often as they say, in bands of a tenth and overall."""
@@ -127,20 +130,19 @@ def overlap(log: Log) -> Criterion:
     both of its arms were open. One that is closed to people for whom it should be open is."""
     is_open = log.experiment.design.probabilities != 0
     apart = [
-        Figure(0.0, f"nobody had a chance of both {name!r} and {log.arms[0]!r}")
+        Figure(1, f"nobody had a chance of both {name!r} and {log.arms[0]!r}")
         for name, beside in zip(log.arms[1:], (is_open & is_open[:, :1]).T[1:], strict=True)
         if not beside.any()
     ]
     shut_out = smallest(
-        worst
-        for views in log.binned.values()
-        for worst in smallest(
-            figure for view, bins in views for figure in view.reach(bins, _LEAST_REACH_IN_GROUP)
-        )
+        test
+        for name in log.experiment.schema.names
+        for each in log.comparisons
+        for covariate in each.features[name]
+        for test in each.reach(covariate, _LEAST_REACH_IN_GROUP)
     )
-    short = reach_of_arms(log.comparisons, _LEAST_REACH)
+    short = _reach_of_arms(log, _LEAST_REACH)
     return Criterion(
-        [PValues([*apart, *_nearly_certain(log.units), *short, *shut_out])],
         "Nothing suggests that an open arm was impossible for anybody",
         "An arm cannot be valued for people who could not get it. "
         + (
@@ -149,6 +151,8 @@ def overlap(log: Log) -> Criterion:
             if log.settings.propensity
             else "Leave it out with data.arms, or add a wave in which it is drawn against control."
         ),
+        faults=[*apart, *_nearly_certain(log.units)],
+        tests=bonferroni([*short, *shut_out]),
         waivable=False,
     )
 
@@ -159,9 +163,7 @@ def require_overlap(experiment: Experiment) -> None:
         return
     log = Log(experiment)
     criterion = overlap(log)
-    (tests,) = criterion.measures
-    assert isinstance(tests, PValues)
-    if faults := tests.bounded(log.totals.draws.sum()).out_of_range():
+    if faults := criterion.failures(log.level):
         raise NotEstimableError(
             f"Not estimable: the check overlap fails, since {faults[0].complaint}. "
             f"{criterion.remedy}"
@@ -179,7 +181,7 @@ def _nearly_certain(units: Units) -> list[Figure]:
         f"{people:,.0f} {units.noun} were all but certain to get their arm, with a logged "
         f"probability above {_NEARLY_CERTAIN}, so nobody like them is in another"
     )
-    return [Figure(0.0, complaint)]
+    return [Figure(1, complaint)]
 
 
 def eligibility(log: Log) -> Criterion:
@@ -191,29 +193,28 @@ def eligibility(log: Log) -> Criterion:
     if blank := log.experiment.audit.rows_without_eligibility:
         if_passed += f"; {blank:,} rows have a blank there, which means not eligible"
     return Criterion(
-        [Bounded(figures)],
         if_passed if log.settings.eligible else "data.eligible is not set",
         "data.eligible must name columns that the draw obeyed, as they were at the time; a blank "
         "means not eligible. If the experiment had no such rule, move it to policy.eligible, "
         "which binds only the decisions.",
+        faults=figures,
         waivable=False,
     )
 
 
 def probabilities(log: Log) -> Criterion:
     audit = log.experiment.audit
-    files = ", ".join(audit.files_without_probabilities[:3])
+    unlogged = "rows were assigned by a policy that logged no probabilities"
+    if files := audit.files_without_probabilities:
+        unlogged += f" (in {', '.join(files[:3])})"
+    faults = [
+        counted(audit.rows_without_probabilities, unlogged),
+        counted(log.totals.impossible, "rows got an arm whose probability is not in (0, 1]"),
+    ]
     return Criterion(
-        [
-            none_of(
-                audit.rows_without_probabilities,
-                "rows were assigned by a policy that logged no probabilities"
-                + (f" (in {files})" if files else ""),
-            ),
-            none_of(log.totals.impossible, "rows got an arm whose probability is not in (0, 1]"),
-        ],
         "The probability of every row's arm is known",
         "A policy's own choices are confounded with the features, so they cannot be learned from. "
         "Take those rows out of the data, and score with `liftgate score --explore auto`.",
+        faults=faults,
         waivable=False,
     )

@@ -3,10 +3,10 @@
 import numpy as np
 
 from liftgate.core.arrays import Features, Floats, sum_by
-from liftgate.validation.bins import CovariateBins
-from liftgate.validation.criteria import Criterion, Figure, PValues, smallest
+from liftgate.validation.covariates import Covariate
+from liftgate.validation.criteria import Criterion, Figure, bonferroni, smallest
 from liftgate.validation.log import Log
-from liftgate.validation.units import Covariate, Units, joined
+from liftgate.validation.units import Units, joined
 
 # The prognostic score is fitted on this many entries, and on the best of the features.
 _FITTED_ENTRIES = 50_000
@@ -16,20 +16,20 @@ _PRIOR_PEOPLE = 20
 
 
 def balance(log: Log) -> Criterion:
-    features = PValues(log.imbalance)
-    failed = {fault.feature for fault in features.bounded(log.totals.draws.sum()).out_of_range()}
+    features, names = bonferroni(log.imbalance), log.experiment.schema.names
     # A feature that fails by itself needs no second complaint.
-    others = [n for n in log.binned if n not in failed and f"balance:{n}" not in log.waive]
+    failed = {test.feature for test in features if test.value < log.level}
+    others = [name for name in names if name not in failed and f"balance:{name}" not in log.waive]
     return Criterion(
-        [features, PValues(_prognostic_balance(log, others))],
         "No feature, and no feature's missingness, differs between arms"
-        if log.binned
+        if names
         else "There are no features to compare",
         "Remove from data.features anything measured after treatment. "
         + "Where people keep their arm, that is anything measured after their first wave. "
         * log.keep_their_arm
         + "If the chances of the arms varied by design, set data.strata or data.propensity; if "
         "groups were randomized, set data.cluster. Otherwise this is not a randomized experiment.",
+        tests=[*features, *_prognostic_balance(log, others)],
         by_feature=True,
     )
 
@@ -41,7 +41,7 @@ def _prognostic_balance(log: Log, names: list[str]) -> list[Figure]:
     features a little passes each one's own test, and adjustment would turn it into a gain.
     """
     comparison, units = log.comparisons[-1], log.comparisons[-1].units
-    predictors = [(n, bins) for n in names for view, bins in log.binned[n] if view is comparison]
+    predictors = [(name, each) for name in names for each in comparison.features[name]]
     residual, people = _residuals(units)
     if not (predictors and residual.any()):
         return []
@@ -54,12 +54,11 @@ def _prognostic_balance(log: Log, names: list[str]) -> list[Figure]:
         score[rows] = sum(terms.take(predictors[n][1].codes[rows]) for n, terms in fit.items())
     leading = list(dict.fromkeys(repr(predictors[n][0]) for n in fit))[:3]
     label = f"the outcome that the features predict (chiefly {', '.join(leading)})"
-    bins = CovariateBins.of(Covariate(label, score), units.count)
-    return comparison.balance(bins, rank_only=True)[:1]
+    return comparison.balance(Covariate.of_mean(label, score, units.count))[:1]
 
 
 def _additive_fit(
-    predictors: list[CovariateBins], target: Floats, people: Floats
+    predictors: list[Covariate], target: Floats, people: Floats
 ) -> dict[int, Features]:
     """By the position of each of the best predictors, the best first: its term for each bin."""
     codes, means, explained = [bins.codes[: len(people)] for bins in predictors], [], []
@@ -102,15 +101,15 @@ def attrition(log: Log) -> Criterion:
         tests = smallest(
             figure
             for each in log.comparisons
-            for figure in each.balance_of(Covariate("missing outcomes", each.units.average(lost)))
+            for figure in each.balance_of("missing outcomes", each.units.average(lost))
         )
         figures += [Figure(worst.value, complaint + worst.place) for worst in tests]
         if_passed = f"{missing.sum():,.0f} rows without an outcome are left out, evenly across arms"
     return Criterion(
-        [PValues(figures)],
         if_passed,
         "Those who remain may not be comparable. Recover the outcomes and rows. Where no record "
         "means no response, keep the row and set data.missing_outcome to `zero`.",
+        tests=bonferroni(figures),
     )
 
 
@@ -130,5 +129,5 @@ def _absences(log: Log) -> list[Figure]:
             for arm in (np.nanargmin(means), np.nanargmax(means))
         )
     )
-    tests = smallest(comparison.balance_of(Covariate("rows", rows)))
+    tests = smallest(comparison.balance_of("rows", rows))
     return [Figure(worst.value, complaint) for worst in tests]

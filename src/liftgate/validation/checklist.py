@@ -1,6 +1,6 @@
 """The list of checks, and the way from their figures and the user's waivers to a verdict."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
@@ -19,7 +19,7 @@ from liftgate.validation import (
     size,
     stable_shares,
 )
-from liftgate.validation.criteria import Bounded, Criterion, Figure, PValues
+from liftgate.validation.criteria import Criterion, Figure
 from liftgate.validation.log import Log
 from liftgate.validation.result import WAIVER_HINT, Check, Validation
 from liftgate.validation.suite import judge
@@ -76,39 +76,28 @@ def run_checks(
         private.append(details)
     for waiver in waive:
         _require_known(waiver, criteria, experiment.schema.names)
-    measures = {name: _measures(name, each, log) for name, each in criteria.items()}
-    passed, saved["suite"], saved["result"] = judge(
-        {column: measure for own in measures.values() for column, measure in own.items()}
-    )
-    judged = [_check(name, each, measures[name], passed, waive) for name, each in criteria.items()]
+    failed, saved["suite"], saved["result"] = judge(criteria, log.level)
+    checks, waived = [], set()
+    for name, criterion in criteria.items():
+        faults = criterion.failures(log.level) if name in failed else []
+        used = {_waiver(name, fault, waive) for fault in faults} & set(waive)
+        checks.append(_check(name, criterion, faults, used))
+        waived |= used
     rows = int(log.totals.rows.sum())
     return Validation(
         rows=rows,
         arms=arm_summaries.summarise_arms(log),
-        checks=tuple(check for check, _ in judged),
-        waived=tuple(sorted({waiver for _, used in judged for waiver in used})),
+        checks=tuple(checks),
+        waived=tuple(sorted(waived)),
         rows_read=experiment.audit.rows_read,
         left_out=_left_out(log),
-        effective_sample_size=arm_summaries.effective_rows(log),
+        effective_sample_size=arm_summaries.effective_sample_size(log),
         uniform_policy=arm_summaries.uniform_policy(log),
         rows_sampled=log.sample.rows if log.sample.rows < rows else None,
         rows_in_doubt=experiment.audit.rows_in_doubt,
         expectations=saved,
         private="\n".join(filter(None, private)) or None,
     )
-
-
-def _measures(name: str, criterion: Criterion, log: Log) -> dict[str, Bounded]:
-    """The criterion's figures, by the name of their column in the suite's table."""
-    measures: dict[str, Bounded] = {}
-    for number, measure in enumerate(criterion.measures, 1):
-        column = f"{name}_{number}"
-        if isinstance(measure, PValues):
-            column = f"{column if f'{name}_p_values' in measures else name}_p_values"
-            measure = measure.bounded(log.totals.draws.sum())
-        if measure.figures:
-            measures[column] = measure
-    return measures
 
 
 def _left_out(log: Log) -> dict[str, int]:
@@ -137,35 +126,25 @@ def _require_known(waiver: str, criteria: Mapping[str, Criterion], features: lis
     raise SettingsError(f"validate.waive: {fault}")
 
 
-def _check(
-    name: str,
-    criterion: Criterion,
-    measures: Mapping[str, Bounded],
-    passed: Mapping[str, bool],
-    waive: Sequence[str],
-) -> tuple[Check, set[str]]:
-    """The check, and the waivers that it used."""
-    tests = [each.figures[0].value for key, each in measures.items() if key.endswith("_p_values")]
-    p_value = float(min(tests)) if tests else None
-    failed = [measure for column, measure in measures.items() if not passed[column]]
-    if not failed:
-        message = f"{criterion.if_passed}{_p_words(p_value)}."
-        return Check(name, True, message, False, p_value), set()
-    faults = [fault for measure in failed for fault in measure.out_of_range()]
+def _waiver(name: str, fault: Figure, waive: Collection[str]) -> str:
+    """What excuses this fault of a check."""
+    return name if name in waive or fault.feature is None else f"{name}:{fault.feature}"
 
-    def waiver(fault: Figure) -> str:
-        return name if name in waive or fault.feature is None else f"{name}:{fault.feature}"
 
-    used = {waiver(fault) for fault in faults} & set(waive)
-    standing = [fault for fault in faults if waiver(fault) not in used]
+def _check(name: str, criterion: Criterion, faults: list[Figure], used: set[str]) -> Check:
+    """`used` are the waivers that excuse some of its `faults`."""
+    p_value = min((float(test.value) for test in criterion.tests), default=None)
+    if not faults:
+        return Check(name, True, f"{criterion.if_passed}{_p_words(p_value)}.", False, p_value)
+    standing = [fault for fault in faults if _waiver(name, fault, used) not in used]
     message = f"{_listed(standing or faults)}{_p_words(p_value)}."
     if standing:
         message += f" {criterion.remedy}"
-        if criterion.waivable:
-            message += f" {WAIVER_HINT}, add {waiver(standing[0])!r} to validate.waive."
+    if standing and criterion.waivable:
+        message += f" {WAIVER_HINT}, add {_waiver(name, standing[0], used)!r} to validate.waive."
     if used:
         message += f" Waived: {', '.join(sorted(used))}."
-    return Check(name, False, message, not standing, p_value), used
+    return Check(name, False, message, not standing, p_value)
 
 
 def _listed(faults: list[Figure]) -> str:

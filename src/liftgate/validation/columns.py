@@ -4,7 +4,7 @@ import numpy as np
 
 from liftgate.experiment import Experiment
 from liftgate.schema.features import Feature
-from liftgate.validation.criteria import Bounded, Criterion, Figure, none_of
+from liftgate.validation.criteria import Criterion, Figure, counted
 from liftgate.validation.log import Log
 
 _SAMPLED_CELLS = 100_000
@@ -18,12 +18,12 @@ def columns(log: Log) -> Criterion:
     names = log.experiment.schema.names
     absent = [name for name in log.settings.features if name not in names]
     return Criterion(
-        [
-            none_of(len(absent), f"features are absent: {', '.join(map(repr, absent))}"),
-            Bounded([Figure(len(log.arms), "there is no arm but control")], least=2),
-        ],
         f"The arm, the outcome and {len(names):,} features are present",
         "Check data.features, data.treatment and data.arms against the file.",
+        faults=[
+            counted(len(absent), f"features are absent: {', '.join(map(repr, absent))}"),
+            Figure(len(log.arms) < 2, "there is no arm but control"),
+        ],
         waivable=False,
     )
 
@@ -36,10 +36,10 @@ def types(log: Log) -> Criterion:
     ]
     outcome = Figure(not np.isfinite(log.totals.outcome).all(), "an outcome is infinite")
     return Criterion(
-        [Bounded([outcome, *figures])],
         f"The outcome is {'binary' if log.experiment.binary else 'a number'}, and "
         f"categories make up {len(schema.categorical):,} of the features",
         "Correct these values, or list them in data.missing.",
+        faults=[outcome, *figures],
         waivable=False,
     )
 
@@ -47,19 +47,19 @@ def types(log: Log) -> Criterion:
 def missing_values(log: Log) -> Criterion:
     missing, rows = log.totals.missing.sum(axis=0), log.totals.rows.sum()
     figures = [
-        Figure(rows - gaps, f"{name!r} is empty in every row")
+        Figure(gaps == rows, f"{name!r} is empty in every row")
         for name, gaps in zip(log.experiment.schema.names, missing, strict=True)
     ]
     return Criterion(
-        [Bounded(figures, least=1)],
         f"Values are missing in {np.count_nonzero(missing):,} of the features, and none is empty",
         "Remove it from data.features: scoring refuses an empty feature.",
+        faults=figures,
         waivable=False,
     )
 
 
 def vanished_features(log: Log) -> Criterion:
-    rows, missing = log.totals.by_wave.rows.sum(axis=1), log.totals.missing
+    rows, missing = log.totals.rows_by_wave.sum(axis=1), log.totals.missing
     last = np.flatnonzero(rows)[-1]
     gone = (missing[last] == rows[last]) & (2 * missing[:last].sum(axis=0) < rows[:last].sum())
     figures = [
@@ -68,10 +68,10 @@ def vanished_features(log: Log) -> Criterion:
         if is_gone and rows[last] >= _FEWEST_ROWS
     ]
     return Criterion(
-        [Bounded(figures)],
         "No feature has gone from the latest wave",
         "If its column was renamed, give it one name in all waves. If it is no longer collected, "
         "remove it from data.features: scoring refuses an empty feature.",
+        faults=figures,
         by_feature=True,
     )
 
@@ -83,9 +83,9 @@ def id_like_features(log: Log) -> Criterion:
         if _looks_like_id(log.sample, place, each)
     ]
     return Criterion(
-        [Bounded(figures)],
         "No feature looks like an id",
         "Remove it from data.features, and name it in data.id.",
+        faults=figures,
         by_feature=True,
     )
 

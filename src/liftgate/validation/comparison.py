@@ -4,15 +4,18 @@ Arms are compared over all waves and within each, so a fault in one wave is not 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from liftgate.core.arrays import Floats
-from liftgate.validation.bins import CovariateBins
-from liftgate.validation.criteria import Figure, smallest
+from liftgate.validation.covariates import Covariate, of_feature
+from liftgate.validation.criteria import Figure
 from liftgate.validation.tables import cross_sums, numbered, tail
-from liftgate.validation.units import Covariate, Units, in_wave
+from liftgate.validation.units import Units, in_wave
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +51,12 @@ class ArmComparison:
             self._expect = self._over_blocks(units.shares)
             self._vary = self._over_blocks(units.shares * (1 - units.shares))
 
+    @cached_property
+    def features(self) -> dict[str, list[Covariate]]:
+        """What the arms are compared on, for each feature."""
+        names = self.units.experiment.schema.names
+        return {name: list(of_feature(self.units, place)) for place, name in enumerate(names)}
+
     def _over_blocks(self, weights: Floats) -> csr_array:
         """The matrix that adds up blocks by wave and arm, with `weights` of blocks × arms."""
         row = self._block_wave[:, None] * self._arms + np.arange(self._arms)
@@ -55,7 +64,7 @@ class ArmComparison:
         shape = (len(self._waves) * self._arms, len(weights))
         return csr_array((weights.ravel(), (row.ravel(), column)), shape)
 
-    def _tables(self, bins: CovariateBins) -> _BinCounts:
+    def _tables(self, bins: Covariate) -> _BinCounts:
         units, shape = self.units, (len(self._waves), self._arms, bins.size)
 
         def table(values: Floats | None) -> Floats:
@@ -79,15 +88,13 @@ class ArmComparison:
         typical = (squares + missed * heaviest) / (found + missed)
         return _BinCounts(found, expected, expected * (typical - 1), typical)
 
-    def balance_of(self, covariate: Covariate) -> list[Figure]:
-        return self.balance(CovariateBins.of(covariate, self.units.count))
+    def balance_of(self, label: str, values: NDArray[Any]) -> list[Figure]:
+        return self.balance(Covariate.of_numbers(label, values, self.units.count))
 
-    def balance(self, bins: CovariateBins, rank_only: bool = False) -> list[Figure]:
+    def balance(self, bins: Covariate) -> list[Figure]:
         """The tests that each arm holds the same mix of bins, however many units it has."""
         tables = self._tables(bins)
         weights, words = bins.contrasts(tables.expected.sum(axis=(0, 1)))
-        if rank_only:
-            weights, words = weights[:, -1:], words[-1:]
         centre = tables.variance @ weights / _all_bins(tables.variance)
 
         def spread(values: Floats) -> Floats:
@@ -101,7 +108,7 @@ class ArmComparison:
         correction = self._people / np.maximum(self._people - 1, 1)
         variance = _with_total(correction * spread(tables.variance))
         step = _with_total(spread(tables.variance * tables.step)) / (variance + 1e-9)
-        p_values = tail(excess, variance, np.maximum(step, 1))
+        p_values = tail(excess, variance, bins.step * np.maximum(step, 1))
         found, expected = (
             _with_total(table) @ weights / _all_bins(_with_total(table))
             for table in (tables.found, tables.expected)
@@ -110,12 +117,12 @@ class ArmComparison:
         mirrored = self._arms == 2 and not self.is_weighted
         return self._worst(p_values[:, int(mirrored) :], found, expected, words)
 
-    def reach(self, bins: CovariateBins | None = None, below: float = np.inf) -> list[Figure]:
+    def reach(self, bins: Covariate | None, below: float) -> list[Figure]:
         """The tests that each arm's weights add up to all who could get it, or to those in each
         of some `bins`. Only weights that stand for a share `below` this are held against it."""
         if not self.is_weighted:
             return []
-        everybody = CovariateBins(np.zeros(len(self._slot), dtype=np.uint8), 1, "", None)
+        everybody = Covariate(np.zeros(len(self._slot), dtype=np.uint8), 1, "")
         tables = self._tables(bins or everybody)
         words = [f"the share of the {self.units.noun} that the logged probabilities account for"]
         weights = np.ones((1, 1))
@@ -152,10 +159,6 @@ class ArmComparison:
             )
             figures.append(Figure(min(float(tests.min()) * tests.size, 1), complaint, place=place))
         return figures
-
-
-def reach_of_arms(comparisons: list[ArmComparison], below: float = np.inf) -> list[Figure]:
-    return smallest(figure for each in comparisons for figure in each.reach(below=below))
 
 
 def _with_total(table: Floats) -> Floats:

@@ -10,7 +10,7 @@ from liftgate.core.arrays import Floats, Integers, sum_by
 from liftgate.core.errors import DataError
 from liftgate.schema.rows import Rows
 from liftgate.validation.aggregates import is_table_of_counts
-from liftgate.validation.criteria import Criterion, Figure, PValues, none_of, smallest
+from liftgate.validation.criteria import Criterion, Figure, counted, smallest
 from liftgate.validation.groupings import HEAD_ROWS, Head
 from liftgate.validation.log import Log
 
@@ -22,30 +22,30 @@ def duplicate_ids(log: Log) -> Criterion:
     if removed := audit.rows_of_repeated_ids:
         if_passed = f"data.repeated_ids left out {removed:,} rows, and no id repeats now"
     return Criterion(
-        [none_of(audit.repeated_ids, f"ids in {log.settings.id!r} have more than one row")],
         if_passed if log.settings.id else _NO_IDS,
         "Set data.repeated_ids to `first` to keep each id's first row, or to `drop` to leave "
         "such ids out. If people return in later waves, name the wave in data.strata.",
+        faults=[counted(audit.repeated_ids, f"ids in {log.settings.id!r} have more than one row")],
     )
 
 
 def ids_in_two_arms(log: Log) -> Criterion:
     ids = log.experiment.audit.ids_in_two_arms
     return Criterion(
-        [none_of(ids, f"ids in {log.settings.id!r} are in more than one arm")],
         "No id is in two arms" if log.settings.id else _NO_IDS,
         "Set data.repeated_ids to `drop` or `first`. If people were randomized again in later "
         "waves, name the wave in data.strata.",
+        faults=[counted(ids, f"ids in {log.settings.id!r} are in more than one arm")],
     )
 
 
 def clusters_in_two_arms(log: Log) -> Criterion:
     clusters = log.experiment.audit.clusters_in_two_arms
     return Criterion(
-        [none_of(clusters, "clusters of data.cluster are in more than one arm")],
         "No cluster is in two arms" if log.settings.cluster else "data.cluster is not set",
         "data.cluster must name the unit that was randomized. If arms were drawn within these "
         "groups, name the column in data.strata instead.",
+        faults=[counted(clusters, "clusters of data.cluster are in more than one arm")],
     )
 
 
@@ -57,12 +57,12 @@ def undeclared_clusters(log: Log) -> Criterion:
         with suppress(DataError):
             figures = _likely_clusters(log)
     return Criterion(
-        [PValues(figures)],
         "data.cluster is set" if log.settings.cluster else "No column looks like clusters",
         "If whole groups were randomized, set data.cluster to that column. Counted as independent "
         "people, their members make every interval too narrow, and noise passes for a gain. If "
         "the column only combines the arm with a segment or a period, within which people were "
         "randomized, name that in data.strata or data.time.",
+        tests=figures,
     )
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from liftgate.experiment import Experiment
-from liftgate.validation.criteria import Bounded, Criterion, Figure
+from liftgate.validation.criteria import Criterion, Figure
 from liftgate.validation.log import Log
 
 _SAMPLED_CELLS = 1 << 18
@@ -16,14 +16,15 @@ _FEWEST_EXPECTED_REVERSALS = 20
 
 def outcome_leak(log: Log) -> Criterion:
     figures = [
-        Figure(left, f"{name!r} determines {log.settings.outcome!r}, so it is a leak", name)
+        Figure(1, f"{name!r} determines {log.settings.outcome!r}, so it is a leak", name)
         for name, left in _reversals(log.sample).items()
+        if left < _FEWEST_REVERSALS
     ]
     return Criterion(
-        [Bounded(figures, least=_FEWEST_REVERSALS)],
         "No feature gives the outcome away",
         "Remove it from data.features: it cannot have been known before the arm was drawn, and "
         "adjusting for it hides every effect.",
+        faults=figures,
         by_feature=True,
     )
 

@@ -11,9 +11,8 @@ from liftgate.core.progress import track
 from liftgate.experiment import Experiment
 from liftgate.schema.labels import label_key
 from liftgate.schema.settings import DataSettings
-from liftgate.validation.bins import CovariateBins
 from liftgate.validation.comparison import ArmComparison
-from liftgate.validation.criteria import Figure, smallest
+from liftgate.validation.criteria import Figure, significance_level, smallest
 from liftgate.validation.totals import LogTotals, count
 from liftgate.validation.units import FEWEST_NAMED, Units
 
@@ -43,6 +42,10 @@ class Log:
     @cached_property
     def totals(self) -> LogTotals:
         return self.experiment.sum(partial(count, usual=self.usual_outcome))
+
+    @property
+    def level(self) -> float:
+        return significance_level(self.totals.draws.sum())
 
     @cached_property
     def arms(self) -> tuple[str, ...]:
@@ -88,22 +91,15 @@ class Log:
         return [ArmComparison(self.units, pooled=False), ArmComparison(self.units.over_waves())]
 
     @cached_property
-    def binned(self) -> dict[str, list[tuple[ArmComparison, CovariateBins]]]:
-        """For each feature, what each of `comparisons` compares."""
-        return {
-            name: [
-                (comparison, CovariateBins.of(covariate, comparison.units.count))
-                for comparison in self.comparisons
-                for covariate in comparison.units.covariates(place)
-            ]
-            for place, name in enumerate(self.experiment.schema.names)
-        }
-
-    @cached_property
     def imbalance(self) -> list[Figure]:
         """For each feature, the test that it does not predict the arm."""
-        return [
-            figure
-            for name, views in track(self.binned.items(), "Testing balance", len(self.binned))
-            for figure in smallest((f for view, bins in views for f in view.balance(bins)), name)
-        ]
+        names, found = self.experiment.schema.names, []
+        for name in track(names, "Testing balance", len(names)):
+            tests = (
+                test
+                for each in self.comparisons
+                for covariate in each.features[name]
+                for test in each.balance(covariate)
+            )
+            found += smallest(tests, name)
+        return found

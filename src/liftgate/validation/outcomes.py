@@ -7,10 +7,11 @@ import numpy as np
 from scipy.special import pdtr
 
 from liftgate.core.arrays import Floats, Integers
-from liftgate.validation.criteria import Bounded, Criterion, Figure, PValues, smallest
+from liftgate.validation.criteria import Criterion, Figure, smallest
 from liftgate.validation.log import Log
-from liftgate.validation.stable_shares import sorted_by_outcome
+from liftgate.validation.sorting import sorted_by_outcome
 from liftgate.validation.tables import cross_sums, numbered, tail
+from liftgate.validation.totals import effective_rows
 from liftgate.validation.units import FEWEST_NAMED, in_wave
 
 # So few blank outcomes are left out unasked, since they can move an estimate but little.
@@ -33,7 +34,7 @@ def few_blanks(rows: float) -> float:
 
 def missing_outcomes(log: Log) -> Criterion:
     audit, blank = log.experiment.audit, log.totals.lost.sum(axis=1)
-    rows = blank + log.totals.by_wave.rows.sum(axis=1)
+    rows = blank + log.totals.rows_by_wave.sum(axis=1)
     figures, if_passed = [], "No outcome is blank"
     if zeros := audit.outcomes_set_to_zero:
         if_passed = f"{zeros:,} blank outcomes count as 0"
@@ -53,12 +54,12 @@ def missing_outcomes(log: Log) -> Criterion:
             complaint = f"the outcome is blank in {blank[wave]:,.0f} of {rows[wave]:,.0f} rows"
             figures.append(Figure(1, complaint + in_wave(log.experiment, wave, rows[wave])))
     return Criterion(
-        [Bounded(figures)],
         if_passed,
         "If a blank means that nothing happened, as for those who bought nothing, set "
         "data.missing_outcome to `zero`: leaving them out would compare buyers alone. If the "
         "outcomes have yet to arrive, set data.time and data.outcome_window. Only if they were "
         "lost for reasons unrelated to the arm, set data.missing_outcome to `drop`.",
+        faults=figures,
     )
 
 
@@ -118,7 +119,6 @@ def late_outcomes(log: Log) -> Criterion:
             figures += each.fall_in_control()
     young = log.experiment.audit.rows_too_young
     return Criterion(
-        [PValues(smallest(figures))],
         f"{young:,} rows are younger than data.outcome_window, and are left out"
         if young
         else "Nothing suggests that the latest outcomes have yet to arrive",
@@ -129,14 +129,16 @@ def late_outcomes(log: Log) -> Criterion:
         f"seem to gain. Set {'data.time, ' * (not settings.time)}data.outcome_window to the time "
         "that an outcome takes, such as 14d, and data.as_of to the day of the export unless that "
         "is today. Younger rows are then left out until they are ready.",
+        tests=smallest(figures),
     )
 
 
 def _by_wave(log: Log, outcome: str) -> _Responses:
     """Weighted, so that a policy which sends other people to an arm does not change its rate."""
-    sums, waves = log.totals.by_wave, log.experiment.waves
-    least, most = log.totals.responses[outcome] * sums.weights / np.maximum(sums.squares, 1e-300)
-    return _Responses(outcome, sums.effective_rows, least, most, lambda n: f"from {waves[n]!r} on")
+    (weights, squares), waves = log.totals.weights_by_wave, log.experiment.waves
+    least, most = log.totals.responses[outcome] * weights / np.maximum(squares, 1e-300)
+    rows = effective_rows(weights, squares)
+    return _Responses(outcome, rows, least, most, lambda n: f"from {waves[n]!r} on")
 
 
 def _by_row(log: Log, days: int = 1) -> list[_Responses]:

@@ -9,7 +9,7 @@ import numpy as np
 from liftgate.core.arrays import Hashes, Integers, mix, sum_by
 from liftgate.core.groups import distinct, hash_rows
 from liftgate.experiment import RowSample
-from liftgate.validation.criteria import Bounded, Criterion, Figure, PValues
+from liftgate.validation.criteria import Criterion, Figure
 from liftgate.validation.log import Log
 from liftgate.validation.tables import cross_sums, tail
 from liftgate.validation.units import Units, joined
@@ -47,11 +47,12 @@ def repeated_rows(log: Log) -> Criterion:
     if independent and is_balanced and not certain:
         tests = _shared_arms(log.units)
     return Criterion(
-        [Bounded(certain), PValues(tests)],
         "Ids show whether anybody is repeated" if settings.id else "No file or row is a copy",
         "A copy counts as new evidence, so noise would pass for a gain. Remove the repeated files "
         "or rows, or name the person in data.id. If groups with equal features were randomized "
         "together, name them in data.cluster.",
+        faults=certain,
+        tests=tests,
     )
 
 

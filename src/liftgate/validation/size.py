@@ -1,10 +1,13 @@
 """The checks that there is enough to learn from."""
 
+from itertools import compress
+
 import numpy as np
 
 from liftgate.core.arrays import Flags, Floats
-from liftgate.validation.criteria import Bounded, Criterion, Figure
+from liftgate.validation.criteria import Criterion, Figure
 from liftgate.validation.log import Log
+from liftgate.validation.totals import effective_rows
 
 # With less than these, the normal approximation behind every interval is poor.
 _FEWEST_PEOPLE = 100
@@ -29,12 +32,11 @@ def _planned_arms(log: Log) -> Flags:
     return planned
 
 
-def _per_arm(log: Log, counts: Floats, what: str, least: int) -> Bounded:
-    figures = [
-        Figure(counts[arm], f"{log.arms[arm]!r} has {counts[arm]:,.0f} {what} and needs {least}")
-        for arm in np.flatnonzero(_planned_arms(log))
+def _shortfalls(log: Log, counts: Floats, what: str, least: int) -> list[Figure]:
+    return [
+        Figure(least - count, f"{arm!r} has {count:,.0f} {what} and needs {least}")
+        for arm, count in compress(zip(log.arms, counts, strict=True), _planned_arms(log))
     ]
-    return Bounded(figures, least=least)
 
 
 def _with_fewer_arms(log: Log) -> str:
@@ -44,26 +46,27 @@ def _with_fewer_arms(log: Log) -> str:
 
 def empty_arms(log: Log) -> Criterion:
     return Criterion(
-        [_per_arm(log, log.totals.rows, "rows with an outcome", 2)],
         "Every arm has outcomes",
         f"Check the arm's spelling, collect its outcomes{_with_fewer_arms(log)}.",
+        faults=_shortfalls(log, log.totals.rows, "rows with an outcome", 2),
         waivable=False,
     )
 
 
 def enough_people(log: Log) -> Criterion:
-    rows = log.totals.rows
-    total = Figure(rows.sum(), f"there are {rows.sum():,.0f} rows, and {_FEWEST_PEOPLE} are needed")
-    measures = [
-        Bounded([total], least=_FEWEST_PEOPLE),
-        _per_arm(log, rows, "rows", _FEWEST_PEOPLE_PER_ARM),
+    rows, total = log.totals.rows, log.totals.rows.sum()
+    faults = [
+        Figure(
+            _FEWEST_PEOPLE - total, f"there are {total:,.0f} rows, and {_FEWEST_PEOPLE} are needed"
+        ),
+        *_shortfalls(log, rows, "rows", _FEWEST_PEOPLE_PER_ARM),
     ]
     if log.settings.cluster:
-        measures.append(_per_arm(log, log.totals.clusters, "clusters", _FEWEST_CLUSTERS_PER_ARM))
+        faults += _shortfalls(log, log.totals.clusters, "clusters", _FEWEST_CLUSTERS_PER_ARM)
     return Criterion(
-        measures,
         f"The smallest arm has {rows.min():,.0f} rows",
         f"The experiment is too small to learn from. Collect more rows{_with_fewer_arms(log)}.",
+        faults=faults,
     )
 
 
@@ -74,33 +77,33 @@ def enough_responders(log: Log) -> Criterion:
         what = f"have {name!r} = {1 - log.usual_outcome:.0f}"
     total, arms = responders.sum(), int(_planned_arms(log).sum())
     needed = max(_FEWEST_RESPONDERS, _FEWEST_RESPONDERS_PER_ARM * arms)
-    overall = Figure(total, f"{total:,.0f} people {what}, and {arms} arms need {needed}")
+    overall = Figure(needed - total, f"{total:,.0f} people {what}, and {arms} arms need {needed}")
     # An arm with no responders is a finding, unless it is too small to expect any.
     hoped = np.floor(np.maximum(responders, rows * total / rows.sum()))
     return Criterion(
-        [Bounded([overall], least=needed), _per_arm(log, hoped, f"people who {what}", 1)],
         f"At least {total:,.0f} people {what}",
         "The experiment is too thin to learn from. Collect more rows, choose a more common "
         f"data.outcome{_with_fewer_arms(log)}.",
+        faults=[overall, *_shortfalls(log, hoped, f"people who {what}", 1)],
     )
 
 
 def effective_sample_size(log: Log) -> Criterion:
     # Summed over the rows of the design, so that a wave which explores little takes nothing away.
-    rows, worth = log.totals.rows, log.totals.by_design.effective_rows.sum(axis=0)
+    rows, worth = log.totals.rows, effective_rows(*log.totals.weights_by_design).sum(axis=0)
     needed = np.minimum(_FEWEST_EFFECTIVE_ROWS, _LEAST_EFFECTIVE_SHARE * rows)
     figures = [
         Figure(
-            worth[arm] - needed[arm],
+            needed[arm] - worth[arm],
             f"after weighting, the {rows[arm]:,.0f} rows of {log.arms[arm]!r} are worth "
             f"{worth[arm]:,.1f}, and {needed[arm]:,.1f} are needed",
         )
         for arm in np.flatnonzero(_planned_arms(log))
     ]
     return Criterion(
-        [Bounded(figures, least=0)],
         "No arm rests on a few heavily weighted rows",
         "A few rows with tiny probabilities would decide every estimate. Collect more rows, or "
         "explore more.",
+        faults=figures,
         waivable=False,
     )

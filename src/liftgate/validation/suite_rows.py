@@ -27,7 +27,7 @@ Reading = Literal["inferred", "days", "text", "mixed"]
 Needs = tuple[tuple[str, Reading], ...]
 
 
-def frames_of(
+def chunks_of(
     table: Table, spelling: Spelling, needs: Collection[Needs]
 ) -> Iterator[dict[Needs, pd.DataFrame]]:
     """For each chunk of rows, a frame for each need."""

@@ -12,27 +12,13 @@ from liftgate.validation.units import Units, wave_names
 
 
 @dataclass(frozen=True, eq=False)
-class WeightSums:
-    """Tables of rows, and of their inverse-propensity weights and squared weights."""
-
-    rows: Floats
-    weights: Floats
-    squares: Floats
-
-    @property
-    def effective_rows(self) -> Floats:
-        """The equally weighted rows that would be as precise (Kish)."""
-        return self.weights**2 / np.maximum(self.squares, 1e-300)
-
-    def by_arm(self) -> "WeightSums":
-        return WeightSums(*(table.sum(axis=0) for table in (self.rows, self.weights, self.squares)))
-
-
-@dataclass(frozen=True, eq=False)
 class LogTotals:
-    # Waves × arms and rows of the design × arms, of the rows with an outcome.
-    by_wave: WeightSums
-    by_design: WeightSums
+    # Waves × arms: the rows with an outcome.
+    rows_by_wave: Floats
+    # The sums of their inverse-propensity weights and of the squares, for each arm in each wave,
+    # and in each row of the design.
+    weights_by_wave: Floats
+    weights_by_design: Floats
     # Waves × arms: the rows without an outcome.
     lost: Floats
     # For each outcome, two tables of waves × arms: bounds on the weights of the rows not 0.
@@ -61,7 +47,7 @@ class LogTotals:
     @property
     def rows(self) -> Floats:
         """By arm."""
-        rows: Floats = self.by_wave.rows.sum(axis=0)
+        rows: Floats = self.rows_by_wave.sum(axis=0)
         return rows
 
 
@@ -86,7 +72,7 @@ def count(partition: Experiment, usual: float) -> LogTotals:
         most = least if view.binary else cells.count * (least > 0)
         return np.stack([by_wave(weight * least), by_wave(weight * most)])
 
-    powers = cells.count, cells.count * weight, cells.count * weight**2
+    weights = cells.count * weight, cells.count * weight**2
     views = map(partition.of_outcome, (partition.settings.outcome, *partition.outcomes))
     barred = np.zeros(len(cells), dtype=bool)
     if (eligible := partition.eligible) is not None:
@@ -103,12 +89,13 @@ def count(partition: Experiment, usual: float) -> LogTotals:
         return _sum_rows(units.block_wave, table, len(wave_names(partition)))
 
     return LogTotals(
-        by_wave=WeightSums(*map(by_wave, powers)),
-        by_design=WeightSums(*map(by_design, powers)),
+        rows_by_wave=by_wave(cells.count),
+        weights_by_wave=np.stack([by_wave(each) for each in weights]),
+        weights_by_design=np.stack([by_design(each) for each in weights]),
         lost=np.zeros((waves, arms)) if lost is None else by_wave(lost.count, lost),
         responses={view.settings.outcome: responses(view) for view in views},
         outcome=by_arm(cells.count * cells.mean),
-        weighted_outcome=by_arm(powers[1] * cells.mean),
+        weighted_outcome=by_arm(weights[0] * cells.mean),
         unusual=by_arm(_differing(cells, usual)),
         forbidden=by_arm(cells.count * barred),
         impossible=float(cells.count[~((propensity > 0) & (propensity <= 1) | barred)].sum()),
@@ -120,6 +107,11 @@ def count(partition: Experiment, usual: float) -> LogTotals:
         expected=of_blocks(expected),
         variance=of_blocks(expected * (1 - shares)),
     )
+
+
+def effective_rows(weights: Floats, squares: Floats) -> Floats:
+    """The equally weighted rows that would be as precise (Kish)."""
+    return weights**2 / np.maximum(squares, 1e-300)
 
 
 def is_declared(experiment: Experiment) -> Flags:

@@ -1,6 +1,5 @@
 """The units that were randomized: people, or clusters. Tests count these, never rows."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,17 +16,6 @@ from liftgate.validation.tables import cross_sums, numbered
 FEWEST_NAMED = 10
 # A block this large shows its own shares, so that a wrong declaration fails one check only.
 _FEWEST_COUNTED = 100
-# Of a category, clusters are compared on their share of this many of the commonest levels.
-_CLUSTER_LEVELS = 6
-
-
-@dataclass(frozen=True, eq=False)
-class Covariate:
-    """One value per entry of `Units`. NaN is missing; with `levels`, values are positions."""
-
-    label: str
-    values: NDArray[np.floating[Any]]
-    levels: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,27 +103,6 @@ class Units:
     def noun(self) -> str:
         return "clusters" if self.experiment.settings.cluster else "people"
 
-    def covariates(self, place: int) -> Iterator[Covariate]:
-        """What arms are compared on, for one feature."""
-        feature = self.experiment.schema.features[place]
-        values, label = joined(self.experiment, "features", place), repr(feature.name)
-        if self.members is None:
-            yield Covariate(label, values, feature.levels if feature.kind == "category" else None)
-            return
-        missing = np.isnan(values)
-        if missing.any():
-            yield Covariate(f"the missing share of {label}", self.average(missing))
-        if feature.kind != "category":
-            yield Covariate(label, self.average(values))
-            return
-        entry, people = self.members
-        last_level = np.full(len(self.arm), np.nan, dtype=values.dtype)
-        np.fmax.at(last_level, entry, values)
-        yield Covariate(label, last_level, feature.levels)
-        sizes = sum_by(values[~missing].astype(np.intp), people[~missing])
-        for level in np.argsort(-sizes, kind="stable")[:_CLUSTER_LEVELS]:
-            yield Covariate(f"the share of one level of {label}", self.average(values == level))
-
     @property
     def rows_each(self) -> Floats | None:
         """The rows of each unit, unless all have one."""
@@ -144,7 +111,7 @@ class Units:
     def average(self, values: NDArray[Any]) -> NDArray[np.float32]:
         """Each entry's mean of the known `values` of its cells, which are in `joined` order."""
         if self.members is None:
-            return values.astype(np.float32)
+            return values.astype(np.float32, copy=False)
         entry, people = self.members
         known = np.isfinite(values)
         totals = sum_by(entry, np.where(known, values, 0) * people)

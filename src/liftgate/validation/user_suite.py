@@ -9,8 +9,8 @@ import os
 import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 from typing import Any, Literal
@@ -22,10 +22,10 @@ from great_expectations.expectations import Expectation
 
 from liftgate.compression import memory
 from liftgate.core.errors import DataError, SettingsError
-from liftgate.validation.criteria import Bounded, Criterion, Figure
+from liftgate.validation.criteria import Criterion, Figure
 from liftgate.validation.log import Log
-from liftgate.validation.suite import Json, Run, session, suite_result
-from liftgate.validation.suite_rows import Needs, Reading, frames_of
+from liftgate.validation.suite import Json, run, session, suite_result
+from liftgate.validation.suite_rows import Needs, Reading, chunks_of
 
 # What an expectation must see: each row alone, the columns' names, each distinct value, or all.
 Sight = Literal["row", "names", "distinct", "all"]
@@ -45,25 +45,21 @@ def user_suite(given: object, log: Log) -> tuple[Criterion, Json, str]:
     """The check, its result in the library's JSON form, and details for the terminal alone."""
     frame = pd.DataFrame() if log.table else log.experiment.source_rows()[0]
     columns = log.table.columns if log.table else list(frame.columns)
-
-    def frames(needs: Collection[Needs]) -> Iterator[dict[Needs, pd.DataFrame]]:
-        if log.table is not None:
-            yield from frames_of(log.table, log.settings.spelling, needs)
-        else:
-            yield {each: frame[[name for name, _ in each]] for each in needs}
-
-    with session() as run, warnings.catch_warnings(action="ignore"):
+    with session(), warnings.catch_warnings(action="ignore"):
         suite = _load(given)
-        tallies = [_Tally(expectation, Counter()) for expectation in suite.expectations]
-        _run_all(run, tallies, columns, frames)
-        content = suite_result(suite, [tally.result() for tally in tallies])
-    figures = [Figure(not each.success, each.complaint(columns)) for each in tallies]
+        tallies = [_Tally(expectation, columns) for expectation in suite.expectations]
+        needs = {tally.needs for tally in tallies}
+        if log.table is None:
+            _run_all(tallies, [{each: frame[[name for name, _ in each]] for each in needs}])
+        else:
+            _run_all(tallies, chunks_of(log.table, log.settings.spelling, needs))
+        content = suite_result(suite.to_json_dict(), [tally.result() for tally in tallies])
     criterion = Criterion(
-        [Bounded(figures)],
-        f"The rows meet all {len(figures):,} expectations of validate.suite",
+        f"The rows meet all {len(tallies):,} expectations of validate.suite",
         "Correct the rows, or change validate.suite if it expects the wrong thing.",
+        faults=[Figure(not tally.success, tally.complaint) for tally in tallies],
     )
-    return criterion, content, "\n".join(each.error for each in tallies if each.error)
+    return criterion, content, "\n".join(tally.error for tally in tallies if tally.error)
 
 
 def _load(given: object) -> gx.ExpectationSuite:
@@ -80,33 +76,25 @@ def _load(given: object) -> gx.ExpectationSuite:
     listed = content.get("expectations") if isinstance(content, Mapping) else None
     if not (isinstance(content, Mapping) and isinstance(listed, list) and listed):
         raise SettingsError(f"validate.suite holds no list of expectations. {advice}")
-    expectations = []
+    parameters, expectations = content.get("suite_parameters") or {}, []
     for number, entry in enumerate(listed, 1):
         try:
+            arguments = {key: _filled(given, parameters) for key, given in entry["kwargs"].items()}
             # One at a time, since the library drops an invalid one and goes on.
-            (loaded,) = gx.ExpectationSuite(
-                "one",
-                [{**entry, "id": None}],
-            ).expectations
+            one = gx.ExpectationSuite("one", [{**entry, "id": None, "kwargs": arguments}])
+            expectations.append(one.expectations[0])
         except Exception as error:
             raise SettingsError(
                 f"validate.suite: expectation {number} is not one that Great Expectations "
                 f"{gx.__version__} knows, or its arguments do not fit. {advice}",
                 private=str(error),
             ) from None
-        expectations.append(_with_parameters(loaded, content.get("suite_parameters") or {}))
     return gx.ExpectationSuite(str(content.get("name") or "suite"), expectations)
 
 
-def _with_parameters(expectation: Expectation, parameters: Mapping[str, Any]) -> Expectation:
-    if not parameters:
-        return expectation
-    configuration = expectation.configuration
-    configuration.kwargs = {
-        key: parameters.get(arg.get("$PARAMETER", ""), arg) if isinstance(arg, dict) else arg
-        for key, arg in configuration.kwargs.items()
-    }
-    return configuration.to_domain_obj()
+def _filled(argument: object, parameters: Mapping[str, Any]) -> object:
+    name = argument.get("$PARAMETER", "") if isinstance(argument, dict) else ""
+    return parameters.get(name, argument)
 
 
 @dataclass(eq=False)
@@ -114,7 +102,9 @@ class _Tally:
     """What one expectation has found so far."""
 
     expectation: Expectation
-    counts: Counter[str]
+    # The log's columns.
+    present: list[str]
+    counts: Counter[str] = field(default_factory=Counter)
     # The library's verdict on the last frame.
     met: bool = True
     # The library's words, which may quote a row.
@@ -151,11 +141,12 @@ class _Tally:
             return "text" if texts == len(allowed) else "mixed"
         return "days" if date in map(type, [*allowed, *bounds]) else "inferred"
 
-    def needs(self, present: list[str]) -> Needs:
+    @property
+    def needs(self) -> Needs:
         condition, own = str(getattr(self.expectation, "row_condition", None) or ""), self.columns
         return tuple(
             (name, self.reading if name in own else "inferred")
-            for name in present
+            for name in self.present
             if self.sight != "names" and (name in own or str(name) in condition)
         )
 
@@ -179,19 +170,20 @@ class _Tally:
         fitting = self.judged_rows - self.counts["unexpected_count"]
         return bool(fitting / self.judged_rows >= getattr(self.expectation, "mostly", 1))
 
-    def complaint(self, present: list[str]) -> str:
+    @property
+    def complaint(self) -> str:
         what = f"the expectation {self.expectation.expectation_type}"
-        if self.sight != "names" or len(self.columns) == 1:
-            what += f" on {', '.join(map(repr, self.columns))}" if self.columns else ""
+        if self.columns and "_table_" not in what:
+            what += f" on {', '.join(map(repr, self.columns))}"
         if self.error:
-            absent = set(self.columns) - set(present)
+            absent = set(self.columns) - set(self.present)
             why = "the log has no such column" if absent else "it does not suit these rows"
             return f"{what} cannot be run, since {why}"
         if unexpected := self.counts["unexpected_count"]:
             return f"{what} fails in {unexpected:,} of {self.judged_rows:,} rows"
         return f"{what} fails"
 
-    def result(self) -> ExpectationValidationResult:
+    def result(self) -> Json:
         counts: dict[str, float] = dict(self.counts)
         if self.judged_rows:
             counts["unexpected_percent"] = 100 * self.counts["unexpected_count"] / self.judged_rows
@@ -200,18 +192,14 @@ class _Tally:
             "exception_message": "The expectation could not be run." if self.error else None,
             "exception_traceback": None,
         }
-        return ExpectationValidationResult(self.success, result=counts, exception_info=raised)
+        return {"success": self.success, "result": counts, "exception_info": raised}
 
 
-def _run_all(
-    run: Run,
-    tallies: list[_Tally],
-    columns: list[str],
-    chunks: Callable[[Collection[Needs]], Iterator[dict[Needs, pd.DataFrame]]],
-) -> None:
+def _run_all(tallies: list[_Tally], chunks: Iterable[Mapping[Needs, pd.DataFrame]]) -> None:
+    # Expectations that see the same frame are run together, which is quicker.
     groups: dict[tuple[Sight, Needs], list[_Tally]] = defaultdict(list)
     for tally in tallies:
-        groups[tally.sight, tally.needs(columns)].append(tally)
+        groups[tally.sight, tally.needs].append(tally)
 
     def judge(frame: pd.DataFrame, group: list[_Tally]) -> None:
         results = run(frame, [tally.expectation for tally in group])
@@ -219,31 +207,23 @@ def _run_all(
             tally.add(result)
 
     gathered: dict[tuple[Sight, Needs], list[pd.DataFrame]] = defaultdict(list)
-    room, read = memory.usable_memory() / _COPIES, 0
-    for frames in chunks({needs for _, needs in groups}):
+    room = memory.usable_memory() / _COPIES
+    for frames in chunks:
         for (sight, needs), group in groups.items():
-            frame = frames[needs]
             if sight == "row":
-                judge(frame, group)
-            elif needs:
-                frame = frame.drop_duplicates() if sight == "distinct" else frame
-                gathered[sight, needs].append(frame)
-                room -= frame.memory_usage(index=False, deep=True).sum()
-                _require_room(room, group[0].expectation)
-        read += len(next(iter(frames.values())))
+                judge(frames[needs], group)
+                continue
+            frame = frames[needs].drop_duplicates() if sight == "distinct" else frames[needs]
+            gathered[sight, needs].append(frame)
+            if (room := room - frame.memory_usage(index=False, deep=True).sum()) < 0:
+                raise DataError(
+                    f"validate.suite: {group[0].expectation.expectation_type} needs a whole column "
+                    "at once, and the memory cannot hold it. Expectations about single rows, "
+                    "distinct values, the least and the greatest run at any size, and data.id "
+                    "finds repeated ids."
+                )
     for (sight, needs), group in groups.items():
         if sight == "names":
-            judge(pd.DataFrame(columns=columns), group)
-        elif parts := gathered.pop((sight, needs), None):
-            judge(pd.concat(parts, ignore_index=True), group)
+            judge(pd.DataFrame(columns=group[0].present), group)
         elif sight != "row":
-            judge(pd.DataFrame(index=pd.RangeIndex(read)), group)
-
-
-def _require_room(room: float, expectation: Expectation) -> None:
-    if room < 0:
-        raise DataError(
-            f"validate.suite: {expectation.expectation_type} needs a whole column at once, and the "
-            "memory cannot hold it. Expectations about single rows, distinct values, the least and "
-            "the greatest run at any size, and data.id finds repeated ids."
-        )
+            judge(pd.concat(gathered.pop((sight, needs)), ignore_index=True), group)
