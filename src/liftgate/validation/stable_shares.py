@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from liftgate.core.arrays import Integers, mix
+from liftgate.core.arrays import Floats, Integers, mix, sum_by
 from liftgate.core.binning import bin_numbers, even_quantiles, quantile_edges
 from liftgate.core.groups import distinct
 from liftgate.experiment import RowSample
@@ -25,6 +25,10 @@ _MOST_TESTED_ALONE = 50
 # anything that the treatment moved changes them a little.
 _MATERIAL_ODDS = 1.1
 _MATERIAL_ODDS_BY_ROW = 1.4
+# Nor is it held against a log whose effects it moves by this little, and this few standard errors.
+# Real experiments are often sorted by site, and sites differ a little in their shares.
+_HARMLESS_SHARE = 0.1
+_HARMLESS_ERRORS = 1.5
 
 
 def stable_shares(log: Log) -> Criterion:
@@ -89,7 +93,26 @@ def _tests(log: Log, sample: RowSample, rows: Integers) -> Iterator[Figure]:
     if not by_arm:
         kept, stretch = unsorted & ~sorting.in_lists_by_arm(arm), sorting.stretches(len(rows))
         ends = [f"{(n + 1) / STRETCHES:.0%} of the way through {through}" for n in range(STRETCHES)]
-        yield from _change(log, sample, rows[kept], stretch[kept], ends, _MATERIAL_ODDS_BY_ROW)
+        for test in _change(log, sample, rows[kept], stretch[kept], ends, _MATERIAL_ODDS_BY_ROW):
+            if test.value >= log.level or not _is_harmless(arm, stretch, sample.outcome[rows]):
+                yield test
+
+
+def _is_harmless(arm: Integers, period: Integers, outcome: Floats) -> bool:
+    """Whether comparing within periods would leave every arm's effect much as it is."""
+    known = ~np.isnan(outcome)
+    for treated in np.unique(arm[known & (arm > 0)]):
+        pair = known & ((arm == 0) | (arm == treated))
+        given, values = (arm[pair] > 0).astype(np.float64), outcome[pair]
+        shares = sum_by(period[pair], given) / np.maximum(np.bincount(period[pair]), 1)
+        pooled, within = given - given.mean(), given - shares[period[pair]]
+        if not within.any():
+            return False
+        effect, error = pooled @ values / (pooled @ pooled), values.std() / np.sqrt(pooled @ pooled)
+        bias = abs(effect - within @ values / (within @ within))
+        if bias > min(_HARMLESS_SHARE * abs(effect), _HARMLESS_ERRORS * error):
+            return False
+    return True
 
 
 def _change(
