@@ -27,9 +27,9 @@ def offers_of(policy, frame):
 def linear_programme(gains, economics):
     rows, arms = gains.shape
     treated = np.arange(arms) > 0
-    limits = [(np.tile(treated, rows), np.floor((economics.max_share or 1) * rows + 1e-9))]
-    if economics.budget is not None:
-        limits.append((np.tile(economics.costs, rows), economics.budget * rows))
+    limits = [(np.tile(treated, rows), np.floor((economics.settings.max_share or 1) * rows + 1e-9))]
+    if economics.settings.budget is not None:
+        limits.append((np.tile(economics.costs, rows), economics.settings.budget * rows))
     one_arm_each = np.kron(np.eye(rows), np.ones(arms))
     found = linprog(-gains.ravel(), *zip(*limits, strict=True), one_arm_each, np.ones(rows))
     return -found.fun

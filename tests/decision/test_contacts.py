@@ -154,3 +154,26 @@ def test_the_first_version_is_rolled_out_against_control(deploy, scored):
     others = found.policy_version == 0
     assert set(found.assigned_arm[others]) == {"none"}
     assert found.assigned_arm[~others].equals(scored(deploy()).assigned_arm[~others])
+
+
+@pytest.mark.parametrize("terms", [{}, {"max_share": 0.3}])
+def test_clusters_are_judged_by_the_one_arm_that_scoring_gives_them(terms):
+    def effect(frame, arm):
+        return np.select([arm == "a", arm == "b"], [0.3 * frame.x, 0.4 * frame.z])
+
+    log = trial(9000).assign(home=np.arange(9000) // 3)
+    log["arm"] = log.groupby("home").arm.transform("first")
+    log["y"] = effect(log, log.arm) + np.random.default_rng(1).normal(size=9000)
+    experiment = experiment_of(log, cluster="home")
+    result = liftgate.learn(experiment, method="two_model", base="linear", **terms)
+    scored = result.score(PEOPLE.assign(home=PEOPLE.person // 3))
+    gain = result.gain_over_control
+    assert abs(effect(scored, scored.assigned_arm).mean() - gain.value) < 3 * gain.standard_error
+    assert (scored.assigned_arm != "none").mean() > 0.29
+
+
+@pytest.mark.parametrize("blank", [None, np.nan, pd.NA, ""])
+def test_a_record_with_a_blank_id_cannot_slip_past_the_holdout(deploy, blank):
+    policy = liftgate.Policy(deploy(global_holdout=0.1).policy)
+    with pytest.raises(DataError, match="needs 'person'"):
+        policy.assign_one({"x": 4, "z": 1, "person": blank})

@@ -9,7 +9,7 @@ from liftgate import Policy
 from liftgate.core.errors import SettingsError
 from liftgate.decision.batch import assign_batch
 from liftgate.decision.exploring import parse_explore
-from liftgate.decision.single import probability_rule
+from liftgate.decision.propensities import probability_rule, softmax_of
 from tests.decision.test_allocation import crowd, offers_of
 from tests.helpers import policy_for
 
@@ -31,9 +31,9 @@ def test_probabilities_are_a_softmax_of_net_gains_on_a_grid_above_a_floor():
     policy, frame = policy_for(effects, outcome_value=2, costs={"arm1": 1})
     policy = unsure(policy, 0.1)
     treated = probabilities(policy, frame)[:, 1]
-    temperature = policy.priced_model.softmax.temperatures[0, 1]
+    temperature = softmax_of(policy.priced_model).temperatures[0, 1]
     assert temperature == pytest.approx(
-        2 * unsure(policy, 0.05).priced_model.softmax.temperatures[0, 1]
+        2 * softmax_of(unsure(policy, 0.05).priced_model).temperatures[0, 1]
     )
     exact = 1 / (1 + np.exp(-(2 * effects - 1) / temperature))
     assert np.abs(treated - exact).max() < 0.05
@@ -80,7 +80,7 @@ def test_a_limit_too_tight_for_the_floors_still_leaves_every_allowed_arm_a_chanc
 def test_one_by_one_the_limits_hold_on_average_over_the_training_people():
     # Few enough that the policy's sample holds them all.
     policy, frame = crowd(1000, capacity={"arm3": 50}, max_share=0.3)
-    found = probability_rule(unsure(policy, 0.2).priced_model, "auto").of(offers_of(policy, frame))
+    found = probability_rule(unsure(policy, 0.2).priced_model, "auto")(offers_of(policy, frame))
     assert 49 < found[:, 3].sum() <= 50.001
     assert 0.295 < 1 - found[:, 0].mean() <= 0.30001
 

@@ -41,7 +41,7 @@ def test_damage_to_any_file_is_refused(policy, tmp_path):
 def test_a_newer_format_asks_for_an_upgrade(policy, tmp_path):
     policy.save(tmp_path)
     manifest = tmp_path / "policy.json"
-    manifest.write_text(manifest.read_text().replace('"format": 3', '"format": 4', 1))
+    manifest.write_text(manifest.read_text().replace('"format": 4', '"format": 5', 1))
     with pytest.raises(StorageError, match="Upgrade liftgate"):
         liftgate.Policy.load(tmp_path)
 

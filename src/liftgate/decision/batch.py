@@ -1,5 +1,6 @@
 """An arm for everybody in a batch: one for each person or cluster, and within every hard limit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -7,12 +8,21 @@ import numpy as np
 import pandas as pd
 
 from liftgate.core.arrays import Hashes, Integers
+from liftgate.core.errors import SettingsError
 from liftgate.core.groups import hash_rows
-from liftgate.decision.allocator import Allocator
 from liftgate.decision.dealing import Propensities
-from liftgate.decision.exploring import AUTO, Explore, draw, softmax_lottery, uniform_lottery
+from liftgate.decision.exploring import (
+    AUTO,
+    Explore,
+    Lottery,
+    draw,
+    softmax_lottery,
+    uniform_lottery,
+)
 from liftgate.decision.offers import Offers
+from liftgate.decision.priced_model import PricedModel
 from liftgate.decision.problem import PER_PERSON, AllocationProblem
+from liftgate.decision.propensities import leaving_room, softmax_of, softmax_problem
 from liftgate.decision.rounding import whole_people
 from liftgate.decision.shadow_prices import ShadowPrices
 
@@ -26,7 +36,7 @@ class Assignment:
     shadow_prices: ShadowPrices = field(default_factory=ShadowPrices)
     # The settings of the limits that held somebody back.
     binding: tuple[str, ...] = ()
-    # Where a limit per person binds: those exceeded at the stored prices, and the rows moved.
+    # The limits per person that the stored prices would exceed, and the rows that this moved.
     exceeded: tuple[str, ...] = ()
     moved: int = 0
     # Rows whose id or cluster an earlier row has.
@@ -43,7 +53,7 @@ def has_repeats(units: Hashes) -> bool:
 
 
 def assign_batch(
-    policy: Allocator,
+    policy: PricedModel,
     offers: Offers,
     units: Hashes | None = None,
     explore: Explore = 0.0,
@@ -61,59 +71,59 @@ def assign_batch(
     unit, count = None, np.broadcast_to(1.0, rows)
     if units is not None and has_repeats(units):
         unit, units = pd.factorize(units)
-        count = np.bincount(unit).astype(np.float64)
-        offers = offers.pooled(unit, count)
+        offers, count = offers.pooled(unit, count), np.bincount(unit).astype(np.float64)
     keys = np.arange(len(count), dtype=np.uint64) if units is None else units
     if explore == AUTO:
-        problem = policy.softmax_problem(offers, count, rows).portion(portion)
-        random = _generator(seed, keys, problem)
-        arm, lottery = draw(problem, partial(softmax_lottery, policy.softmax), random)
-        prices = lottery.shadow_prices
-        assigned = Assignment(arm, lottery.propensities, prices, _binding(prices, problem))
+        problem = softmax_problem(policy, offers, count, rows).portion(portion)
+        assigned = _drawn(problem, partial(softmax_lottery, softmax_of(policy)), keys, seed)
     else:
         if policy.economics.has_totals and not policy.economics.is_whole_list(rows):
-            policy = policy.leaving_room(explore)
+            policy = leaving_room(policy, explore)
         problem = policy.problem(offers, count, rows).portion(portion)
-        assigned = _at_best_prices(policy, problem, keys, explore, seed)
+        if explore:
+            plan = partial(policy.prices_for, batch=rows)
+            assigned = _drawn(problem, partial(uniform_lottery, plan, explore), keys, seed)
+        else:
+            assigned = _best(policy, problem, keys)
+        assigned = _beside(policy.shadow_prices, problem, assigned)
     return assigned if unit is None else replace(assigned.take(unit), repeats=rows - len(count))
 
 
-def _at_best_prices(
-    policy: Allocator, problem: AllocationProblem, keys: Hashes, share: float, seed: int | None
+def _best(policy: PricedModel, problem: AllocationProblem, keys: Hashes) -> Assignment:
+    if not problem.limits:
+        return Assignment(policy.shadow_prices.rules[0].picks(problem))
+    prices = policy.prices_for(problem, problem.people)
+    is_part = policy.economics.has_totals and prices is policy.shadow_prices
+    arm = whole_people(problem, prices, keys, by_rank=not is_part)
+    return Assignment(arm, None, prices, _binding(prices, problem))
+
+
+def _drawn(
+    problem: AllocationProblem,
+    lottery_of: Callable[[AllocationProblem], Lottery],
+    keys: Hashes,
+    seed: int | None,
 ) -> Assignment:
-    """Everybody gets their best arm, but for the `share` who get a random one."""
-    stored = policy.shadow_prices
-    if not (share or problem.limits):
-        return Assignment(stored.rules[0].picks(problem))
-    left = problem
+    """The batch is part of the seed, so a scheduled command with one seed still draws afresh."""
+    if not (seed is None or (isinstance(seed, int | np.integer) and seed >= 0)):
+        raise SettingsError(f"seed takes a whole number from 0 up, not {seed!r:.40}.")
+    content = int(hash_rows([keys, problem.gains[:, -1]], len(keys)).sum(dtype=np.uint64))
+    random = np.random.default_rng(None if seed is None else [seed, content])
+    arm, lottery = draw(problem, lottery_of, random)
+    prices = lottery.shadow_prices
+    return Assignment(arm, lottery.propensities, prices, _binding(prices, problem))
 
-    def plan(remaining: AllocationProblem) -> ShadowPrices:
-        nonlocal left
-        left = remaining
-        return policy.prices_for(remaining, round(problem.people))
 
-    if share:
-        random = _generator(seed, keys, problem)
-        arm, lottery = draw(problem, partial(uniform_lottery, plan, share), random)
-        prices, propensities = lottery.shadow_prices, lottery.propensities
-    else:
-        prices, propensities = plan(problem), None
-        is_part = policy.economics.has_totals and prices is stored
-        arm = whole_people(problem, prices, keys, by_rank=not is_part)
-    assignment = Assignment(arm, propensities, prices, _binding(prices, problem))
-    if prices is stored or not set(assignment.binding) & set(PER_PERSON):
-        return assignment
-    over = tuple(limit.setting for limit in left.exceeded(stored.usage(left)) if limit.hard)
-    chosen = prices.rules[0].picks(problem) if share else arm
+def _beside(stored: ShadowPrices, problem: AllocationProblem, assigned: Assignment) -> Assignment:
+    """With what it took to keep the limits per person on this batch."""
+    own, binding = assigned.shadow_prices, set(assigned.binding) & set(PER_PERSON)
+    if own is stored or not binding:
+        return assigned
+    exceeded = (limit.setting for limit in problem.exceeded(stored.usage(problem)))
+    chosen = assigned.arm if assigned.propensities is None else own.rules[0].picks(problem)
     moved = problem.count[(stored.picks(problem) != chosen).all(axis=0)].sum()
-    return replace(assignment, exceeded=over, moved=int(moved))
+    return replace(assigned, exceeded=tuple(s for s in exceeded if s in binding), moved=int(moved))
 
 
 def _binding(prices: ShadowPrices, problem: AllocationProblem) -> tuple[str, ...]:
     return tuple(limit.setting for limit in prices.binding(problem))
-
-
-def _generator(seed: int | None, keys: Hashes, problem: AllocationProblem) -> np.random.Generator:
-    """The batch is part of the seed, so a scheduled command with one seed still draws afresh."""
-    content = int(hash_rows([keys, problem.gains[:, -1]], len(keys)).sum(dtype=np.uint64))
-    return np.random.default_rng(None if seed is None else [seed, content])

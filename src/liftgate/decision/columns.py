@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from liftgate.core.arrays import Flags, Floats
 from liftgate.core.errors import DataError
 from liftgate.decision.batch import Assignment
+from liftgate.decision.contacts import HOLDOUT
+from liftgate.decision.people import People
 from liftgate.decision.priced_model import PricedModel
 from liftgate.schema.rows import find_column
 from liftgate.schema.settings import (
@@ -22,33 +23,29 @@ from liftgate.schema.settings import (
 
 
 def added_columns(
-    policy: PricedModel,
-    labels: Mapping[str, Any],
-    scores: Floats,
-    assigned: Assignment,
-    held_out: Flags | None,
-) -> dict[str, Any]:
-    """By name, an array with an entry for each row. `labels` say which version decided."""
+    policy: PricedModel, labels: Mapping[str, Any], people: People, assigned: Assignment
+) -> pa.Table:
+    """`labels` say which version decided."""
     arm = assigned.arm
     added = {
         ASSIGNED_ARM: pa.array(policy.arms).take(arm),
-        **dict(zip(policy.score_columns, scores.T[1:], strict=True)),
+        **dict(zip(policy.score_columns, people.scores.T[1:], strict=True)),
         # A blank version would make a log take the row for an unscored one.
         **{name: np.full(len(arm), label or 0) for name, label in labels.items()},
     }
-    if held_out is not None:
-        added[GLOBAL_HOLDOUT] = held_out
+    if HOLDOUT in people.barred:
+        added[GLOBAL_HOLDOUT] = people.barred[HOLDOUT]
     if assigned.propensities is not None:
         chances = assigned.propensities.by_row
         added[PROPENSITY] = chances[np.arange(len(arm)), arm]
         added.update(zip(policy.propensity_columns, chances.T, strict=True))
-    return added
+    return pa.table(added)
 
 
 def refuse_clashes(policy: PricedModel, columns: Sequence[str], exploring: bool) -> None:
     # Old chances would pass for this batch's, so they are refused even when not exploring.
     reserved = [ASSIGNED_ARM, *policy.score_columns, POLICY_VERSION, *policy.propensity_columns]
-    reserved += [GLOBAL_HOLDOUT] if policy.economics.global_holdout else []
+    reserved += [GLOBAL_HOLDOUT] if policy.economics.settings.global_holdout else []
     for name in [*reserved, ROLLOUT_VERSION, ROLLOUT_SHARE] + [PROPENSITY] * exploring:
         if find_column(name, columns, "The input") is not None:
             raise DataError(

@@ -17,6 +17,7 @@ from liftgate.schema.rows import Rows
 from liftgate.schema.settings import ASSIGNED_ARM, DataSettings
 from liftgate.sources.times import read_times
 
+HOLDOUT, COOLDOWN = "policy.global_holdout", "policy.cooldown"
 # Each draw by id has a salt of its own, which keeps it independent of the others. People stay in
 # the global holdout for years, so these must never change.
 _HOLDOUT_SALT, _ROLLOUT_SALT = 0x676C6F62616C686F, 0x726F6C6C6F757400
@@ -78,7 +79,8 @@ class Cooldown:
         times = pd.concat(pd.Series(self._times(rows), self._ids(rows)) for rows in chunks)
         times = times[times.index.duplicated(keep=False)].sort_values()
         waited = times.groupby(level=0).diff().to_numpy()
-        return times[(waited > 0) & (waited < span // _MICROSECOND)]
+        too_soon: pd.Series[int] = times[(waited > 0) & (waited < span // _MICROSECOND)]
+        return too_soon
 
     def _ids(self, rows: Rows) -> Hashes:
         return rows.ids([str(self.data.id)], "policy.cooldown", self.data.spelling)

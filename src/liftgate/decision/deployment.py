@@ -7,7 +7,6 @@ from itertools import compress
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 
 from liftgate.core.arrays import Flags, Hashes
 from liftgate.core.errors import SettingsError
@@ -24,8 +23,8 @@ from liftgate.decision.people import (
     units_of_records,
 )
 from liftgate.decision.priced_model import PricedModel
-from liftgate.decision.settings import EVERY_ARM, PolicySettings
-from liftgate.decision.single import Choice, ProbabilityRule, choices, probability_rule
+from liftgate.decision.settings import PolicySettings
+from liftgate.decision.single import Choice, OneByOne
 from liftgate.schema.features import require_values
 from liftgate.schema.labels import match_label
 from liftgate.schema.rows import column_key, require_frame
@@ -58,16 +57,11 @@ class Deployment:
     def of(
         cls, number: int, trained: PricedModel, data: DataSettings, settings: PolicySettings
     ) -> "Deployment":
-        settings.require_columns_for_contact_rules(data)
+        settings.require_usable_with(data)
         others = (arm for arm in data.arms or () if match_label(arm, [data.control]) is None)
-        arms = (data.control, *others) if data.arms else None
+        known, trained = trained.arms, with_new_offers(trained, data)
+        arms = (data.control, *(others if data.arms else trained.arms[1:]))
         try:
-            if match_label(data.control, trained.arms) != 0:
-                raise SettingsError(
-                    f"data.control is {data.control!r}, but its effects are over "
-                    f"{trained.arms[0]!r}. Train and promote a new version, or restore the control."
-                )
-            known, trained = trained.arms, with_new_offers(trained, data)
             policy = trained.under(settings, arms, data.eligible)
             same_outcome = column_key(data.outcome) == column_key(trained.outcome)
             if not same_outcome and _outcome_prices(policy) != _outcome_prices(trained):
@@ -91,7 +85,7 @@ class Deployment:
         )
         # These change no decision about the people who may be contacted.
         then, today = (
-            replace(each.economics, guardrails=(), cooldown=None, global_holdout=None)
+            each.economics.changing(guardrails={}, cooldown=None, global_holdout=None)
             for each in (trained, policy)
         )
         return cls(number, policy, data, changes, then == today)
@@ -175,8 +169,8 @@ class Deployment:
         people = read_people(policy, rows, cooldown)
         require_values(people.missing, len(frame))
         assigned = assign_batch(policy, people.offers, people.units, explore, seed)
-        added = added_columns(policy, self.labels, people.scores, assigned, people.held_out)
-        return pd.concat([frame, pa.table(added).to_pandas().set_axis(frame.index)], axis=1)
+        added = added_columns(policy, self.labels, people, assigned)
+        return pd.concat([frame, added.to_pandas().set_axis(frame.index)], axis=1)
 
     def decide_each(self, records: Sequence[Record], explore: Explore = 0.0) -> list[Choice]:
         """Predict for these people at once. Each is then decided alone, by `Choice.decide`."""
@@ -189,12 +183,12 @@ class Deployment:
         return [next(new if chosen else old) for chosen in is_new]
 
     def _choices(self, records: Sequence[Record], explore: Explore) -> list[Choice]:
-        if explore not in self._rules:
-            self._rules[explore] = probability_rule(self.policy, parse_explore(explore))
-        return choices(self.policy, records, self._rules[explore], self.labels)
+        if explore not in self._one_by_one:
+            self._one_by_one[explore] = OneByOne(self.policy, parse_explore(explore), self.labels)
+        return self._one_by_one[explore].choices(records)
 
     @cached_property
-    def _rules(self) -> dict[Explore, ProbabilityRule]:
+    def _one_by_one(self) -> dict[Explore, OneByOne]:
         return {}
 
 
@@ -205,10 +199,10 @@ def _outcome_prices(policy: PricedModel) -> object:
 def _passed_over(policy: PricedModel, settings: PolicySettings) -> tuple[str, ...]:
     """A wrong name in a rule would otherwise leave its arm open to all, unnoticed."""
     return tuple(
-        f"policy.{key} names {arm!r}, which is no arm of this version, so that entry does nothing."
-        for key in ("costs", "eligible", "capacity", "closed")
-        for arm in getattr(settings, key)
-        if arm != EVERY_ARM and match_label(arm, policy.arms) is None
+        f"{setting} names {arm!r}, which is no arm of this version, so that entry does nothing."
+        for setting, arms in settings.arms_named.items()
+        for arm in arms
+        if match_label(arm, policy.arms) is None
     )
 
 

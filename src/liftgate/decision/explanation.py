@@ -11,7 +11,7 @@ import pandas as pd
 from liftgate.core.arrays import Features, Flags, Floats
 from liftgate.core.errors import DataError, SettingsError
 from liftgate.decision.batch import Assignment
-from liftgate.decision.contacts import Cooldown
+from liftgate.decision.contacts import COOLDOWN, HOLDOUT, Cooldown
 from liftgate.decision.people import read_context, read_people
 from liftgate.decision.priced_model import PricedModel
 from liftgate.decision.problem import AllocationProblem
@@ -27,6 +27,10 @@ _SHOWN_FEATURES = 8
 _AVERAGE = "(average person)"
 # Arms this close, as a share of a person's largest gain, are at the margin of a limit.
 _TIED = 1e-2
+_BARRED = {
+    HOLDOUT: "They are in the global holdout.",
+    COOLDOWN: "They were contacted too recently, by policy.cooldown.",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -125,7 +129,7 @@ def explain(
     features, offers = seen.features, seen.offers
     forecast, context = policy.forecast(features), read_context(person, policy.schema, economics)
     prices = economics.prices_in(context)
-    value = ((prices.worth + prices.per_outcome) * forecast.effects)[0]
+    value = (prices.value * forecast.effects)[0]
     # A cost may be missing where its arm is not allowed, which does not make that arm free.
     terms = zip(economics.costs, economics.per_outcome, strict=True)
     unknown = [any(isinstance(t, str) and np.isnan(context[t][0]) for t in each) for each in terms]
@@ -139,10 +143,8 @@ def explain(
     lead = (gains - charge)[ranked[0]] - (gains - charge)[arm] if ranked else 0.0
     if given.repeats and policy.personalised and lead > _TIED * np.abs(gains[allowed]).max():
         limit, why = None, "Their id or cluster has several rows, which get one arm together."
-    if seen.cooling is not None and seen.cooling[0]:
-        limit, why = "policy.cooldown", "They were contacted too recently, by policy.cooldown."
-    if seen.held_out is not None and seen.held_out[0]:
-        limit, why = "policy.global_holdout", "They are in the global holdout."
+    if rule := next((rule for rule, flags in seen.barred.items() if flags[0]), None):
+        limit, why = rule, _BARRED[rule]
     arms = pd.DataFrame(
         {
             "allowed": allowed,
@@ -222,11 +224,11 @@ def _cause(
 
 def _barring(policy: PricedModel, arm: int) -> str:
     economics, name = policy.economics, policy.arms[arm]
-    rules = {"data": economics.data_eligible, "policy": economics.policy_eligible}
+    rules = {"data": economics.data_eligible, "policy": economics.settings.eligible}
     return economics.closed_arms.get(name) or " or ".join(
         f"{section}.eligible.{key}"
         for section, rule in rules.items()
-        for key, _ in rule
+        for key in rule
         if key in (name, EVERY_ARM)
     )
 

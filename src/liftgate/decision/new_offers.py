@@ -33,10 +33,7 @@ def with_new_offers(policy: AnyPolicy, data: DataSettings) -> AnyPolicy:
     new = tuple(arm for arm in new if data.arms is None or match_label(arm, data.arms) is not None)
     if not new:
         return policy
-    known, free = policy.economics, (0.0,) * len(new)
-    economics = replace(
-        known, arms=known.arms + new, costs=known.costs + free, per_outcome=known.per_outcome + free
-    )
+    economics = replace(policy.economics, arms=policy.arms + new)
     return with_closed_arms(policy, economics, data.offers)
 
 

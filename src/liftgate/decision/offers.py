@@ -2,35 +2,53 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from liftgate.core.arrays import Flags, Floats, Integers, sum_by
+from liftgate.core.arrays import Flags, Floats, Integers, snap, sum_by
+from liftgate.core.groups import blocks
 from liftgate.decision.problem import rows_of
 
 # By column, each person's number: a value, a cost, or 1 where they are eligible.
 Context = Mapping[str, Floats]
+# By guardrail, what is added to each arm's predicted harm.
+Slack = Mapping[str, tuple[float, ...]]
+
+# Few enough that a table of them stays in the processor's cache.
+_BLOCK_ROWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
 class Prices:
-    """Each is (people or 1) × arms. Net money under an arm is `worth * outcome - cost`."""
+    """Each is (people or 1) × arms, but for the outcome's `value`, which has one column."""
 
-    # The outcome's value, less `per_outcome`.
-    worth: Floats
+    value: Floats
     cost: Floats
-    allowed: Flags
     per_outcome: Floats
+    allowed: Flags
+
+    @cached_property
+    def worth(self) -> Floats:
+        """Net money under an arm is `worth * outcome - cost`."""
+        return self.value - self.per_outcome
 
     def of_arms(self, places: Sequence[int | None]) -> "Prices":
         """These arms, in this order. None stands for one that is free, and not allowed."""
         known, columns = np.array([p is not None for p in places]), [p or 0 for p in places]
-        return Prices(
-            np.where(known, self.worth[:, columns], (self.worth + self.per_outcome)[:, :1]),
-            self.cost[:, columns] * known,
-            self.allowed[:, columns] & known,
-            self.per_outcome[:, columns] * known,
-        )
+        cost, per_outcome = self.cost[:, columns] * known, self.per_outcome[:, columns] * known
+        return Prices(self.value, cost, per_outcome, self.allowed[:, columns] & known)
+
+    def net_gains(self, effects: Floats, spend: Floats) -> Floats:
+        """Money over control, and minus infinity where an arm is not allowed."""
+        shape = np.broadcast_shapes(*(t.shape for t in (self.value, effects, spend, self.allowed)))
+        # Column by column, as the solver reads them.
+        gains = np.empty(shape, order="F")
+        for block in blocks(len(gains), _BLOCK_ROWS):
+            value, cost = rows_of(self.value, block), rows_of(spend, block)
+            gains[block] = snap(value * rows_of(effects, block)) - snap(cost - cost[:, :1])
+        np.copyto(gains, -np.inf, where=~self.allowed)
+        return gains
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,13 +89,19 @@ class Offers:
         harms = {name: rows_of(harm, rows) for name, harm in self.harms.items()}
         return Offers(self.gains.take(rows, axis=0), rows_of(self.spend, rows), harms)
 
-    def pooled(self, person: Integers, count: Floats) -> "Offers":
-        """The mean of each person's `count` rows. An arm that one row forbids stays forbidden."""
+    def with_slack(self, slack: Slack) -> "Offers":
+        harms = {name: harm + np.array(slack[name]) for name, harm in self.harms.items()}
+        return Offers(self.gains, self.spend, harms)
+
+    def pooled(self, unit: Integers, count: Floats) -> "Offers":
+        """The mean of each unit's rows, with `count` people in each. An arm that one row forbids
+        stays forbidden."""
+        people = sum_by(unit, count)
 
         def means(table: Floats) -> Floats:
             if len(table) == 1:
                 return table
-            return np.column_stack([sum_by(person, column) / count for column in table.T])
+            return np.column_stack([sum_by(unit, count * column) / people for column in table.T])
 
         harms = {name: means(harm) for name, harm in self.harms.items()}
         return Offers(means(self.gains), means(self.spend), harms)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from liftgate.core.arrays import Features, Flags, Floats, Hashes, hash_columns
 from liftgate.core.errors import DataError
 from liftgate.core.groups import group_rows, members
-from liftgate.decision.contacts import Cooldown, in_holdout
+from liftgate.decision.contacts import COOLDOWN, HOLDOUT, Cooldown, in_holdout
 from liftgate.decision.economics import Economics
 from liftgate.decision.offers import Context, Offers
 from liftgate.decision.priced_model import PricedModel
@@ -35,9 +35,8 @@ class People:
     offers: Offers
     # The hash of each row's cluster, or else of its id. None if the rows have neither.
     units: Hashes | None
-    # None where there is no such rule.
-    held_out: Flags | None
-    cooling: Flags | None
+    # By the setting of each contact rule, the people whom it gives control.
+    barred: dict[str, Flags]
     # Numbers of people, by column.
     missing: dict[str, int]
     unseen: dict[str, int]
@@ -48,16 +47,16 @@ def read_people(policy: PricedModel, rows: Rows, cooldown: Cooldown | None = Non
     economics, units = policy.economics, read_units(policy, rows)
     encoded, context = policy.schema.encode(rows), read_context(rows, policy.schema, economics)
     scores, offers = _predicted(policy, encoded.features, context)
-    held_out = None
-    if share := economics.global_holdout:
-        held_out = in_holdout(require_units(policy, rows, units, "policy.global_holdout"), share)
-    cooling = None if cooldown is None else cooldown.covers(rows)
-    for barred in (held_out, cooling):
-        offers = offers if barred is None else offers.only(~barred[:, None])
+    barred = {}
+    if share := economics.settings.global_holdout:
+        barred[HOLDOUT] = in_holdout(require_units(policy, rows, units, HOLDOUT), share)
+    if cooldown is not None:
+        barred[COOLDOWN] = cooldown.covers(rows)
+    for flags in barred.values():
+        offers = offers.only(~flags[:, None])
     blank = {column: int(np.isnan(context[column]).sum()) for _, column in economics.eligible}
-    missing, unseen = encoded.missing, encoded.unseen
     return People(
-        encoded.features, scores, offers, units, held_out, cooling, missing, unseen, blank
+        encoded.features, scores, offers, units, barred, encoded.missing, encoded.unseen, blank
     )
 
 
@@ -123,7 +122,11 @@ def units_of_records(policy: PricedModel, records: Sequence[Record]) -> list[int
         return [None] * len(records)
     units = _joined([hash_labels(pa.array(list(map(str, values)))) for values in columns])
     by_record = zip(units.tolist(), *columns, strict=True)
-    return [None if any(v is None for v in values) else unit for unit, *values in by_record]
+    return [None if any(map(_is_blank, values)) else unit for unit, *values in by_record]
+
+
+def _is_blank(value: Any) -> bool:
+    return bool(pd.isna(value) or value == "")
 
 
 def require_record_units(policy: PricedModel, units: list[int | None], purpose: str) -> Hashes:

@@ -14,7 +14,7 @@ from liftgate.decision.batch import assign_batch
 from liftgate.decision.explanation import Explanation, explain, find_person, nobody, require_one_key
 from liftgate.decision.people import Record, read_people, rows_of_frame
 from liftgate.decision.priced_model import PricedModel
-from liftgate.decision.single import choices, probability_rule
+from liftgate.decision.single import OneByOne
 from liftgate.schema.features import require_values
 from liftgate.schema.rows import Rows, require_frame
 
@@ -128,11 +128,7 @@ class Policy:
             The name of the arm.
         """
         self._warn_of_cooldown()
-        return (
-            choices(self.priced_model, [record], probability_rule(self.priced_model, 0.0))[0]
-            .decide()
-            .arm
-        )
+        return OneByOne(self.priced_model, 0.0, {}).choices([record])[0].decide().arm
 
     def explain(
         self,
@@ -219,7 +215,7 @@ class Policy:
         return encoded.features
 
     def _warn_of_cooldown(self) -> None:
-        if self.priced_model.economics.cooldown:
+        if self.priced_model.economics.settings.cooldown:
             warnings.warn(
                 "A policy alone does not know who was contacted, so policy.cooldown is not "
                 "applied. Use `liftgate score`, or `result.score` on what liftgate.learn returns.",

@@ -1,5 +1,6 @@
-"""A model with its prices: what it predicts, and what an experiment's people would get."""
+"""A model with its prices and limits: what it predicts, and who gets what at those predictions."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -7,21 +8,24 @@ from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from liftgate.core.arrays import Features, Floats
-from liftgate.core.errors import NotEstimableError
+from liftgate.core.errors import NotEstimableError, SettingsError
+from liftgate.core.groups import hash_rows
 from liftgate.decision import store
-from liftgate.decision.allocator import Allocator
 from liftgate.decision.economics import Economics
-from liftgate.decision.offers import Forecast, Offers
-from liftgate.decision.sample import PricingSample, sampled_cells
+from liftgate.decision.offers import Forecast, Offers, Slack
+from liftgate.decision.problem import AllocationProblem
+from liftgate.decision.sample import SAMPLED_PEOPLE, PricingSample, sampled_cells
+from liftgate.decision.settings import PolicySettings
 from liftgate.decision.shadow_prices import ShadowPrices
-from liftgate.decision.side_models import Calibration, calibrated
+from liftgate.decision.side_models import Calibration, SideModels, calibrated
 from liftgate.decision.solver import solve
 from liftgate.experiment import Experiment
 from liftgate.models import Model, Predictor
 from liftgate.schema.features import Schema
-from liftgate.schema.labels import match_label
+from liftgate.schema.labels import find_label, match_label
 from liftgate.schema.settings import PROPENSITY
 
 
@@ -34,9 +38,11 @@ class Allocation:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class PricedModel(Allocator):
+class PricedModel:
     """All that a `Policy` holds, and what liftgate's own code does with one."""
 
+    # Control comes first.
+    arms: tuple[str, ...]
     schema: Schema
     outcome: str
     method: str
@@ -45,10 +51,28 @@ class PricedModel(Allocator):
     variances: Predictor | None = None
     # One curve per arm but control, where the model only ranks.
     calibrations: tuple[Calibration, ...] = ()
+    side_models: SideModels = field(default_factory=SideModels)
+
+    economics: Economics
+    shadow_prices: ShadowPrices = field(default_factory=ShadowPrices)
+    slack: Slack = field(default_factory=dict)
+    # Other terms get their prices from it.
+    sample: PricingSample
+    # If set, this arm goes to a random share, and the scores decide nothing.
+    fixed: int | None = None
+    # Where the stored prices are only an estimate, a batch of so many rows finds its own.
+    own_prices_from: int | None = None
+    # False where it only guides an experiment, for want of a champion. It is not stored.
+    is_proven: bool = True
     # The columns that name a person and their cluster. Each gets one arm in a batch, and keeps
     # it in a tie from batch to batch.
     id_column: str | None = None
     cluster_columns: tuple[str, ...] = ()
+
+    # From training: each arm's mean effect and its rows, and the outcome's standard deviation.
+    average_effects: tuple[float, ...]
+    arm_rows: tuple[float, ...]
+    outcome_spread: float
     # What training found, for people to read: coefficients, rules, members, tuned settings.
     details: dict[str, Any] = field(default_factory=dict)
     # The fingerprint of the training rows.
@@ -89,31 +113,10 @@ class PricedModel(Allocator):
     def save(self, folder: Path) -> None:
         store.save(self, folder)
 
-    def priced_on(self, experiment: Experiment, economics: Economics) -> Self:
-        """The same model under these terms, with the prices that meet them on `experiment`."""
-        self._require_models_for(economics)
-        context, count = economics.context_of(experiment), experiment.cells.count
-        parsers = {column.name: column.parser for column in experiment.context_schema.features}
-        policy = replace(
-            self,
-            schema=replace(self.schema, parsers=self.schema.parsers | parsers),
-            economics=economics,
-            shadow_prices=ShadowPrices(),
-            fixed=None,
-            own_prices_from=None,
-        )
-        cells, people = sampled_cells(count)
-        everybody = policy.cell_forecast(experiment) if economics.is_limited else None
-        if everybody is None:
-            forecast = policy.forecast(experiment.cells.features[cells])
-        else:
-            forecast = everybody.take(cells)
-        sample = PricingSample(forecast, {name: c[cells] for name, c in context.items()}, people)
-        policy = replace(policy, sample=sample)._with_slack()
-        if everybody is None:
-            return policy
-        problem = policy.problem(economics.offers(everybody, context), count)
-        return replace(policy, shadow_prices=solve(problem))
+    @property
+    def personalised(self) -> bool:
+        """False if one arm goes to everybody, or to a random share."""
+        return self.fixed is None
 
     @property
     def columns(self) -> list[str]:
@@ -128,6 +131,8 @@ class PricedModel(Allocator):
     @cached_property
     def propensity_columns(self) -> list[str]:
         return [f"{PROPENSITY}_{arm}" for arm in self.arms]
+
+    # Predicting
 
     def scores_of(self, features: Features) -> Floats:
         """The model's scores, rows × arms, for features encoded by `schema`."""
@@ -160,21 +165,18 @@ class PricedModel(Allocator):
             {name: guardrail.predict(features) for name, guardrail in guardrails.items()},
         )
 
-    def typical_shares(self, features: Features, scores: Floats | None = None) -> Floats:
-        """Each row's share of each arm, were these a list of eligible people at the mean prices."""
-        context = self.sample.typical_context(self.economics)
-        offers = self.economics.offers(self.forecast(features, scores), context)
-        problem = self.problem(offers, np.ones(len(features)))
-        size = self.economics.people_in_list or len(features)
-        return self.prices_for(problem, size).shares(problem)
-
     def cell_scores(self, experiment: Experiment) -> Floats:
         """Scores, cells × this policy's arms. Each distinct feature row is predicted once."""
         return self.scores_of(self._patterns(experiment)).take(experiment.patterns.of_cell, axis=0)
 
     def cell_offers(self, experiment: Experiment, scores: Floats | None = None) -> Offers:
-        context = self.economics.context_of(experiment)
-        return self.economics.offers(self.cell_forecast(experiment, scores), context)
+        """Scoring gives a cluster one arm, so its cells in one wave all have their mean offers."""
+        context, cells = self.economics.context_of(experiment), experiment.cells
+        offers = self.economics.offers(self.cell_forecast(experiment, scores), context)
+        if not experiment.settings.cluster_columns or cells.unit is None or len(offers.gains) == 1:
+            return offers
+        cluster = pd.factorize(hash_rows([cells.unit, cells.wave], len(cells)))[0]
+        return offers.pooled(cluster, cells.count).take(cluster)
 
     def cell_forecast(self, experiment: Experiment, scores: Floats | None = None) -> Forecast:
         if scores is not None and not self.side_models:
@@ -189,10 +191,32 @@ class PricedModel(Allocator):
         features = experiment.cells.features.take(experiment.patterns.example, axis=0)
         return self.schema.recode(features, experiment.schema)
 
-    def sampled_from(self, features: Features) -> Self:
-        """With these people as its sample, for a policy of format 1, which kept none."""
-        rows, people = sampled_cells(np.ones(len(features)))
-        return replace(self, sample=PricingSample(self.forecast(features[rows]), {}, people))
+    # Allocating
+
+    def problem(self, offers: Offers, count: Floats, batch: int | None = None) -> AllocationProblem:
+        """As `Economics.problem`, with the guardrails' slack, and without choosing if `fixed`."""
+        problem = self.economics.problem(offers.with_slack(self.slack), count, batch)
+        if self.fixed is None:
+            return problem
+        wanted = np.where(np.arange(len(self.arms)) == self.fixed, 1.0, -1.0)
+        gains = np.where(offers.allowed, wanted, -np.inf)
+        gains[:, 0] = 0.0
+        return replace(problem, gains=np.broadcast_to(gains, problem.gains.shape), at_random=True)
+
+    def prices_for(self, problem: AllocationProblem, batch: float) -> ShadowPrices:
+        """The prices for a batch of so many people. A whole list finds its own. A part is decided
+        at the stored ones, as in a whole list, unless it would then exceed a hard limit."""
+        if not problem.limits:
+            return self.shadow_prices
+        if self.economics.is_whole_list(batch):
+            return solve(problem)
+        is_large = self.own_prices_from is not None and batch >= self.own_prices_from
+        # The stored prices are for single people, of whom no contact rule has taken any off.
+        is_other_list = self.cluster_columns or self.economics.has_contact_rules
+        exceeded = problem.exceeded(self.shadow_prices.usage(problem))
+        if is_large or is_other_list or any(limit.hard for limit in exceeded):
+            return solve(problem.pro_rata())
+        return self.shadow_prices
 
     def for_list_of(self, experiment: Experiment) -> Self:
         """With totals spread over this experiment's latest wave, unless `list_size` is set.
@@ -245,3 +269,109 @@ class PricedModel(Allocator):
             0,
         )
         return dict(zip(self.arms[1:], (keen[1:] / problem.people).tolist(), strict=True))
+
+    # Pricing again
+
+    def priced_on(self, experiment: Experiment, economics: Economics) -> Self:
+        """The same model under these terms, with the prices that meet them on `experiment`."""
+        self._require_models_for(economics)
+        context, count = economics.context_of(experiment), experiment.cells.count
+        parsers = {column.name: column.parser for column in experiment.context_schema.features}
+        policy = replace(
+            self,
+            schema=replace(self.schema, parsers=self.schema.parsers | parsers),
+            economics=economics,
+            shadow_prices=ShadowPrices(),
+            fixed=None,
+            own_prices_from=None,
+        )
+        cells, people = sampled_cells(count)
+        everybody = policy.cell_forecast(experiment) if economics.is_limited else None
+        if everybody is None:
+            forecast = policy.forecast(experiment.cells.features[cells])
+        else:
+            forecast = everybody.take(cells)
+        sample = PricingSample(forecast, {name: c[cells] for name, c in context.items()}, people)
+        policy = replace(policy, sample=sample)._with_slack()
+        if everybody is None:
+            return policy
+        problem = policy.problem(economics.offers(everybody, context), count)
+        return replace(policy, shadow_prices=solve(problem))
+
+    def under(
+        self,
+        settings: PolicySettings,
+        arms: Sequence[str] | None = None,
+        eligible: Mapping[str, str] | None = None,
+    ) -> Self:
+        """The same model at other prices and limits. `arms`, control first, are those that may
+        still be given, and `eligible` is `data.eligible`."""
+        economics = self.economics.under(settings, arms, eligible or {})
+        if economics == self.economics:
+            return self
+        self._require_models_for(economics)
+        policy, arm = replace(self, economics=economics), self.fixed
+        if arm and self.sample.has_prices_of(economics):
+            then, today = (each._untargeted_problem().mean_gains()[arm] for each in (self, policy))
+            if today <= 0 < then:
+                # It went to everybody because it paid, and at these prices it does not.
+                policy = replace(policy, fixed=0)
+        return policy._repriced()
+
+    @cached_property
+    def best_arm(self) -> str:
+        """The best single arm on training rows, under the same limits. It may be control."""
+        return self.arms[self._untargeted_problem().best_single_arm()]
+
+    def fixed_arm(self, name: str) -> Self:
+        """The policy that gives this arm to a random share of the eligible, as far as the limits
+        allow. It keeps the scores."""
+        return replace(self, fixed=find_label(name, self.arms, "The policy"))._repriced()
+
+    def single_arm(self) -> Self:
+        return self.fixed_arm(self.best_arm)
+
+    def sampled_from(self, features: Features) -> Self:
+        """With these people as its sample, for a policy of format 1, which kept none."""
+        rows, people = sampled_cells(np.ones(len(features)))
+        return replace(self, sample=PricingSample(self.forecast(features[rows]), {}, people))
+
+    @property
+    def sample_offers(self) -> Offers:
+        return self.economics.offers(self.sample.forecast, self.sample.best_context(self.economics))
+
+    def _require_models_for(self, economics: Economics) -> None:
+        if any(economics.per_outcome) and self.side_models.level is None:
+            raise SettingsError(
+                "policy.costs has a cost per_outcome, which needs a model of the outcome itself, "
+                "and this policy was trained without one. Train and promote a new one, or remove "
+                "that cost."
+            )
+
+    def _repriced(self) -> Self:
+        """With the slack and the prices that its sample gives."""
+        policy, sample, economics = self._with_slack(), self.sample, self.economics
+        problem = policy.problem(self.sample_offers, sample.count)
+        if self.fixed is not None and economics.is_plain and not economics.eligible:
+            return replace(policy, shadow_prices=solve(problem), own_prices_from=None)
+        if sample.is_of_averages and problem.limits and self.fixed is None:
+            # One mean person says nothing of who is keenest, so the earlier prices stand.
+            return replace(policy, own_prices_from=0)
+        is_known = all(name in sample.context for name in economics.extra_columns.context)
+        own_prices_from = SAMPLED_PEOPLE if is_known else 0
+        return replace(policy, shadow_prices=solve(problem), own_prices_from=own_prices_from)
+
+    def _with_slack(self) -> Self:
+        if not self.economics.guardrails:
+            return replace(self, slack={})
+        find = self.sample.targeted_slack if self.personalised else self.sample.untargeted_slack
+        slack = find(self.sample_offers, self.economics, self.side_models.variances)
+        return replace(self, slack=slack)
+
+    def _untargeted_problem(self) -> AllocationProblem:
+        """The problem if each arm had its average effect on everybody."""
+        sample, economics = self.sample, self.economics
+        forecast = replace(sample.forecast, effects=np.array([self.average_effects]))
+        offers = economics.offers(forecast, sample.best_context(economics))
+        slack = sample.untargeted_slack(offers, economics, self.side_models.variances)
+        return economics.problem(offers.with_slack(slack), sample.count)

@@ -143,7 +143,7 @@ class AllocationProblem:
 
     def reach(self) -> Floats:
         """For each arm alone, the share of the eligible who can get it, drawn at random."""
-        usage = [self._mean(limit.use * self.allowed) for limit in self.limits]
+        usage = [self.mean(limit.use * self.allowed) for limit in self.limits]
         by_arm = np.reshape(usage, (len(usage), self.arms)).T
         return np.array([self.affordable_share(used) for used in by_arm])
 
@@ -153,9 +153,10 @@ class AllocationProblem:
 
     def mean_gains(self) -> Floats:
         """Each arm's gain per person, if it goes to all who are eligible."""
-        return self._mean(np.where(self.allowed, self.gains, 0.0))
+        return self.mean(np.where(self.allowed, self.gains, 0.0))
 
-    def _mean(self, table: Floats) -> Floats:
+    def mean(self, table: Floats | Flags) -> Floats:
+        """Per person, each column of a table of rows × arms."""
         means: Floats = np.einsum("r,ra->a", self.count, table) / self.people
         return means
 

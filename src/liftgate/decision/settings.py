@@ -13,6 +13,7 @@ from liftgate.core.errors import SettingsError
 from liftgate.core.settings import Name, Settings
 from liftgate.schema.labels import match_label
 from liftgate.schema.roles import ExtraColumns
+from liftgate.schema.rows import column_key
 from liftgate.schema.settings import DataSettings, parse_duration
 
 # In `eligible`, every arm but control.
@@ -79,10 +80,6 @@ class Guardrail:
     # The most harm per person of the list, against control for all.
     limit: float
 
-    @property
-    def setting(self) -> dict[str, float]:
-        return {"max_increase" if self.direction > 0 else "max_decrease": self.limit}
-
 
 class PolicySettings(Settings):
     outcome_value: Value = 1.0
@@ -97,6 +94,13 @@ class PolicySettings(Settings):
     closed: tuple[Name, ...] = ()
     cooldown: Name | None = None
     global_holdout: float | None = Field(default=None, ge=0, lt=1)
+
+    @field_validator("outcome_value")
+    @classmethod
+    def _refuse_zero(cls, value: float | FromColumn) -> float | FromColumn:
+        if value == 0:
+            raise ValueError("must not be 0; make it negative where a lower outcome is better.")
+        return value
 
     @field_validator("closed", mode="before")
     @classmethod
@@ -114,6 +118,12 @@ class PolicySettings(Settings):
     def cooldown_span(self) -> timedelta | None:
         return None if self.cooldown is None else parse_duration(self.cooldown)
 
+    @property
+    def arms_named(self) -> dict[str, list[str]]:
+        """By setting, the arms that it names."""
+        keys = ("costs", "eligible", "capacity", "closed")
+        return {f"policy.{k}": [arm for arm in getattr(self, k) if arm != EVERY_ARM] for k in keys}
+
     def without_arms(self, arms: Sequence[str]) -> Self:
         """Without the entries that name one of `arms`."""
 
@@ -126,7 +136,14 @@ class PolicySettings(Settings):
         }
         return self.model_copy(update={**left, "closed": tuple(filter(kept, self.closed))})
 
-    def require_columns_for_contact_rules(self, data: DataSettings) -> None:
+    def require_usable_with(self, data: DataSettings) -> None:
+        self.require_costs_for_budgets()
+        for outcome in self.guardrails:
+            if column_key(outcome) == column_key(data.outcome):
+                raise SettingsError(
+                    f"policy.guardrails names {outcome!r}, the outcome that the policy is for. "
+                    "A guardrail is another column."
+                )
         if self.cooldown and not (data.id and data.time):
             raise SettingsError(
                 "policy.cooldown needs to know who was contacted, and when. Set data.id and "
@@ -136,13 +153,6 @@ class PolicySettings(Settings):
             raise SettingsError(
                 "policy.global_holdout picks its people by their id. Set data.id, or remove it."
             )
-
-    @field_validator("outcome_value")
-    @classmethod
-    def _refuse_zero(cls, value: float | FromColumn) -> float | FromColumn:
-        if value == 0:
-            raise ValueError("must not be 0; make it negative where a lower outcome is better.")
-        return value
 
     @property
     def guardrail_list(self) -> tuple[Guardrail, ...]:

@@ -3,7 +3,7 @@
 import math
 import secrets
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -11,10 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from liftgate.core.arrays import Floats
 from liftgate.decision.contacts import in_holdout
-from liftgate.decision.exploring import AUTO, Explore, with_exploring
-from liftgate.decision.offers import Offers
+from liftgate.decision.exploring import Explore
 from liftgate.decision.people import (
     Record,
     context_of_records,
@@ -22,6 +20,7 @@ from liftgate.decision.people import (
     units_of_records,
 )
 from liftgate.decision.priced_model import PricedModel
+from liftgate.decision.propensities import probability_rule
 from liftgate.decision.rounding import tie_draws
 from liftgate.schema.settings import ASSIGNED_ARM, GLOBAL_HOLDOUT, POLICY_VERSION, PROPENSITY
 
@@ -35,49 +34,32 @@ class Decision:
     spend: float
 
 
-@dataclass(frozen=True, eq=False)
-class ProbabilityRule:
-    """Each person's probability of each arm, whoever else is being decided."""
+class OneByOne:
+    """A policy that decides each person alone. `labels` are the columns that name its version."""
 
-    of: Callable[[Offers], Floats]
-    explores: bool
+    def __init__(self, policy: PricedModel, explore: Explore, labels: Mapping[str, Any]) -> None:
+        self.policy, self.explores, self.labels = policy, bool(explore), labels
+        self.probabilities = probability_rule(policy, explore)
 
-
-def probability_rule(policy: PricedModel, explore: Explore) -> ProbabilityRule:
-    """Its prices keep the limits on the policy's sample of people, exploration included."""
-    if explore == AUTO:
-        problem = policy.softmax_problem(policy.sample_offers, policy.sample.count)
-        softmax, _ = policy.softmax.within_limits(problem)
-
-        def by_softmax(offers: Offers) -> Floats:
-            return softmax.probabilities(policy.softmax_problem(offers, np.ones(len(offers.gains))))
-
-        return ProbabilityRule(by_softmax, explores=True)
-    if not (share := explore):
-        return ProbabilityRule(policy.shares, explores=False)
-    priced = policy.leaving_room(share)
-    return ProbabilityRule(
-        lambda offers: with_exploring(priced.shares(offers), offers.allowed, share), explores=True
-    )
+    def choices(self, records: Sequence[Record]) -> "list[Choice]":
+        if not len(records):
+            return []
+        group = _Group(self, records)
+        return [Choice(group, row) for row in range(len(records))]
 
 
 class _Group:
     """People predicted together. Lists are rows × arms: quicker to read than arrays."""
 
-    def __init__(
-        self,
-        policy: PricedModel,
-        records: Sequence[Record],
-        rule: ProbabilityRule,
-        labels: Mapping[str, Any],
-    ) -> None:
-        self.policy, self.records, self.rule, self.labels = policy, records, rule, labels
+    def __init__(self, by: OneByOne, records: Sequence[Record]) -> None:
+        policy = by.policy
+        self.by, self.policy, self.records = by, policy, records
         features = np.concatenate([policy.schema.encode_one(record) for record in records])
         context = context_of_records(records, policy.schema, policy.economics)
         scores = policy.scores_of(features)
         self.offers = policy.economics.offers(policy.forecast(features, scores), context)
         self.held_out: list[bool] | None = None
-        if share := policy.economics.global_holdout:
+        if share := policy.economics.settings.global_holdout:
             held = in_holdout(require_record_units(policy, self.units, "the holdout"), share)
             self.offers, self.held_out = self.offers.only(~held[:, None]), held.tolist()
         self.scores: list[list[float]] = scores.tolist()
@@ -93,7 +75,7 @@ class _Group:
         if closed not in self._chances:
             is_open = np.array([[arm not in closed for arm in self.policy.arms]])
             offers = self.offers.only(is_open) if closed else self.offers
-            self._chances[closed] = self.rule.of(offers).tolist()
+            self._chances[closed] = self.by.probabilities(offers).tolist()
         return self._chances[closed]
 
 
@@ -107,7 +89,7 @@ class Choice:
     @property
     def version(self) -> int | None:
         """None where control stands in for a version."""
-        number: int | None = self._group.labels[POLICY_VERSION]
+        number: int | None = self._group.by.labels[POLICY_VERSION]
         return number
 
     @property
@@ -139,7 +121,7 @@ class Choice:
         if (largest := max(chances)) == 1:
             arm = chances.index(largest)
         else:
-            if not group.rule.explores and self.unit is not None:
+            if not group.by.explores and self.unit is not None:
                 draw = float(tie_draws(np.array([self.unit], dtype=np.uint64))[0])
             elif draw is None:
                 draw = secrets.SystemRandom().random()
@@ -148,24 +130,11 @@ class Choice:
         columns = {
             ASSIGNED_ARM: policy.arms[arm],
             **dict(zip(policy.score_columns, group.scores[self._row][1:], strict=True)),
-            **group.labels,
+            **group.by.labels,
         }
         if group.held_out is not None:
             columns[GLOBAL_HOLDOUT] = group.held_out[self._row]
-        if group.rule.explores:
+        if group.by.explores:
             columns[PROPENSITY] = chances[arm]
             columns.update(zip(policy.propensity_columns, chances, strict=True))
         return Decision(policy.arms[arm], columns, spend[arm])
-
-
-def choices(
-    policy: PricedModel,
-    records: Sequence[Record],
-    rule: ProbabilityRule,
-    labels: Mapping[str, Any] | None = None,
-) -> list[Choice]:
-    """`labels` are the columns that say which version decides."""
-    if not len(records):
-        return []
-    group = _Group(policy, records, rule, labels or {POLICY_VERSION: None})
-    return [Choice(group, row) for row in range(len(records))]

@@ -95,7 +95,7 @@ class SqlDecision:
         """By resource, how much of it each arm takes. Being treated at all is the hurdle."""
         policy = self.policy
         uses: dict[str, Sequence[Value]] = {SPEND: self._extra_spend}
-        for name, _ in policy.economics.capacity:
+        for name in policy.economics.settings.capacity:
             uses[f"capacity.{name}"] = [float(arm == name) for arm in policy.arms]
         for rail in policy.economics.guardrails:
             if side := policy.side_models.guardrails.get(rail.outcome):

@@ -64,9 +64,9 @@ def limitations(policy: PricedModel) -> list[str]:
             "People who are tied at those prices are split by a random draw, which differs from "
             "run to run. Store the result."
         )
-    if economics.global_holdout:
+    if economics.settings.global_holdout:
         found.append("SQL does not apply policy.global_holdout. Leave those people out yourself.")
-    if economics.cooldown:
+    if economics.settings.cooldown:
         found.append("SQL does not apply policy.cooldown. Leave those people out yourself.")
     return found
 

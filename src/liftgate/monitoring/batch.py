@@ -75,7 +75,7 @@ def monitor_batch(
         raise DataError(f"{batch} has no rows to monitor. Check the job that writes it.")
     if policy.economics.is_whole_list(sample.rows):
         # As in scoring, totals hold on this batch, whatever the usual size of a list.
-        policy = replace(policy, economics=replace(policy.economics, list_size=sample.rows))
+        policy = replace(policy, economics=policy.economics.changing(list_size=sample.rows))
     shifts = measure_shifts(policy, reference, sample)
     alerts = drift_alerts(shifts)
     whole = only is None or not arrived

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -44,7 +45,7 @@ def measure_shifts(
 ) -> tuple[Shift, ...]:
     people = reference.features, batch.features
     scores = [policy.scores_of(features) for features in people]
-    shares = map(policy.typical_shares, people, scores)
+    shares = map(partial(_typical_shares, policy), people, scores)
     shifts = [*_score_shifts(policy, *scores), *_mix_shifts(policy, *shares)]
     features = policy.schema.features
     for place, feature in enumerate(track(features, "Comparing features", len(features))):
@@ -66,6 +67,15 @@ def drift_alerts(shifts: tuple[Shift, ...]) -> list[Alert]:
         if emptied or (shift.p_value < _SIGNIFICANCE and shift.distance >= smallest):
             alerts.append(Alert(shift.kind, f"{shift.description}. {advice}"))
     return alerts
+
+
+def _typical_shares(policy: PricedModel, features: Features, scores: Floats) -> Floats:
+    """Each row's share of each arm, were these a list of eligible people at the mean prices."""
+    economics = policy.economics
+    context = policy.sample.typical_context(economics)
+    offers = economics.offers(policy.forecast(features, scores), context)
+    problem = policy.problem(offers, np.ones(len(features)))
+    return policy.prices_for(problem, economics.people_in_list or len(features)).shares(problem)
 
 
 def _variance_inflation(reference: Reference, batch: BatchSample) -> float:

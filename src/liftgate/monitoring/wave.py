@@ -9,6 +9,7 @@ from liftgate.experiment import Experiment, read_experiment
 from liftgate.monitoring.scored_rows import is_scored
 from liftgate.schema.roles import ExtraColumns
 from liftgate.schema.rows import find_column
+from liftgate.schema.scored import LIMIT_REACHED
 from liftgate.schema.settings import DataSettings
 from liftgate.sources import open_table
 from liftgate.validation import validate
@@ -45,7 +46,9 @@ def read_wave(
     read = partial(read_experiment, path, extra_columns=extra_columns, known=policy.schema)
     try:
         wave = read(data.model_copy(update=changes))
-        if is_scored(table) and wave.audit.clusters_in_two_arms:
+        # The service marks a member who was barred from the arm that their cluster drew.
+        may_differ = find_column(LIMIT_REACHED, table.columns) is not None
+        if is_scored(table) and wave.audit.clusters_in_two_arms and not may_differ:
             # These lists were scored before `data.cluster` was set, and so drawn by person.
             wave = read(data.model_copy(update=changes | {"cluster": None}))
     except LiftgateError as error:

@@ -12,7 +12,7 @@ from liftgate.decision.explanation import Explanation, explain, find_person, nob
 from liftgate.decision.people import read_units, require_units
 from liftgate.schema.rows import Rows
 from liftgate.schema.settings import ASSIGNED_ARM
-from liftgate.scoring.batch import assign_table
+from liftgate.scoring.reading import BatchFile
 from liftgate.sources.table import open_table
 
 
@@ -34,7 +34,7 @@ def explain_in_file(
         if place is not None and 0 <= place < len(rows):
             person = rows.filter(np.arange(len(rows)) == place)
             side = _side_of(deployment, person)
-            given = assign_table(side, table, cooldown).take(np.array([passed + place]))
+            given = BatchFile(side, table, cooldown).assignment().take(np.array([passed + place]))
             found = explain(side.policy, person, given, others(side), cooldown)
             return side, _beside_the_file(found, person, side)
         passed += len(rows)

@@ -1,33 +1,56 @@
 """What a batch came to, in figures and in words."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
+import numpy as np
+
+from liftgate.core.arrays import Flags, Floats, Integers
 from liftgate.decision import Economics
-from liftgate.decision.problem import PER_PERSON
+from liftgate.decision.batch import Assignment
+from liftgate.decision.people import People
+from liftgate.decision.problem import taken
 from liftgate.report.wording import amount
 
 
-@dataclass(frozen=True)
+@dataclass
 class ScoringSummary:
-    rows: int
     # By arm, control first.
-    people: dict[str, int]
+    people: Counter[str] = field(default_factory=Counter)
     # The expected cost of all assigned arms together, and of the dearest arm for any one person.
-    spend: float
-    dearest: float
+    spend: float = 0.0
+    dearest: float = 0.0
     # People by column, for the columns that have any.
-    missing: dict[str, int]
-    unseen: dict[str, int]
-    missing_eligibility: dict[str, int]
+    missing: Counter[str] = field(default_factory=Counter)
+    unseen: Counter[str] = field(default_factory=Counter)
+    missing_eligibility: Counter[str] = field(default_factory=Counter)
     # By setting, the people who get control because of a contact rule.
-    left_alone: dict[str, int]
-    # As in `Assignment`.
-    binding: tuple[str, ...]
-    exceeded: tuple[str, ...]
-    moved: int
-    repeats: int
+    left_alone: Counter[str] = field(default_factory=Counter)
+    # The last chunk of each side of a rollout, which says what the limits did to the whole.
+    assignments: Sequence[Assignment] = ()
     # Fields that got an apostrophe, so that a spreadsheet does not run them.
-    defused: int
+    defused: int = 0
+
+    @property
+    def rows(self) -> int:
+        return self.people.total()
+
+    @property
+    def repeats(self) -> int:
+        return self.assignments[0].repeats
+
+    def count_input(self, people: People) -> None:
+        self.missing += Counter(people.missing)
+        self.unseen += Counter(people.unseen)
+        self.missing_eligibility += Counter(people.missing_eligibility)
+        self.left_alone += Counter({rule: int(f.sum()) for rule, f in people.barred.items()})
+
+    def count_arms(self, arms: Sequence[str], spend: Floats, arm: Integers, among: Flags) -> None:
+        counts = np.bincount(arm[among], minlength=len(arms))
+        self.people.update(dict(zip(arms, counts.tolist(), strict=True)))
+        self.spend += float(taken(spend, arm)[among].sum())
+        self.dearest = max(self.dearest, float(spend.max()))
 
     def lines(self, economics: Economics) -> list[str]:
         counted = {
@@ -54,20 +77,20 @@ class ScoringSummary:
         return lines + self._on_limits(economics)
 
     def _on_limits(self, economics: Economics) -> list[str]:
-        lines = []
-        if self.binding:
-            lines.append(f"Limits that changed who gets what: {', '.join(self.binding)}.")
-        per_person = [name for name in self.exceeded if name in PER_PERSON]
-        if per_person and self.moved:
+        lines, sides, budget = [], self.assignments, economics.settings.budget
+        if binding := dict.fromkeys(name for side in sides for name in side.binding):
+            lines.append(f"Limits that changed who gets what: {', '.join(binding)}.")
+        exceeded = dict.fromkeys(name for side in sides for name in side.exceeded)
+        if exceeded and (moved := sum(side.moved for side in sides)):
             lines.append(
-                f"Keeping {' and '.join(per_person)} on this batch changed the arm of "
-                f"{self.moved:,} rows. A limit per person holds on each batch, however small; for "
+                f"Keeping {' and '.join(exceeded)} on this batch changed the arm of "
+                f"{moved:,} rows. A limit per person holds on each batch, however small; for "
                 "a total over a list, use policy.total_budget or policy.capacity."
             )
-        if economics.budget is not None and economics.budget > self.dearest:
+        if budget is not None and budget > self.dearest:
             lines.append(
-                f"policy.budget is per person, and {economics.budget:,.6g} is above the dearest "
-                f"arm's cost of {self.dearest:,.6g}, so it limits nothing. If it is a total, use "
+                f"policy.budget is per person, and {budget:,.6g} is above the dearest arm's cost "
+                f"of {self.dearest:,.6g}, so it limits nothing. If it is a total, use "
                 "policy.total_budget."
             )
         if economics.has_totals and not economics.is_whole_list(self.rows):

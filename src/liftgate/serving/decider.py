@@ -168,8 +168,10 @@ class _Turn:
         # Both sides of a rollout have today's terms, and share each limit.
         economics = by.sides[0].policy.economics
         self._control = economics.arms[0]
-        capacity = [limit for side in by.sides for limit in side.policy.economics.capacity]
-        total = economics.total_budget
+        capacity = [
+            limit for side in by.sides for limit in side.policy.economics.settings.capacity.items()
+        ]
+        total = economics.settings.total_budget
         given, spent = log.usage(self._since) if capacity or total is not None else ({}, 0.0)
         self._room = {arm: most - given.get(arm, 0) for arm, most in capacity}
         self._money = math.inf if total is None else total - spent

@@ -81,7 +81,7 @@ def _answer(decider: Decider) -> Json:
         numbers += [PROPENSITY, *(n for side in sides for n in side.policy.propensity_columns)]
     types = {ASSIGNED_ARM: _typed("string") | {"enum": list(arms) or [decider.data.control]}}
     types |= dict.fromkeys(numbers, _typed("number")) | {POLICY_VERSION: _typed("integer", "null")}
-    if any(side.policy.economics.global_holdout for side in sides):
+    if any(side.policy.economics.settings.global_holdout for side in sides):
         types[GLOBAL_HOLDOUT] = _typed("boolean")
     return _object(types, [ASSIGNED_ARM, POLICY_VERSION])
 
