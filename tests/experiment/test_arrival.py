@@ -181,7 +181,7 @@ def test_young_rows_are_new_once_they_count(tmp_path):
 
 
 def test_a_log_with_too_many_ids_to_list_is_known_by_its_files(tmp_path, monkeypatch):
-    monkeypatch.setattr("liftgate.compression.sample._MOST_ROWS", 100)
+    monkeypatch.setattr("liftgate.compression.compressor._MOST_SAMPLED_ROWS", 100)
     run = Runs(tmp_path, id="id")
     assert run({"a.csv": OLD}).new_rows.ids is None
     assert run({"b.csv": NEW}, keep=True).new_rows.rows == 900

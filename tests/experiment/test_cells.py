@@ -6,7 +6,7 @@ import pytest
 
 from liftgate.compression import memory
 from liftgate.compression.buckets import Buckets
-from liftgate.compression.moments import Moments
+from liftgate.compression.moments import pool_outcome
 from liftgate.compression.repeated_ids import RepeatFinder
 from liftgate.core.arrays import mix, uniform
 from liftgate.core.errors import DataError, SettingsError, StorageError
@@ -377,12 +377,12 @@ def test_whole_outcomes_pool_exactly_whatever_their_sums_outgrow(groups, crowd, 
     random = np.random.default_rng(groups + largest)
     group = np.append(random.integers(groups, size=10_000), np.zeros(crowd, dtype=int))
     values = 1.0 * random.integers(least, largest + 1, len(group))
-    used, pooled = Moments(values).pooled(group, groups + 1)
+    used, count, mean, squares = pool_outcome(group, groups + 1, values)
     wanted = pd.Series(values).groupby(group).agg(["size", "mean", "var"]).fillna(0)
     np.testing.assert_array_equal(used, wanted.index)
-    np.testing.assert_array_equal(pooled.count, wanted["size"])
-    np.testing.assert_allclose(pooled.mean, wanted["mean"], atol=1e-12)
-    np.testing.assert_allclose(pooled.squares, wanted["var"] * (wanted["size"] - 1), atol=1e-6)
+    np.testing.assert_array_equal(count, wanted["size"])
+    np.testing.assert_allclose(mean, wanted["mean"], atol=1e-12)
+    np.testing.assert_allclose(squares, wanted["var"] * (wanted["size"] - 1), atol=1e-6)
 
 
 def test_a_grid_gives_back_the_values_in_its_slots():

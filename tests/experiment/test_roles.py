@@ -298,7 +298,9 @@ def test_the_first_of_repeated_ids_is_the_earliest():
 @pytest.mark.parametrize("large", [False, True])
 def test_the_row_sample_follows_the_files(tmp_path, monkeypatch, large):
     use_small_chunks(monkeypatch)
-    monkeypatch.setattr("liftgate.compression.sample._MOST_ROWS", 2000 if large else 10**6)
+    monkeypatch.setattr(
+        "liftgate.compression.compressor._MOST_SAMPLED_ROWS", 2000 if large else 10**6
+    )
     frame = segments(5000).assign(wave=np.arange(5000) % 3, arm=lambda f: f.arm.mask(f.y > 9, "X"))
     frame.to_csv(tmp_path / "a.csv")
     frame.to_parquet(tmp_path / "b.parquet")

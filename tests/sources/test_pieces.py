@@ -5,7 +5,6 @@ import shutil
 import pyarrow as pa
 import pytest
 
-from liftgate.compression import files as log
 from liftgate.compression.buckets import Buckets
 from liftgate.core.errors import DataError
 from liftgate.experiment import read_experiment
@@ -36,9 +35,9 @@ class Watcher:
         self.names = set()
 
     def map(self, function, pieces):
-        for piece in pieces:
-            self.names |= {piece.file.name} if piece else set()
-            yield function(piece)
+        for piece, arrivals in pieces:
+            self.names |= {rows.source for rows in piece()} if piece else set()
+            yield function((piece, arrivals))
 
 
 def test_the_number_of_threads_changes_no_bit(folder, monkeypatch):
@@ -54,7 +53,9 @@ def test_a_file_of_many_chunks_matches_its_frame(tmp_path, monkeypatch, form):
     frame, path = segments(5000), tmp_path / ("log.csv" if "csv" in form else "log.parquet")
     if "csv" in form:
         frame.to_csv(path)
-        monkeypatch.setattr(log, "_SMALL_FILE_BYTES", 0 if "large" in form else 10**9)
+        monkeypatch.setattr(
+            "liftgate.sources.file._SMALL_FILE_BYTES", 0 if "large" in form else 10**9
+        )
     else:
         frame.to_parquet(path, row_group_size=230 if form == "row groups" else None)
     tolerance = 1e-12 if form == "row groups" else 0

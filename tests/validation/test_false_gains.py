@@ -184,7 +184,7 @@ def test_one_file_for_each_arm_or_outcome_passes(key, random):
 
 
 def test_a_long_log_is_judged_on_a_sample(random, monkeypatch):
-    monkeypatch.setattr("liftgate.compression.sample._MOST_ROWS", 20_000)
+    monkeypatch.setattr("liftgate.compression.compressor._MOST_SAMPLED_ROWS", 20_000)
     ramp = spoiled.ramp_in_row_order(60_000, random).experiment()
     assert not ramp.row_sample.complete
     assert failed(validate(ramp)) == {"stable_shares"}

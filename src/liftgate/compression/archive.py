@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from liftgate.compression.cell_table import Columns
+from liftgate.core.arrays import Columns
 from liftgate.core.errors import StorageError
 
 

@@ -12,18 +12,16 @@ from itertools import takewhile
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from liftgate.compression.cell_table import CellTable, Columns, SideTable, join_columns
-from liftgate.compression.parsing import ParsedRows
+from liftgate.compression.cell_table import CellTable
 from liftgate.compression.seen import NO_FILE, KnownIds, SeenRows, Watermark, id_columns
 from liftgate.core.arrays import Floats, Hashes, Integers
 from liftgate.core.groups import hash_rows
 from liftgate.schema.labels import hash_labels
-from liftgate.schema.rows import column_key
+from liftgate.schema.rows import Rows, column_key
 from liftgate.schema.settings import DataSettings
-from liftgate.schema.values import as_text, flags
+from liftgate.schema.values import as_text, flags, is_numeric
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,15 +49,17 @@ class Arrivals:
     def cache_key(self) -> object:
         return [self.otherwise, [(arrival, record.digest) for arrival, record in self.records]]
 
-    def of(self, parsed: ParsedRows) -> Integers:
-        arrival = np.full(len(parsed.table), self.otherwise, dtype=np.int16)
-        if parsed.time is not None and self.records:
-            arrival = np.minimum(arrival, self._by_time(parsed.time))
-        if len(known := self._known_ids[0]):
-            hashes = _id_hashes(parsed, self.data)
+    def of(self, rows: Rows, table: CellTable) -> Integers:
+        arrival = np.full(len(table), self.otherwise, dtype=np.int16)
+        if "time" in table and self.records:
+            arrival = np.minimum(arrival, self._by_time(table["time"]))
+        known, arrivals = self._known_ids
+        if len(known):
+            hashes = _id_hashes(rows, table, self.data)
             place = known.searchsorted(hashes).clip(max=len(known) - 1)
-            by_id = np.where(known[place] == hashes, self._known_ids[1][place], arrival)
-            arrival = np.minimum(arrival, by_id)
+            arrival = np.minimum(
+                arrival, np.where(known[place] == hashes, arrivals[place], arrival)
+            )
         return arrival
 
     def _by_time(self, time: Floats) -> Integers:
@@ -88,42 +88,34 @@ def _knows_rows(record: SeenRows, data: DataSettings) -> bool:
     return bool(record.ids and data.unit_name and record.ids.columns == id_columns(data))
 
 
-def _id_hashes(parsed: ParsedRows, data: DataSettings) -> Hashes:
+def _id_hashes(rows: Rows, table: CellTable, data: DataSettings) -> Hashes:
     """Of each row's cluster or id, with its stratum and day. Records store them, so they must
     never change."""
-    table, rows = parsed.table, len(parsed.table)
-    unit = table.keys.get("unit", parsed.person)
-    assert unit is not None
-    if len(data.unit_columns) == 1:
-        column = parsed.rows.column(data.unit_columns[0], "", data.spelling)
-        unit = _without_leading_zeros(column.values, unit)
-    when = [table.label_hashes("stratum")] if "stratum" in table.keys else []
-    when += [table.keys["day"]] if "day" in table.keys else []
-    return hash_rows([unit, hash_rows(when, rows).astype(np.uint32)], rows)
+    unit = table["unit" if data.cluster else "person"]
+    ids = rows.column(data.unit_columns[0], "", data.spelling).values
+    if len(data.unit_columns) == 1 and not is_numeric(ids):
+        # An export may pad its ids one week and not the next.
+        text = pc.utf8_trim_whitespace(as_text(ids))
+        if flags(pc.starts_with(text, "0")).any():
+            unit = hash_labels(pc.replace_substring_regex(text, r"^0+(\d)", r"\1"))
+    when = [table.label_hashes("stratum")] if "stratum" in table else []
+    when += [table["day"]] if "day" in table else []
+    return hash_rows([unit, hash_rows(when, len(table)).astype(np.uint32)], len(table))
 
 
-def _without_leading_zeros(ids: pa.Array, hashes: Hashes) -> Hashes:
-    """An export may pad its ids one week and not the next."""
-    if pa.types.is_integer(ids.type):
-        return hashes
-    text = pc.utf8_trim_whitespace(as_text(ids))
-    if not flags(pc.starts_with(text, "0")).any():
-        return hashes
-    return hash_labels(pc.replace_substring_regex(text, r"^0+(\d)", r"\1"))
-
-
-def marks_of(parsed: ParsedRows, data: DataSettings, lists_ids: bool) -> Iterator[SideTable]:
+def marks_of(
+    rows: Rows, table: CellTable, data: DataSettings, lists_ids: bool
+) -> Iterator[CellTable]:
     """What a record needs from these rows: their latest times, or else their ids."""
-    keys = parsed.table.keys
-    if parsed.time is not None:
+    if data.time:
         # By the day from which a row counts, so that the cache outlasts today.
-        group, days = pd.factorize(keys.get("due", keys["day"]))
+        group, days = pd.factorize(table["due" if "due" in table else "day"])
         latest = np.full(len(days), -np.inf)
-        np.maximum.at(latest, group, parsed.time)
-        yield SideTable("marks", {"day": days, "time": latest})
+        np.maximum.at(latest, group, table["time"])
+        yield CellTable({"day": days, "time": latest}, kind="marks")
     elif lists_ids and data.unit_name:
-        arrival = keys.get("arrival", np.zeros(len(parsed.table), dtype=np.int16))
-        yield SideTable("marks", {"id": _id_hashes(parsed, data), "arrival": arrival})
+        marks = {"id": _id_hashes(rows, table, data), "arrival": table.get("arrival", np.int16)}
+        yield CellTable(marks, kind="marks")
 
 
 @dataclass(eq=False)
@@ -136,7 +128,7 @@ class Recorder:
     hashes: Sequence[str]
     rows_new: int = 0
     rows_in_doubt: int = 0
-    _marks: list[Columns] = field(default_factory=list)
+    _marks: list[CellTable] = field(default_factory=list)
     _files_with_young_rows: set[int] = field(default_factory=set)
 
     @cached_property
@@ -164,19 +156,18 @@ class Recorder:
         }
         return [as_then.get(self._first_listed.get(file, -1), self._today) for file in self.hashes]
 
-    def add_marks(self, marks: Columns) -> None:
+    def add_marks(self, marks: CellTable) -> None:
         if "id" in marks and self._today.records:
-            marks = {"id": marks["id"][marks["arrival"] == len(self.seen)]}
+            marks.keep(marks["arrival"] == len(self.seen))
         self._marks.append(marks)
 
     def add_cells(self, file: int, table: CellTable) -> None:
         if self.hashes[file] in self._first_listed:
             return
-        counts = np.ones(len(table), dtype=bool)
-        if "due" in table.keys:
-            counts = table.keys["due"] <= self.data.last_day
-            self._files_with_young_rows.update([] if counts.all() else [file])
-        is_new = table.keys.get("arrival", 0) == len(self.seen)
+        counts = table.get("due", np.float32) <= self.data.last_day
+        if not counts.all():
+            self._files_with_young_rows.add(file)
+        is_new = table.get("arrival", np.int16) == len(self.seen)
         self.rows_new += table.people_in(counts & is_new)
         if self._rewritten and not self._today.records:
             self.rows_in_doubt += table.people_in(counts)
@@ -190,12 +181,12 @@ class Recorder:
         if not (self.rows_new or added - {NO_FILE} or begins):
             return SeenRows()
         files = tuple(sorted(present if self._rewritten or begins else added))
-        marks = join_columns(self._marks) if self._marks else {}
+        marks = CellTable.join(self._marks)
         ids = KnownIds(id_columns(self.data), np.sort(marks["id"])) if "id" in marks else None
         watermark = self._watermark(marks) if "time" in marks else None
         return SeenRows(self.rows_new, files, self._rewritten, watermark, ids)
 
-    def _watermark(self, marks: Columns) -> Watermark:
+    def _watermark(self, marks: CellTable) -> Watermark:
         is_past = marks["day"] <= self.data.last_day
         # With a window, the other rows are too young, and will be new once they count.
         future = marks["day"][~is_past] if self.data.window is None else ()

@@ -1,5 +1,6 @@
 """Cells in the making: they have their own labels, so any chunk can be compressed alone."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -9,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from liftgate.compression.moments import Moments
-from liftgate.core.arrays import Flags, Floats, Hashes, Integers
+from liftgate.compression.moments import MOMENTS, pool_moments
+from liftgate.core.arrays import Columns, Flags, Floats, Hashes, Integers
 from liftgate.core.errors import DataError
 from liftgate.core.groups import Grid, members
 from liftgate.schema.labels import hash_labels, label_meaning
@@ -18,142 +19,119 @@ from liftgate.schema.limits import MOST_LEVELS
 
 _FEWEST_CELLS_TO_MERGE = 1 << 21
 _MOST_CELLS_MERGED_IN_VAIN = 1 << 22
-# Keys that go on with a column's name. The last marks where that outcome is blank.
+# Each of these goes on with a column's name. The last marks where that outcome is blank.
 FEATURE, CONTEXT, BLANK = "feature:", "context:", "blank:"
-
-# Parallel arrays by name.
-Columns = dict[str, NDArray[Any]]
-
-
-@dataclass
-class Notes:
-    """What a table knows beyond its cells."""
-
-    rows_read: int = 0
-    rows_without_arm: int = 0
-    outcomes_not_binary: list[str] = field(default_factory=list)
-    files_without_probabilities: list[str] = field(default_factory=list)
-
-    def __add__(self, other: "Notes") -> "Notes":
-        return Notes(
-            self.rows_read + other.rows_read,
-            self.rows_without_arm + other.rows_without_arm,
-            sorted({*self.outcomes_not_binary, *other.outcomes_not_binary}),
-            sorted({*self.files_without_probabilities, *other.files_without_probabilities}),
-        )
 
 
 @dataclass(eq=False)
 class CellTable:
-    """Cells that agree in all `keys` are interchangeable. An absent key is 0, or NaN.
+    """Parallel arrays: the `MOMENTS`, and keys. Cells that agree in all keys are interchangeable.
 
     Methods change a table in place, column by column, so that it is never held twice.
     """
 
-    keys: Columns
-    # What the codes of some keys stand for. "" is missing.
-    labels: dict[str, list[str]]
-    moments: Moments
-    notes: Notes
+    columns: Columns
+    # What the codes in some columns stand for. "" is missing.
+    labels: dict[str, list[str]] = field(default_factory=dict)
+    # Counts of what the cells do not show, such as "rows_read".
+    notes: Counter[str] = field(default_factory=Counter)
     # Set once merging it with others is not worth trying.
     loose: bool = False
+    # Beside its cells, a chunk yields its row sample, its sorted ids, and its rows' marks.
+    kind: Literal["cells", "sample", "ids", "marks"] = "cells"
+    partition: int = 0
 
     def __len__(self) -> int:
-        return len(self.moments.mean)
+        return len(next(iter(self.columns.values())))
 
-    def people(self, group: Integers | Flags, groups: int = 0) -> Floats:
-        return np.bincount(group, self.moments.count, groups).astype(np.float64)
+    def __contains__(self, name: str) -> bool:
+        return name in self.columns
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self.columns[name]
+
+    def __setitem__(self, name: str, column: NDArray[Any]) -> None:
+        self.columns[name] = column
+
+    def get(self, name: str, kind: type = bool) -> NDArray[Any]:
+        """A column that is left out where it would be all 0, or false."""
+        return self[name] if name in self else np.zeros(len(self), kind)
+
+    def people(self, group: Integers, groups: int = 0) -> Floats:
+        return np.bincount(group, self.columns.get("count"), groups).astype(np.float64)
 
     def people_in(self, which: Flags) -> int:
-        count = self.moments.count
-        return int(np.count_nonzero(which) if count is None else count[which].sum())
+        return int(self["count"][which].sum() if "count" in self else np.count_nonzero(which))
 
     def label_hashes(self, key: str, form: Callable[[str], str] = label_meaning) -> Hashes:
         """For each cell, a hash of its label in this `form`; 0 where it has none."""
-        return hashes_of_labels(tuple(self.labels[key]), form).take(self.keys[key])
+        return hashes_of_labels(tuple(self.labels[key]), form).take(self[key])
 
     def keep(self, which: Flags) -> int:
         """Drop all other cells, and return the number of people in them."""
         if which.all():
             return 0
         dropped = self.people_in(~which)
-        self.select(np.flatnonzero(which), self.moments.take(which))
+        self.select(np.flatnonzero(which))
         return dropped
 
-    def subset(self, which: Flags | Integers | slice) -> "CellTable":
-        keys = {name: column[which] for name, column in self.keys.items()}
-        return CellTable(keys, dict(self.labels), self.moments.take(which), Notes(), self.loose)
+    def select(self, cells: Integers) -> None:
+        for name, column in self.columns.items():
+            self[name] = column.take(cells, axis=0)
 
-    def select(self, cells: Integers, moments: Moments) -> None:
-        self.moments = moments
-        for name, column in self.keys.items():
-            self.keys[name] = column.take(cells)
+    def subset(self, which: Integers | slice) -> "CellTable":
+        columns = {name: column[which] for name, column in self.columns.items()}
+        return CellTable(columns, dict(self.labels), loose=self.loose)
 
     def compressed(self) -> "CellTable":
         """This table with equal cells pooled; marked as loose if there are too few of those."""
         if len(self) and not self.loose:
             self.loose = not self._pool() or (
-                len(self) > _MOST_CELLS_MERGED_IN_VAIN
-                and len(self) > 0.8 * self.moments.filled()[0].sum()
+                len(self) > max(_MOST_CELLS_MERGED_IN_VAIN, 0.8 * self["count"].sum())
             )
         for name, labels in self.labels.items():
-            self.keys[name] = self.keys[name].astype(_code_type(len(labels)), copy=False)
+            self[name] = self[name].astype(_code_type(len(labels)), copy=False)
         return self
 
     def _pool(self) -> bool:
-        grid = Grid.of(list(self.keys.values()))
-        if grid.is_small and grid.slots <= len(self):
-            used, self.moments = self.moments.pooled(grid.numbers(len(self)), grid.slots)
-            self.keys.update(zip(self.keys, grid.values(used), strict=True))
-            return True
-        if (groups := grid.groups(len(self))) is not None:
-            self.select(members(*groups), self.moments.pooled(*groups)[1])
-        return groups is not None
+        names = [name for name in self.columns if name not in MOMENTS]
+        grid, rows = Grid.of([self[name] for name in names]), len(self)
+        if grid.is_small and grid.slots <= rows:
+            used, moments = pool_moments(self.columns, grid.numbers(rows), grid.slots)
+            keys = grid.values(used)
+        elif groups := grid.groups(rows):
+            moments, member = pool_moments(self.columns, *groups)[1], members(*groups)
+            keys = [column.take(member) for column in grid.columns]
+        else:
+            return False
+        self.columns = dict(zip(names, keys, strict=True)) | moments
+        return True
 
     @staticmethod
     def join(parts: Sequence["CellTable"]) -> "CellTable":
         """One table with the cells of `parts` in order. It takes their columns from them."""
         if len(parts) == 1:
             return parts[0]
-        keys, labels = {}, {}
-        for name in dict.fromkeys(name for part in parts for name in part.keys):
+        sizes = list(map(len, parts))
+        whole = CellTable({}, notes=sum((part.notes for part in parts), Counter()))
+        for name in dict.fromkeys(name for part in parts for name in part.columns):
             if any(name in part.labels for part in parts):
-                labels[name] = _share_labels(name, parts)
-            kind = next(part.keys[name].dtype for part in parts if name in part.keys)
-            absent = np.nan if kind.kind == "f" else 0
-            keys[name] = np.concatenate(
+                whole.labels[name] = _share_labels(name, parts)
+            like = next(part[name] for part in parts if name in part)
+            whole[name] = np.concatenate(
                 [
-                    part.keys.pop(name) if name in part.keys else np.full(len(part), absent, kind)
-                    for part in parts
+                    part.columns.pop(name) if name in part else _absent(name, like, size)
+                    for part, size in zip(parts, sizes, strict=True)
                 ]
             )
-        moments = Moments.join([part.moments for part in parts])
-        notes = sum((part.notes for part in parts), Notes())
-        for part in parts:
-            part.moments = Moments(np.zeros(0))
-        return CellTable(keys, labels, moments, notes)
+        return whole
 
 
-@dataclass(frozen=True, eq=False)
-class SideTable:
-    """What a chunk yields beside its cells: its sorted ids, its sample, or its rows' marks."""
-
-    kind: Literal["ids", "sample", "marks"]
-    columns: Columns
-
-
-Part = CellTable | SideTable
-
-
-def join_columns(parts: Sequence[Columns]) -> Columns:
-    if len(parts) == 1:
-        return parts[0]
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
-def take_columns(columns: Columns, which: Flags | Integers) -> Columns:
-    places = np.flatnonzero(which) if which.dtype == bool else which
-    return {name: column.take(places) for name, column in columns.items()}
+def _absent(name: str, like: NDArray[Any], size: int) -> NDArray[Any]:
+    """What a table means by leaving a column out."""
+    is_unknown = like.dtype.kind == "f" and name not in MOMENTS
+    value = np.nan if is_unknown else int(name == "count")
+    return np.full((size, *like.shape[1:]), value, like.dtype)
 
 
 @lru_cache(maxsize=256)
@@ -169,20 +147,16 @@ def _code_type(labels: int) -> type[np.integer[Any]]:
 
 
 def _share_labels(name: str, parts: Sequence[CellTable]) -> list[str]:
-    """Recode the key `name` of every part to one list of labels."""
-    codes: dict[str, int] = {}
+    """Recode the column `name` of every part to one list of labels."""
+    labels = list(dict.fromkeys(label for part in parts for label in part.labels[name]))
+    require_few_labels(name, labels)
+    codes, kind = {label: code for code, label in enumerate(labels)}, _code_type(len(labels))
     for part in parts:
-        for label in part.labels.get(name, ()):
-            codes.setdefault(label, len(codes))
-    require_few_labels(name, codes)
-    for part in parts:
-        if name in part.keys:
-            lookup = np.array([codes[label] for label in part.labels[name]], _code_type(len(codes)))
-            if (lookup == np.arange(len(lookup))).all():
-                part.keys[name] = part.keys[name].astype(lookup.dtype, copy=False)
-            else:
-                part.keys[name] = lookup.take(part.keys[name])
-    return list(codes)
+        if part.labels[name] == labels:
+            part[name] = part[name].astype(kind, copy=False)
+        else:
+            part[name] = np.array([codes[x] for x in part.labels[name]], kind).take(part[name])
+    return labels
 
 
 def require_few_labels(key: str, labels: Iterable[str]) -> None:
@@ -201,20 +175,20 @@ def require_few_labels(key: str, labels: Iterable[str]) -> None:
     raise DataError(f"The {key} column {excess}. Check that {setting} names the right column.")
 
 
-def pooled(parts: Iterable[Part], require_room: Callable[[int], None]) -> Iterator[Part]:
-    """Merge the tables that compress; pass on all else as it comes.
+def pooled(tables: Iterable[CellTable], require_room: Callable[[int], None]) -> Iterator[CellTable]:
+    """Merge the cells that compress; pass on all else as it comes.
 
     A merge waits until the cells have doubled, so the work is linear. What is merged when
-    depends on `parts` alone, so the sums come out the same to the last bit.
+    depends on `tables` alone, so the sums come out the same to the last bit.
     """
     held: list[CellTable] = []
     cells, due = 0, _FEWEST_CELLS_TO_MERGE
-    for part in parts:
-        if not isinstance(part, CellTable) or part.loose:
-            yield part
+    for table in tables:
+        if table.kind != "cells" or table.loose:
+            yield table
             continue
-        held.append(part)
-        cells += len(part)
+        held.append(table)
+        cells += len(table)
         if cells >= due and len(held) > 1:
             merged = CellTable.join(held).compressed()
             held, cells = ([], 0) if merged.loose else ([merged], len(merged))

@@ -1,9 +1,9 @@
-"""How much memory is free, and whether cells will fit in it."""
+"""How much memory is free, and how much a cell takes."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
-from liftgate.core.errors import DataError
+from liftgate.schema.roles import ExtraColumns
 
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # By controller, in cgroup v2 and v1: the limit's file, and the entry for memory that is no cache.
@@ -37,17 +37,6 @@ def _room_in_groups() -> Iterator[int]:
                 yield int(limit) - int(dict(map(str.split, lines)).get(in_use, 0))
 
 
-def bytes_per_cell(columns: int) -> int:
-    """With so many features and context columns, and room to train."""
-    return 3 * (4 * columns + 36)
-
-
-def require_room(cells: float, columns: int, memory: int, cause: str) -> None:
-    """Refuse `cells` that would not fit in `memory` bytes."""
-    needed = cells * bytes_per_cell(columns)
-    if needed > memory:
-        raise DataError(
-            f"This data makes about {cells:,.0f} cells, which need about {needed / 1e9:,.1f} GB, "
-            f"and {memory / 1e9:,.1f} GB of memory is free. {cause} Or read fewer files, or use a "
-            "machine with more memory."
-        )
+def bytes_per_cell(features: int, extra_columns: ExtraColumns) -> int:
+    """With room to train. A further outcome takes a mean and squares of eight bytes each."""
+    return 3 * (36 + 4 * (features + len(extra_columns.context)) + 16 * len(extra_columns.outcomes))

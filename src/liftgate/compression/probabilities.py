@@ -1,12 +1,10 @@
 """The probabilities of assignment that rows bring with them."""
 
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from liftgate.core.arrays import Flags, Floats, Integers
+from liftgate.core.arrays import Columns, Flags, Floats, Integers
 from liftgate.schema.column import Column
 from liftgate.schema.labels import label_key
 from liftgate.schema.rows import Rows, column_key
@@ -39,11 +37,11 @@ def is_logging_column(column: str) -> bool:
 
 def logged_keys(
     rows: Rows, data: DataSettings, arm: Integers, labels: list[str], declared: Column | None
-) -> dict[str, NDArray[Any]]:
+) -> Columns:
     """The keys that describe how these rows were assigned: by the `declared` column of another
     system, or else by the columns that scoring wrote."""
     source = np.full(len(rows), Source.UNLOGGED, dtype=np.int8)
-    keys: dict[str, NDArray[Any]] = {SOURCE: source}
+    keys: Columns = {SOURCE: source}
     column = declared
     if declared is None:
         chances, complete = _chances(rows, data, arm, labels)
@@ -60,16 +58,9 @@ def logged_keys(
             "is not a probability above 0 and at most 1. Log the chance of the arm that was given.",
         )
         source[logged], keys[PROPENSITY] = Source.TAKEN_ARM, taken
-    return keys
-
-
-def is_certain(logged: dict[str, NDArray[Any]]) -> Flags:
-    """The rows of these `logged_keys` that could get one arm only, so nothing was drawn."""
-    certain = np.zeros(len(logged[SOURCE]), dtype=bool)
-    for name, chance in logged.items():
-        if name != SOURCE:
-            certain |= chance > 1 - 1e-6
-    return certain
+    # Such a row could get one arm only, so nothing was drawn.
+    certain = [chance > 1 - 1e-6 for name, chance in keys.items() if name != SOURCE]
+    return keys | {"certain": np.any([np.zeros(len(rows), dtype=bool), *certain], axis=0)}
 
 
 def _chances(

@@ -5,12 +5,10 @@ of any other are scratch files. Their number follows from the data alone, never 
 """
 
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
@@ -19,8 +17,8 @@ from liftgate.compression.memory import bytes_per_cell
 from liftgate.core.arrays import Hashes, Integers, mix
 from liftgate.core.progress import track
 from liftgate.core.workers import Result, Threads
+from liftgate.schema.roles import ExtraColumns
 
-POSITION = "position"
 # What the cells that are held together may take, with room to train on them.
 _BYTES_IN_MEMORY = 1e9
 # Fewer cells would be too small a sample to train on, however wide they are.
@@ -33,42 +31,24 @@ _SALT = np.uint64(0x5A3D1F7E9B2C4867)
 _POSITION_BITS = 16
 
 
-def cells_in_memory(columns: int) -> int:
-    """The most cells of so many columns that stay in one partition, or that a sample takes."""
-    return max(int(_BYTES_IN_MEMORY / bytes_per_cell(columns)), _FEWEST_CELLS_IN_MEMORY)
+def cells_in_memory(features: int, extra_columns: ExtraColumns) -> int:
+    """The most cells that stay in one partition, or that a sample takes."""
+    fitting = int(_BYTES_IN_MEMORY / bytes_per_cell(features, extra_columns))
+    return max(fitting, _FEWEST_CELLS_IN_MEMORY)
 
 
 def position_of(units: Hashes) -> Integers:
     return (mix(units ^ _SALT) >> np.uint64(64 - _POSITION_BITS)).astype(np.uint16)
 
 
-def partition_of(positions: Integers, count: int) -> Integers:
-    return (positions.astype(np.int64) * count >> _POSITION_BITS).astype(np.uint16)
-
-
-class Tables(Protocol):
-    def map(
-        self, function: Callable[[int, CellTable], Result], *, changes: bool = False
-    ) -> Iterator[Result]:
-        """Its result for the number and table of each partition that has rows, in order. With
-        `changes`, what it does to the table lasts."""
-        ...
-
-    def by_cluster(self) -> "Tables":
-        """The same rows, with those of a cluster together instead of those of an id."""
-        ...
-
-
 @dataclass(frozen=True, eq=False)
 class TableInMemory:
     table: CellTable
 
-    def map(
-        self, function: Callable[[int, CellTable], Result], *, changes: bool = False
-    ) -> Iterator[Result]:
-        yield function(0, self.table)
+    def map(self, function: Callable[[CellTable], Result], changes: bool = False) -> list[Result]:
+        return [function(self.table)]
 
-    def by_cluster(self) -> Tables:
+    def by_cluster(self) -> "TableInMemory":
         return self
 
 
@@ -79,54 +59,61 @@ class TablesOnDisk:
     folder: Path
     count: int
 
-    def add(self, table: CellTable) -> None:
-        """Append each row to the partition that its position gives."""
-        partition = partition_of(table.keys.pop(POSITION), self.count)
-        order = partition.argsort(kind="stable")
-        for number, (start, stop) in enumerate(pairwise([0, *np.bincount(partition).cumsum()])):
-            if stop > start:
-                self._write(number, table.subset(order[start:stop]), "ab")
+    @classmethod
+    def of(cls, tables: Iterable[CellTable], folder: Path, count: int) -> "TablesOnDisk":
+        """Each row goes to the partition that its "position" gives."""
+        folder.mkdir(exist_ok=True)
+        for table in tables:
+            position = table.columns.pop("position").astype(np.int64)
+            partition = (position * count >> _POSITION_BITS).astype(np.uint16)
+            order = partition.argsort(kind="stable")
+            for number, (start, stop) in enumerate(pairwise([0, *np.bincount(partition).cumsum()])):
+                _append(table.subset(order[start:stop]), folder / str(number))
+        return cls(folder, count)
 
-    def map(
-        self, function: Callable[[int, CellTable], Result], *, changes: bool = False
-    ) -> Iterator[Result]:
-        numbers = self._numbers()
-        results = PARTITION_THREADS.map(partial(self._apply, function, changes), numbers)
-        return track(results, "Partitions prepared", len(numbers))
+    def map(self, function: Callable[[CellTable], Result], changes: bool = False) -> list[Result]:
+        """Its result for each partition that has rows. With `changes`, what it does lasts."""
 
-    def by_cluster(self) -> Tables:
-        regrouped = TablesOnDisk(self.folder / "by cluster", self.count)
-        regrouped.folder.mkdir()
-        for number in self._numbers():
-            table = self._read(number)
-            table.keys[POSITION] = position_of(table.keys["unit"])
-            regrouped.add(table)
-            self._path(number).unlink()
-        return regrouped
+        def apply(path: Path) -> Result:
+            result = function(table := _read(path))
+            if changes:
+                path.unlink()
+                _append(table, path)
+            return result
 
-    def _apply(
-        self, function: Callable[[int, CellTable], Result], changes: bool, number: int
-    ) -> Result:
-        result = function(number, table := self._read(number))
-        if changes:
-            self._path(number).unlink()
-            if len(table):
-                self._write(number, table, "wb")
-        return result
+        paths = self._paths()
+        return list(track(PARTITION_THREADS.map(apply, paths), "Partitions prepared", len(paths)))
 
-    def _numbers(self) -> list[int]:
-        return [number for number in range(self.count) if self._path(number).exists()]
+    def by_cluster(self) -> "TablesOnDisk":
+        """The same rows, with those of a cluster together instead of those of an id."""
 
-    def _path(self, number: int) -> Path:
-        return self.folder / str(number)
+        def moved() -> Iterator[CellTable]:
+            for path in self._paths():
+                table = _read(path)
+                table["position"] = position_of(table["unit"])
+                path.unlink()
+                yield table
 
-    def _write(self, number: int, table: CellTable, mode: str) -> None:
-        with self._path(number).open(mode) as file:
+        return self.of(moved(), self.folder / "by cluster", self.count)
+
+    def _paths(self) -> list[Path]:
+        return [path for n in range(self.count) if (path := self.folder / str(n)).exists()]
+
+
+Tables = TableInMemory | TablesOnDisk
+
+
+def _append(table: CellTable, path: Path) -> None:
+    if len(table):
+        with path.open("ab") as file:
             pickle.dump(table, file, pickle.HIGHEST_PROTOCOL)
 
-    def _read(self, number: int) -> CellTable:
-        pieces = []
-        with self._path(number).open("rb") as file:
-            while file.peek(1):
-                pieces.append(pickle.load(file))
-        return CellTable.join(pieces)
+
+def _read(path: Path) -> CellTable:
+    pieces = []
+    with path.open("rb") as file:
+        while file.peek(1):
+            pieces.append(pickle.load(file))
+    table = CellTable.join(pieces)
+    table.partition = int(path.name)
+    return table

@@ -12,6 +12,8 @@ Flags = NDArray[np.bool_]
 Hashes = NDArray[np.uint64]
 # Rows × features. Categories are their level's number, and NaN is a missing value.
 Features = NDArray[np.float32]
+# Parallel arrays by name.
+Columns = dict[str, NDArray[Any]]
 
 
 def mix(values: Hashes) -> Hashes:

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -10,13 +10,19 @@ Item = TypeVar("Item")
 _SECONDS_BETWEEN_LINES = 5.0
 
 
-def track(items: Iterable[Item], doing: str, total: int | None = None) -> Iterator[Item]:
+def track(
+    items: Iterable[Item],
+    doing: str,
+    total: int | None = None,
+    size: Callable[[Item], int] = lambda _: 1,
+) -> Iterator[Item]:
     """Yield `items`, printing a line every few seconds. Quick work prints nothing.
 
     Lines rather than a bar, because stages run under DVC and Prefect, which keep logs.
     """
-    last_line = time.monotonic()
-    for done, item in enumerate(items, start=1):
+    last_line, done = time.monotonic(), 0
+    for item in items:
+        done += size(item)
         yield item
         if time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
             print(f"{doing}: {done:,}" + (f" of {total:,}" if total else ""), file=sys.stderr)

@@ -9,7 +9,8 @@ from liftgate.compression.probabilities import CHANCE, SOURCE, Source
 from liftgate.core.arrays import Flags, Floats, Integers
 from liftgate.core.errors import DataError, SettingsError
 from liftgate.core.groups import distinct, hash_rows
-from liftgate.experiment.design import LUCK, Design, people_by_arm
+from liftgate.experiment.design import LUCK, Design, people_by_arm, people_by_stratum
+from liftgate.experiment.levels import labels_in_use
 from liftgate.schema.labels import find_label, label_key, match_label, natural_order
 from liftgate.schema.limits import require_few_arms
 from liftgate.schema.offers import new_offers, require_listed
@@ -21,54 +22,49 @@ _FEWEST_ROWS_TO_NAME = 10
 def drop_strata_without_control(census: CellTable, data: DataSettings) -> int:
     """Under observed shares, a stratum in which all were treated, and not by luck, has nobody to
     compare them with. Returns the people dropped."""
-    keys, control = census.keys, match_label(data.control, census.labels["arm"])
+    control = match_label(data.control, census.labels["arm"])
     if data.shares != "observed" or control is None:
         return 0
-    by_shares = keys.get(SOURCE, Source.SHARES) == Source.SHARES
-    shape = len(census.labels["stratum"]), len(census.labels["arm"])
-    counts = census.moments.filled()[0] * by_shares
-    people = people_by_arm(keys["stratum"], keys["arm"], counts, shape)
-    everywhere = np.ones(shape[0], dtype=bool)
-    design = Design(np.ones(shape), everywhere, ~everywhere).fitted_to(people, not data.cluster)
+    by_shares = census.get(SOURCE) == Source.SHARES
+    people = people_by_stratum(census, by_shares)
+    everywhere = np.ones(len(people), dtype=bool)
+    design = Design(np.ones(people.shape), everywhere, ~everywhere).fitted_to(
+        people, not data.cluster
+    )
     share = design.probabilities[:, control]
     if not ((share > 0) & (share < 1)).any():
         # No stratum compares anything, which validation explains.
         return 0
-    return census.keep(~(by_shares & (share == 0).take(keys["stratum"])))
+    return census.keep(~(by_shares & (share == 0).take(census["stratum"])))
 
 
-def choose_arms(
-    table: CellTable, data: DataSettings, every_arm: list[str]
-) -> tuple[list[str], int]:
+def choose_arms(census: CellTable, data: DataSettings, every_arm: list[str]) -> int:
     """Number the arms, control first, and drop those not asked for. Returns the people dropped."""
-    found = table.labels["arm"]
-    present = [
-        arm for arm, people in zip(found, table.people(table.keys["arm"]), strict=False) if people
-    ]
+    present = set(labels_in_use(census, "arm"))
     if data.arms is not None:
-        present = list(_named(data.arms, every_arm, data, "data.arms").values())
-    if table.notes.files_without_probabilities and match_label(data.control, every_arm) is None:
+        present = set(_named(data.arms, every_arm, data, "data.arms").values())
+    is_unlogged = (census.get(SOURCE) == Source.UNLOGGED).any()
+    if is_unlogged and match_label(data.control, every_arm) is None:
         # Such a log may well lack control. Validation names the real fault.
         control = data.control
     else:
         control = every_arm[find_label(data.control, every_arm, "data.control")]
-    arms = [control, *sorted(set(present) - {control}, key=natural_order)]
+    arms = [control, *sorted(present - {control}, key=natural_order)]
     require_few_arms(len(arms), data.treatment)
     require_listed(data.offers, arms)
-    if len(arms) < 2 and not table.notes.files_without_probabilities:
+    if len(arms) < 2 and not is_unlogged:
         raise DataError(
             f"The only arm is the control, {control!r}, so there is nothing to compare. "
             "Check data.treatment and data.arms."
         )
-    lookup = np.array([arms.index(arm) if arm in arms else -1 for arm in found], dtype=np.int16)
-    table.keys["arm"], table.labels["arm"] = lookup.take(table.keys["arm"]), arms
-    kept = table.keys["arm"] >= 0
-    if SOURCE in table.keys and (table.keys[SOURCE][~kept] == Source.TAKEN_ARM).any():
+    lookup = np.array([arms.index(arm) if arm in arms else -1 for arm in every_arm], dtype=np.int16)
+    census["arm"], census.labels["arm"] = lookup.take(census["arm"]), arms
+    if (census.get(SOURCE)[census["arm"] < 0] == Source.TAKEN_ARM).any():
         raise SettingsError(
             "data.arms leaves out some arms, but only the probability of the arm that was given "
             "is logged, so the chances among the remaining arms are unknown. Unset data.arms."
         )
-    return arms, table.keep(kept)
+    return census.keep(census["arm"] >= 0)
 
 
 def _named(
@@ -86,22 +82,22 @@ def eligibility_columns(data: DataSettings, arms: Sequence[str]) -> dict[int, st
     return {place: column for place, column in places.items() if place is not None}
 
 
-def settle_design(table: CellTable, data: DataSettings, every_arm: list[str]) -> Design:
+def settle_design(census: CellTable, data: DataSettings, every_arm: list[str]) -> Design:
     """Give the census the key "design": a row of the result, in the order of strata. Observed
     shares are not yet counted."""
-    keys, arms = table.keys, table.labels["arm"]
+    keys, arms = census.columns, census.labels["arm"]
     if arms[0] in _named(data.eligible, every_arm, data, "data.eligible").values():
         raise SettingsError("data.eligible: everybody can get control. Remove it from there.")
-    source = keys.get(SOURCE, np.zeros(len(table), dtype=np.int8))
+    source = census.get(SOURCE, np.int8)
     names = dict(enumerate(CHANCE + label_key(arm) for arm in arms))
     chances = {arm: np.nan_to_num(keys[name]) for arm, name in names.items() if name in keys}
     barred = {
         arm: keys[CONTEXT + name] != 1 for arm, name in eligibility_columns(data, arms).items()
     }
-    for arm, closed in _closed_arms(table, source == Source.TAKEN_ARM).items():
+    for arm, closed in _closed_arms(census, source == Source.TAKEN_ARM).items():
         barred[arm] = barred.get(arm, False) | closed
     assignment = [keys["stratum"], source, *chances.values(), *barred.values()]
-    first, row = distinct(hash_rows(assignment, len(table)))
+    first, row = distinct(hash_rows(assignment, len(census)))
     order = np.argsort(keys["stratum"][first], kind="stable")
     first, keys["design"] = first[order], np.argsort(order).astype(np.int32)[row]
 
@@ -112,7 +108,7 @@ def settle_design(table: CellTable, data: DataSettings, every_arm: list[str]) ->
         # An arm that only a policy gave was no part of the declared design.
         every = np.arange(len(arms))
         offered = np.isin(every, keys["arm"][by_shares]) | ~np.isin(every, keys["arm"])
-        probabilities[sources == Source.SHARES] = _shares(data, table, offered, every_arm)
+        probabilities[sources == Source.SHARES] = _shares(data, census, offered, every_arm)
     probabilities[sources == Source.UNLOGGED] = 1.0
     probabilities[sources == Source.TAKEN_ARM] = np.nan
     for arm, flags in barred.items():
@@ -131,11 +127,10 @@ def _closed_arms(census: CellTable, among: Flags) -> dict[int, Flags]:
     is logged, that shows in a run of strata or days that lack the arm, too long to be luck."""
     if not among.any():
         return {}
-    keys = census.keys
-    when = np.column_stack([keys["stratum"], keys.get("day", keys["stratum"])])
+    when = np.column_stack([census["stratum"], census.get("day")])
     occasions, occasion = np.unique(when, axis=0, return_inverse=True)
     shape = len(occasions), len(census.labels["arm"])
-    people = people_by_arm(occasion, keys["arm"], census.moments.filled()[0] * among, shape)
+    people = people_by_arm(occasion, census["arm"], census["count"] * among, shape)
     sizes, closed = people.sum(axis=1), {}
     for arm, given in enumerate(people.T):
         # An arm that these rows never have was one of the other rows' only.
@@ -146,11 +141,11 @@ def _closed_arms(census: CellTable, among: Flags) -> dict[int, Flags]:
     return closed
 
 
-def _shares(data: DataSettings, table: CellTable, offered: Flags, every_arm: list[str]) -> Floats:
+def _shares(data: DataSettings, census: CellTable, offered: Flags, every_arm: list[str]) -> Floats:
     if not isinstance(data.shares, dict):
         return offered.astype(np.float64)
-    arms = table.labels["arm"]
-    people = table.people(table.keys["arm"], len(arms))
+    arms = census.labels["arm"]
+    people = census.people(census["arm"], len(arms))
     declared: dict[str, float] = {}
     for name, arm in _named(data.shares, every_arm, data, "data.shares").items():
         if arm in declared:

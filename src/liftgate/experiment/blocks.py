@@ -8,11 +8,12 @@ together when the log is split.
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from liftgate.compression.buckets import Buckets
 from liftgate.compression.cell_table import CellTable, hashes_of_labels
 from liftgate.core.arrays import Hashes
-from liftgate.experiment.design import people_by_arm
+from liftgate.experiment.design import people_by_stratum
 from liftgate.schema.labels import label_key
 
 # Errors that sum over fewer units are unreliable, and the outcome model learns so few strata.
@@ -25,31 +26,26 @@ _MOST_DISPERSION = 0.5
 
 def are_blocks(census: CellTable) -> bool:
     """Whether the strata are many, small, and more evenly filled than chance allows."""
-    shape = len(census.labels["stratum"]), len(census.labels["arm"])
-    if shape[0] < _FEWEST_BLOCKS:
-        return False
-    keys = census.keys
-    people = people_by_arm(keys["stratum"], keys["arm"], census.moments.filled()[0], shape)
-    if people.sum(axis=1).max() > _LARGEST_BLOCK:
+    people = people_by_stratum(census)
+    if len(people) < _FEWEST_BLOCKS or people.sum(axis=1).max() > _LARGEST_BLOCK:
         return False
     expected = np.outer(people.sum(axis=1), people.sum(axis=0) / people.sum())
     pearson = ((people - expected) ** 2 / np.maximum(expected, 1e-9)).sum()
-    return bool(pearson < _MOST_DISPERSION * (shape[0] - 1) * (shape[1] - 1))
+    return bool(pearson < _MOST_DISPERSION * (len(people) - 1) * (people.shape[1] - 1))
 
 
 def give_one_day(census: CellTable) -> None:
     """A block belongs to the wave in which it was filled."""
-    if (day := census.keys.get("day")) is not None:
-        last = np.full(len(census.labels["stratum"]), -np.inf, day.dtype)
-        np.maximum.at(last, census.keys["stratum"], day)
-        census.keys["day"] = last.take(census.keys["stratum"])
+    if "day" in census:
+        census["day"] = (
+            pd.Series(census["day"]).groupby(census["stratum"]).transform("max").to_numpy()
+        )
 
 
 def block_ids(labels: Sequence[str]) -> Hashes:
     return hashes_of_labels(tuple(labels), label_key)
 
 
-def make_units(ids: Hashes, buckets: Buckets, _number: int, table: CellTable) -> None:
-    """`ids` holds each stratum's."""
-    unit = ids.take(table.keys.get("stratum", np.zeros(len(table), dtype=np.intp)))
-    table.keys["unit"], table.keys["bucket"] = unit, buckets.deal(unit)
+def make_units(strata: Sequence[str], buckets: Buckets, table: CellTable) -> None:
+    table["unit"] = block_ids(strata).take(table.get("stratum", np.intp))
+    table["bucket"] = buckets.deal(table["unit"])

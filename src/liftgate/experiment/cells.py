@@ -1,18 +1,16 @@
 """Groups of interchangeable people, each with the moments of its outcomes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from liftgate.compression.archive import load_arrays, save_arrays
-from liftgate.compression.cell_table import Columns
-from liftgate.compression.moments import Moments
-from liftgate.core.arrays import Features, Flags, Floats, Hashes, Integers, mix, uniform
-from liftgate.core.groups import hash_rows, take_rows
+from liftgate.compression.moments import MOMENTS, pool_moments
+from liftgate.core.arrays import Columns, Features, Flags, Floats, Hashes, Integers, mix, uniform
+from liftgate.core.groups import groups_of_runs, hash_rows, sorted_runs, take_rows
 
-_MOMENTS = tuple(field.name for field in fields(Moments))
 _KEYS_OF_ZERO = {"stratum": "i4", "design": "i4", "bucket": "i2", "wave": "i2", "arrival": "i2"}
 
 
@@ -47,13 +45,14 @@ class Cells:
     @classmethod
     def of(cls, columns: Columns) -> "Cells":
         """Cells from their columns. Any that are left out have their plainest value."""
-        size, plain = len(columns["arm"]), {}
+        size, columns = len(columns["arm"]), dict(columns)
         for name, kind in _KEYS_OF_ZERO.items():
             # Zeros take no memory until they are written to.
-            found = columns[name] if name in columns else np.zeros(size, kind)
-            plain[name] = found.astype(kind, copy=False)
-        moments = Moments(**{name: columns[name] for name in _MOMENTS if name in columns})
-        return cls(**columns | plain | moments.counted().columns())
+            columns[name] = columns.get(name, np.zeros(size, kind)).astype(kind, copy=False)
+        for means, squares in (("mean", "squares"), ("other_means", "other_squares")):
+            if means in columns:
+                columns.setdefault(squares, np.zeros(columns[means].shape))
+        return cls(**columns if "count" in columns else columns | {"count": np.ones(size)})
 
     @classmethod
     def join(cls, parts: Sequence["Cells"]) -> "Cells":
@@ -81,8 +80,7 @@ class Cells:
         return np.ones(len(self), dtype=bool) if self.unit is None else self.unit == 0
 
     def columns(self) -> Columns:
-        named = ((field.name, getattr(self, field.name)) for field in fields(self))
-        return {name: column for name, column in named if column is not None}
+        return {name: column for name, column in vars(self).items() if column is not None}
 
     def take(self, which: Flags | Integers | slice) -> "Cells":
         if isinstance(which, slice):
@@ -106,7 +104,7 @@ class Cells:
 
     def hashes(self, *, without: tuple[str, ...] = ()) -> Hashes:
         """A hash of each cell's keys: everything but its moments."""
-        keys = (c for name, c in self.columns().items() if name not in (*_MOMENTS, *without))
+        keys = (c for name, c in self.columns().items() if name not in (*MOMENTS, *without))
         return hash_rows([row for key in keys for row in np.atleast_2d(key.T)], len(self))
 
     def merged(self) -> "Cells":
@@ -123,6 +121,10 @@ class Cells:
         return cells, group[member]
 
     def _pooled(self, hashes: Hashes) -> tuple["Cells", Integers]:
-        moments = Moments(**{name: getattr(self, name) for name in _MOMENTS})
-        member, moments = moments.pooled_by_hash(hashes)
-        return Cells(**self.take(member).columns() | moments.columns()), member
+        """The cells of equal hashes pooled, in their order, and a member of each."""
+        order, begins = sorted_runs(hashes)
+        if begins.all():
+            return self.take(order), order
+        member, group = groups_of_runs(order, begins)
+        moments = pool_moments(self.columns(), group, len(member))[1]
+        return Cells(**self.take(member).columns() | moments), member

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
+from typing import Self, cast
 
 import numpy as np
 
@@ -15,7 +17,7 @@ from liftgate.experiment.arms import eligibility_columns
 from liftgate.experiment.audit import Audit
 from liftgate.experiment.cells import Cells
 from liftgate.experiment.design import Design
-from liftgate.experiment.partitions import PartitionHandle, Partitions
+from liftgate.experiment.partitions import Partitions
 from liftgate.experiment.row_sample import RowSample
 from liftgate.schema.features import Schema
 from liftgate.schema.roles import NO_EXTRA_COLUMNS, ExtraColumns
@@ -95,10 +97,14 @@ class Contents:
         return allowed
 
     @property
-    def partitions(self) -> tuple[PartitionHandle, ...]:
-        """Empty where `cells` holds everybody."""
+    def partitions(self) -> dict[Path, Floats]:
+        """Their files, each with its people by arm. Empty where `cells` holds everybody."""
         cells: object = self.cells
-        return cells.handles if isinstance(cells, Partitions) else ()
+        return cells.files if isinstance(cells, Partitions) else {}
+
+    def _partition(self, path: Path) -> Self:
+        cells, lost = cast(Partitions, self.cells).read(path)
+        return replace(self, cells=cells, lost=lost)
 
     @cached_property
     def rows(self) -> int:
@@ -107,7 +113,7 @@ class Contents:
     @cached_property
     def arm_rows(self) -> Floats:
         if self.partitions:
-            return np.asarray(np.sum([each.arm_rows for each in self.partitions], axis=0))
+            return np.asarray(np.sum(list(self.partitions.values()), axis=0))
         return sum_by(self.cells.arm, self.cells.count, len(self.arms))
 
     @cached_property
@@ -153,8 +159,7 @@ class Contents:
     def units(self) -> int:
         """Clusters, people who return, and independent people."""
         if self.partitions:
-            parts = (replace(self, cells=each.load()[0]) for each in self.partitions)
-            return sum(part.units for part in parts)
+            return sum(self._partition(path).units for path in self.partitions)
         if self.unit_of_cell is None:
             return self.rows
         alone = self.cells.independent

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import gammainc
 
+from liftgate.compression.cell_table import CellTable
 from liftgate.core.arrays import Flags, Floats, Integers, sum_by
 from liftgate.experiment.cells import Cells
 
@@ -76,3 +77,9 @@ class Design:
 def people_by_arm(row: Integers, arm: Integers, count: Floats, shape: tuple[int, ...]) -> Floats:
     place = row.astype(np.int64) * shape[1] + arm
     return sum_by(place, count, shape[0] * shape[1]).reshape(shape)
+
+
+def people_by_stratum(census: CellTable, weight: Floats | Flags | float = 1.0) -> Floats:
+    """Strata × arms."""
+    shape = len(census.labels["stratum"]), len(census.labels["arm"])
+    return people_by_arm(census["stratum"], census["arm"], census["count"] * weight, shape)

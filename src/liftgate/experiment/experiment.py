@@ -3,17 +3,17 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
-from typing import Any, cast
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from liftgate.compression.buckets import Buckets
 from liftgate.compression.collection import compress
-from liftgate.compression.parsing import cell_width
+from liftgate.compression.log import Frame, Log
 from liftgate.compression.seen import SeenRows
 from liftgate.compression.shuffle import PARTITION_THREADS, cells_in_memory
-from liftgate.compression.source import FrameSource
 from liftgate.core.arrays import Flags, Floats, Hashes, Integers
 from liftgate.core.errors import DataError, SettingsError
 from liftgate.core.groups import hash_rows
@@ -23,7 +23,7 @@ from liftgate.experiment.assembly import assemble
 from liftgate.experiment.blocks import block_ids
 from liftgate.experiment.cells import Cells
 from liftgate.experiment.contents import Contents, not_carried
-from liftgate.experiment.partitions import CellsAndLost, PartitionHandle, Partitions
+from liftgate.experiment.partitions import CellsAndLost, Partitions
 from liftgate.experiment.totals import add
 from liftgate.schema.features import Schema
 from liftgate.schema.labels import hash_labels
@@ -34,7 +34,7 @@ from liftgate.schema.spelling import Spelling
 
 # The share of people whom a new outcome's blanks may take away unasked.
 _FEW = 0.05
-_PUBLIC = (
+_PUBLIC = [
     "arms",
     "audit",
     "from_frame",
@@ -44,7 +44,7 @@ _PUBLIC = (
     "split",
     "to_frame",
     "waves",
-)
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,16 +60,11 @@ class Origin:
     def read(
         self, data: DataSettings, extra_columns: ExtraColumns, buckets: Buckets | None
     ) -> "Experiment":
-        source = FrameSource(self.frame.assign(**self.added))
-        compressed = compress(
-            source,
-            data,
-            extra_columns=extra_columns,
-            seen=self.seen,
-            known=self.known,
-            buckets=buckets,
+        log, seen, known = Log([Frame(self.frame.assign(**self.added))]), self.seen, self.known
+        read = compress(
+            log, data, extra_columns=extra_columns, seen=seen, known=known, buckets=buckets
         )
-        return Experiment(**vars(assemble(compressed)), origin=self)
+        return Experiment(**vars(assemble(*read)), origin=self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -171,11 +166,12 @@ class Experiment(Contents):
             return self
         if name not in self.outcomes:
             raise not_carried(name)
-        change = partial(_of_outcome, self.outcomes.index(name))
         if self.partitions:
-            cells, lost = Partitions.as_cells(tuple(each.then(change) for each in self.partitions))
+            cells, lost = self._changed(partial(Experiment.of_outcome, name=name), self.partitions)
         else:
-            cells, lost = change((self.cells, self.lost))
+            place = self.outcomes.index(name)
+            cells = self.cells.of_outcome(place)
+            lost = None if self.lost is None else self.lost.of_outcome(place)
         return replace(
             self,
             settings=self.settings.model_copy(update={"outcome": name}),
@@ -274,16 +270,17 @@ class Experiment(Contents):
 
     @cached_property
     def _leading_partitions(self) -> "Experiment":
-        room = cells_in_memory(cell_width(len(self.schema.features), self.extra_columns))
-        loaded: list[CellsAndLost] = []
-        for handle in self.partitions:
-            loaded.append(handle.load())
-            if sum(len(cells) for cells, _ in loaded) >= room:
+        room = cells_in_memory(len(self.schema.features), self.extra_columns)
+        cells, lost = [], []
+        for part in map(self._partition, self.partitions):
+            cells.append(part.cells)
+            lost += [] if part.lost is None else [part.lost]
+            if sum(map(len, cells)) >= room:
                 break
-        lost = [lost for _, lost in loaded if lost is not None]
-        cells = Cells.join([cells for cells, _ in loaded])
-        loaded.clear()
-        return replace(self, cells=cells.merged(), lost=Cells.join(lost).merged() if lost else None)
+        cells = [Cells.join(cells)]
+        return replace(
+            self, cells=cells[0].merged(), lost=Cells.join(lost).merged() if lost else None
+        )
 
     def filter(
         self,
@@ -298,31 +295,31 @@ class Experiment(Contents):
                 partitions, a picklable function from a partition to its flags.
             recount: Whether observed shares are counted afresh among the cells that are kept.
         """
-        people: Floats | None
+        recount = recount and bool(self.design.observed.any())
         if self.partitions and callable(keep):
-            cells, people = self._filter_partitions(keep)
+            counts = list(self.map(lambda part: self.design.people(part.cells.take(keep(part)))))
+            files = {
+                path: own.sum(axis=0) for path, own in zip(self.partitions, counts, strict=True)
+            }
+            filled = {path: rows for path, rows in files.items() if rows.any()}
+            change = partial(Experiment.filter, keep=keep, recount=False)
+            cells = self._changed(change, filled or dict([files.popitem()]))[0]
         else:
             cells = self.cells.take(keep(self) if callable(keep) else keep)
-            people = self.design.people(cells) if recount and self.design.observed.any() else None
-        design = self.design.narrowed_to(people) if recount and people is not None else self.design
+            counts = [self.design.people(cells)] if recount else []
+        design = self.design.narrowed_to(np.sum(counts, axis=0)) if recount else self.design
         return replace(self, cells=cells, design=design, lost=None, row_sample=None)
 
-    def _filter_partitions(self, keep: Callable[["Experiment"], Flags]) -> tuple[Cells, Floats]:
-        """The partitions that keep anybody, and their people by design and arm."""
-        change, handles = partial(_filtered, keep, self._header), []
-        people = np.zeros(self.design.probabilities.shape)
-        counts = self.map(lambda part: self.design.people(part.cells.take(keep(part))))
-        for handle, own in zip(self.partitions, counts, strict=True):
-            people += own
-            handles.append(replace(handle.then(change), arm_rows=own.sum(axis=0)))
-        filled = [handle for handle in handles if handle.arm_rows.any()] or handles[:1]
-        return Partitions.as_cells(tuple(filled))[0], people
+    def _changed(
+        self, change: Callable[["Experiment"], "Experiment"], files: dict[Path, Floats]
+    ) -> CellsAndLost:
+        """Partitions to which `change` is made whenever they are read."""
+        return Partitions(files, partial(_apply, partial(_people, change), self._header)).as_cells()
 
     @property
     def _header(self) -> "Experiment":
-        """This experiment with nobody in it, which is small enough to send to a worker."""
-        nobody = cast(Cells, Partitions(()))
-        return replace(self, cells=nobody, origin=None, new_rows=None, row_sample=None)
+        """This experiment of several partitions, small enough to send to a worker."""
+        return replace(self, new_rows=None, row_sample=None)
 
     def to_frame(self) -> pd.DataFrame:
         """The rows of the original frame that are on this side of `split`.
@@ -370,22 +367,13 @@ def _on_side(held_out: bool, experiment: Experiment) -> Flags:
     return on_side
 
 
-def _apply(
-    function: Callable[[Experiment], Result], header: Experiment, handle: PartitionHandle
-) -> Result:
-    cells, lost = handle.load()
-    return function(replace(header, cells=cells, lost=lost))
+def _apply(function: Callable[[Experiment], Result], header: Experiment, path: Path) -> Result:
+    return function(header._partition(path))
 
 
-def _filtered(
-    keep: Callable[[Experiment], Flags], header: Experiment, people: CellsAndLost
-) -> CellsAndLost:
-    return people[0].take(keep(replace(header, cells=people[0]))), None
-
-
-def _of_outcome(place: int, people: CellsAndLost) -> CellsAndLost:
-    cells, lost = people
-    return cells.of_outcome(place), None if lost is None else lost.of_outcome(place)
+def _people(change: Callable[[Experiment], Experiment], part: Experiment) -> CellsAndLost:
+    changed = change(part)
+    return changed.cells, changed.lost
 
 
 def require_experiment(given: object, function: str) -> Experiment:

@@ -6,11 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from liftgate.compression.cell_table import CellTable, require_few_labels
-from liftgate.schema.features import Feature
+from liftgate.core.arrays import Features
+from liftgate.core.groups import blocks, map_blocks
+from liftgate.schema.features import Feature, Schema
 from liftgate.schema.labels import natural_order
+
+_VALUES_PER_BLOCK = 1 << 16
 
 
 def relabel(
@@ -23,14 +26,14 @@ def relabel(
     ordered = sorted(chosen.values(), key=order)
     codes = {identity(label): code for code, label in enumerate(ordered)}
     lookup = np.array([codes.get(identity(label), 0) for label in labels], dtype=np.int16)
-    table.keys[key], table.labels[key] = lookup.take(table.keys[key]), ordered
+    table[key], table.labels[key] = lookup.take(table[key]), ordered
     return ordered
 
 
 def labels_in_use(table: CellTable, key: str) -> dict[str, float]:
     """The people who have each label."""
     labels, uses = table.labels[key], Counter[str]()
-    for label, count in zip(labels, table.people(table.keys[key], len(labels)), strict=True):
+    for label, count in zip(labels, table.people(table[key], len(labels)), strict=True):
         uses[label] += count
     return dict(+uses)
 
@@ -47,11 +50,21 @@ def with_levels(
     return tuple(settled(column) if column.kind == "category" else column for column in columns)
 
 
-def pop_values(table: CellTable, role: str, column: Feature) -> NDArray[Any]:
-    """A column as numbers. A category gives positions among its levels, or NaN."""
-    values = table.keys.pop(role + column.name)
-    if column.kind != "category":
-        return values
-    places = {level: place for place, level in enumerate(column.levels)}
-    lookup = [places.get(label, np.nan) for label in table.labels[role + column.name]]
-    return np.array(lookup, dtype=np.float32).take(values)
+def pop_matrix(table: CellTable, role: str, schema: Schema) -> Features:
+    """The schema's columns as numbers. A category gives positions among its levels, or NaN."""
+    matrix, columns = np.empty((len(table), len(schema.features)), dtype=np.float32), []
+    for feature in schema.features:
+        values = table.columns.pop(key := role + feature.name)
+        if feature.kind == "category":
+            lookup = [feature.codes.get(label, np.nan) for label in table.labels[key]]
+            values = np.array(lookup, dtype=np.float32).take(values)
+        columns.append(values)
+
+    def fill(rows: slice) -> None:
+        # So few rows that the matrix's part stays in the processor's cache while it is filled.
+        for block in blocks(rows, max(_VALUES_PER_BLOCK // max(len(columns), 1), 1024)):
+            for place, column in enumerate(columns):
+                matrix[block, place] = column[block]
+
+    list(map_blocks(fill, len(table)))
+    return matrix

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.compression.cell_table import CellTable, Columns
+from liftgate.compression.cell_table import CellTable
 from liftgate.compression.probabilities import SOURCE, Source
-from liftgate.core.arrays import Flags, Floats, Hashes, Integers, sum_by
+from liftgate.core.arrays import Columns, Floats, Integers
 from liftgate.core.errors import DataError
 from liftgate.core.groups import distinct, hash_rows, sorted_runs
+from liftgate.experiment.design import people_by_stratum
 from liftgate.schema.labels import label_key
 from liftgate.schema.settings import PROPENSITY, DataSettings
 
@@ -40,49 +41,42 @@ def _draws(keys: Columns, key: str, by_time: bool) -> tuple[Integers, Integers, 
     return cells, cells[first], draw
 
 
-def find_repeats(keys: Columns) -> tuple[Integers, Flags]:
-    """For each cell, the rows that its id has in its stratum, and whether it is not the first."""
-    copies, later = np.ones(len(keys["arm"]), np.int32), np.zeros(len(keys["arm"]), dtype=bool)
-    cells, first, draw = _draws(keys, "person", by_time=False)
-    copies[cells], later[cells] = np.bincount(draw)[draw], cells != first[draw]
-    return copies, later
-
-
-def without_repeats(copies: Integers, later: Flags, rule: str) -> Flags:
-    """The cells that `repeated_ids: first` or `drop` keeps."""
-    return ~later if rule == "first" else copies <= 1
-
-
 def mark_repeats(table: CellTable, data: DataSettings) -> None:
-    """Add the keys "copies" and "later". Rows that are left out anyway make no repeat."""
-    keys = table.keys
-    if data.repeated_ids != "fail" and "person" in keys:
-        left_out = keys.get("young", np.False_) | keys.get("certain", np.False_)
-        view = keys | {"person": keys["person"] * ~left_out}
-        view |= {"stratum": table.label_hashes("stratum", label_key)} if data.strata else {}
-        keys["copies"], keys["later"] = find_repeats(view)
+    """Add "copies", the rows that an id has in its stratum, and "later" for all but the first."""
+    if data.repeated_ids == "fail" or "person" not in table:
+        return
+    # Rows that are left out anyway make no repeat.
+    keys = table.columns | {
+        "person": table["person"] * ~(table.get("young") | table.get("certain"))
+    }
+    keys |= {"stratum": table.label_hashes("stratum", label_key)} if data.strata else {}
+    cells, first, draw = _draws(keys, "person", by_time=False)
+    table["copies"], table["later"] = np.ones(len(table), np.int32), np.zeros(len(table), bool)
+    table["copies"][cells], table["later"][cells] = np.bincount(draw)[draw], cells != first[draw]
 
 
 def drop_repeats(census: CellTable, data: DataSettings) -> int:
     """Apply `repeated_ids`, and return the rows that it drops."""
-    if "copies" not in census.keys:
-        return 0
+    # A partition in which no id repeats has neither key.
+    census["copies"] = np.maximum(census["copies"], 1)
     _refuse_placeholder(census, data)
-    if data.repeated_ids == "drop" and not data.cluster:
+    if data.repeated_ids == "first":
+        return census.keep(~census["later"])
+    if not data.cluster:
         _refuse_dropping_by_arm(census, data)
-    copies, later = census.keys["copies"], census.keys["later"]
-    return census.keep(without_repeats(copies, later, data.repeated_ids))
+    return census.keep(census["copies"] == 1)
 
 
 def _refuse_placeholder(census: CellTable, data: DataSettings) -> None:
     """An id such as 0 or "guest" stands for many people, who must not be dropped as repeats."""
-    copies, rows = census.keys["copies"], census.moments.filled()[0]
+    rows = census["count"]
+    copies = census["copies"] * (rows > 0)
     most = int(copies.max())
     busiest = copies == most
     lead = most / copies[~busiest].max(initial=1) if rows[busiest].sum() == most else 1
     stands_out = most >= _PLACEHOLDER_SHARE * rows.sum() and lead >= _PLACEHOLDER_LEAD
     # One busy person, or a robot, stays in one arm.
-    if stands_out and np.ptp(census.keys["arm"][busiest]):
+    if stands_out and np.ptp(census["arm"][busiest]):
         raise DataError(
             f"One id in the column {data.id!r} has {most:,} rows in several arms, so it "
             "names nobody. Fill in those ids, or unset data.id and data.repeated_ids."
@@ -91,15 +85,9 @@ def _refuse_placeholder(census: CellTable, data: DataSettings) -> None:
 
 def _refuse_dropping_by_arm(census: CellTable, data: DataSettings) -> None:
     """Where an arm causes repeats, as in a log of orders, those who remain are not comparable."""
-    keys = census.keys
     # An id counts once, shared among the arms of its rows.
-    weight = census.moments.filled()[0] / keys["copies"]
-    shape = (len(census.labels["stratum"]), len(census.labels["arm"]))
-    place = keys["stratum"].astype(np.intp) * shape[1] + keys["arm"]
-    people, dropped = (
-        sum_by(place, counted, shape[0] * shape[1]).reshape(shape)
-        for counted in (weight, weight * (keys["copies"] > 1))
-    )
+    people = people_by_stratum(census, 1 / census["copies"])
+    dropped = people_by_stratum(census, (census["copies"] > 1) / census["copies"])
     shares = people / np.maximum(people.sum(axis=1, keepdims=True), 1)
     expected = shares * dropped.sum(axis=1, keepdims=True)
     # The added 4 keeps a handful of repeats in a small arm from counting as proof.
@@ -125,14 +113,14 @@ def count_conflicts(keys: Columns, key: str, data: DataSettings) -> tuple[int, i
 def settle_units(keys: Columns) -> None:
     """Make a unit of each person who has several rows and is in no cluster."""
     keys.pop("time", None)
-    person: Hashes | None = keys.pop("person", None)
+    person = keys.pop("person", None)
     if person is None or "unit" in keys:
         return
     cells = np.flatnonzero(person)
     group = distinct(person[cells])[1]
-    person[cells[np.bincount(group)[group] == 1]] = 0
-    if person.any():
-        keys["unit"] = person
+    if len(returning := cells[np.bincount(group)[group] > 1]):
+        keys["unit"] = np.zeros_like(person)
+        keys["unit"][returning] = person[returning]
 
 
 @dataclass(frozen=True)

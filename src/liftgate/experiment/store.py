@@ -4,7 +4,7 @@ import os
 import shutil
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from liftgate.core.storage import read_json, write_json
 from liftgate.experiment.audit import Audit
 from liftgate.experiment.design import Design
 from liftgate.experiment.experiment import Experiment
-from liftgate.experiment.partitions import PartitionHandle, Partitions
+from liftgate.experiment.partitions import Partitions, load_partition, save_partition
 from liftgate.schema.features import Schema
 from liftgate.schema.roles import ExtraColumns
 from liftgate.schema.settings import DataSettings
@@ -33,11 +33,10 @@ def save_experiment(experiment: Experiment, folder: Path) -> None:
         stale.unlink(missing_ok=True)
     shutil.rmtree(folder / _NEW_ROWS, ignore_errors=True)
     save_arrays(folder / "design.npz", vars(experiment.design))
-    handles = experiment.partitions or (
-        PartitionHandle.of(
-            experiment.cells, experiment.lost, len(experiment.arms), folder / _CELLS
-        ),
-    )
+    people, arms = (experiment.cells, experiment.lost), len(experiment.arms)
+    # A partition stays where it was written, so only those of a whole log can be stored.
+    assert not experiment.partitions or cast(Partitions, people[0]).read is load_partition
+    files = experiment.partitions or dict([save_partition(folder / _CELLS, people, arms)])
     if experiment.new_rows is not None:
         experiment.new_rows.save(folder / _NEW_ROWS)
     description = {
@@ -46,36 +45,29 @@ def save_experiment(experiment: Experiment, folder: Path) -> None:
         "settings": experiment.settings.model_dump(mode="json", exclude={"as_of"}),
         "schema": asdict(experiment.schema),
         "context_schema": asdict(experiment.context_schema),
-        "carried": experiment.extra_columns.to_json(),
+        "carried": asdict(experiment.extra_columns),
         "buckets": asdict(experiment.buckets),
         "audit": asdict(experiment.audit),
-        "partitions": [_entry(handle, folder) for handle in handles],
+        "partitions": [
+            (Path(os.path.relpath(path, folder)).as_posix(), rows.tolist())
+            for path, rows in files.items()
+        ],
         **{name: getattr(experiment, name) for name in _LISTS},
     }
     write_json(folder / _DESCRIPTION, description)
-
-
-def _entry(handle: PartitionHandle, folder: Path) -> tuple[str, list[float]]:
-    """A partition stays where it was written, so only those of a whole log can be stored."""
-    assert isinstance(handle.source, Path)
-    assert not handle.changes
-    return Path(os.path.relpath(handle.source, folder)).as_posix(), handle.arm_rows.tolist()
 
 
 def load_experiment(folder: Path) -> Experiment:
     stored = read_json(folder / _DESCRIPTION, _FORMAT)
     if stored["format"] < _FORMAT:
         raise StorageError(f"{folder} is from an earlier release. Run the pipeline to remake it.")
-    handles = tuple(
-        PartitionHandle(folder.absolute() / name, np.array(rows))
-        for name, rows in stored["partitions"]
-    )
-    (cells, lost), new_rows = Partitions.as_cells(handles), folder / _NEW_ROWS
+    files = {folder.absolute() / name: np.array(rows) for name, rows in stored["partitions"]}
+    (cells, lost), new_rows = Partitions(files).as_cells(), folder / _NEW_ROWS
     return Experiment(
         settings=DataSettings.parse(stored["settings"], "data"),
         schema=Schema.from_json(stored["schema"]),
         context_schema=Schema.from_json(stored["context_schema"]),
-        extra_columns=ExtraColumns.from_json(stored["carried"]),
+        extra_columns=ExtraColumns(**stored["carried"]),
         buckets=Buckets(**_with_tuples(stored["buckets"])),
         audit=Audit(**_with_tuples(stored["audit"])),
         design=Design(**load_arrays(folder / "design.npz")),

@@ -28,6 +28,10 @@ class ExtraColumns:
     def __bool__(self) -> bool:
         return bool(self.context or self.outcomes)
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.context, *self.outcomes)
+
     def __or__(self, other: "ExtraColumns") -> "ExtraColumns":
         context = dict(self.context)
         for name, kind in other.context.items():
@@ -43,10 +47,6 @@ class ExtraColumns:
 
     def to_json(self) -> dict[str, Any]:
         return {"context": dict(self.context), "outcomes": list(self.outcomes)}
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "ExtraColumns":
-        return cls(stored["context"], tuple(stored["outcomes"]))
 
 
 NO_EXTRA_COLUMNS = ExtraColumns()

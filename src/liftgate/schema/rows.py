@@ -1,6 +1,6 @@
 """Rows of a frame or file, and their columns by name."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -167,3 +167,7 @@ class Rows:
         return Column(
             name, to_arrow(values), spelling, parser, self.source, self.start, self.decimal
         )
+
+
+# Reads some chunks of a file when it is called, in any process.
+Piece = Callable[[], Iterable[Rows]]

@@ -4,10 +4,10 @@ import csv
 import lzma
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from liftgate.core.errors import DataError, LiftgateError
 from liftgate.schema.labels import hash_labels
-from liftgate.schema.rows import Rows, find_column
+from liftgate.schema.rows import Piece, Rows, find_column
 from liftgate.schema.settings import ReadOptions
 from liftgate.sources import formats
 from liftgate.sources.delimited import DelimitedFile
@@ -29,6 +29,8 @@ _DAMAGE = (
     *(OSError, EOFError, ValueError, RuntimeError, csv.Error, pa.ArrowException),
     *(lzma.LZMAError, zipfile.BadZipFile, zlib.error),
 )
+_SMALL_FILE_BYTES = 1 << 27
+_USUAL_COMPRESSION = 5
 
 
 def every_column(name: str) -> bool:
@@ -84,29 +86,53 @@ class DataFile:
             schema = schema.append(pa.field(name, pa.string()))
         return schema
 
+    @property
+    def columns(self) -> list[str]:
+        return list(self.schema.names)
+
+    @cached_property
     def expected_rows(self) -> float:
         """Exact for Parquet; for text, an estimate from the first lines; else 0."""
         if self.is_parquet and isinstance(self.reader, ParquetFile):
             return sum(self.reader.group_rows)
         with self._explained(), self.path.open("rb") as raw:
-            if (
-                formats.suffix_of(self.path)
-                in formats.WORKBOOK_SUFFIXES + formats.STATISTICAL_SUFFIXES
-            ):
+            if formats.suffix_of(self.path) in formats.BINARY_SUFFIXES:
                 return 0
             start = formats.decompressed(raw, self.path).read(1 << 22)
             return start.count(b"\n") * self.path.stat().st_size / max(raw.tell(), 1)
 
     def chunks(self, size: int, wanted: Callable[[str], bool] = every_column) -> Iterator[Rows]:
         """Chunks of `size` rows, and a last shorter one. Columns not `wanted` may be all null."""
-        return self.chunks_of(self.reader.tables(wanted), size, wanted)
+        return self._chunks(partial(self.reader.tables, wanted), size, wanted)
 
-    def chunks_of(
-        self, tables: Iterable[pa.Table], size: int, wanted: Callable[[str], bool], start: int = 0
+    def pieces(
+        self, size: int, wanted: Callable[[str], bool], labels: Collection[str]
+    ) -> Iterator[Piece]:
+        """The chunks, in pieces that a worker reads for itself unless they are too large for one.
+        Where they are cut depends on the file alone. `labels` is that of `ParquetFile.tables`."""
+        sized: list[tuple[Piece, bool]] = []
+        if self.is_parquet and isinstance(self.reader, ParquetFile):
+            for groups, start, rows in self.reader.runs(size):
+                tables = partial(self.reader.tables, wanted, groups, labels)
+                sized.append((partial(self._chunks, tables, size, wanted, start), rows <= 4 * size))
+        else:
+            # Only a reader that starts at the top can tell a line break in quotes from a row's end.
+            swelling = _USUAL_COMPRESSION if formats.is_compressed(self.path) else 1
+            is_small = self.path.stat().st_size * swelling <= _SMALL_FILE_BYTES
+            sized.append((partial(replace(self).chunks, size, wanted), is_small))
+        for piece, is_small in sized:
+            yield from [piece] if is_small else (partial(iter, [rows]) for rows in piece())
+
+    def _chunks(
+        self,
+        tables: Callable[[], Iterable[pa.Table]],
+        size: int,
+        wanted: Callable[[str], bool],
+        start: int = 0,
     ) -> Iterator[Rows]:
         salt = int(hash_labels([f"/{self.name}"])[0]) if self.in_folder else 0
         with self._explained():
-            for table in _resized((self._complete(table, wanted) for table in tables), size):
+            for table in _resized((self._complete(table, wanted) for table in tables()), size):
                 yield Rows(table, self.name, start, self.reader.decimal, salt)
                 start += len(table)
 

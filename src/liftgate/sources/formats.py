@@ -16,6 +16,7 @@ PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 STATISTICAL_SUFFIXES = (".dta", ".sav", ".zsav", ".sas7bdat", ".xpt")
+BINARY_SUFFIXES = PARQUET_SUFFIXES + WORKBOOK_SUFFIXES + STATISTICAL_SUFFIXES
 
 _EXPORT = "Export its table as Parquet or CSV."
 _R_DATA = f"an R data file. {_EXPORT}"

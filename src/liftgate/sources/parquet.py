@@ -28,6 +28,17 @@ class ParquetFile:
             for group in range(self._metadata.num_row_groups)
         ]
 
+    def runs(self, size: int) -> Iterator[tuple[range, int, int]]:
+        """Runs of row groups with up to `size` rows: the groups, first row and length."""
+        first = start = rows = 0
+        for group, more in enumerate(self.group_rows):
+            if rows and rows + more > size:
+                yield range(first, group), start, rows
+                first, start, rows = group, start + rows, 0
+            rows += more
+        if rows:
+            yield range(first, len(self.group_rows)), start, rows
+
     def tables(
         self,
         wanted: Callable[[str], bool],

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from liftgate.compression.moments import Moments
+from liftgate.compression.moments import pool_outcome
 from liftgate.core.estimate import Estimate
 from liftgate.core.groups import members
 from liftgate.estimation.effects import AverageEffects
@@ -30,8 +30,7 @@ def _by_design(sample: Experiment) -> Experiment:
     if cells.unit is not None or cells.logged_propensity is not None:
         return sample
     keys, group = numbered(cells.design.astype(np.int64) * len(sample.arms) + cells.arm)
-    _, moments = Moments(cells.mean, cells.count, cells.squares).pooled(group, len(keys))
-    count, mean, squares = moments.filled()
+    _, count, mean, squares = pool_outcome(group, len(keys), cells.mean, cells.count, cells.squares)
     pooled = replace(cells.take(members(group, len(keys))), count=count, mean=mean, squares=squares)
     return replace(sample, cells=pooled)
 
