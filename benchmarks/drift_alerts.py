@@ -11,8 +11,8 @@ import pandas as pd
 from liftgate import Estimate, Experiment, Policy, evaluate, fit
 from liftgate.core.progress import track
 from liftgate.decision import Deployment
-from liftgate.monitoring import Reference, build_reference
-from liftgate.monitoring.batch import Promise, monitor_batch
+from liftgate.monitoring.batch import monitor_batch
+from liftgate.monitoring.reference import Reference, build_reference
 from liftgate.schema.settings import DataSettings
 from liftgate.scoring import score_file
 
@@ -65,7 +65,7 @@ class Champion:
 
     def monitor_file(self, path):
         deployment = Deployment(1, self.policy.priced_model, self.data)
-        return monitor_batch(deployment, self.reference, path, Promise(self.promised))
+        return monitor_batch(deployment, self.reference, path, self.promised)
 
     def wave(self, random, path, rows=20_000, explore=0.1, sign=1):
         """A scored batch with its outcomes joined on."""

@@ -87,6 +87,8 @@ def test_mistakes_are_named(two_arms):
         UpliftEstimator().fit(X, y)
     with pytest.raises(LiftgateError, match="auto uses no base"):
         UpliftEstimator(base="linear").fit(X, y, t)
+    with pytest.raises(LiftgateError, match="y is missing in"):
+        UpliftEstimator(**LINEAR).fit(X, y.mask((t == 1) & (y < 0)), t)
     with pytest.raises(ValueError, match="feature names"):
         UpliftEstimator(**LINEAR).fit(X, y, t).predict(X[["z", "x"]])
 

@@ -134,6 +134,15 @@ def test_prices_by_person_eligibility_and_shadow_prices_are_included(database):
     assert set(given) == {"none", "mail", "call"}
 
 
+def test_a_person_whose_price_is_missing_gets_control(database):
+    frame = untidy_people().copy()
+    frame.loc[::3, "fee"] = frame.loc[::5, "margin"] = np.nan
+    database.load(frame)
+    for policy in (campaign(), liftgate.Policy(campaign().priced_model.fixed_arm("mail"))):
+        given, lacks = scored(database, policy).assigned_arm, frame.fee.isna() | frame.margin.isna()
+        assert set(given[lacks]) == {"none"} != set(given[~lacks])
+
+
 def test_the_comment_at_the_top_says_what_sql_cannot_do(tree):
     def comment(**terms):
         return to_sql(

@@ -21,6 +21,7 @@ from benchmarks.drift_alerts import (
 )
 from liftgate import Estimate, Policy
 from liftgate.core.errors import DataError
+from liftgate.decision import PolicySettings
 from liftgate.monitoring.gain import falls_short
 
 
@@ -135,6 +136,17 @@ def test_an_exploring_wave_gives_the_true_gain(champion, random, path):
     truth = (effect * (champion.policy.assign(wave) == "mail")).mean()
     assert health.status == "ok"
     assert abs(health.realised_gain.value - truth) < 3 * health.realised_gain.standard_error
+
+
+def test_a_part_of_a_list_is_judged_with_its_part_of_a_capacity(champion, random, path):
+    terms = PolicySettings(capacity={"mail": 6000})
+    capped = replace(champion, policy=Policy(champion.policy.priced_model.under(terms)))
+    wave = capped.wave(random, path, rows=10_000)
+    declared = terms.model_copy(
+        update={"list_size": capped.policy.priced_model.economics.latest_wave}
+    )
+    sized = replace(champion, policy=Policy(champion.policy.priced_model.under(declared)))
+    assert capped.monitor(wave, path).realised_gain == sized.monitor(wave, path).realised_gain
 
 
 def test_no_confounded_gain_is_reported(champion, random, path):

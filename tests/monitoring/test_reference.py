@@ -11,9 +11,9 @@ from scipy.stats import fisher_exact
 from liftgate import Experiment, fit
 from liftgate.core.errors import StorageError
 from liftgate.decision import Deployment
-from liftgate.monitoring import Reference, build_reference, monitor_batch
+from liftgate.monitoring.batch import monitor_batch
 from liftgate.monitoring.methods import compare_numbers, compare_shares
-from liftgate.monitoring.sample import BatchSample
+from liftgate.monitoring.reference import BatchSample, Reference, build_reference
 from liftgate.schema.features import Encoded
 
 

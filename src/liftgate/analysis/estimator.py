@@ -7,7 +7,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
 
 from liftgate.core.arrays import Floats
 from liftgate.core.errors import DataError, SettingsError
@@ -105,7 +110,7 @@ class UpliftEstimator(BaseEstimator):  # type: ignore[misc]
             raise SettingsError("UpliftEstimator.score takes no sample_weight.")
         effects = self.predict(X)
         names, outcome = _arms_and_outcomes(effects, y, treatment)
-        codes, labels = pd.factorize(names, use_na_sentinel=False)
+        codes, labels = pd.factorize(names)
         arms = [find_label(str(label), self.policy_.arms, "treatment") for label in labels]
         arm = np.array(arms)[codes]
         areas = []
@@ -138,4 +143,9 @@ def _arms_and_outcomes(rows: Any, y: ArrayLike, treatment: ArrayLike | None) -> 
             "it as params={'treatment': ...}."
         )
     check_consistent_length(rows, y, treatment)
-    return np.asarray(treatment).ravel(), np.asarray(y).ravel()
+    arm, outcome = column_or_1d(np.asarray(treatment)), column_or_1d(y)
+    # Leaving these rows out would bias the effects wherever an arm decides who has a blank.
+    for name, values in (("treatment", arm), ("y", outcome)):
+        if blanks := int(pd.isna(values).sum()):
+            raise DataError(f"{name} is missing in {blanks:,} rows. Fill them in, or remove them.")
+    return arm, outcome

@@ -34,7 +34,8 @@ class SqlDecision:
         for resource, use in self._uses.items():
             charges = [sql.product(each, rule.prices.get(resource, 0.0)) for each in use]
             offers = list(map(sql.difference, offers, charges))
-        allowed, order, branches = self._allowed, self.policy.economics.cheapest_first, []
+        allowed, order = self._allowed, self.policy.economics.cheapest_first
+        branches = [(self._lacks_a_price, labels[0])]
         for place, arm in enumerate(order):
             beats_the_rest = (
                 sql.any_of(
@@ -54,6 +55,18 @@ class SqlDecision:
             arm not in economics.closed_arms and sql.all_of(*(f for a, f in needs if a == arm))
             for arm in economics.arms
         ]
+
+    @cached_property
+    def _lacks_a_price(self) -> Condition:
+        """Whether the value is missing, or a cost of an arm that the person may have."""
+        economics = self.policy.economics
+        needed: list[tuple[Condition, float | str]] = [(True, economics.outcome_value)]
+        for costs in (economics.costs, economics.per_outcome):
+            needed += zip(self._allowed, costs, strict=True)
+        columns = ((when, name) for when, name in needed if isinstance(name, str))
+        return sql.any_of(
+            *(sql.all_of(when, sql.is_missing(self.reader.number(name))) for when, name in columns)
+        )
 
     def _price(self, source: float | str) -> Value:
         if isinstance(source, str):

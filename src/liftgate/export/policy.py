@@ -35,6 +35,8 @@ def to_sql(
             expression for the arm, which only a policy of rules can be.
         notes: Further sentences for the comment at the top, which says what the SQL does not do.
     """
+    if not isinstance(policy, Policy):
+        raise SettingsError("to_sql takes a Policy, such as `result.champion` or what `fit` gives.")
     model = policy.priced_model
     if table is None:
         chosen = dialect_named(dialect) if dialect else PORTABLE

@@ -9,7 +9,7 @@ from liftgate.core.errors import DataError, SettingsError
 from liftgate.core.storage import write_json
 from liftgate.jobs.score import deployment
 from liftgate.jobs.withdraw import withdraw_if_harmful
-from liftgate.monitoring.batch import Promise, monitor_batch
+from liftgate.monitoring.batch import monitor_batch
 from liftgate.monitoring.health import Alert, Health
 from liftgate.monitoring.history import MonitoringHistory
 from liftgate.monitoring.reference import Reference
@@ -79,5 +79,4 @@ def _parts(
 
 def _check(version: Version, config: Config, path: Path, only: Collection[int] | None) -> Health:
     deployed, reference = deployment(version, config), Reference.load(version.part("reference"))
-    promise = Promise(version.promised, deployed.is_on_trained_terms)
-    return monitor_batch(deployed, reference, path, promise, only)
+    return monitor_batch(deployed, reference, path, version.promised, only)

@@ -18,8 +18,7 @@ from liftgate.monitoring.methods import (
     compare_shares,
     percentiles_moved,
 )
-from liftgate.monitoring.reference import Reference
-from liftgate.monitoring.sample import BatchSample
+from liftgate.monitoring.reference import BatchSample, Reference
 from liftgate.schema.features import Feature
 
 # The chance that an unshifted batch raises any of these alerts.

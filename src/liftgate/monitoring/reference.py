@@ -1,15 +1,18 @@
-"""The people that later batches are compared with."""
+"""The two samples of people that are compared: the experiment's, and a batch's."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from liftgate.core.arrays import Features, Floats
+from liftgate.core.arrays import Features, Floats, mix
 from liftgate.core.errors import StorageError
 from liftgate.core.storage import read_json, replacing, write_json
 from liftgate.decision import PricedModel
 from liftgate.experiment import Experiment
+from liftgate.schema.features import Encoded
 
 _FORMAT = 1
 _DESCRIPTION, _PEOPLE = "reference.json", "reference.npy"
@@ -32,15 +35,8 @@ class Reference:
     def save(self, folder: str | Path) -> None:
         with replacing(Path(folder, _PEOPLE)) as draft:
             np.save(draft, self.features, allow_pickle=False)
-        write_json(
-            Path(folder, _DESCRIPTION),
-            {
-                "format": _FORMAT,
-                "names": self.names,
-                "repeats": self.repeats,
-                "cluster_size": self.cluster_size,
-            },
-        )
+        described = {key: value for key, value in vars(self).items() if key != "features"}
+        write_json(Path(folder, _DESCRIPTION), {"format": _FORMAT, **described})
 
     @classmethod
     def load(cls, folder: str | Path) -> "Reference":
@@ -78,3 +74,30 @@ def build_reference(policy: PricedModel, experiment: Experiment) -> Reference:
 def _unit_size(experiment: Experiment, people: Floats) -> float:
     """How many of these people, given for each cell, share the average one's unit."""
     return experiment.unit_squares(people, people) / float(people.sum())
+
+
+@dataclass(frozen=True, eq=False)
+class BatchSample:
+    """Missing and unseen values are counted on all the `rows`."""
+
+    rows: int
+    features: Features
+    missing: Counter[str]
+    unseen: Counter[str]
+
+    @classmethod
+    def draw(cls, parts: Iterable[Encoded], size: int) -> "BatchSample":
+        """The rows whose numbers have the smallest hashes, however the batch is cut into parts."""
+        rows, missing, unseen = 0, Counter[str](), Counter[str]()
+        keys, features = np.zeros(0, dtype=np.uint64), np.zeros((0, 0), dtype=np.float32)
+        for part in parts:
+            numbers = np.arange(rows, rows + len(part.features), dtype=np.uint64)
+            keys = np.concatenate([keys, mix(numbers)])
+            features = np.concatenate([features, part.features]) if rows else part.features
+            if len(keys) > size:
+                kept = np.sort(np.argpartition(keys, size)[:size])
+                keys, features = keys[kept], features[kept]
+            rows += len(numbers)
+            missing.update(part.missing)
+            unseen.update(part.unseen)
+        return cls(rows, features, missing, unseen)
