@@ -43,7 +43,7 @@ def test_dates(form):
     assert (read(pd.to_datetime(19_000 + SIZES, unit="D").strftime(form)) == 19_000 + SIZES).all()
 
 
-@pytest.mark.parametrize("form", ["%b %Y", "%B %Y", "%Y-%m", "%m/%Y", "%YM%m"])
+@pytest.mark.parametrize("form", ["%b %Y", "%B %Y", "%Y-%m", "%m/%Y", "%m.%Y", "%-m.%Y", "%YM%m"])
 def test_months(form):
     months = pd.date_range("2019-01-01", periods=60, freq="MS")
     assert (read(months.strftime(form)) == (months - pd.Timestamp(0)).days).all()
@@ -63,6 +63,38 @@ def test_digits_in_an_unknown_form_are_refused_until_they_are_declared_labels(fo
 def test_identifiers_and_a_few_versions_are_labels(form):
     sizes = SIZES % 12 if "." in form else SIZES
     assert set(read([form.format(size) for size in sizes])) == set(range(len(set(sizes))))
+
+
+@pytest.mark.parametrize("letter", "RNK")
+def test_amounts_after_a_letter_are_refused_and_padded_codes_are_not(letter):
+    with pytest.raises(DataError, match="mostly digits"):
+        read([f"{letter}{size**2}" for size in SIZES])
+    assert len(set(read([f"{letter}{size**2:04}" for size in SIZES]))) == 60
+
+
+@pytest.mark.parametrize("form", ["%b-%y", "%b %y", "%y-%b", "%b%y"])
+def test_months_with_a_short_year_are_refused(form):
+    months = pd.date_range("2022-01-01", periods=30, freq="MS").repeat(2)
+    with pytest.raises(DataError, match="mostly digits"):
+        read(months.strftime(form))
+
+
+def test_few_months_with_a_point_are_dates_and_longitudes_are_not():
+    assert set(read(["01.1970", "02.1970"] * 30)) == {0, 31}
+    assert read([f"10.{1970 + size}" for size in SIZES]).max() < 11
+
+
+def test_a_comma_in_one_column_decides_for_another_only_between_semicolons(tmp_path):
+    frame, path = pd.DataFrame({"arm": ["a", "b"], "tags": "3,5", "y": "1.125"}), tmp_path / "x.txt"
+
+    def outcome(separator, **data):
+        frame.to_csv(path, sep=separator, index=False)
+        return read_experiment(path, DataSettings(**ROLES, **data)).outcome_mean
+
+    assert outcome(";") == 1125
+    with pytest.raises(DataError, match=r"'y', row 1: .* Set data.decimal"):
+        outcome("\t")
+    assert (outcome("\t", decimal="."), outcome("\t", decimal=",")) == (1.125, 1125)
 
 
 def test_an_outcome_of_two_words_is_not_called_missing():

@@ -35,6 +35,9 @@ _FIRST_VALUES = 1_000
 _MANY = 50
 # Such as s12, store_12 or SKU 12. One or two letters and a space are more likely a currency.
 _IDENTIFIER = re.compile(r"([a-z]+[_#-]?|[a-z]{3,} #?)0")
+# The signs of the rand, the naira and the kwacha, which also begin codes.
+_AFTER_CURRENCY_LETTER = r"^[rnk](0|[1-9]\d*)$"
+_MONTH_POINT_YEAR = r"^(0?[1-9]|1[0-2])\.(19|20)\d\d$"
 
 
 def infer_columns(
@@ -62,8 +65,8 @@ def infer_columns(
     for rows in chunks if surveys else ():
         for name in [name for name in surveys if rows.has(name)]:
             survey = surveys[name]
-            survey.add(rows.column(name, "", spelling))
-            if survey.rows >= SURVEYED_ROWS and survey.conclude():
+            survey.columns.append(rows.column(name, "", spelling))
+            if sum(len(c.values) for c in survey.columns) >= SURVEYED_ROWS and survey.conclude():
                 found[name] = surveys.pop(name).feature()
         if not surveys:
             break
@@ -98,72 +101,36 @@ class _Survey:
     spelling: Spelling
     is_feature: bool
     parser: Parser | None = None
-    # Rows since the last conclusion, with their text and their stored numbers.
-    rows: int = 0
-    texts: list[pa.Array] = field(default_factory=list)
-    stored: list[Floats] = field(default_factory=list)
-    file_mark: str | None = None
+    # Those since the last conclusion.
+    columns: list[Column] = field(default_factory=list)
     # Where values such as 1.200 stand beside 980, and no other has shown the decimal mark.
-    suspect: tuple[Column, str] | None = None
-    latest: Column | None = None
-
-    def add(self, column: Column) -> None:
-        values = column.values
-        self.rows += len(values)
-        if values.null_count == len(values):
-            return
-        if is_date(values) or (self.kind is None and _is_coded(values)):
-            self.kind = self.kind or ("date" if is_date(values) else "category")
-            self.stored.append(np.zeros(1))
-            return
-        numbers, text = column.split()
-        if numbers is not None:
-            self.stored.append(numbers[~np.isnan(numbers)])
-        if text is not None:
-            self.texts.append(_worth_surveying(text.filter(~column.is_missing())))
-            self.file_mark = self.file_mark or column.file_mark
-            self.latest = column
+    doubt: DataError | None = None
 
     def conclude(self) -> bool:
-        """Take in the rows added so far. Returns whether later rows have nothing to add."""
-        counted = pc.value_counts(pa.chunked_array(self.texts, pa.string()))
-        words, uses = plain(counted.field("values")), np.asarray(counted.field("counts"), float)
-        stored = np.concatenate([np.zeros(0), *self.stored])
-        self.rows, self.texts, self.stored = 0, [], []
+        """Take in the columns added so far. Returns whether later rows have nothing to add."""
+        columns = [c for c in self.columns if c.values.null_count < len(c.values)]
+        self.columns = []
+        for values in (column.values for column in columns if self.kind is None):
+            self.kind = "date" if is_date(values) else "category" if _is_coded(values) else None
+        untyped = [column for column in columns if not is_date(column.values)]
+        if self.kind == "category" or (columns and not untyped):
+            return self.kind != "date" or self._conclude_dates(pa.array([], pa.string()))
+        words, uses, stored = _distinct(untyped)
         filled = flags(words.is_valid())
         if not filled.any() and not len(stored):
             # One word such as NA says nothing; a column of several such words holds labels.
             self.kind = self.kind or ("category" if len(words) > 1 else None)
             return self.kind == "category"
         words, uses = words.filter(filled), uses[filled]
-        numbers = WrittenNumbers.of(words)
+        numbers, place = WrittenNumbers.of(words), f"{columns[-1].source}, column {self.name!r}"
         if self.kind is None:
             self.kind = _kind(words, numbers, uses, stored)
             if self.is_feature and self.kind == "category":
-                self._refuse_digits(words)
-        if self.kind == "date":
-            return self._conclude_dates(words)
-        return self.kind == "category" or self._conclude_numbers(numbers, uses, stored)
-
-    def _refuse_digits(self, words: pa.Array) -> None:
-        """Many levels of one shape that are mostly digits may be numbers or dates, or codes."""
-        if len(words) <= _MANY or self.latest is None:
-            return
-        some = [re.sub(rf"\b{MONTH}(?=\W)", "00", w) for w in words[:_FIRST_VALUES].to_pylist()]
-        shapes = [re.sub(r"\d([\d.,]*\d)?", "0", word) for word in some]
-        (shape, levels), text = Counter(shapes).most_common(1)[0], "".join(some)
-        # The words after a number, as in `41 years old`, are its unit however long they are.
-        letters = 0 if shape.startswith("0 ") else sum(map(str.isalpha, text))
-        mostly_digits = sum(map(str.isdigit, text)) > letters
-        example = shapes.index(shape)
-        is_identifier = _IDENTIFIER.fullmatch(re.sub(r"\d+", "0", some[example]))
-        if mostly_digits and 2 * levels > len(some) and not is_identifier:
-            raise DataError(
-                f"{self.latest.source}, column {self.name!r}: its {len(words):,} different values "
-                "are mostly digits, but are no numbers or dates in a known form. Write them like "
-                "1234.5 or 2024-01-31; if they are labels, list the column in data.categorical.",
-                private=f"One value is {words[example].as_py()!r:.60}.",
-            )
+                _refuse_digits(words, place)
+        if self.kind != "number":
+            return self.kind == "category" or self._conclude_dates(words)
+        self._note_doubt(numbers, place)
+        return self._conclude_numbers(numbers, uses, stored, {c.file_mark for c in columns})
 
     def _conclude_dates(self, words: pa.Array) -> bool:
         readings = WrittenDates.of(lengthened(words)).readings()
@@ -173,31 +140,75 @@ class _Survey:
         self.parser = Parser(day_first=day_first)
         return day_first is not None or not waiting
 
-    def _conclude_numbers(self, written: WrittenNumbers, uses: Floats, stored: Floats) -> bool:
+    def _conclude_numbers(
+        self, written: WrittenNumbers, uses: Floats, stored: Floats, file_marks: set[str | None]
+    ) -> bool:
         readings = written.readings()
-        shown = readings.shown()
-        mark = self.spelling.decimal or (self.file_mark if shown is None else ".,"[shown])
+        comma = readings.shown()
+        comma = True if comma is None and "," in file_marks else comma
+        mark = self.spelling.decimal or (None if comma is None else ".,"[comma])
         binary = matches(written.bare, r"^[01]([.,]0*)?$")[written.valid].all()
         truth = bool(binary and np.isin(stored, (0, 1)).all())
         earlier = self.parser or Parser(unit=commonest_unit(written, uses), truth=truth)
         waiting = self.parser is not None or readings.ambiguous.any()
         self.parser = Parser(mark, None, earlier.unit, earlier.truth and truth)
-        if mark is None and self.suspect is None and self.latest is not None:
-            # No program writes both 1.200 and 980 for decimals: it keeps all zeros or none.
-            padded = readings.ambiguous & matches(written.bare, r"\.\d\d0$")
-            if padded.any() and matches(written.bare, r"^[+-]?[1-9]\d{0,2}$").any():
-                self.suspect = self.latest, written.bare[int(padded.argmax())].as_py()
         return mark is not None or not waiting
+
+    def _note_doubt(self, written: WrittenNumbers, place: str) -> None:
+        """No program writes both 1.200 and 980 for decimals: it keeps all zeros or none."""
+        padded = matches(written.bare, r"^[+-]?[1-9]\d{0,2}\.\d\d0$")
+        if padded.any() and matches(written.bare, r"^[+-]?[1-9]\d{0,2}$").any():
+            self.doubt = self.doubt or DataError(
+                f"{place}: its points could be decimal marks or thousands separators. "
+                "Set data.decimal to '.' or ','.",
+                private=f"One value is {written.bare[int(padded.argmax())].as_py()!r}.",
+            )
 
     def feature(self) -> Feature:
         parser = self.parser or Parser()
-        if self.suspect is not None and parser.decimal is None:
-            raise DataError(
-                f"{self.suspect[0].source}, column {self.name!r}: its points could be decimal "
-                "marks or thousands separators. Set data.decimal to '.' or ','.",
-                private=f"One value is {self.suspect[1]!r}.",
-            )
+        if self.doubt and parser.decimal is None:
+            raise self.doubt
         return Feature(self.name, self.kind or "number", parser=parser)
+
+
+def _distinct(columns: Iterable[Column]) -> tuple[pa.Array, Floats, Floats]:
+    """The distinct `plain` texts, the rows that have each, and the numbers stored as such."""
+    texts, stored = [], [np.zeros(0)]
+    for column in columns:
+        numbers, text = column.split()
+        stored += [] if numbers is None else [numbers[~np.isnan(numbers)]]
+        texts += [] if text is None else [_worth_surveying(text.filter(~column.is_missing()))]
+    words, uses = pc.value_counts(pa.chunked_array(texts, pa.string())).flatten()
+    return plain(words), np.asarray(uses, float), np.concatenate(stored)
+
+
+def _refuse_digits(words: pa.Array, place: str) -> None:
+    """Many levels of one shape that are mostly digits may be numbers or dates, or codes."""
+    some = [re.sub(rf"\b{MONTH}(?![a-z])", "00", w) for w in words[:_FIRST_VALUES].to_pylist()]
+    shapes = [re.sub(r"\d([\d.,]*\d)?", "0", word) for word in some]
+    (shape, levels), text = Counter(shapes).most_common(1)[0], "".join(some)
+    example = shapes.index(shape)
+    # The words after a number, as in `41 years old`, are its unit however long they are.
+    letters = 0 if shape.startswith("0 ") else sum(map(str.isalpha, text))
+    mostly_digits = sum(map(str.isdigit, text)) > letters and 2 * levels > len(some)
+    is_code = _IDENTIFIER.fullmatch(re.sub(r"\d+", "0", some[example])) and not _may_be_money(words)
+    # Later batches bring later months, none of which would be a known level.
+    has_month = some[example] != words[example].as_py()
+    if mostly_digits and not is_code and len(words) > (_FEW if has_month else _MANY):
+        raise DataError(
+            f"{place}: its {len(words):,} different values are mostly digits, but are no numbers "
+            "or dates in a known form. Write them like 1234.5 or 2024-01-31; if they are labels, "
+            "list the column in data.categorical.",
+            private=f"One value is {words[example].as_py()!r:.60}.",
+        )
+
+
+def _may_be_money(words: pa.Array) -> bool:
+    """Such as R2758. Codes are padded with zeros, or else count up and leave few numbers out."""
+    if not matches(words, _AFTER_CURRENCY_LETTER).all():
+        return False
+    sizes = np.asarray(pc.utf8_slice_codeunits(words, 1).cast(pa.float64()))
+    return bool(len(sizes) < 0.9 * np.ptp(sizes))
 
 
 def _worth_surveying(text: pa.Array) -> pa.Array:
@@ -231,6 +242,10 @@ def _kind(words: pa.Array, numbers: WrittenNumbers, uses: Floats, stored: Floats
             np.append(fitting, np.full(len(sizes), with_stored)), np.append(uses, repeats)
         )
 
+    # One month of several years, such as 10.2015, could as well be a longitude.
+    if not len(stored) and uses @ matches(words, _MONTH_POINT_YEAR) >= 0.99 * uses.sum():
+        months = {word.partition(".")[0] for word in words.to_pylist()}
+        return "date" if len(months) > 1 else "number"
     bare = numbers.valid & flags(pc.equal(numbers.units, ""))
     if prevail(bare if len(words) <= _FEW else bare | _amounts(numbers, uses), True):
         return "number"

@@ -112,8 +112,9 @@ def _split_amounts(words: pa.Array) -> tuple[pa.Array, pa.Array]:
 def parse_numbers(
     text: pa.Array, spelling: Spelling, parser: Parser, file_mark: str | None
 ) -> Parsed:
-    """`file_mark` is the decimal mark of the file's other columns, if that is known."""
-    points_mislead = "," in (spelling.decimal or parser.decimal, file_mark) and holds(text, ".")
+    """`file_mark` is `Rows.decimal`."""
+    may_have_commas = (spelling.decimal or parser.decimal) == "," or file_mark
+    points_mislead = may_have_commas and holds(text, ".")
     simple = not points_mislead and (not parser.unit or is_currency(parser.unit))
     if simple and (cast := try_cast(text, pa.float64())) is not None:
         return Parsed(cast.to_numpy(zero_copy_only=False))
@@ -145,10 +146,7 @@ def parse_numbers(
             "is in another unit than this column is read in. Give all values the same unit or "
             "currency sign{or_else}.",
         ),
-        (
-            np.isnan(numbers) & flags(written.bare.is_valid()),
-            not_numbers,
-        ),
+        (np.isnan(numbers) & flags(written.bare.is_valid()), not_numbers),
     ]
     return Parsed(numbers, faults)
 
@@ -167,7 +165,7 @@ def _takes_comma(
     if declared is not None or comma:
         return comma
     shown = readings.shown()
-    if shown is None and file_mark == ",":
+    if shown is None and file_mark:
         return None if parser.frozen else True
     if comma is None and shown is not True:
         # Programs write 1.125, so that needs no proof. 1,125 does.

@@ -78,7 +78,7 @@ class Rows:
     source: str = "The data"
     # The number of the first row, from 0; or of each row, once some are left out.
     start: int | Integers = 0
-    # The decimal mark that the rest of the file uses, if that is known.
+    # "," if the file is written with decimal commas; "?" if some column in it may be.
     decimal: str | None = None
     # Sets the rows of one file in a folder apart from those of another.
     salt: int = 0

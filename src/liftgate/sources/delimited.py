@@ -3,12 +3,12 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, NoReturn
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
@@ -54,13 +54,6 @@ def lines_of(file: IO[str], name: str) -> Iterator[str]:
         yield line.removeprefix("\ufeff")
 
 
-def _split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    """The fields of each row that has any, with the number of lines read so far."""
-    lines = (_tidied(line, separator) for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    return ((reader.line_num, row) for row in reader if row)
-
-
 @dataclass(frozen=True)
 class _Dialect:
     separator: str
@@ -73,10 +66,11 @@ class _Dialect:
     @classmethod
     def guess(cls, lines: list[str], separator: str, expected: Collection[str]) -> "_Dialect":
         numbered: list[tuple[int, list[str]]] = []
+        tidied = (_tidied(line, separator) for line in lines)
+        reader = csv.reader(tidied, delimiter=separator, skipinitialspace=True)
         # With the wrong separator, a quote may stay open until its field is too large.
         with suppress(csv.Error):
-            rows = _split(lines, separator)
-            numbered.extend(row for row in rows if filled(row[1]))
+            numbered.extend((reader.line_num, row) for row in reader if filled(row))
         if not numbered:
             return cls(separator, [], 0, [], (-1, 0))
         place, found = find_header([row for _, row in numbered], expected)
@@ -92,6 +86,15 @@ class _Dialect:
         share = (1 + sum(len(row) == len(header) for row in body)) / len(numbered)
         share *= 0 if len(header) == 1 else 0.5 if separator == " " else 1
         return cls(separator, header, skipped, body, (found, share))
+
+    def decimal(self) -> str | None:
+        """As `Rows.decimal`. Semicolons are the separator of places that write decimal commas.
+        Between any others, a value such as 3,5 may as well be a list."""
+        values = [value.strip() for row in self.body for value in row]
+        if any(map(_DECIMAL_POINT.fullmatch, values)) or self.separator == ",":
+            return None
+        has_commas = any(map(_DECIMAL_COMMA.fullmatch, values))
+        return ("," if self.separator == ";" else "?") if has_commas else None
 
 
 class DelimitedFile:
@@ -110,15 +113,12 @@ class DelimitedFile:
                 f"{name} is empty, or its header has an unclosed quote. Export it again."
             )
         self.schema = text_schema(dialect.header)
-        values = [value.strip() for row in dialect.body for value in row]
-        commas = dialect.separator != "," and any(map(_DECIMAL_COMMA.fullmatch, values))
-        self.decimal = "," if commas and not any(map(_DECIMAL_POINT.fullmatch, values)) else None
-        separator = re.escape(dialect.separator)
-        unquoted = re.sub(
-            rf"(?<![^{separator}\r\n]){_QUOTED}",
-            "",
-            "".join(_tidied(line, dialect.separator) for line in lines),
+        self.decimal = dialect.decimal()
+        separator, text = (
+            re.escape(dialect.separator),
+            "".join(_tidied(x, dialect.separator) for x in lines),
         )
+        unquoted = re.sub(rf"(?<![^{separator}\r\n]){_QUOTED}", "", text)
         # Arrow cannot skip the spaces that pad a field, or that come before a quote.
         self._padded = dialect.separator == " " or bool(re.search(f'{separator} +"', unquoted))
 
@@ -136,12 +136,8 @@ class DelimitedFile:
                     yield without_empty_rows(table)
                     before += block.count("\n") or block.count("\r")
                     continue
-                # A row that begins in the block may end after it.
-                own = io.StringIO(block, newline="").readlines()
-                slow = _LineByLine(self._name, self._dialect, self._padded, before)
-                rows = slow.rows(chain(own, lines), len(own))
+                rows, before = self._parse_by_line(block, lines, before)
                 yield from map(without_empty_rows, tables_of(rows, self.schema.names))
-                before = slow.lines_read
 
     def _parse(self, block: str) -> pa.Table | None:
         """The block's rows; None if it needs a closer look, as a fault that has a line does."""
@@ -165,6 +161,52 @@ class DelimitedFile:
             return None
         return table.rename_columns(self.schema.names)
 
+    def _parse_by_line(
+        self, block: str, later: Iterator[str], before: int
+    ) -> tuple[list[list[str]], int]:
+        """Python's parser is slower than Arrow's, but it skips padding and knows each row's line.
+
+        Returns the rows that begin in the block, and the number of the line that ends the last.
+        """
+        separator, width = self._dialect.separator, len(self.schema)
+        own = io.StringIO(block, newline="").readlines()
+        rows, last, held = [], before + len(own), list[str]()
+
+        def noted() -> Iterator[str]:
+            # The last line shows up a quote that is still open.
+            for line in chain(own, later, ["\n"]):
+                held.append(_tidied(line, separator))
+                yield held[-1]
+
+        problem = "has an unclosed quote. Close it."
+        try:
+            for row in csv.reader(noted(), delimiter=separator, skipinitialspace=self._padded):
+                if len(held) > 1 and not self._closes("".join(held)):
+                    break
+                if len(row) == width:
+                    rows.append(row)
+                elif filled(row):
+                    problem = (
+                        f"has {len(row)} field{'s' * (len(row) > 1)}, and the header has {width}. "
+                        f"Put quotes around values that hold {separator!r}, or remove the line."
+                    )
+                    break
+                if (before := before + len(held)) >= last:
+                    return rows, before
+                held.clear()
+        except csv.Error:
+            if len(held) == 1:
+                problem = f"is longer than the limit of {_LONGEST_LINE:,} characters. Shorten it."
+        raise DataError(
+            f"{self._name}, line {before + 1} {problem}",
+            private=f"The line begins {held[0].rstrip()[:80]!r}.",
+        )
+
+    def _closes(self, row: str) -> bool:
+        separator = self._dialect.separator
+        row = re.sub(f'{re.escape(separator)} +"', f'{separator}"', row) if self._padded else row
+        return _is_standard(pa.array([row]), separator)
+
 
 def _rest_of_field(block: str, lines: Iterator[str]) -> str:
     """The next lines, until as many quotes are closed as opened, if that is soon."""
@@ -182,63 +224,6 @@ def _is_standard(text: pa.Array, separator: str, stray_quotes: bool = True) -> b
     barred = ends if stray_quotes else f'"{ends}'
     field = rf'(?:{_QUOTED} *|[^"{ends}][^{barred}]*)?'
     return bool(matches(text, rf"^{field}(?:[{ends}]{field})*$")[0])
-
-
-@dataclass(eq=False)
-class _LineByLine:
-    """Python's parser: slower than Arrow's, but it skips padding and knows each row's line."""
-
-    name: str
-    dialect: _Dialect
-    padded: bool
-    lines_read: int
-
-    def rows(self, lines: Iterable[str], count: int) -> Iterator[list[str]]:
-        """The rows that begin in the first `count` lines."""
-        separator, width, last = (
-            self.dialect.separator,
-            len(self.dialect.header),
-            self.lines_read + count,
-        )
-        held: list[str] = []
-
-        def noted() -> Iterator[str]:
-            # The last line shows up a quote that is still open.
-            for line in chain(lines, ["\n"]):
-                held.append(_tidied(line, separator))
-                yield held[-1]
-
-        unclosed = "has an unclosed quote. Close it."
-        try:
-            for row in csv.reader(noted(), delimiter=separator, skipinitialspace=self.padded):
-                if len(held) > 1 and not self._closes(held):
-                    self._refuse(held, unclosed)
-                if len(row) == width:
-                    yield row
-                elif filled(row):
-                    self._refuse(
-                        held,
-                        f"has {len(row)} field{'s' * (len(row) > 1)}, and the header has {width}. "
-                        f"Put quotes around values that hold {separator!r}, or remove the line.",
-                    )
-                self.lines_read += len(held)
-                held.clear()
-                if self.lines_read >= last:
-                    return
-        except csv.Error:
-            too_long = f"is longer than the limit of {_LONGEST_LINE:,} characters. Shorten it."
-            self._refuse(held, unclosed if len(held) > 1 else too_long)
-
-    def _closes(self, lines: list[str]) -> bool:
-        text, separator = "".join(lines), self.dialect.separator
-        text = re.sub(f'{re.escape(separator)} +"', f'{separator}"', text) if self.padded else text
-        return _is_standard(pa.array([text]), separator)
-
-    def _refuse(self, lines: list[str], problem: str) -> NoReturn:
-        raise DataError(
-            f"{self.name}, line {self.lines_read + 1} {problem}",
-            private=f"The line begins {lines[0].rstrip()[:80]!r}.",
-        ) from None
 
 
 def _tidied(line: str, separator: str) -> str:
