@@ -10,7 +10,7 @@ import pandas as pd
 
 import liftgate
 from liftgate.decision import Economics, PolicySettings
-from liftgate.monitoring.earnings import Sending, total
+from liftgate.ledger.earnings import Sending, total
 
 ARMS = ["none", "mail", "call"]
 # As shares of the average person's outcome under control.

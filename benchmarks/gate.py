@@ -18,7 +18,7 @@ import pandas as pd
 import liftgate
 from benchmarks import quick_years
 from liftgate.decision import Economics, PolicySettings
-from liftgate.monitoring.earnings import Sending, total
+from liftgate.ledger.earnings import Sending, total
 from liftgate.promotion.learning import learn_validated, recipe_from
 
 ROLES = {"treatment": "arm", "control": "none", "outcome": "y", "features": ["group"]}

@@ -7,8 +7,8 @@ import pandas as pd
 FIRST_MONDAY = pd.Timestamp("2090-01-02 09:00", tz="UTC")
 DAY, WEEK = pd.Timedelta(days=1), pd.Timedelta(days=7)
 CUSTOMERS = 2400
-# These are on lists and also ask the service. Their orders are never misspelt, since no check could
-# find a few wrong ids in a list that is otherwise right.
+# These are on lists and also ask the service. Their ids never get a prefix, since a few of those in
+# a list that is otherwise right look just like strangers.
 REGULARS = 40
 OFFERS = {"small": {"discount": 10}, "large": {"discount": 30}}
 NEW_OFFER = {"middle": {"discount": 20}}
@@ -64,9 +64,11 @@ class Orders:
 
     def export(self, now, week, fault):
         """Write the orders up to `now`, as an export with this fault would."""
-        orders = pd.concat(self.parts).query("at < @now")
+        orders = pd.concat(self.parts, ignore_index=True).query("at < @now")
         ids, is_last = orders.customer.astype(str), orders.week == week - 1
         age = now - orders["at"]
+        is_few = self.random.random(len(orders)) < 0.03
+        respelt = ("00" + ids).where(orders.customer % 2 == 0, ids.str[0] + " " + ids.str[1:] + " ")
         faulty = {
             None: orders,
             "late": orders[age > 4 * DAY],
@@ -76,6 +78,7 @@ class Orders:
             "misspelt": orders.assign(
                 customer=ids.mask(is_last & (week > 1) & (orders.customer >= REGULARS), "C-" + ids)
             ),
+            "a few respelt": orders.assign(customer=ids.mask(is_few, respelt)),
             "twice": orders,
         }[fault]
         self.folder.mkdir(exist_ok=True)

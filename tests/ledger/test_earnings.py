@@ -10,8 +10,8 @@ from benchmarks.earnings import coverage
 from liftgate.core.errors import NotEstimableError
 from liftgate.jobs.earnings import earnings
 from liftgate.jobs.monitor import monitor
-from liftgate.monitoring.difference import Difference
-from liftgate.monitoring.scored_files import DateRange
+from liftgate.ledger.accounts import DateRange
+from liftgate.ledger.difference import Difference
 from liftgate.project.sent import statement
 from tests.monitoring.campaign import COST, effect, people, send, with_outcomes
 from tests.pipeline.projects import Folder
@@ -218,6 +218,33 @@ def test_a_list_and_its_file_with_outcomes_are_one_entry(folder, batches, random
     earnings(folder.project, DateRange())
     (entry,) = statement(folder.project)["lists"]
     assert (entry["state"], entry["counted"], entry["name"][:2]) == ("known", 1000, "20")
+
+
+def test_a_list_without_a_file_of_outcomes_is_named_as_not_counted(folder, batches, random):
+    folder.set("data", id="person", time="sent")
+    folder.set("policy", cooldown="1d")
+    folder.log.write_text("person,sent,arm\n1,2024-01-01,none\n")
+    frames = (people(random, 1000 + day).assign(sent=f"2024-03-0{day}") for day in (1, 3, 5))
+    *joined, _ = (send(folder, random, 1, frame=frame) for frame in frames)
+    pd.concat(joined).to_csv(batches / "two lists.csv", index=False)
+    result = earnings(folder.project, DateRange())
+    ((why, rows),) = result.not_counted.items()
+    assert (result.rows, rows, "have not been joined" in why) == (2004, 1005, True)
+    assert not earnings(folder.project, DateRange(last=date(2024, 3, 4))).not_counted
+
+
+def test_errors_stay_clustered_where_a_member_is_barred_from_an_arm(folder, batches, random):
+    folder.set("data", cluster="home")
+    wave = send(folder, random, 1, explore=0.5, frame=people(random, 600).assign(home=range(600)))
+    wave = pd.concat([wave] * 9, ignore_index=True).assign(limit_reached=False)
+    wave["y"] += 0.01 * random.normal(size=len(wave))
+    errors = []
+    for barred in (wave[:0], wave[wave.assigned_arm == "mail"][:1]):
+        member = barred.assign(assigned_arm="none", limit_reached=True)
+        member["propensity"] = member.propensity_none
+        pd.concat([wave, member]).to_csv(batches / "wave.csv", index=False)
+        errors.append(earnings(folder.project, DateRange()).total.standard_error)
+    assert errors[1] == pytest.approx(errors[0], rel=0.05)
 
 
 def test_exploring_while_no_policy_is_in_use_is_counted(folder, batches, random):

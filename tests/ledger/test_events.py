@@ -1,15 +1,19 @@
 """Events as they really arrive: late, short, twice, misspelt and in other time zones."""
 
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from liftgate.core.errors import DataError, SettingsError
-from liftgate.jobs.earnings import accept
+from liftgate.core.errors import DataError, LiftgateError, SettingsError
+from liftgate.jobs.earnings import accept, earnings, refresh_statement
 from liftgate.ledger import outcomes
+from liftgate.ledger.accounts import DateRange
 from liftgate.ledger.cache import Cache
+from liftgate.ledger.cohorts import Cohort
 from liftgate.ledger.coverage import Coverage
-from liftgate.ledger.draws import Draws, file_chunks
 from liftgate.ledger.events import Events
 from liftgate.project.copies import stamp
 from liftgate.project.inputs import note_input
@@ -33,7 +37,8 @@ def read_events(tmp_path, *frames, others=()):
 
 def sums(tmp_path, events, ids, times):
     pd.DataFrame({"customer": ids, "sent_at": times}).to_parquet(path := tmp_path / "log.parquet")
-    return events.sums([Draws.of(file_chunks(open_table(path).files[0], DATA), DATA)])[0]
+    cohort = Cohort.of_file(open_table(path).files[0], stamp(path), DATA, Cache(tmp_path / "cache"))
+    return events.sums([cohort.draws()])[0].fillna(0)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -51,7 +56,7 @@ def test_sums_equal_a_plain_join(tmp_path, seed):
     age = pairs.at_y - pairs.at_x
     inside = pairs[(age >= pd.Timedelta(0)) & (age < WEEK)]
     expected = inside.groupby("index")[["y", "returns"]].sum().reindex(log.index, fill_value=0)
-    pd.testing.assert_frame_equal(pd.DataFrame(found), expected.astype(float))
+    pd.testing.assert_frame_equal(found, expected.astype(float))
 
 
 @pytest.mark.parametrize("one", ["2024-03-10", "2024-03-10 17:45"])
@@ -71,6 +76,19 @@ def test_capitals_and_leading_zeros_matter_only_where_a_list_tells_them_apart(tm
     events = read_events(tmp_path, orders)
     assert sums(tmp_path, events, ["Ab", "07"], START)["y"].tolist() == [3, 12]
     assert sums(tmp_path, events, ["AB", "ab", "7", "007"], START)["y"].tolist() == [1, 2, 8, 4]
+
+
+@pytest.mark.parametrize(
+    ("id", "spellings", "strangers"),
+    [
+        ("1204", ["001204", " 1204 ", "1 204", "1\u00a0204", "01204.0"], ["124", "12040", "C1204"]),
+        ("C0012", ["c0012", "C12", "C 0012", "C00012"], ["C120", "D0012", "12"]),
+    ],
+)
+def test_case_padding_and_spaces_lose_no_event(tmp_path, id, spellings, strangers):
+    amounts = [1] * len(spellings) + [100] * len(strangers)
+    orders = pd.DataFrame({"customer": spellings + strangers, "at": START, "y": amounts})
+    assert sums(tmp_path, read_events(tmp_path, orders), [id], START).y[0] == len(spellings)
 
 
 def test_files_that_share_events_are_refused_but_equal_clicks_are_not(tmp_path):
@@ -113,7 +131,7 @@ def test_nights_weekends_and_chance_are_no_gaps_but_an_absent_week_is(tmp_path, 
     events = read_events(tmp_path, orders)
     weeks = np.arange(-1, 21) + 0.4
     starts = events.window_starts((START + pd.to_timedelta(7 * weeks, "D")).as_unit("us").asi8)
-    covered = Coverage.of(events, None).holds(starts)
+    covered = Coverage.of(events, None, starts[:0]).holds(starts)
     assert weeks[~covered].tolist() == [-0.6, 8.4, 9.4, 19.4, 20.4]
 
 
@@ -140,6 +158,14 @@ def test_complete_until_says_how_far_the_events_are_whole(shop):
     assert shop.totals() == shop.true_totals()
     with pytest.raises(SettingsError, match="no time"):
         shop.set_events(complete_until="soon") or shop.config
+
+
+@pytest.mark.parametrize(("first", "last", "lost"), [(14, 21, 2), (0, 3, 0)])
+def test_complete_until_hides_no_gap(shop, first, last, lost):
+    shop.export(shop.orders[~shop.orders["at"].between(START + first * DAY, START + last * DAY)])
+    shop.set_events(complete_until="2024-04-02")
+    assert shop.totals() == shop.true_totals(but=[lost])
+    assert "the events do not cover" in shop.printed
 
 
 def test_events_that_start_inside_a_window_are_not_completed_by_a_stray(shop):
@@ -247,5 +273,29 @@ def test_orders_that_only_answer_the_lists_cover_them_until_they_stall(tmp_path,
         kept = times[times < sent[-1] + 4 * DAY] if stalled else times
         orders = pd.DataFrame({"at": kept.as_unit("us"), "y": 1}).reset_index(names="customer")
         starts = sent.as_unit("us").asi8
-        coverage = Coverage.of(read_events(tmp_path, orders), None).from_first_draw(starts[:1])
+        # One or two mailings show no habit, so their last silence could be a stall.
+        until = (sent[-1] + (4 if stalled else 7) * DAY).to_pydatetime() if weeks < 3 else None
+        coverage = Coverage.of(read_events(tmp_path, orders), until, starts[:1])
         assert coverage.holds(starts).tolist() == [True] * (weeks - 1) + [not stalled]
+
+
+def test_the_events_of_one_mailing_may_not_end_early(shop):
+    shop.export(shop.orders[shop.orders["at"] < START + 5.5 * DAY])
+    with pytest.raises(DataError, match=r"1,000 rows: in log\.csv|log\.csv, the events end"):
+        shop.next_log()
+    shop.set_events(complete_until="2024-03-12")
+    assert list(shop.totals()) == [0]
+
+
+@pytest.mark.slow
+def test_a_statement_runs_no_query_again(shop, monkeypatch):
+    monkeypatch.setenv("LIFTGATE_DATABASE_URL", f"sqlite:///{shop.root.parent}/shop.db")
+    with closing(sqlite3.connect(shop.root.parent / "shop.db")) as database:
+        shop.orders.to_sql("orders", database, index=False)
+        shop.set("data", events={"query": "SELECT * FROM orders", "time": "at"})
+        shop.set("train", base="linear")
+        shop.run_stages()
+        database.execute("DROP TABLE orders")
+    assert [each["state"] for each in refresh_statement(shop.project)["lists"]] == ["known"] * 3
+    with pytest.raises(LiftgateError, match=r"data\.events\.query"):
+        earnings(shop.project, DateRange())

@@ -38,7 +38,7 @@ from liftgate.dashboard.site import Site
 from liftgate.jobs.earnings import earnings, refresh_statement
 from liftgate.jobs.score import score
 from liftgate.jobs.serve import ChampionWatcher
-from liftgate.monitoring.scored_files import DateRange
+from liftgate.ledger.accounts import DateRange
 from liftgate.project import remote
 from liftgate.project.config import load_config
 from liftgate.project.outcomes import matured_lists
@@ -74,7 +74,7 @@ TERMS = {
     "global_holdout": [None, 0.1],
 }
 ANY_TERMS = st.fixed_dictionaries({key: st.sampled_from(TERMS[key]) for key in TERMS})
-FAULTS = ["late", "short", "a week absent", "zero-padded", "misspelt", "twice"]
+FAULTS = ["late", "short", "a week absent", "zero-padded", "a few respelt", "misspelt", "twice"]
 WEEKS = st.fixed_dictionaries(
     {
         "explore": st.sampled_from(["auto", "auto", 0.3, 0.0]),
@@ -360,7 +360,7 @@ class Programme(RuleBasedStateMachine):
         for name, rows in self.sent.items():
             if name in known:
                 assert known[name].y.tolist() == self.orders.outcomes(rows).tolist(), name
-            elif self.fault in (None, "zero-padded"):
+            elif self.fault in (None, "zero-padded", "a few respelt"):
                 assert rows.sent_at[0] + WEEK > (self.monday + DAY).normalize(), live[name]
         self.require_true_earnings(live, {name: self.sent[name] for name in known})
 

@@ -226,7 +226,7 @@ def test_each_decision_is_shipped_once_with_only_the_named_fields(tree, log, tmp
         asking = [person | {"mail": "ann@example.com"} for person in records(people(8, seed))]
         answers += ask(decider(tree, 0.5), log, asking, now).assigned_arm.tolist()
         for _ in range(2):
-            ship(tmp_path / "log.sqlite", lambda _, rows: shipped.extend(rows))
+            ship(tmp_path / "log.sqlite", lambda _, rows: shipped.extend(rows), {})
     assert [row["assigned_arm"] for row in shipped] == answers
     assert not any("mail" in row for row in shipped)
     assert log.connection.execute("SELECT count(*) FROM decisions").fetchone() == (8,)

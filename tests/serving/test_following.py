@@ -3,6 +3,7 @@
 import json
 import shutil
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import fsspec
 import pandas as pd
@@ -12,6 +13,7 @@ from liftgate.core.errors import LiftgateError, SettingsError, StorageError
 from liftgate.jobs.score import score
 from liftgate.jobs.serve import ChampionWatcher
 from liftgate.project.remote import move
+from liftgate.project.sent import decision_log, open_ledger, ship_decisions
 from liftgate.registry import Event
 from liftgate.serving.log import DecisionLog
 from liftgate.serving.settings import Period
@@ -124,6 +126,25 @@ def test_a_rollout_is_followed_and_ended(folder):
     folder.registry.roll_back()
     watcher.look()
     assert str(watcher.decider) == "version 1"
+
+
+def test_a_retracted_day_frees_its_people(folder):
+    folder.set("data", time="sent_at")
+    folder.set("policy", cooldown="4w")
+    watcher = watching(folder)
+    asking = trial(50, seed=3)[["x", "z"]].assign(customer=range(10_000, 10_050)).to_dict("records")
+    with closing(DecisionLog.open(decision_log(folder.project))) as log:
+
+        def arms(days):
+            (answers,) = watcher.decider.answer([asking], log, datetime.now(UTC) + timedelta(days))
+            return [json.loads(each)["assigned_arm"] for each in answers]
+
+        first = arms(0)
+        assert set(first) > set(arms(7)) == {"none"}
+        ship_decisions(folder.project)
+        (ledger := open_ledger(folder.project)).retract(ledger.lists()[0], "")
+        watcher.read_contacts()
+        assert arms(14) == first
 
 
 def test_people_of_a_list_that_was_just_scored_are_in_their_cooldown(folder, tmp_path):

@@ -19,11 +19,11 @@ def monday(week):
 
 
 def place_orders(sent, arms, week):
-    """Arm a helps where x is high, and b where z is. Orders come over the next six days."""
+    """Arm a helps where x is high, and b where z is. Orders come over the next week."""
     random = np.random.default_rng(week)
     effect = np.select([arms == ARMS[1], arms == ARMS[2]], [0.04 * sent.x, 0.08 * sent.z])
     buyers = sent.customer[random.random(len(sent)) < 0.3 + effect]
-    delay = pd.to_timedelta(random.uniform(0, 6, len(buyers)), "D")
+    delay = pd.to_timedelta(random.uniform(0, 7, len(buyers)), "D")
     insert("orders", pd.DataFrame({"customer": buyers, "ordered_at": monday(week) + delay, "y": 1}))
     return len(buyers)
 

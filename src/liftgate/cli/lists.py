@@ -22,7 +22,7 @@ def earnings(
     """What the lists that were really sent earned, in total."""
     project = Project.at()
     from liftgate.jobs import earnings
-    from liftgate.monitoring.scored_files import DateRange
+    from liftgate.ledger.accounts import DateRange
 
     period = DateRange(first and first.date(), last and last.date())
     print(earnings.earnings(project, period), "Details: reports/earnings.json", sep="\n")

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -11,12 +11,11 @@ from liftgate.core.storage import hash_content, hash_file, read_json, write_json
 from liftgate.project.config import Config
 from liftgate.project.copies import stamp
 from liftgate.project.folder import Project
+from liftgate.project.inputs import watched_folder
 from liftgate.project.outcomes import matured_lists
 from liftgate.project.registry import open_records
 from liftgate.sources import data_files
-from liftgate.sources.addresses import is_address
 from liftgate.sources.folder import is_data_name
-from liftgate.sources.places import fetched
 
 _FORMAT = 2
 
@@ -24,11 +23,7 @@ _FORMAT = 2
 @contextmanager
 def watched_folders(project: Project, config: Config) -> Iterator[list[Path]]:
     """Those that hold any batch: `monitor.folder`, and the sent lists whose window has passed."""
-    place = config.monitor.folder
-    with (
-        fetched(place) if is_address(place) else nullcontext(project.root / place) as watched,
-        matured_lists(project, config) as matured,
-    ):
+    with watched_folder(project, config) as watched, matured_lists(project, config) as matured:
         present = (folder for folder in (watched, matured) if folder and folder.exists())
         yield [folder for folder in present if data_files(folder, may_be_empty=True)]
 

@@ -114,13 +114,14 @@ class ChampionWatcher:
         )
 
     def read_contacts(self, config: Config | None = None) -> None:
-        """For the cooldown: after each new list, and as often as other services ship."""
+        """For the cooldown: when a list comes or goes, and as often as other services ship."""
         config = config or self._config
         if (span := config.policy.cooldown_span) is None:
             self._contacts_read = _NOT_READ
             return
         # A list counts once it is in the index, which is written after its rows.
-        lists = self._follower.registry.store.under("records/sent/index/lists").sizes()
+        sent = self._follower.registry.store.under("records/sent")
+        lists = [sent.under(folder).sizes() for folder in ("index/lists", "retracted")]
         *read_for, when = self._contacts_read
         if read_for != [span, lists] or time.monotonic() > when + _SECONDS_BETWEEN_SHIPMENTS:
             self._contacts.replace(contacts_since(self._project, config, datetime.now(UTC) - span))

@@ -1,6 +1,6 @@
 """Giving a column its type, whatever it holds: nobody can mend a record of the ledger."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -28,11 +28,13 @@ class _TolerantColumn(Column):
         self.faults.append(faulty)
 
 
-def with_column(table: pa.Table, name: str, values: Any) -> pa.Table:
-    place = find_column(name, table.column_names)
-    if place is None:
-        return table.append_column(name, pa.array(values))
-    return table.set_column(place, name, pa.array(values))
+def with_columns(table: pa.Table, columns: Mapping[str, Any]) -> pa.Table:
+    for name, values in columns.items():
+        if (place := find_column(name, table.column_names)) is None:
+            table = table.append_column(name, pa.array(values))
+        else:
+            table = table.set_column(place, name, pa.array(values))
+    return table
 
 
 def typed_columns(
@@ -66,9 +68,8 @@ def _numbers(column: Column, kind: Kind) -> Floats:
         numbers[faulty] = _numbers(replace(column, values=column.values.take(faulty)), kind)
     elif len(faulty) > 1:
         for place in faulty[:_MOST_READ_ALONE]:
-            numbers[place] = _numbers(replace(column, values=column.values.slice(place, 1)), kind)[
-                0
-            ]
+            alone = replace(column, values=column.values.slice(place, 1))
+            numbers[place] = _numbers(alone, kind)[0]
     return numbers
 
 

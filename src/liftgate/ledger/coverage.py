@@ -4,7 +4,7 @@ An export that stalls or skips a week looks like customers who bought nothing. W
 apart is a silence that neither chance nor habit, such as a weekend, explains.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
@@ -25,8 +25,6 @@ _SPACINGS_AT_AN_END = 10
 _HABIT_MARGIN = 1.8
 # An export is seldom cut in a night's silence, but often on a weekday that looks like a weekend.
 _LONGEST_NIGHT = 12 * HOUR
-# Responses die down before their window ends, for up to this share of it.
-_QUIET_END_OF_A_MAILING = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,30 +33,25 @@ class Coverage:
     starts: Integers
     ends: Integers
     window: int
-    # How long before the first event an experiment may begin, since people take time to respond.
-    first_delay: int = 0
 
     @classmethod
-    def of(cls, events: Events, complete_until: datetime | None) -> "Coverage":
-        unit = DAY if events.have_only_dates else HOUR
+    def of(cls, events: Events, complete_until: datetime | None, firsts: Integers) -> "Coverage":
+        """`firsts` are the starts of experiments, which may begin just before the events do."""
+        unit, window = DAY if events.have_only_dates else HOUR, events.window
         counts = events.hours.groupby(events.hours["hour"] * HOUR // unit * unit)["events"].sum()
         if counts.empty:
-            return cls(np.zeros(0, np.int64), np.zeros(0, np.int64), events.window)
-        found = _stretches(counts.index.to_numpy(), counts.to_numpy(), unit, events.window)
-        if complete_until is None:
-            return found
-        end = np.array([pd.Timestamp(complete_until).as_unit("us").asm8.astype(np.int64)])
-        end = end if complete_until.tzinfo else to_utc(end, events.zone)
-        end = to_local(end, events.zone) if events.have_only_dates else end
-        return cls(found.starts[:1], end, events.window, events.window - 1)
-
-    def from_first_draw(self, starts: Integers) -> "Coverage":
-        """With the start of an experiment that began just before the events do."""
-        if not len(self.starts):
-            return self
-        near = starts[starts >= self.starts[0] - self.first_delay]
-        first = near.min(initial=self.starts[0])
-        return replace(self, starts=np.append(first, self.starts[1:]))
+            return cls(np.zeros(0, np.int64), np.zeros(0, np.int64), window)
+        times, is_vouched = counts.index.to_numpy(), complete_until is not None
+        starts, ends, habit = _stretches(times, counts.to_numpy(), unit, window, is_vouched)
+        # People take time to respond.
+        delay = min(max(DAY, habit), window - 1)
+        starts[0] = firsts[firsts >= starts[0] - delay].min(initial=starts[0])
+        if complete_until is not None:
+            end = np.array([pd.Timestamp(complete_until).as_unit("us").asm8.astype(np.int64)])
+            end = end if complete_until.tzinfo else to_utc(end, events.zone)
+            end = to_local(end, events.zone) if events.have_only_dates else end
+            starts, ends = np.minimum(starts, end), np.append(np.minimum(ends[:-1], end), end)
+        return cls(starts, ends, window)
 
     def holds(self, starts: Integers) -> Flags:
         """Which of the windows that begin then lie within one stretch."""
@@ -81,8 +74,11 @@ class Coverage:
         return [[start, end] for start, end in cut.tolist() if start < end]
 
 
-def _stretches(times: Integers, counts: Integers, unit: int, window: int) -> Coverage:
-    """`times` are the starts of the hours or days that have events."""
+def _stretches(
+    times: Integers, counts: Integers, unit: int, window: int, is_vouched: bool
+) -> tuple[Integers, Integers, int]:
+    """Their starts and ends, and the longest silence that is a habit. `times` are the starts of
+    the hours or days that have events."""
     silences = np.diff(times) - unit
     habit = _habit(times, silences)
     before = _usual_spacing(times, counts, unit)
@@ -100,15 +96,19 @@ def _stretches(times: Integers, counts: Integers, unit: int, window: int) -> Cov
         )
         return np.minimum(quiet, window / 4).astype(np.int64)
 
-    starts, ends = times[first], times[last] + unit
-    # Events that all lie within one window answer one mailing, and show no habit to go by.
-    reach = np.where(ends - starts <= window, int(_QUIET_END_OF_A_MAILING * window), 0)
-    starts = starts - np.maximum(slack(after[first]), np.minimum(reach, DAY))
-    reach[-1] = max(reach[-1], _silence_a_week_before(times, silences, times[last[-1]]) + HOUR)
-    ends = ends + np.maximum(slack(before[last]), reach)
+    opening, closing = times[first], times[last] + unit
+    starts, ends = opening - slack(after[first]), closing + slack(before[last])
+    weekend = _silence_a_week_before(times, silences, times[last[-1]])
+    ends[-1] = max(ends[-1], closing[-1] + weekend + HOUR)
+    if is_vouched:
+        # Events that all lie within one window answer one mailing. They show no habit to go by,
+        # so only the user can tell whether they died down or were cut off.
+        reach = window + DAY
+        is_mailing = closing - opening <= reach
+        starts = np.where(is_mailing, np.minimum(starts, closing - reach), starts)
+        ends = np.where(is_mailing, np.maximum(ends, opening + reach), ends)
     is_apart = starts[1:] > ends[:-1]
-    starts, ends = starts[np.append(True, is_apart)], ends[np.append(is_apart, True)]
-    return Coverage(starts, ends, window, min(max(DAY, habit), window - 1))
+    return starts[np.append(True, is_apart)], ends[np.append(is_apart, True)], habit
 
 
 def _silence_a_week_before(times: Integers, silences: Integers, end: int) -> int:

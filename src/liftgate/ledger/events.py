@@ -17,11 +17,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from liftgate.core.arrays import Flags, Floats, Integers
+from liftgate.core.arrays import Flags, Integers
 from liftgate.core.errors import DataError
 from liftgate.core.storage import replacing
 from liftgate.ledger.cache import Cache, Cached
-from liftgate.ledger.draws import Draws, folded_ids
+from liftgate.ledger.cohorts import folded_ids
 from liftgate.schema.features import Feature
 from liftgate.schema.inference import Expected, infer_columns
 from liftgate.schema.parser import Parser
@@ -120,6 +120,10 @@ class Events:
     def have_only_dates(self) -> bool:
         return bool(2 * self.hours["dated"].sum() > self.hours["events"].sum())
 
+    @cached_property
+    def _has_dates(self) -> bool:
+        return bool(self.hours["dated"].any())
+
     def window_starts(self, times: Integers) -> Integers:
         """Events that have only a date cannot be placed within the day of the draw."""
         return self._days(times) if self.have_only_dates else times
@@ -130,7 +134,7 @@ class Events:
     def between(self, first: int, last: int) -> pd.DataFrame:
         """The rows of `hours` that the windows of draws from `first` to `last` can reach."""
         ends = np.array([first, last])
-        if self.hours["dated"].any():
+        if self._has_dates:
             ends = np.append(ends, self._days(ends))
         hours = self.hours["hour"].to_numpy()
         start, stop = hours.searchsorted(
@@ -138,27 +142,31 @@ class Events:
         )
         return self.hours.iloc[start:stop]
 
-    def sums(self, lists: list[Draws]) -> tuple[dict[str, Floats], Integers]:
-        """For the rows of these lists, end to end: each outcome's total from the draw until just
-        before the window's end, and the number of events in it."""
-        draws = Draws.joined(lists)
-        sums = {name: np.zeros(len(draws)) for name in self.outcomes}
-        counts = np.zeros(len(draws), dtype=np.int64)
-        reached = self.between(draws.time.min(), draws.time.max()) if len(draws) else self.hours[:0]
-        if reached.empty:
-            return sums, counts
-        rows = {"row": np.arange(len(draws)), "person": draws.person, "folded": draws.folded}
-        rows |= {"time": draws.time, "day": self._days(draws.time)}
-        rows["is_exact"] = np.concatenate(list(map(_must_match_exactly, lists)))
+    def sums(self, lists: list[pd.DataFrame]) -> list[pd.DataFrame]:
+        """For each list of draws: each outcome's total from the draw until just before the
+        window's end. It is NaN where there is no event."""
+        draws = pd.concat(
+            (each[["person", "folded", "time"]].assign(is_exact=_is_exact(each)) for each in lists),
+            ignore_index=True,
+        )
+        sums = np.full((len(draws), len(self.outcomes)), np.nan)
+        if len(reached := self.between(draws["time"].min(), draws["time"].max())):
+            draws = draws.assign(row=draws.index, day=self._days(draws["time"].to_numpy()))
+            row, *totals = self._join(draws, reached).values()
+            sums[row] = np.column_stack(totals)
+        parts = np.split(sums, np.cumsum([len(each) for each in lists[:-1]], dtype=int))
+        return [pd.DataFrame(part, columns=list(self.outcomes)) for part in parts]
+
+    def _join(self, draws: pd.DataFrame, reached: pd.DataFrame) -> dict[str, Any]:
         totals = ", ".join(f"fsum(amount_{place})" for place in range(len(self.outcomes)))
         # A window lies within two periods. Joining by period too keeps somebody's many draws from
         # meeting all of their events.
         period = self.window + 2 * DAY
         with _database() as database:
-            database.register("draws", pd.DataFrame(rows, copy=False))
-            found = database.execute(
+            database.register("draws", draws)
+            return database.execute(
                 f"""
-                SELECT row, count(*), {totals}
+                SELECT row, {totals}
                 FROM read_parquet($files) AS events
                 JOIN (
                     SELECT *, least(time, day) // {period} + step AS period
@@ -175,10 +183,6 @@ class Events:
                     "last": int(reached["hour"].max() + 1) * HOUR,
                 },
             ).fetchnumpy()
-        row, *columns = found.values()
-        for whole, values in zip([counts, *sums.values()], columns, strict=True):
-            whole[row] = values
-        return sums, counts
 
     def _paths(self, names: "pd.Series[str]") -> list[str]:
         # DuckDB takes a path for a pattern.
@@ -240,10 +244,11 @@ class Events:
             )
 
 
-def _must_match_exactly(draws: Draws) -> Flags:
-    """Where a list holds both 7 and 007, or both ab and AB, those are two people."""
-    spellings = pd.Series(draws.folded[~pd.Index(draws.person).duplicated()])
-    clashing = pd.Index(draws.folded).isin(spellings[spellings.duplicated()])
+def _is_exact(draws: pd.DataFrame) -> Flags:
+    """The rows whose id must match as it is written. Where a list holds both 7 and 007, or both ab
+    and AB, those are two people."""
+    spellings = draws.drop_duplicates("person")["folded"]
+    clashing = draws["folded"].isin(spellings[spellings.duplicated()])
     return np.asarray(clashing | (clashing.sum() > _CASE_MATTERS * len(draws)))
 
 

@@ -1,157 +1,200 @@
 """The log and the lists as files with their outcomes, for training, earnings and monitoring."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
-from liftgate.core.arrays import Flags, Hashes, hash_columns
+from liftgate.core.arrays import Flags
+from liftgate.ledger import repeats
 from liftgate.ledger.cache import Cache, Cached
-from liftgate.ledger.columns import numbers_in, typed_columns, with_column
-from liftgate.ledger.draws import Draws, list_table
-from liftgate.ledger.ledger import SentList
-from liftgate.ledger.outcomes import Cohort, Outcomes
+from liftgate.ledger.cohorts import Cohort
+from liftgate.ledger.columns import with_columns
+from liftgate.ledger.coverage import Coverage
+from liftgate.ledger.events import Events
+from liftgate.ledger.ledger import Ledger, SentList, by_reason
+from liftgate.ledger.outcomes import Joiner, Unknown
+from liftgate.ledger.wanted import Levels, WantedColumns, kept_levels
 from liftgate.schema.features import Feature
-from liftgate.schema.labels import hash_labels, match_label
-from liftgate.schema.limits import MOST_LEVELS
-from liftgate.schema.rows import Rows, column_key
-from liftgate.schema.scored import LIMIT_REACHED, explored
-from liftgate.schema.settings import ASSIGNED_ARM, PROPENSITY, DataSettings
-from liftgate.schema.spelling import Spelling
+from liftgate.schema.rows import Rows, column_key, find_column
 from liftgate.schema.values import as_text
-from liftgate.sources.table import Table
-from liftgate.sources.times import DAY, Times, as_timestamps, to_local
+from liftgate.sources.times import DAY, Times, as_timestamps, require_one_clock, to_local
 from liftgate.sources.writing import write_table
-
-REPLACED = "another decision for the same person and day counts in their place."
-IN_THE_LOG = "they have the id and time of a row of the log, which counts in their place."
-DRAWN_AGAIN = "their cluster was drawn more than once that day, and another row stands for it."
-UNEXPLORED = "they did not explore, so they teach nothing."
-# The rest is left for missing values, and for dates that stand in for strata.
-_MOST_LEVELS_BY_LISTS = MOST_LEVELS * 9 // 10
-# More new levels than this with one row each are some kind of id.
-_MOST_LONE_LEVELS = 100
-# Chances that add up to 1 may fall short by rounding.
-_SURE = 1 - 1e-6
 
 
 @dataclass(frozen=True)
-class WantedColumns:
-    """What today's settings read from each row, and as what kind."""
+class Joined:
+    """The rows of one cohort that count and have an outcome."""
 
-    features: tuple[Feature, ...]
-    # Eligibility. A list that lacks the column was sent before that rule held.
-    flags: tuple[str, ...]
-    # Prices and the incumbent's arm, without which a row cannot be valued.
-    required: tuple[str, ...]
-    incumbent: str | None
+    cohort: Cohort
+    # By the name that each has in a log.
+    files: dict[str, Cached]
+    # The other rows, by the reason.
+    left_out: Counter[str]
 
 
-@dataclass(frozen=True, eq=False)
-class JoinedFiles:
-    """Writes each file once, into the cache. A file's facts are the rows left out, by reason."""
+class Books:
+    """The log and the ledger, with every outcome that can be known today. Each file is written
+    once, into the cache."""
 
-    data: DataSettings
-    cache: Cache
-    # The lists come in the order in which they count where a person is in two on one day.
-    cohorts: Sequence[Cohort]
-    outcomes: Mapping[str, Outcomes]
-    wanted: WantedColumns
+    def __init__(
+        self,
+        logs: Sequence[Cohort],
+        ledger: Ledger,
+        events: Events,
+        wanted: WantedColumns,
+        log_outcomes: Ledger,
+        cache: Cache,
+    ) -> None:
+        self.logs, self.ledger, self.data = logs, ledger, wanted.data
+        self._events, self._wanted, self._cache = events, wanted, cache
+        data, sent = self.data, repeats.in_order_of_counting(ledger.standing_lists())
+        self.lists = [Cohort.of_list(each, data) for each in sent]
+        cohorts = [*self.lists, *logs]
+        clocks = [(c.name, c.notations, data.time_zone, "data.time_zone") for c in cohorts]
+        own = "data.events", events.notations, events.zone, "data.events.time_zone"
+        require_one_clock([own, *clocks])
+        firsts = events.window_starts(np.array([each.first for each in logs]))
+        assert data.events is not None
+        self._coverage = Coverage.of(events, data.events.complete_until, firsts)
+        self._joiner = Joiner(events, self._coverage, data, ledger, log_outcomes)
+        self.outcomes = self._joiner.settle(cohorts)
+        ends = np.array([(each.first, each.last) for each in cohorts]).ravel()
+        days = (to_local(ends, data.time_zone) // DAY).reshape(-1, 2).tolist()
+        self._days = dict(zip(cohorts, days, strict=True))
 
-    def of_log(self, cohort: Cohort) -> Cached:
-        def write(path: Path) -> dict[str, int]:
-            chunks = self._with_outcomes(cohort, lambda rows: rows.table)
-            _write(path, (table.filter(is_known) for _, table, is_known in chunks))
-            return {}
+    def joined(self, cohort: Cohort, for_training: bool = False) -> Joined:
+        """`for_training` also leaves out the rows of a list that cannot join the log."""
+        outcomes, left_out = self.outcomes[cohort], Counter[str]()
+        unknown = Counter(outcomes.unknown)
+        if isinstance(cohort.source, SentList):
+            file = self._list_file(cohort, for_training)
+            prefix = "sent/" * for_training + ("" if cohort.source.is_service else "list-")
+            files, left_out = {f"{prefix}{cohort.name}.parquet": file}, Counter(file.facts)
+        else:
+            files = {cohort.name.removesuffix(".parquet") + ".parquet": self._log_file(cohort)}
+            if own := self._before_events(cohort):
+                files[f"{cohort.name}.own.parquet"] = own
+                why = Unknown.UNCOVERED if len(self._coverage.starts) else Unknown.PENDING
+                unknown[why] -= own.facts
+        explained = {self._joiner.explain(cohort, outcomes, w): n for w, n in (+unknown).items()}
+        written = {name: file for name, file in files.items() if file.path.exists()}
+        return Joined(cohort, written, Counter(explained) + left_out)
 
-        return self.cache.get([cohort.revision, self.outcomes[cohort.name].file, self._read], write)
+    def notes(self, parts: Iterable[Joined]) -> list[str]:
+        """A sentence for each reason to leave rows out, which names their lists."""
+        left_out = by_reason({part.cohort.name: part.left_out for part in parts})
+        notes = [f"Left out, {rows:,} rows: {why}" for why, rows in left_out.items()]
+        sources = (each.source for each in self.lists if isinstance(each.source, SentList))
+        has_stamps = any(not (c.is_local or c.notations) for s in sources for c in s.contents)
+        if self._events.zone is None and "naive" in self._events.notations and has_stamps:
+            notes.append(
+                "liftgate dated some lists in UTC, and takes the events' times as UTC too. If they "
+                "are local times, set data.time_zone."
+            )
+        return notes
 
-    def before_events(
-        self, cohort: Cohort, is_early: Callable[[Times], Flags], boundary: object
-    ) -> Cached:
-        """The rows of a log's file that keep its own outcomes. Its facts are their number."""
+    def _log_file(self, cohort: Cohort) -> Cached:
         tables = (
-            self._dated(rows.table, times.utc).filter(is_early(times.utc))
-            for rows, times in cohort.chunks()
+            self._dated(with_columns(rows.table, values), times).filter(is_known)
+            for rows, times, values, is_known in self._with_outcomes(cohort)
         )
-        return self.cache.get([cohort.revision, boundary, self._read], lambda p: _write(p, tables))
+        inputs = [cohort.revision, self.outcomes[cohort].file, self._settings]
+        return self._cache.get(inputs, lambda path: _write(path, tables))
 
-    def of_list(self, cohort: Cohort, sent: SentList, for_training: bool) -> Cached:
-        """The rows that count and have an outcome; for training, those that can join the log."""
-        first, last = self._days(cohort)
-        near = [c for c in self.cohorts if self._days(c)[0] <= last and first <= self._days(c)[1]]
-        rivals = [each for each in near[: near.index(cohort)] if each.is_list]
-        logs = [each for each in near if for_training and not each.is_list]
-        known = self._kept_levels.get(cohort.name, {})
+    def _before_events(self, cohort: Cohort) -> Cached | None:
+        """The rows of a log's file that keep its own outcomes. Its facts are their number."""
+
+        def is_early(times: Times) -> Flags:
+            return self._coverage.begins_after(self._events.window_starts(times))
+
+        if self.ledger.acceptance(cohort.name) or not is_early(np.array([cohort.first]))[0]:
+            return None
+        if find_column(self.data.outcome, cohort.table().columns) is None:
+            return None
+        tables = (self._dated(r.table, t.utc).filter(is_early(t.utc)) for r, t in cohort.chunks())
+        boundary = [self._coverage.starts[:1].tolist(), self._events.have_only_dates]
+        inputs = [cohort.revision, boundary, self._settings]
+        return self._cache.get(inputs, lambda path: _write(path, tables))
+
+    def _list_file(self, cohort: Cohort, for_training: bool) -> Cached:
+        """Its facts are the rows that have an outcome and are left out, by the reason."""
+        first, last = self._days[cohort]
+        candidates = self.lists[: self.lists.index(cohort)] + list(self.logs) * for_training
+        rivals = [c for c in candidates if self._days[c][0] <= last and first <= self._days[c][1]]
+        levels = self._levels.get(cohort, {})
 
         def tables(left_out: Counter[str]) -> Iterator[pa.Table]:
-            reasons = self._repeats(cohort, rivals, logs)
-            is_by_cluster = self._is_by_cluster(cohort)
+            reasons, start = repeats.repeated_people(cohort, rivals), 0
+            whole, is_by_cluster = cohort.table(), repeats.is_by_cluster(cohort)
             if is_by_cluster and for_training:
-                reasons[DRAWN_AGAIN] = self._drawn_again(cohort, [*rivals, *logs])
-            shaped = partial(self._conformed, list_table(sent, self.data), known, is_by_cluster)
-            for rows, table, keep in self._with_outcomes(cohort, shaped):
-                tests = {why: flags[rows.numbers] for why, flags in reasons.items()}
-                for why, flags in (tests | (self._unfit(rows) if for_training else {})).items():
+                reasons[repeats.DRAWN_AGAIN] = repeats.repeated_clusters(cohort, rivals)
+            for rows, times, values, keep in self._with_outcomes(cohort):
+                part = slice(start, start := start + len(rows))
+                tests = {why: flags[part] for why, flags in reasons.items()}
+                tests |= self._wanted.unfit(rows) if for_training else {}
+                for why, flags in tests.items():
                     left_out[why] += int((keep & flags).sum())
                     keep = keep & ~flags
-                yield table.filter(keep)
+                columns = self._wanted.columns(rows, self._features, levels, is_by_cluster)
+                table = self._dated(with_columns(whole.aligned(rows), columns), times)
+                yield with_columns(self._with_stratum(table, times), values).filter(keep)
 
         def write(path: Path) -> dict[str, int]:
-            _write(path, tables(left_out := Counter[str]()))
+            left_out = Counter[str]()
+            if self.outcomes[cohort].file:
+                _write(path, tables(left_out))
             return dict(+left_out)
 
-        inputs = [
-            [[each.name, each.revision] for each in (cohort, *rivals, *logs)],
-            [self.outcomes[cohort.name].file, self._read, asdict(self.wanted), for_training],
-            {name: sorted(levels) for name, levels in known.items()},
-        ]
-        return self.cache.get(inputs, write)
+        revisions = [[each.name, each.revision] for each in (cohort, *rivals)]
+        shape = [self._settings, self._wanted_settings, levels, for_training]
+        return self._cache.get([revisions, self.outcomes[cohort].file, shape], write)
 
     @cached_property
-    def _read(self) -> object:
-        """The settings that decide what is written."""
+    def _settings(self) -> object:
+        """Those that decide what is written."""
         data = self.data
         roles = [data.id, data.time, data.strata, data.cluster, data.control, data.treatment]
         return [roles, data.time_zone, asdict(data.spelling), data.encoding, data.sheet]
 
-    def _days(self, cohort: Cohort) -> list[int]:
-        return self._day_spans[cohort.name]
+    @cached_property
+    def _wanted_settings(self) -> object:
+        wanted, features = self._wanted, list(map(asdict, self._features))
+        return [features, wanted.context, wanted.report_by, wanted.incumbent, self.data.features]
 
     @cached_property
-    def _day_spans(self) -> dict[str, list[int]]:
-        ends = np.array([(each.first, each.last) for each in self.cohorts]).ravel()
-        days = (to_local(ends, self.data.time_zone) // DAY).reshape(-1, 2).tolist()
-        return {each.name: span for each, span in zip(self.cohorts, days, strict=True)}
+    def _features(self) -> list[Feature]:
+        return self._wanted.features([*self.logs, *self.lists], self._cache)
+
+    @cached_property
+    def _levels(self) -> dict[Cohort, Levels]:
+        known = [each for each in self.lists if self.outcomes[each].file]
+        return kept_levels([*self.logs, *known], self._features, self._cache)
 
     def _with_outcomes(
-        self, cohort: Cohort, shaped: Callable[[Rows], pa.Table]
-    ) -> Iterator[tuple[Rows, pa.Table, Flags]]:
-        """Each chunk, numbered within the cohort; its table with outcomes; and which are known."""
-        if (file := self.outcomes[cohort.name].file) is None:
+        self, cohort: Cohort
+    ) -> Iterator[tuple[Rows, Times, dict[str, object], Flags]]:
+        """Each chunk, its times, its columns of outcomes, and the rows where these are known."""
+        if (file := self.outcomes[cohort].file) is None:
             return
-        outcomes, start = pd.read_parquet(cohort.keeper.path(file)), 0
+        values, start = self._joiner.values(cohort, file), 0
         for rows, times in cohort.chunks():
-            table, own = self._dated(shaped(rows), times.utc), outcomes[start : start + len(rows)]
-            if cohort.is_list:
-                table = self._with_stratum(table, times.utc)
-            for name in map(str, own.columns):
-                table = with_column(table, name, own[name].to_numpy())
-            yield replace(rows, start=start), table, own.iloc[:, 0].notna().to_numpy()
-            start += len(rows)
+            own = values[start : (start := start + len(rows))]
+            columns: dict[str, object] = {str(name): own[name].to_numpy() for name in own}
+            yield rows, times.utc, columns, own.iloc[:, 0].notna().to_numpy()
 
     def _dated(self, table: pa.Table, times: Times) -> pa.Table:
         """In local time, so that days and `as_of` mean what the user means by them."""
         zone = self.data.time_zone
         column = as_timestamps(to_local(times, zone)) if zone else as_timestamps(times, "UTC")
-        return with_column(table, str(self.data.time), column)
+        return with_columns(table, {str(self.data.time): column})
 
     def _with_stratum(self, table: pa.Table, times: Times) -> pa.Table:
         """The date stands in for a stratum that is not given."""
@@ -161,139 +204,13 @@ class JoinedFiles:
         given = Rows(table).column(strata, "", self.data.spelling, optional=True)
         days = as_timestamps(to_local(times, self.data.time_zone)).cast(pa.date32())
         filled = pc.if_else(given.is_missing(), days.cast(pa.string()), as_text(given.values))
-        return with_column(table, strata, filled)
-
-    def _conformed(
-        self, whole: Table, known: Mapping[str, set[str]], is_by_cluster: bool, rows: Rows
-    ) -> pa.Table:
-        """With every column that today's settings read, of the kind that they expect."""
-        data, table = self.data, whole.aligned(rows)
-        columns = typed_columns(rows, self.wanted.features, data.spelling)
-        columns |= {name: np.ones(len(rows)) for name in self.wanted.flags if not rows.has(name)}
-        for name, levels in known.items():
-            is_known = pc.is_in(columns[name], pa.array(levels, pa.string()))
-            columns[name] = pc.if_else(is_known, columns[name], None)
-        person = as_text(rows.column(str(data.id), "", data.spelling, optional=True).values)
-        for name in data.cluster_columns:
-            given = as_text(rows.column(name, "", data.spelling, optional=True).values)
-            columns[name] = pc.if_else(self._in_a_cluster(rows) & is_by_cluster, given, person)
-        for name, values in (columns | {str(data.id): person}).items():
-            table = with_column(table, name, values)
-        return table
-
-    def _in_a_cluster(self, rows: Rows) -> Flags:
-        """Whoever came without a cluster, or was sure to get control, had no part in its draw."""
-        is_alone = (numbers_in(rows, LIMIT_REACHED) == 1) & (numbers_in(rows, PROPENSITY) > _SURE)
-        for name in self.data.cluster_columns:
-            is_alone |= rows.column(name, "", self.data.spelling, optional=True).names_nobody()
-        return np.asarray(~is_alone)
-
-    def _cluster_draws(self, cohort: Cohort) -> pd.DataFrame:
-        """By the number of each row that shares its cluster's draw: hashes of its arm, and of the
-        cluster with the `time` and with the `day`."""
-        parts, start = list[pd.DataFrame](), 0
-        for rows, times in cohort.chunks():
-            *cluster, arm = (
-                hash_labels(rows.column(name, "", Spelling(), optional=True).values)
-                for name in (*self.data.cluster_columns, ASSIGNED_ARM)
-            )
-            days = to_local(times.utc, self.data.time_zone) // DAY
-            part = pd.DataFrame({"arm": arm}, range(start, start := start + len(rows)))
-            part["time"] = hash_columns([*cluster, times.utc], len(rows))
-            part["day"] = hash_columns([*cluster, days], len(rows))
-            parts.append(part[self._in_a_cluster(rows) & (numbers_in(rows, LIMIT_REACHED) != 1)])
-        return pd.concat(parts)
-
-    def _is_by_cluster(self, cohort: Cohort) -> bool:
-        """Whether a cluster's people share their arm. Without `data.cluster` they did not."""
-        return bool(self.data.cluster_columns) and _share_arms(self._cluster_draws(cohort), "time")
-
-    def _drawn_again(self, cohort: Cohort, rivals: list[Cohort]) -> Flags:
-        """A log has room for one draw of a cluster a day. Another list, version or machine makes a
-        second. Keeping the rows that agree with the first would favour the likelier arms."""
-        own = self._cluster_draws(cohort)
-        again = own["day"].duplicated() & (not _share_arms(own, "day"))
-        for rival in rivals:
-            again |= own["day"].isin(self._cluster_draws(rival)["day"])
-        return again.reindex(range(cohort.rows), fill_value=False).to_numpy(bool)
-
-    def _repeats(
-        self, cohort: Cohort, rivals: list[Cohort], logs: list[Cohort]
-    ) -> dict[str, Flags]:
-        def by_day(draws: Draws) -> Hashes:
-            return draws.keys(to_local(draws.time, self.data.time_zone) // DAY)
-
-        own = Draws.of(cohort.chunks(), self.data)
-        days, moments = pd.Index(by_day(own)), pd.Index(own.keys(own.time))
-        replaced, in_log = days.duplicated(), np.zeros(len(own), dtype=bool)
-        for rival in rivals:
-            replaced |= days.isin(by_day(Draws.of(rival.chunks(), self.data)))
-        for log in logs:
-            draws = Draws.of(log.chunks(), self.data)
-            in_log |= moments.isin(draws.keys(draws.time))
-        return {REPLACED: replaced, IN_THE_LOG: in_log}
-
-    def _unfit(self, rows: Rows) -> dict[str, Flags]:
-        """The rows that training cannot use, by the reason."""
-        # Once the service has reached a limit, some arms have no chance.
-        unfit = {UNEXPLORED: ~explored(rows, self.data) | (numbers_in(rows, LIMIT_REACHED) == 1)}
-        for name in self.wanted.required:
-            if not rows.has(name):
-                why = f"they were sent without the column {name!r}, which params.yaml now needs."
-                unfit[why] = np.ones(len(rows), dtype=bool)
-        if column := self.wanted.incumbent:
-            codes, labels = rows.column(column, "", self.data.spelling, optional=True).labels()
-            chances = (n for n in rows.table.column_names if n.startswith(f"{PROPENSITY}_"))
-            arms = [n.removeprefix(f"{PROPENSITY}_") for n in chances]
-            unknown = [bool(label) and match_label(label, arms) is None for label in labels]
-            unfit[f"their incumbent, in {column!r}, names no arm."] = np.array(unknown)[codes]
-        return unfit
-
-    @cached_property
-    def _kept_levels(self) -> dict[str, dict[str, set[str]]]:
-        """For each list that floods a category with new levels, those that it keeps: the ones that
-        came before, and the commonest new ones. The rest are missing, as the policy read them."""
-        categories = [feature for feature in self.wanted.features if feature.kind == "category"]
-        known = {feature.name: set[str]() for feature in categories}
-        kept: dict[str, dict[str, set[str]]] = {}
-        read = [c for c in self.cohorts if self.outcomes[c.name].file or not c.is_list]
-        for cohort in sorted(read if known else (), key=lambda c: (c.is_list, c.first, c.name)):
-            inputs = [cohort.revision, cohort.name, list(known), self._read]
-            found = self.cache.get(inputs, partial(self._levels, cohort, categories))
-            for name, levels in found.facts.items():
-                new = [level for level in levels if level not in known[name]]
-                repeated = [level for level in new if levels[level] > 1]
-                room = max(_MOST_LEVELS_BY_LISTS - len(known[name]), 0)
-                is_flood = len(new) > min(room, len(repeated) + _MOST_LONE_LEVELS)
-                known[name].update(repeated[:room] if cohort.is_list and is_flood else new)
-                if cohort.is_list and is_flood:
-                    kept.setdefault(cohort.name, {})[name] = known[name].intersection(levels)
-        return kept
-
-    def _levels(self, cohort: Cohort, categories: list[Feature], _: Path) -> dict[str, object]:
-        """The rows of each level, commonest first."""
-        found = {feature.name: Counter[str]() for feature in categories}
-        for rows, _times in cohort.chunks():
-            for name, labels in typed_columns(rows, categories, self.data.spelling).items():
-                levels, counts = labels.drop_null().value_counts().flatten()
-                found[name].update(dict(zip(levels.to_pylist(), counts.to_pylist(), strict=True)))
-        return {name: dict(each.most_common(MOST_LEVELS + 1)) for name, each in found.items()}
-
-
-def _share_arms(draws: pd.DataFrame, occasion: str) -> bool:
-    return draws[[occasion, "arm"]].drop_duplicates()[occasion].is_unique
+        return with_columns(table, {strata: filled})
 
 
 def _write(path: Path, tables: Iterable[pa.Table]) -> int:
     """Returns the number of rows. None make no file."""
-    rows = 0
-
-    def counted() -> Iterator[pa.Table]:
-        nonlocal rows
-        for table in filter(len, tables):
-            rows += len(table)
-            yield table
-
-    if (first := next(filled := counted(), None)) is not None:
-        write_table(path, chain([first], filled))
-    return rows
+    filled = filter(len, tables)
+    if (first := next(filled, None)) is None:
+        return 0
+    write_table(path, chain([first], filled))
+    return int(pq.read_metadata(path).num_rows)

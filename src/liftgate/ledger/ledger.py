@@ -11,6 +11,7 @@
 | `statements/TIME.json` | The latest earnings |
 """
 
+import hashlib
 import secrets
 from bisect import bisect_left, insort
 from collections import Counter
@@ -23,6 +24,7 @@ from typing import Any
 
 from liftgate.core.errors import SettingsError, suggest
 from liftgate.core.storage import hash_content, seal, unseal
+from liftgate.registry.history import now
 from liftgate.registry.stores import FolderStore, Store, at_once, copy_files
 
 FORMAT = 2
@@ -88,7 +90,7 @@ class SentList:
 
     @cached_property
     def contents(self) -> list[Contents]:
-        return [Contents(**self.ledger.read(f"index/{record}.json")) for record in self.records]
+        return list(map(self.ledger.contents, self.records))
 
     @property
     def arms(self) -> Counter[str]:
@@ -160,9 +162,13 @@ class Ledger:
         self.store.write(name, sealed := seal(FORMAT, content))
         self._note(name, len(sealed))
 
-    def upload(self, name: str, path: Path) -> None:
-        self.store.upload(name, path)
-        self._note(name, path.stat().st_size)
+    def add_content(self, folder: str, rows: bytes) -> str:
+        """Keep a Parquet file under a name that follows from its content, and return that."""
+        name = f"{folder}/{hashlib.sha256(rows).hexdigest()[:32]}{_ROWS}"
+        if name not in self.sizes:
+            self.store.write(name, rows)
+            self._note(name, len(rows))
+        return name
 
     def _note(self, name: str, size: int) -> None:
         if name not in self.sizes:
@@ -180,7 +186,8 @@ class Ledger:
         self.write(_MARKER, {})
         index = f"index/{record}.json"
         if rows is not None:
-            self.upload(record + _ROWS, rows)
+            self.store.upload(record + _ROWS, rows)
+            self._note(record + _ROWS, rows.stat().st_size)
         elif theirs := self.store.read(index):
             # Another command was adding these rows just as they were listed.
             self._note(index, len(theirs))
@@ -199,6 +206,20 @@ class Ledger:
             standing = [record for record in records if record not in gone]
             lists.append(SentList(self, name, tuple(standing or records), not standing))
         return lists
+
+    def standing_lists(self) -> list[SentList]:
+        return [each for each in self.lists() if not each.is_retracted]
+
+    def retracted_days(self) -> dict[str, str]:
+        """For each day of the service that was taken back, the time of its last such decision."""
+        retracted = [f"service/{part}" for part in self.names("retracted/service")]
+        # A time that was stored may be a microsecond early.
+        lasts = sorted(self.contents(record).last + 1 for record in retracted)
+        times = (datetime.fromtimestamp(last / 1e6, UTC) for last in lasts)
+        return {str(time.date()): time.isoformat(timespec="microseconds") for time in times}
+
+    def contents(self, record: str) -> Contents:
+        return Contents(**self.read(f"index/{record}.json"))
 
     def deleted(self) -> set[str]:
         """The index is written after the rows and listed before them, so a record that is being
@@ -273,7 +294,7 @@ def _acceptances(name: str) -> str:
 
 
 def _signed(reason: str) -> dict[str, Any]:
-    return {"time": datetime.now(UTC).isoformat(timespec="seconds"), "reason": reason}
+    return {"time": now(), "reason": reason}
 
 
 def copy_ledger(source: Store, target: Store) -> None:

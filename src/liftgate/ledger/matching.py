@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from liftgate.core.arrays import Flags
+
 # Smaller lists say too little about the usual rate.
 _FEWEST_ROWS = 100
 # No offer and no season leaves less than this share of the usual responders.
@@ -28,6 +30,12 @@ class Matches:
     # Of anybody, during these windows.
     events_per_day: float
 
+    @classmethod
+    def of(cls, has_event: Flags, is_control: Flags, events_per_day: float) -> "Matches":
+        counts = (int(rows.sum()) for rows in (has_event, is_control, has_event & is_control))
+        matched, control_rows, control_matched = counts
+        return cls(len(has_event), matched, control_rows, control_matched, events_per_day)
+
     @property
     def rate(self) -> float:
         return self.matched / max(self.rows, 1)
@@ -39,6 +47,8 @@ def usual_rate_if_short(own: Matches, others: Sequence[Matches], is_list: bool) 
     The files of a log may be split by anything, the arm included, so only a list is held to more
     than having some matches.
     """
+    if own.rows and not any(each.matched for each in (own, *others)):
+        return 0.0
     others = [each for each in others if each.rows >= _FEWEST_ROWS]
     best = max((each.rate for each in others), default=0.0)
     # However many lists are misspelt, they do not become the standard.

@@ -3,9 +3,10 @@
 import gzip
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,10 +14,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from liftgate.core.arrays import Floats, Integers
-from liftgate.decision import Policy
-from liftgate.ledger.columns import numbers_in, typed_columns, with_column
+from liftgate.core.arrays import Flags, Floats, Integers
+from liftgate.decision import PricedModel
+from liftgate.ledger.columns import numbers_in, typed_columns, with_columns
 from liftgate.ledger.ledger import Contents, Ledger
+from liftgate.registry.history import now
 from liftgate.schema.features import Feature
 from liftgate.schema.inference import infer_columns
 from liftgate.schema.parser import Parser
@@ -37,7 +39,7 @@ class Recorder:
     ledger: Ledger
     data: DataSettings
     # The policy of a version, or None if the registry cannot give it.
-    policy_of: Callable[[int], Policy | None]
+    policy_of: Callable[[int], PricedModel | None]
     # The columns of eligibility, prices and the incumbent. A row that lacks one is older than its
     # rule, which a blank would not show, so the service's rows with and without it are kept apart.
     rule_columns: tuple[str, ...] = ()
@@ -47,14 +49,14 @@ class Recorder:
         return self.data.time or DECIDED_AT
 
     def write_list(
-        self, scored: Path, people: Table, notations: set[str], now: datetime, path: Path
+        self, scored: Path, people: Table, notations: set[str], at: datetime, path: Path
     ) -> Contents:
-        """Write the record of a scored file to `path`. Rows without a time were drawn `now`."""
+        """Write the record of a scored file to `path`. Rows without a time were drawn `at`."""
         table = open_table(scored, self.data)
         # The scored file holds the input's text, but not the signs of how that was written.
         chunks = (replace(rows, decimal=people.files[0].reader.decimal) for rows in table.chunks())
         if find_column(self._time, table.columns) is None:
-            moment = round(now.timestamp() * 1e6)
+            moment = round(at.timestamp() * 1e6)
             return self._write((self._stamped(rows, moment) for rows in chunks), path)
         found = infer_columns(table.chunks(), {self._time: "date"}, self.data.spelling)
         dated = (self._dated(rows, found[self._time].parser, notations) for rows in chunks)
@@ -80,7 +82,7 @@ class Recorder:
             columns[self._time] = pa.array(times).cast(pa.timestamp("us", "UTC"))
             with TemporaryDirectory(prefix="liftgate-") as scratch:
                 path = Path(scratch, "part.parquet")
-                contents = self._write([Rows(pa.table(columns))], path)
+                contents = self._write(iter([Rows(pa.table(columns))]), path)
                 self.ledger.append(record, path, replace(contents, recorded=times[0]))
 
     def adopt_format_1(self) -> None:
@@ -89,11 +91,9 @@ class Recorder:
         for name in ledger.names("lists", ".parquet"):
             if f"lists/{name}" not in indexed:
                 table = open_table(ledger.path(f"lists/{name}.parquet"))
-                tally = _Tally(self.data, _time_column(table, self._time))
-                for rows in table.chunks():
-                    tally.add(rows)
+                contents = self._contents(table, _time_column(table, self._time))
                 recorded = f"{name[:13]}:{name[13:15]}:{name[15:17]}+00:00"
-                ledger.append(f"lists/{name}", None, replace(tally.contents(), recorded=recorded))
+                ledger.append(f"lists/{name}", None, replace(contents, recorded=recorded))
         for name in ledger.names("service", ".jsonl.gz"):
             if f"service/{name}" not in indexed:
                 with gzip.open(ledger.path(f"service/{name}.jsonl.gz")) as lines:
@@ -101,7 +101,7 @@ class Recorder:
 
     def _stamped(self, rows: Rows, moment: int) -> Rows:
         times = as_timestamps(np.full(len(rows), moment), "UTC")
-        return replace(rows, table=with_column(rows.table, self._time, times))
+        return replace(rows, table=with_columns(rows.table, {self._time: times}))
 
     def _dated(self, rows: Rows, parser: Parser, notations: set[str]) -> Rows:
         """Local times stay local, so that a `data.time_zone` that is set later holds for them."""
@@ -109,28 +109,42 @@ class Recorder:
         times = read_times(rows, self._time, "data.time", data.spelling, parser, data.time_zone)
         is_zoned = "zoned" in notations
         typed = as_timestamps(times.utc, "UTC") if is_zoned else as_timestamps(times.written)
-        return replace(rows, table=with_column(rows.table, self._time, typed))
+        return replace(rows, table=with_columns(rows.table, {self._time: typed}))
 
-    def _write(self, chunks: Iterable[Rows], path: Path) -> Contents:
-        tally = _Tally(self.data, self._time)
+    def _write(self, chunks: Iterator[Rows], path: Path) -> Contents:
+        # One schema must do for all chunks.
+        policies = self._policies(first := next(chunks))
+        write_table(path, (self._typed(rows, policies) for rows in chain([first], chunks)))
+        return self._contents(open_table(path), self._time)
 
-        def tables() -> Iterator[pa.Table]:
-            policies = None
-            for rows in chunks:
-                # One schema must do for all chunks.
-                policies = self._policies(rows) if policies is None else policies
-                table = self._typed(rows, policies)
-                tally.add(Rows(table))
-                yield table
+    def _contents(self, table: Table, time: str) -> Contents:
+        ends, arms, versions, explored = list[int](), Counter[str](), Counter[str](), 0
+        for rows in table.chunks():
+            times = read_times(rows, time, "data.time", Spelling(), None, None)
+            ends += [int(times.written.min()), int(times.written.max())]
+            codes, labels = rows.column(ASSIGNED_ARM, "", Spelling()).labels()
+            for label, people in zip(labels, np.bincount(codes).tolist(), strict=False):
+                arms[label] += people
+            versions.update(count_versions(numbers_in(rows, POLICY_VERSION)))
+            explored += int(is_off_policy(rows).sum())
+        return Contents(
+            id=self.data.id,
+            time=time,
+            first=min(ends),
+            last=max(ends),
+            is_local=not times.is_zoned.any(),
+            notations=[],
+            arms=dict(+arms),
+            versions=dict(versions),
+            explored=explored,
+            recorded=now(),
+        )
 
-        write_table(path, tables())
-        return tally.contents()
-
-    def _policies(self, rows: Rows) -> list[Policy]:
+    def _policies(self, rows: Rows) -> list[PricedModel]:
         numbers = np.unique(np.nan_to_num(numbers_in(rows, POLICY_VERSION))).astype(int).tolist()
         return [policy for number in numbers if (policy := self.policy_of(number)) is not None]
 
-    def _typed(self, rows: Rows, policies: list[Policy]) -> pa.Table:
+    def _typed(self, rows: Rows, policies: list[PricedModel]) -> pa.Table:
         columns: dict[str, pa.Array] = {}
         for policy in policies:
             schema = policy.schema.under(self.data.spelling)
@@ -144,10 +158,7 @@ class Recorder:
         columns.pop(self._time, None)
         for name in filter(None, [self.data.id, *self.data.cluster_columns]):
             columns[name] = as_text(rows.column(name, "", Spelling(), optional=True).values)
-        table = rows.table
-        for name, values in columns.items():
-            table = with_column(table, name, values) if rows.has(name) else table
-        return table
+        return with_columns(rows.table, {n: v for n, v in columns.items() if rows.has(n)})
 
 
 def _time_of(decision: dict[str, Any], name: str) -> str:
@@ -162,54 +173,13 @@ def _time_column(table: Table, name: str) -> str:
     return name if find_column(name, table.columns) is not None else stamped[-1]
 
 
-@dataclass(eq=False)
-class _Tally:
-    data: DataSettings
-    time: str
-    is_local: bool = False
-    ends: list[int] = field(default_factory=list)
-    arms: Counter[str] = field(default_factory=Counter)
-    versions: Counter[str] = field(default_factory=Counter)
-    explored: int = 0
-
-    def add(self, rows: Rows) -> None:
-        times = read_times(rows, self.time, "data.time", Spelling(), None, None)
-        self.ends += [int(times.written.min()), int(times.written.max())]
-        self.is_local = not times.is_zoned.any()
-        self.arms.update(count_arms(rows))
-        self.versions.update(count_versions(numbers_in(rows, POLICY_VERSION)))
-        self.explored += count_off_policy(rows)
-
-    def contents(self) -> Contents:
-        return Contents(
-            id=self.data.id,
-            time=self.time,
-            first=min(self.ends),
-            last=max(self.ends),
-            is_local=self.is_local,
-            notations=[],
-            arms=dict(+self.arms),
-            versions=dict(self.versions),
-            explored=self.explored,
-            recorded=datetime.now(UTC).isoformat(timespec="seconds"),
-        )
-
-
-def count_arms(rows: Rows) -> Counter[str]:
-    codes, labels = rows.column(ASSIGNED_ARM, "", Spelling()).labels()
-    counts = Counter[str]()
-    for label, people in zip(labels, np.bincount(codes).tolist(), strict=False):
-        counts[label] += people
-    return +counts
-
-
 def count_versions(numbers: Floats | Integers) -> dict[str, int]:
     found, counts = np.unique(numbers[numbers > 0].astype(int), return_counts=True)
     return dict(zip(map(str, found), counts.tolist(), strict=True))
 
 
-def count_off_policy(rows: Rows) -> int:
+def is_off_policy(rows: Rows) -> Flags:
     """The rows that got another arm than their likeliest."""
     added = rows.table.column_names[rows.place_of(POLICY_VERSION) :]
     chances = [numbers_in(rows, name) for name in added if name.startswith(f"{PROPENSITY}_")]
-    return int((numbers_in(rows, PROPENSITY) < np.fmax.reduce(chances)).sum()) if chances else 0
+    return np.asarray(numbers_in(rows, PROPENSITY) < np.fmax.reduce(chances, initial=0))

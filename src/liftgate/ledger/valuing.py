@@ -1,10 +1,10 @@
 """What lists earned. Each is read and valued once, until it or the prices change."""
 
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
-from functools import cached_property, partial
+from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +14,15 @@ import pandas as pd
 from liftgate.core.arrays import Flags, Hashes, hash_columns
 from liftgate.core.errors import DataError, NotEstimableError
 from liftgate.core.estimate import Estimate
-from liftgate.decision import Economics, Policy, PolicySettings
+from liftgate.decision import Economics, PolicySettings, PricedModel
 from liftgate.estimation.contrast import Contrast
 from liftgate.experiment import Experiment
+from liftgate.ledger.accounts import LIST, Account, DateRange
 from liftgate.ledger.cache import Cache, Cached
 from liftgate.ledger.columns import numbers_in
+from liftgate.ledger.difference import holdout_difference, rollout_differences
+from liftgate.ledger.earnings import Earnings, Sending, VersionEarnings, total
 from liftgate.ledger.ledger import UNMEASURED, by_reason
-from liftgate.ledger.recording import count_arms, count_off_policy, count_versions
-from liftgate.monitoring.difference import Difference
-from liftgate.monitoring.earnings import Earnings, Sending, VersionEarnings, total
-from liftgate.monitoring.scored_files import LIST, DateRange, ScoredFile
 from liftgate.monitoring.scored_rows import gathered
 from liftgate.monitoring.wave import read_wave
 from liftgate.schema.labels import hash_labels, match_label
@@ -38,32 +37,19 @@ from liftgate.schema.settings import (
 )
 from liftgate.schema.spelling import Spelling
 from liftgate.sources.table import open_table
-from liftgate.sources.times import DAY, day_of
+from liftgate.sources.times import DAY
 
-_NOT_JOINED = "their outcomes have not been joined on."
+_NOT_JOINED = (
+    "their outcomes have not been joined on. Put the scored file with its outcomes in data.path "
+    "or monitor.folder, or set data.events."
+)
 _UNDATED = "they have no date in a column named by data.time, which --from and --to need."
 _UNEXPLORED = "they were scored without --explore, so nothing shows what control would have earned."
 _UNPRICED = "the column {!r}, from which params.yaml takes a price, is absent or has blanks."
 _CERTAIN = "they could only get one arm, as in a holdout or a cooldown."
 
-
-@dataclass(eq=False)
-class Account:
-    """A list in the ledger, or a scored file, as far as earnings go."""
-
-    # Its entry in the statement.
-    summary: dict[str, Any]
-    # Its rows that have outcomes, if any do, and what changes when they do.
-    read: Callable[[], ScoredFile] | None = None
-    revision: object = None
-    # The rows that are no copies of another account's.
-    keep: Flags | bool = True
-    left_out: Counter[str] = field(default_factory=Counter)
-
-    @cached_property
-    def file(self) -> ScoredFile:
-        assert self.read is not None
-        return self.read()
+# Some of the rows that were estimated together: their number in `rows`, and all of them in `of`.
+_Part = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,84 +58,71 @@ class Valuer:
     settings: PolicySettings
     period: DateRange
     # Also for version 0, since people are explored while no policy is in use.
-    policy_of: Callable[[int], Policy | None]
+    policy_of: Callable[[int], PricedModel | None]
     cache: Cache
 
     def earnings(self, accounts: Sequence[Account], unit: str) -> Earnings:
-        """Also completes each account's summary."""
-        surveys = {each: self._survey(each) for each in accounts if each.read is not None}
-        groups: dict[tuple[int, str], list[Account]] = {}
+        surveys = {each: self._survey(each) for each in accounts if each.table}
+        groups = defaultdict[tuple[int, str], list[Account]](list)
         for account, survey in surveys.items():
             account.left_out.update(survey.facts["left_out"])
-            account.summary = survey.facts["summary"] | account.summary
             for number in survey.facts["explored"]:
                 # Small lists, such as the service's days, are estimated together.
-                month = (account.summary["date"] or "")[:7]
-                groups.setdefault((int(number), month), []).append(account)
-        by_version: dict[int, list[dict[str, Any]]] = {}
-        by_account: dict[Account, list[dict[str, Any]]] = {}
+                groups[number, (account.summary["date"] or "")[:7]].append(account)
+        by_version = defaultdict[int, list[_Part]](list)
+        by_account = defaultdict[Account, list[_Part]](list)
         for (number, _), members in sorted(groups.items()):
             keys = [surveys[each].key for each in members]
             found = self.cache.get([number, keys], partial(self._estimate, number, members)).facts
+            if found["rows"]:
+                by_version[number].append(found)
             for account, part in zip(members, found["lists"], strict=True):
                 account.left_out.update(part["left_out"])
-                by_account.setdefault(account, []).extend([part] if part["rows"] else [])
-            by_version.setdefault(number, []).extend([found] if found["rows"] else [])
+                by_account[account] += [part] if part["rows"] else []
         split = {each: pd.read_parquet(s.path) for each, s in surveys.items() if s.path.exists()}
-        for account in accounts:
-            _complete(account, by_account.get(account, []), split.get(account))
         versions = tuple(
             VersionEarnings(number, sum(part["rows"] for part in parts), _total(parts, "gain"))
             for number, parts in by_version.items()
-            if parts
         )
         everything = [part for parts in by_version.values() for part in parts]
-        holdout, rollouts = _differences(split.values())
-        overall = _total(everything, "gain") if everything else None
-        lists = [account.summary for account in accounts]
-        left_out = by_reason({each.summary["name"]: each.left_out for each in accounts})
-        return Earnings(unit, overall, versions, left_out, holdout, rollouts, lists)
-
-    def _in_period(self, account: Account) -> Flags:
-        file = account.file
-        in_period = True if self.period == DateRange() else self.period.holds(file.day)
-        return np.asarray(file.has_assignment & account.keep & in_period)
+        return Earnings(
+            unit=unit,
+            total=_total(everything, "gain") if everything else None,
+            versions=versions,
+            not_counted=by_reason({each.summary["name"]: each.left_out for each in accounts}),
+            holdout=holdout_difference(list(split.values())),
+            rollouts=rollout_differences(list(split.values())),
+            lists=[_entry(a, by_account[a], split.get(a)) for a in accounts if a.summary["rows"]],
+        )
 
     def _survey(self, account: Account) -> Cached:
         """Its facts count the rows. Its file has the net value of those that were split by id."""
 
         def survey(path: Path) -> dict[str, Any]:
-            file, rows = account.file, self._in_period(account)
-            left_out = Counter[str]()
-            if self.period != DateRange():
-                left_out[_UNDATED] = int((account.keep & np.isnan(file.day)).sum())
-            measurable = rows & bool(file.outcomes)
-            left_out[_NOT_JOINED] = int((rows & ~measurable).sum())
-            if lacked := self._lacked_price(file, measurable):
-                left_out[_UNPRICED.format(lacked)] = int(measurable.sum())
-                measurable = np.zeros_like(measurable)
-            left_out[_UNEXPLORED] = int((measurable & ~file.explored).sum())
-            drawn = file.version[measurable & file.explored]
-            if measurable.any() and (split := list(self._net_values(file))):
-                values = pd.concat(split, ignore_index=True)
-                if (values := values[account.keep & self._is_ripe(file)].dropna()).size:
+            rows, chosen = account.rows, account.counted(self.period)
+            undated = rows["day"].isna() & account.keep & bool(self.period)
+            left_out, fault = Counter({_UNDATED: int(undated.sum())}), None
+            if not rows["has_outcome"].any():
+                fault = _NOT_JOINED
+            elif lacked := self._lacked_price(account, chosen):
+                fault = _UNPRICED.format(lacked)
+            drawn = chosen & rows["explored"] & (fault is None)
+            left_out[fault or _UNEXPLORED] = int((chosen & ~drawn).sum())
+            if not fault and (account.has(GLOBAL_HOLDOUT) or account.has(ROLLOUT_VERSION)):
+                values = pd.concat(self._net_values(account), ignore_index=True)
+                if (values := values[chosen & self._is_ripe(account)].dropna()).size:
                     values.to_parquet(path)
-            explored = list(map(str, np.unique(drawn).tolist()))
-            return {
-                "left_out": dict(+left_out),
-                "explored": explored,
-                "summary": _summary(file, rows),
-            }
+            explored = np.unique(rows["version"][drawn]).tolist()
+            return {"left_out": dict(+left_out), "explored": explored}
 
         keep = zlib.crc32(np.asarray(account.keep).tobytes())
         prices = self.settings.model_dump(mode="json", include={"outcome_value", "costs"})
         data = self.data.model_dump(mode="json", exclude={"as_of", "events", "path", "features"})
-        inputs = [account.revision, keep, str(self.period), prices, data]
-        return self.cache.get(inputs, survey)
+        return self.cache.get([account.revision, keep, str(self.period), prices, data], survey)
 
-    def _lacked_price(self, file: ScoredFile, chosen: Flags) -> str | None:
+    def _lacked_price(self, account: Account, chosen: Flags) -> str | None:
         """A column of today's prices that one of those rows lacks, though its arm needs it."""
-        tables = file.tables(chosen, 0) if self.settings.extra_columns.context else ()
+        tables = account.tables(chosen, 0) if self.settings.extra_columns.context else ()
         for rows in map(Rows, tables):
             codes, arms = rows.column(ASSIGNED_ARM, "", Spelling()).labels()
             for code, arm in enumerate(arms):
@@ -159,19 +132,17 @@ class Valuer:
                         return name
         return None
 
-    def _is_ripe(self, file: ScoredFile) -> Flags:
-        ripe = np.ones(len(file.day), dtype=bool)
-        if self.data.window is not None:
-            ripe = ~(file.day + self.data.window.total_seconds() * 1e6 / DAY > self.data.last_day)
-        return ripe & (self.period == DateRange() or self.period.holds(file.day))
+    def _is_ripe(self, account: Account) -> Flags | bool:
+        if self.data.window is None:
+            return True
+        ends = account.rows["day"].to_numpy() + self.data.window.total_seconds() * 1e6 / DAY
+        return np.asarray(~(ends > self.data.last_day))
 
-    def _net_values(self, file: ScoredFile) -> Iterator[pd.DataFrame]:
-        """For each row, if the file has a holdout or a rollout. NaN where the value is unknown."""
-        columns, data = file.table.columns, self.data
-        if all(find_column(name, columns) is None for name in (GLOBAL_HOLDOUT, ROLLOUT_VERSION)):
-            return
-        policies = list(filter(None, map(self.policy_of, np.unique(file.version).tolist())))
-        for rows in file.table.chunks():
+    def _net_values(self, account: Account) -> Iterator[pd.DataFrame]:
+        """For each row, with NaN where the value is unknown."""
+        data, numbers = self.data, np.unique(account.rows["version"]).tolist()
+        policies = list(filter(None, map(self.policy_of, numbers)))
+        for rows in account.chunks():
             codes, arms = rows.column(ASSIGNED_ARM, "", Spelling()).labels()
             economics = self._economics(policies, list(dict.fromkeys([data.control, *arms])))
             context = {
@@ -198,7 +169,7 @@ class Valuer:
                 }
             )
 
-    def _economics(self, policies: Iterable[Policy], arms: Sequence[str]) -> Economics:
+    def _economics(self, policies: Iterable[PricedModel], arms: Sequence[str]) -> Economics:
         """At today's prices. An arm that has none today cost what its version says."""
         costs = {
             arms[place]: cost
@@ -210,17 +181,17 @@ class Valuer:
             PolicySettings(outcome_value=self.settings.outcome_value, costs=costs), arms
         )
 
-    def _estimate(self, number: int, accounts: list[Account], _: Path) -> dict[str, Any]:
+    def _estimate(self, number: int, accounts: list[Account], _: Path) -> _Part:
         """The gain of one version's rows in these lists, together and list by list."""
         chosen = [
-            self._in_period(a) & a.file.explored & (a.file.version == number) for a in accounts
+            (a.counted(self.period) & a.rows["explored"] & (a.rows["version"] == number)).to_numpy()
+            for a in accounts
         ]
         sizes = [int(rows.sum()) for rows in chosen]
-        tables = (a.file.tables(chosen[place], place) for place, a in enumerate(accounts))
         try:
             if (policy := self.policy_of(number)) is None:
                 raise NotEstimableError("The registry does not have that version.")
-            with gathered(tables) as folder:
+            with gathered(a.tables(chosen[at], at) for at, a in enumerate(accounts)) as folder:
                 sent = self._read(policy, folder)
             sending = Sending.of(sent, self._economics([policy], sent.arms))
             whole = {"rows": sent.rows, "of": sent.rows, "gain": asdict(sending.gain())}
@@ -238,19 +209,19 @@ class Valuer:
             lists.append(part)
         return whole | {"lists": lists}
 
-    def _read(self, policy: Policy, folder: Path) -> Experiment:
+    def _read(self, policy: PricedModel, folder: Path) -> Experiment:
         # Every sending was drawn afresh, to whomever it went and whichever arms are still in use.
-        unset: dict[str, Any] = dict.fromkeys(("arms", "id", "holdout"))
-        unset |= {"repeated_ids": "fail", "eligible": {}}
         # Earnings are in money, so no outcome is capped.
-        unset |= {"outcome_cap": None}
-        strata, files = self.data.strata, open_table(folder).files
-        is_named = strata and all(find_column(strata, f.schema.names) is not None for f in files)
+        unset: dict[str, Any] = dict.fromkeys(("arms", "id", "holdout", "outcome_cap"))
+        unset |= {"repeated_ids": "fail", "eligible": {}}
+        strata, table = self.data.strata, open_table(folder)
+        headers = (file.schema.names for file in table.files)
+        is_named = strata and all(find_column(strata, names) is not None for names in headers)
         data = self.data.model_copy(update=unset | {"strata": strata if is_named else LIST})
         arms = list({*policy.arms, *self.settings.costs})
         named = self._economics([policy], arms).extra_columns.context
         # Today's prices may name a column that these lists lack, for an arm that they lack too.
-        present = [n for n in named if find_column(n, open_table(folder).columns) is not None]
+        present = [name for name in named if find_column(name, table.columns) is not None]
         context = ExtraColumns(dict.fromkeys([*present, LIST], "number"))
         sent = read_wave(policy, folder, data, data.outcome, context, as_sent=True)
         for name in self._economics([policy], sent.arms).extra_columns.context.keys() - present:
@@ -276,50 +247,18 @@ def _units(rows: Rows, data: DataSettings) -> Hashes:
     return hash_columns(hashes or [rows.keys()], len(rows))
 
 
-def _summary(file: ScoredFile, rows: Flags) -> dict[str, Any]:
-    """What a scored file shows of itself. The ledger has that for its own lists."""
-    arms, off_policy, start = Counter[str](), 0, 0
-    for chunk in file.table.chunks():
-        chunk = chunk.filter(rows[start : (start := start + len(chunk))])
-        arms.update(count_arms(chunk))
-        off_policy += count_off_policy(chunk)
-    days = file.day[rows & ~np.isnan(file.day)]
-    return {
-        "date": day_of(days.min() * DAY) if len(days) else None,
-        "rows": arms.total(),
-        "versions": count_versions(file.version[rows]),
-        "arms": dict(arms),
-        "explored": off_policy / max(arms.total(), 1),
-        "state": "known" if file.outcomes else "waiting",
-    }
-
-
-def _total(parts: list[dict[str, Any]], key: str) -> Estimate:
+def _total(parts: list[_Part], key: str) -> Estimate:
     return total([Contrast(**part[key]) for part in parts], [part["of"] for part in parts])
 
 
-def _complete(account: Account, parts: list[dict[str, Any]], split: pd.DataFrame | None) -> None:
-    summary = account.summary = UNMEASURED | account.summary
+def _entry(account: Account, parts: list[_Part], split: pd.DataFrame | None) -> dict[str, Any]:
+    entry = UNMEASURED | account.summary
     reasons = (f"{rows:,} rows are not counted: {why}" for why, rows in account.left_out.items())
-    summary["reason"] = summary["reason"] or " ".join(reasons)
+    entry["reason"] = entry["reason"] or " ".join(reasons)
     if parts:
-        summary["counted"] = sum(part["rows"] for part in parts)
-        summary["earned"] = asdict(_total(parts, "gain"))
-        summary["exploration_cost"] = asdict(_total(parts, "cost"))
-    if split is not None and (holdout := _differences([split])[0]) is not None:
-        summary["holdout"] = asdict(holdout)
-
-
-def _differences(lists: Iterable[pd.DataFrame]) -> tuple[Difference | None, dict[int, Difference]]:
-    """The programme against the holdout, and each rollout against the rest of the programme."""
-    if not (frames := [frame.assign(list=place) for place, frame in enumerate(lists)]):
-        return None, {}
-    rows = pd.concat(frames, ignore_index=True)
-    split = rows[rows["held_out"] >= 0]
-    holdout = Difference.of(split.assign(is_other=split["held_out"] == 1))
-    rollouts = {}
-    for number in np.unique(rows["rollout"][rows["rollout"] > 0]).tolist():
-        split = rows[(rows["rollout"] == number) & (rows["held_out"] < 1)]
-        if (found := Difference.of(split.assign(is_other=~split["has_rollout"]))) is not None:
-            rollouts[int(number)] = found
-    return holdout, rollouts
+        entry["counted"] = sum(part["rows"] for part in parts)
+        entry["earned"] = asdict(_total(parts, "gain"))
+        entry["exploration_cost"] = asdict(_total(parts, "cost"))
+    if split is not None and (holdout := holdout_difference([split])) is not None:
+        entry["holdout"] = asdict(holdout)
+    return entry

@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -65,6 +65,11 @@ def todays_log(project: Project, config: Config) -> Iterator[Path]:
         with TemporaryDirectory(prefix="liftgate-") as folder:
             write_log(project, config, Path(folder))
             yield Path(folder)
+
+
+def watched_folder(project: Project, config: Config) -> AbstractContextManager[Path]:
+    place = config.monitor.folder
+    return fetched(place if addresses.is_address(place) else project.root / place)
 
 
 def _source(project: Project, config: Config) -> Source:

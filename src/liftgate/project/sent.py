@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from liftgate.core.errors import SettingsError, StorageError, public_message
-from liftgate.decision import Policy
-from liftgate.ledger.draws import Draws, file_chunks, list_chunks, list_span
+from liftgate.decision import PricedModel
+from liftgate.ledger.cohorts import Cohort, file_chunks
 from liftgate.ledger.ledger import Ledger, unique_name
 from liftgate.ledger.recording import Recorder
 from liftgate.project.config import Config, load_config
@@ -39,7 +39,7 @@ def up_to_date_ledger(project: Project, config: Config) -> Ledger:
     recorder = _recorder(project, config)
     recorder.adopt_format_1()
     if decision_log(project).exists():
-        ship(decision_log(project), recorder.add_served)
+        ship(decision_log(project), recorder.add_served, recorder.ledger.retracted_days())
     return recorder.ledger
 
 
@@ -59,15 +59,14 @@ def ship_decisions(project: Project) -> None:
 def treated_since(project: Project, config: Config, since: datetime) -> "pd.Series[int]":
     """By the hash of their id, when each person last got an arm other than control, in
     microseconds since 1970. Contacts before `since` are left out."""
-    start, data = round(since.timestamp() * 1e6), config.data
+    start = round(since.timestamp() * 1e6)
     found: list[pd.Series[Any]] = [pd.Series([], np.zeros(0, np.uint64), np.int64)]
-    for sent in up_to_date_ledger(project, config).lists():
-        if not sent.is_retracted and list_span(sent, data)[1] >= start:
-            draws = Draws.of(list_chunks(sent, data), data)
-            treated = draws.has_id & ~draws.is_control & (draws.time >= start)
-            found.append(pd.Series(draws.time[treated], draws.person[treated]))
+    for sent in up_to_date_ledger(project, config).standing_lists():
+        if (cohort := Cohort.of_list(sent, config.data)).last >= start:
+            draws = cohort.draws().set_index("person")
+            found.append(draws["time"][draws["has_id"] & ~draws["is_control"]])
     latest: pd.Series[int] = pd.concat(found).groupby(level=0).max()
-    return latest
+    return latest[latest >= start]
 
 
 @contextmanager
@@ -105,11 +104,11 @@ def sending(
     )
 
 
-def policies_of(project: Project) -> Callable[[int], Policy | None]:
+def policies_of(project: Project) -> Callable[[int], PricedModel | None]:
     """Loads each version's policy once. None stands for one that is absent or damaged."""
 
     @cache
-    def policy_of(number: int) -> Policy | None:
+    def policy_of(number: int) -> PricedModel | None:
         with suppress(SettingsError, StorageError):
             return open_registry(project).version(number).load_policy() if number else None
         return None

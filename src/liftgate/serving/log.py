@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
@@ -124,8 +124,13 @@ class DecisionLog:
         )
 
 
-def ship(path: Path, append: Callable[[str, list[dict[str, Any]]], None]) -> None:
-    """Hand over the decisions that the ledger lacks, in parts that each have a name."""
+def ship(
+    path: Path,
+    append: Callable[[str, list[dict[str, Any]]], None],
+    retracted: Mapping[str, str],
+) -> None:
+    """Hand over the decisions that the ledger lacks, in parts that each have a name. Forget each
+    day that it has `retracted`, up to the time given: those people may be decided again."""
     with locked(path.with_name("shipping.lock")), closing(DecisionLog.open(path)) as log:
         run = log.connection.execute
         shipped = run("SELECT coalesce(max(number), 0) FROM shipped").fetchone()[0]
@@ -146,5 +151,8 @@ def ship(path: Path, append: Callable[[str, list[dict[str, Any]]], None]) -> Non
         oldest = str(date.today() - timedelta(_DAYS_KEPT))
         recent = "SELECT number FROM decisions WHERE time >= ? ORDER BY number LIMIT 1"
         run(f"DELETE FROM decisions WHERE number < min(({recent}), ?)", (oldest, shipped))
+        for day, last in retracted.items():
+            if day >= oldest:
+                run("DELETE FROM decisions WHERE time BETWEEN ? AND ?", (day, last))
         run("DELETE FROM clusters WHERE number < (SELECT min(number) FROM decisions)")
         run("DELETE FROM shipped WHERE number < ?", (shipped,))

@@ -13,7 +13,7 @@ from liftgate.decision import Economics
 from liftgate.estimation.contrast import Z_95, Contrast, Prices, contrast, over_control
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.experiment import Experiment
-from liftgate.monitoring.difference import Difference
+from liftgate.ledger.difference import Difference
 from liftgate.report.wording import amount, interval
 
 

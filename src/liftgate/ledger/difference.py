@@ -1,6 +1,8 @@
 """A plain difference of means between people who were split by id: a holdout, or a rollout."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -58,3 +60,27 @@ def _have_one_share(sides: pd.DataFrame) -> bool:
     expected = share * sides["all"]
     statistic = ((sides["other"] - expected) ** 2 / (expected * (1 - share))).sum()
     return bool(chdtrc(len(sides) - 1, statistic) > _SHARES_DIFFER)
+
+
+def holdout_difference(lists: Sequence[pd.DataFrame]) -> Difference | None:
+    """The programme against the global holdout."""
+    if not lists:
+        return None
+    rows = _stacked(lists).query("held_out >= 0")
+    return Difference.of(rows.assign(is_other=rows["held_out"] == 1))
+
+
+def rollout_differences(lists: Sequence[pd.DataFrame]) -> dict[int, Difference]:
+    """By version, each rollout against the rest of the programme."""
+    found = {}
+    if lists:
+        for number, rows in (
+            _stacked(lists).query("rollout > 0 and held_out < 1").groupby("rollout")
+        ):
+            if difference := Difference.of(rows.assign(is_other=~rows["has_rollout"])):
+                found[int(cast(float, number))] = difference
+    return found
+
+
+def _stacked(lists: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat((rows.assign(list=n) for n, rows in enumerate(lists)), ignore_index=True)
