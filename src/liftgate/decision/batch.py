@@ -10,6 +10,7 @@ import pandas as pd
 from liftgate.core.arrays import Hashes, Integers
 from liftgate.core.errors import SettingsError
 from liftgate.core.groups import hash_rows
+from liftgate.decision.contacts import Cooldown
 from liftgate.decision.dealing import Propensities
 from liftgate.decision.exploring import (
     AUTO,
@@ -20,11 +21,14 @@ from liftgate.decision.exploring import (
     uniform_lottery,
 )
 from liftgate.decision.offers import Offers
+from liftgate.decision.people import People, read_people
 from liftgate.decision.priced_model import PricedModel
 from liftgate.decision.problem import PER_PERSON, AllocationProblem
 from liftgate.decision.propensities import leaving_room, softmax_of, softmax_problem
 from liftgate.decision.rounding import whole_people
 from liftgate.decision.shadow_prices import ShadowPrices
+from liftgate.schema.features import require_values
+from liftgate.schema.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +54,19 @@ class Assignment:
 def has_repeats(units: Hashes) -> bool:
     ordered = np.sort(units)
     return bool((ordered[1:] == ordered[:-1]).any())
+
+
+def assign_rows(
+    policy: PricedModel,
+    rows: Rows,
+    cooldown: Cooldown | None = None,
+    explore: Explore = 0.0,
+    seed: int | None = None,
+) -> tuple[People, Assignment]:
+    """Read and decide a whole batch that lies in memory."""
+    people = read_people(policy, rows, cooldown)
+    require_values(people.missing, len(rows))
+    return people, assign_batch(policy, people.offers, people.units, explore, seed)
 
 
 def assign_batch(

@@ -45,15 +45,17 @@ def added_columns(
 def refuse_clashes(policy: PricedModel, columns: Sequence[str], exploring: bool) -> None:
     # Old chances would pass for this batch's, so they are refused even when not exploring.
     reserved = [ASSIGNED_ARM, *policy.score_columns, POLICY_VERSION, *policy.propensity_columns]
-    reserved += [GLOBAL_HOLDOUT] if policy.economics.settings.global_holdout else []
-    for name in [*reserved, ROLLOUT_VERSION, ROLLOUT_SHARE] + [PROPENSITY] * exploring:
+    reserved += [ROLLOUT_VERSION, ROLLOUT_SHARE]
+    if policy.economics.settings.global_holdout:
+        reserved.append(GLOBAL_HOLDOUT)
+    for name in [*reserved, PROPENSITY] if exploring else reserved:
         if find_column(name, columns, "The input") is not None:
             raise DataError(
                 f"The input already has a column {name!r}, which scoring writes. "
                 "Rename or remove it, or score the file that this one was made from."
             )
     outcomes = (policy.outcome, *(rail.outcome for rail in policy.economics.guardrails))
-    for outcome in outcomes * exploring:
+    for outcome in outcomes if exploring else ():
         if find_column(outcome, columns, "The input") is not None:
             raise DataError(
                 f"The input already holds the outcome {outcome!r}, which the arms drawn now cannot "

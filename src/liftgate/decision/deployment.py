@@ -10,14 +10,13 @@ import pandas as pd
 
 from liftgate.core.arrays import Flags, Hashes
 from liftgate.core.errors import SettingsError
-from liftgate.decision.batch import assign_batch
+from liftgate.decision.batch import assign_rows
 from liftgate.decision.columns import added_columns, refuse_clashes
 from liftgate.decision.contacts import Cooldown, contacts_in_log, in_rollout
 from liftgate.decision.exploring import Explore, parse_explore
 from liftgate.decision.new_offers import with_new_offers
 from liftgate.decision.people import (
     Record,
-    read_people,
     require_record_units,
     rows_of_frame,
     units_of_records,
@@ -25,7 +24,6 @@ from liftgate.decision.people import (
 from liftgate.decision.priced_model import PricedModel
 from liftgate.decision.settings import PolicySettings
 from liftgate.decision.single import Choice, OneByOne
-from liftgate.schema.features import require_values
 from liftgate.schema.labels import match_label
 from liftgate.schema.rows import column_key, require_frame
 from liftgate.schema.settings import (
@@ -166,9 +164,7 @@ class Deployment:
             sent = [rows_of_frame(policy, log, *data.roles.values(), ASSIGNED_ARM)]
             contacts_since = partial(contacts_in_log, lambda: sent, data)
             cooldown = Cooldown.for_list(lambda: [rows], data, span, contacts_since)
-        people = read_people(policy, rows, cooldown)
-        require_values(people.missing, len(frame))
-        assigned = assign_batch(policy, people.offers, people.units, explore, seed)
+        people, assigned = assign_rows(policy, rows, cooldown, explore, seed)
         added = added_columns(policy, self.labels, people, assigned)
         return pd.concat([frame, added.to_pandas().set_axis(frame.index)], axis=1)
 
@@ -210,7 +206,8 @@ def _changes(trained: PricedModel, policy: PricedModel) -> tuple[str, ...]:
     then, today, changes = trained.economics, policy.economics, []
     keys = [key for key, value in today.settings if value != getattr(then.settings, key)]
     named = [f"policy.{key}" for key in keys if key != "guardrails"]
-    named += ["data.eligible"] * (today.data_eligible != then.data_eligible)
+    if today.data_eligible != then.data_eligible:
+        named.append("data.eligible")
     if named:
         changes.append(f"Changed since this version was trained, and applied: {', '.join(named)}.")
     changes += [f"Nobody gets {arm!r}, which data.arms leaves out." for arm in today.closed]

@@ -1,5 +1,6 @@
 """Why one person of a list gets their arm."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from html import escape
 from numbers import Integral
@@ -65,15 +66,14 @@ class Explanation:
     def _tables(self) -> dict[str, pd.DataFrame]:
         shown, rest = self.parts.iloc[: _SHOWN_FEATURES + 1], self.parts.iloc[_SHOWN_FEATURES + 1 :]
         shown = shown.rename(index={n: f"{n} = {value}" for n, value in self.features.items()})
-        rows = [shown, rest.sum().to_frame(f"({len(rest)} other features)").T][
-            : 1 + bool(len(rest))
-        ]
-        parts = pd.concat([*rows, self.parts.sum().to_frame("(this person)").T])
+        if len(rest):
+            shown.loc[f"({len(rest)} other features)"] = rest.sum()
+        shown.loc["(this person)"] = self.parts.sum()
         arms = self.arms.drop(columns="allowed").map(_figure)
         arms.insert(0, "allowed", np.where(self.arms["allowed"], "yes", "no"))
         return {
             "What each arm would bring, over control:": arms,
-            "What makes up each score:": parts.map(_figure),
+            "What makes up each score:": shown.map(_figure),
         }
 
 
@@ -83,18 +83,35 @@ def _figure(number: float) -> str:
     return f"{number:,.0f}" if abs(number) >= 1000 else f"{number + 0:.4g}"
 
 
-def find_person(rows: Rows, policy: PricedModel, id: object) -> int | None:
-    """The position of the first row with this id."""
+def find_person(
+    chunks: Iterable[Rows], policy: PricedModel, id: object, row: int | None
+) -> tuple[Rows, int]:
+    """The first row with this id, or else the one at this position from 0; and its position."""
+    _require_one_key(id, row)
+    passed = 0
+    for rows in chunks:
+        is_wanted = (
+            _has_id(rows, policy, id) if row is None else np.arange(len(rows)) == row - passed
+        )
+        if is_wanted.any():
+            place = int(is_wanted.argmax())
+            return rows.filter(np.arange(len(rows)) == place), passed + place
+        passed += len(rows)
+    if id is None:
+        raise DataError(f"There is no such row among these {passed:,}.")
+    raise DataError(f"None of these {passed:,} rows has that id.", private=f"The id is {id!r}.")
+
+
+def _has_id(rows: Rows, policy: PricedModel, id: object) -> Flags:
     name = policy.id_column or "id"
     if not rows.has(name):
         raise SettingsError(f"There is no column {name!r} of ids. Set data.id, or name a row.")
     ids = policy.schema.column(rows, name, "data.id")
     ids.refuse(have_lost_digits(ids.values), LOST_DIGITS)
-    found = np.flatnonzero(hash_labels(ids.values) == hash_labels(to_arrow([id]))[0])
-    return int(found[0]) if len(found) else None
+    return np.asarray(hash_labels(ids.values) == hash_labels(to_arrow([id]))[0])
 
 
-def require_one_key(id: object, row: int | None) -> None:
+def _require_one_key(id: object, row: int | None) -> None:
     if (id is None) == (row is None):
         raise SettingsError("Name the person either by their id or by their row.")
     if row is not None and (isinstance(row, bool) or not isinstance(row, Integral)):
@@ -105,12 +122,6 @@ def require_one_key(id: object, row: int | None) -> None:
         raise SettingsError(
             "The id has lost digits by being a float. Give it as an int or as text."
         )
-
-
-def nobody(id: object, rows: int) -> DataError:
-    if id is None:
-        return DataError(f"There is no such row among these {rows:,}.")
-    return DataError(f"None of these {rows:,} rows has that id.", private=f"The id is {id!r}.")
 
 
 def explain(
@@ -158,7 +169,8 @@ def explain(
         index=list(policy.arms),
     )
     columns = {name: policy.schema.column(person, name, "") for name in policy.schema.names}
-    remarks = [f"The runner-up is {runner_up!r}."] * (runner_up is not None) + [
+    remarks = [f"The runner-up is {runner_up!r}."] if ranked else []
+    remarks += [
         f"Their {feature.name} is a level that training never saw, and counts as missing."
         for feature in policy.schema.features
         if feature.encode(columns[feature.name])[1]
@@ -206,10 +218,10 @@ def _cause(
         return setting, f"{rule}, for a random share within {setting or 'the limits'}."
     best, wanted = int(np.argmax(np.where(allowed, gains, -np.inf))), int(np.nanargmax(gains))
     barred = None if allowed[wanted] else _barring(policy, wanted)
-    also = f" {names[wanted]!r} would gain more, but {barred} rules it out." * bool(barred)
+    also = f" {names[wanted]!r} would gain more, but {barred} rules it out." if barred else ""
     if gains[best] - gains[arm] <= 1e-8 * abs(gains[best]):
         top = "It has the largest net gain" if arm else "No other arm gains more than it costs"
-        return barred, f"{top}{' among those allowed' * bool(barred)}.{also}"
+        return barred, f"{top}{' among those allowed' if barred else ''}.{also}"
     extra = {setting: charge[best] - charge[arm] for setting, charge in charges.items()}
     setting = max(extra, key=extra.__getitem__) if extra else None
     if setting is None or extra[setting] <= 0:

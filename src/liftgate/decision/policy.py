@@ -10,9 +10,9 @@ import pandas as pd
 
 from liftgate.core.arrays import Features
 from liftgate.core.errors import SettingsError
-from liftgate.decision.batch import assign_batch
-from liftgate.decision.explanation import Explanation, explain, find_person, nobody, require_one_key
-from liftgate.decision.people import Record, read_people, rows_of_frame
+from liftgate.decision.batch import assign_rows
+from liftgate.decision.explanation import Explanation, explain, find_person
+from liftgate.decision.people import Record, rows_of_frame
 from liftgate.decision.priced_model import PricedModel
 from liftgate.decision.single import OneByOne
 from liftgate.schema.features import require_values
@@ -110,11 +110,8 @@ class Policy:
         """
         frame = require_frame(frame)
         self._warn_of_cooldown()
-        people = read_people(self.priced_model, rows_of_frame(self.priced_model, frame))
-        require_values(people.missing, len(frame))
-        names = np.array(self.arms, dtype=object)[
-            assign_batch(self.priced_model, people.offers, people.units).arm
-        ]
+        _, assigned = assign_rows(self.priced_model, rows_of_frame(self.priced_model, frame))
+        names = np.array(self.arms, dtype=object)[assigned.arm]
         return pd.Series(names, index=frame.index, name="assigned_arm", dtype=str)
 
     def assign_one(self, record: Record) -> str:
@@ -146,17 +143,12 @@ class Policy:
             row: Instead of an id, the person's position in the frame, from 0.
             among: The people whose average score is the starting point. By default, the frame's.
         """
-        require_one_key(id, row)
-        rows = rows_of_frame(self.priced_model, require_frame(frame))
-        place = find_person(rows, self.priced_model, id) if row is None else row
-        if place is None or not 0 <= place < len(rows):
-            raise nobody(id, len(rows))
+        policy = self.priced_model
+        rows = rows_of_frame(policy, require_frame(frame))
+        person, place = find_person([rows], policy, id, row)
         others = self._features(rows if among is None else require_frame(among))
-        people = read_people(self.priced_model, rows)
-        given = assign_batch(self.priced_model, people.offers, people.units).take(np.array([place]))
-        found = explain(
-            self.priced_model, rows.filter(np.arange(len(rows)) == place), given, others
-        )
+        given = assign_rows(policy, rows)[1].take(np.array([place]))
+        found = explain(policy, person, given, others)
         if len(rows) == 1 and given.binding:
             found = found.remarking(
                 "The limits were applied to a list of one. Pass the whole list, and name the "
@@ -184,28 +176,24 @@ class Policy:
         return cls(PricedModel.load(Path(folder)))
 
     def __repr__(self) -> str:
-        rule = (
-            self.method
-            if self.priced_model.fixed is None
-            else f"{self.arms[self.priced_model.fixed]!r} for all"
-        )
+        fixed = self.priced_model.fixed
+        rule = self.method if fixed is None else f"{self.arms[fixed]!r} for all"
         return f"<Policy: {rule}, arms {self.arms}>"
 
     def _repr_html_(self) -> str:
         from liftgate.report.notebook import policy_html
 
+        policy = self.priced_model
         return policy_html(
             {
                 "method": self.method,
                 "arms": self.arms,
                 "outcome": self.outcome,
-                "features": self.priced_model.schema.names,
+                "features": policy.schema.names,
                 "personalised": self.personalised,
-                "best_arm": self.best_arm
-                if self.priced_model.fixed is None
-                else self.arms[self.priced_model.fixed],
+                "best_arm": self.best_arm if policy.fixed is None else self.arms[policy.fixed],
                 "rules": self.details.get("rules", []),
-                "terms": self.priced_model.economics.settings.model_dump(mode="json"),
+                "terms": policy.economics.settings.model_dump(mode="json"),
             }
         )
 

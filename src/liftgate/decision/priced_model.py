@@ -288,7 +288,8 @@ class PricedModel:
         cells, people = sampled_cells(count)
         everybody = policy.cell_forecast(experiment) if economics.is_limited else None
         if everybody is None:
-            forecast = policy.forecast(experiment.cells.features[cells])
+            features = self.schema.recode(experiment.cells.features[cells], experiment.schema)
+            forecast = policy.forecast(features)
         else:
             forecast = everybody.take(cells)
         sample = PricingSample(forecast, {name: c[cells] for name, c in context.items()}, people)

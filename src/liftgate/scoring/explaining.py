@@ -8,7 +8,7 @@ import numpy as np
 from liftgate.core.arrays import Features
 from liftgate.decision import Deployment
 from liftgate.decision.contacts import Cooldown
-from liftgate.decision.explanation import Explanation, explain, find_person, nobody, require_one_key
+from liftgate.decision.explanation import Explanation, explain, find_person
 from liftgate.decision.people import read_units, require_units
 from liftgate.schema.rows import Rows
 from liftgate.schema.settings import ASSIGNED_ARM
@@ -26,27 +26,15 @@ def explain_in_file(
 ) -> tuple[Deployment, Explanation]:
     """The version that decides the person, and why `score` without exploring gives them their arm.
     `row` counts from 1, and `others` gives the people whom a version sets them against."""
-    require_one_key(id, row)
-    policy, passed = deployment.policy, 0
+    policy, side = deployment.policy, deployment
     table = open_table(source, deployment.data, deployment.columns)
-    for rows in table.chunks():
-        place = find_person(rows, policy, id) if row is None else row - 1 - passed
-        if place is not None and 0 <= place < len(rows):
-            person = rows.filter(np.arange(len(rows)) == place)
-            side = _side_of(deployment, person)
-            given = BatchFile(side, table, cooldown).assignment().take(np.array([passed + place]))
-            found = explain(side.policy, person, given, others(side), cooldown)
-            return side, _beside_the_file(found, person, side)
-        passed += len(rows)
-    raise nobody(id, passed)
-
-
-def _side_of(deployment: Deployment, person: Rows) -> Deployment:
-    if deployment.others is None:
-        return deployment
-    policy = deployment.policy
-    unit = require_units(policy, person, read_units(policy, person), "the rollout")
-    return deployment if deployment.decides(unit)[0] else deployment.others
+    person, place = find_person(table.chunks(), policy, id, None if row is None else row - 1)
+    if deployment.others is not None:
+        unit = require_units(policy, person, read_units(policy, person), "the rollout")
+        side = deployment if deployment.decides(unit)[0] else deployment.others
+    given = BatchFile(side, table, cooldown).assignment().take(np.array([place]))
+    found = explain(side.policy, person, given, others(side), cooldown)
+    return side, _beside_the_file(found, person, side)
 
 
 def _beside_the_file(found: Explanation, person: Rows, deployment: Deployment) -> Explanation:
