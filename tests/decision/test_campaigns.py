@@ -6,7 +6,7 @@ import pytest
 
 import liftgate
 from liftgate.estimation.doubly_robust import DoublyRobustScores
-from liftgate.evaluation.spending import limit_costs, spend_curve, spend_marks
+from liftgate.evaluation.spending import JudgedList, limit_costs, spend_curve, spend_marks
 from liftgate.learners.methods import METHODS
 
 ARMS = np.array(["none", "call", "coupon"])
@@ -119,7 +119,8 @@ def test_the_cost_of_each_limit_covers_the_truth(log):
     new = liftgate.Experiment.from_frame(PEOPLE, eligible={"call": "may"}, **ROLES)
     new = new.carrying(policy.priced_model.economics.extra_columns)
     dr_scores, scores = DoublyRobustScores.doubly_robust(new), policy.priced_model.cell_scores(new)
-    found = limit_costs(dr_scores, policy.priced_model, scores, None, np.ones(len(scores)), new)
+    lists = [JudgedList(dr_scores, scores, 1.0)]
+    found = limit_costs(policy.priced_model, lists, new)
     costs = {cost.setting: cost for cost in found}
     assert not costs["max_share"].binds
     assert (costs["total_budget"].limit, costs["total_budget"].used) == pytest.approx((500, 500))
@@ -133,7 +134,7 @@ def test_the_cost_of_each_limit_covers_the_truth(log):
 
     lifted = costs["capacity.call"].gain_if_lifted
     assert 0 < lifted.low < earned(capacity={}) - earned() < lifted.high
-    curve = spend_curve(dr_scores, policy.priced_model, scores, None, np.ones(len(scores)))
+    curve = spend_curve(policy.priced_model, lists)
     assert curve[0].spend == pytest.approx(0, abs=1e-9)
     assert curve[-1].gain.value > curve[3].gain.value > curve[3].untargeted.value
     assert spend_marks(policy.priced_model)["spend_limit"] == 500 / 4000

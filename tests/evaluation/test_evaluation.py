@@ -7,7 +7,7 @@ from scipy.stats import ttest_ind
 
 import liftgate
 from liftgate.core.errors import DataError, NotEstimableError
-from liftgate.estimation.contrast import Contrast
+from liftgate.estimation.intervals import Contrast
 from tests.helpers import experiment_of, trial
 
 LIMITS = {"outcome_value": 2, "costs": {"a": 0.1, "b": 0.3}, "budget": 0.06}

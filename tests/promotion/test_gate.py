@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import norm
 
 from liftgate.decision import Guardrail
-from liftgate.estimation.contrast import Contrast, Increment
+from liftgate.estimation.intervals import Contrast, Increment
 from liftgate.promotion.changes import find_change
 from liftgate.promotion.gate import decide
 from liftgate.promotion.sequence import Series, later_boundary, winners_curse

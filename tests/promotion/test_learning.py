@@ -9,7 +9,7 @@ import pytest
 import liftgate
 from benchmarks.gate import CHEAP, OVERFITTING
 from liftgate.core.errors import LiftgateError
-from liftgate.estimation.contrast import Increment
+from liftgate.estimation.intervals import Increment
 from liftgate.evaluation import steps
 from liftgate.promotion import recipe
 from liftgate.promotion.state import running_sum

@@ -59,13 +59,13 @@ def test_the_same_audit_checks_estimates_and_decision(tmp_path, monkeypatch, see
     monkeypatch.setattr(Evidence, "is_sampled", True)
     added_up = run(many, keys)
     assert added_up.keys() == expected.keys()
-    # Each partition keeps the limits as a list would, and centres IPW and the effect on the next
-    # wave on its own means. People with equal features share a baseline only within the sample.
+    # Each partition keeps the limits as a list would, and centres the effect on the next wave on
+    # its own means. People with equal features share a baseline only within a partition.
     has_limits = "max_share" in keys or "guardrails" in keys
     has_returns = log.frame.groupby(["id", "wave"]).ngroups > log.frame.id.nunique()
     is_exact = not (has_limits or has_returns) and len(one.patterns.example) == one.rows
     for key in differences(added_up, expected) - {"/decision/1", "/metrics/detectable_gain"}:
         estimate = key.rpartition("/")[0]
-        assert "ipw" in key or not is_exact
+        assert not is_exact
         error = expected[f"{estimate}/standard_error"]
         assert added_up[key] == pytest.approx(expected[key], abs=0.3 * error)

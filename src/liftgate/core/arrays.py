@@ -67,6 +67,11 @@ def sum_by(group: Integers, values: NDArray[Any], groups: int = 0) -> Floats:
     return np.bincount(group, weights=values, minlength=groups).astype(np.float64, copy=False)
 
 
+def ratio(numerator: Floats | float, denominator: Floats) -> Floats:
+    """0 where the denominator is not above 0."""
+    return numerator / np.where(denominator > 0, denominator, np.inf)
+
+
 def snap(scores: Floats) -> Floats:
     """Round to about nine digits, so that scores which differ only by rounding error are tied."""
     mantissa, exponent = np.frexp(scores)

@@ -1,1 +1,1 @@
-"""The outcome baseline, rewards, and contrasts between ways of assigning arms."""
+"""The outcome baseline, doubly robust scores, and contrasts between ways of assigning arms."""

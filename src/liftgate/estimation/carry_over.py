@@ -6,7 +6,7 @@ only brought forward. The earlier arm was randomized too, so its effect can be e
 
 import numpy as np
 
-from liftgate.core.arrays import Floats, Integers, sum_by
+from liftgate.core.arrays import Floats, Integers, ratio, sum_by
 from liftgate.core.groups import distinct, hash_rows
 from liftgate.experiment import Experiment
 
@@ -61,15 +61,12 @@ def carry_over(
 
 def _centred(experiment: Experiment, values: Floats, group: Integers) -> Floats:
     count = experiment.cells.count
-    means = sum_by(group, count * values) / np.maximum(sum_by(group, count), 1)
-    centred: Floats = values - means[group]
-    return centred
+    return values - ratio(sum_by(group, count * values), sum_by(group, count))[group]
 
 
 def _less_predicted(experiment: Experiment, values: Floats, predictor: Floats) -> Floats:
     """`values` less their line on `predictor`, fitted in each wave."""
     count, wave = experiment.cells.count, experiment.cells.wave
     predictor = _centred(experiment, predictor, wave)
-    spread = np.maximum(sum_by(wave, count * predictor**2), 1e-300)
-    rest: Floats = values - (sum_by(wave, count * predictor * values) / spread)[wave] * predictor
-    return rest
+    slopes = ratio(sum_by(wave, count * predictor * values), sum_by(wave, count * predictor**2))
+    return values - slopes[wave] * predictor

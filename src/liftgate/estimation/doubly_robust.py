@@ -5,66 +5,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from liftgate.core.arrays import Flags, Floats, sum_by
+from liftgate.core.arrays import Flags, Floats, Integers, sum_by
 from liftgate.core.errors import NotEstimableError
 from liftgate.core.estimate import Estimate
 from liftgate.estimation.baseline import Baseline
 from liftgate.estimation.carry_over import next_wave_surplus
+from liftgate.estimation.noise import Noise
 from liftgate.experiment import Experiment
-
-# An outcome counts as an amount, such as revenue, while fewer people than this are below zero.
-_REFUNDS = 0.01
-# An arm's large amounts may be twice the others' by chance. The excess counts five times, since a
-# hundred lognormal amounts with σ = 2 show only a fraction of their true skew.
-_ALIKE, _UNSEEN_TAIL = 2.0, 5.0
-
-
-@dataclass(frozen=True, eq=False)
-class Noise:
-    """What all the rows say about the outcome's noise. It backs up errors that rest on few."""
-
-    # Of a residual.
-    variance: float
-    # People for each one on the rarer side of a binary outcome; 1 for any other.
-    rarity: float
-    # By arm, the third cumulant over the second: how the variance of a mean grows with that mean.
-    skew: Floats
-    # By arm, what a heavy tail that its rows barely show may add to that.
-    tail: Floats
-
-    @classmethod
-    def of(cls, experiment: Experiment, residual: Floats, squares: Floats) -> "Noise":
-        cells, arms = experiment.cells, len(experiment.arms)
-        variance = float(cells.count @ residual**2 + squares.sum()) / experiment.rows
-        people = np.maximum(experiment.arm_rows, 1)
-        mean = sum_by(cells.arm, cells.count * cells.mean, arms) / people
-        none = np.zeros(arms)
-        if experiment.binary:
-            rarer = min(experiment.outcome_mean, 1 - experiment.outcome_mean)
-            return cls(variance, 1 / max(rarer, 1 / experiment.rows), 1 - 2 * mean, none)
-        if cells.count[cells.mean < 0].sum() > _REFUNDS * experiment.rows:
-            return cls(variance, 1.0, none, none)
-        # Cells hold two moments. An amount that is 0 or else one size has the least skew for them.
-        spread = cells.count * (cells.mean - mean[cells.arm]) ** 2 + cells.squares
-        size = sum_by(cells.arm, spread, arms) / people / np.where(mean > 0, mean, np.inf)
-        return cls(variance, 1.0, np.maximum(size - mean, 0) * (mean > 0), _tails(experiment))
-
-
-def _tails(experiment: Experiment) -> Floats:
-    """Where one arm's amounts run far larger than all others', the others say nothing of its tail.
-    A sample that missed its rarest amounts then understates both its mean and its variance."""
-    cells, arms = experiment.cells, len(experiment.arms)
-    totals = cells.count * cells.mean
-    squares = totals * cells.mean + cells.squares
-    # The least sum of cubes that a cell's two moments allow, if no refund offsets its amounts.
-    cubes = squares * np.minimum(squares / np.where(totals > 0, totals, np.inf), np.sqrt(squares))
-    cubes, squares = (sum_by(cells.arm, each, arms) for each in (cubes, squares))
-    own, others = (
-        top / np.where(bottom > 0, bottom, np.inf)
-        for top, bottom in ((cubes, squares), (cubes.sum() - cubes, squares.sum() - squares))
-    )
-    tails: Floats = _UNSEEN_TAIL * np.maximum(own - _ALIKE * others, 0)
-    return tails
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +26,7 @@ class DoublyRobustScores:
     residual: Floats
     squares: Floats
     noise: Noise
-    model: Baseline | None = None
+    model: Baseline
     # The scores of guardrails' outcomes, where those are fitted already.
     side_outcomes: Mapping[str, "DoublyRobustScores"] = field(default_factory=dict)
     # See `next_wave_surplus`.
@@ -89,42 +36,38 @@ class DoublyRobustScores:
     def doubly_robust(cls, experiment: Experiment) -> "DoublyRobustScores":
         """Scores around a cross-fitted model of the outcome."""
         _require_two_sides(experiment)
-        model, *residuals = Baseline.fit(experiment)
-        scores = cls.from_residuals(experiment, *residuals)
-        return replace(
-            scores, model=model, next_wave=next_wave_surplus(experiment, scores.baseline)
-        )
+        scores = cls._centred(experiment, *Baseline.fit(experiment))
+        return replace(scores, next_wave=next_wave_surplus(experiment, scores.baseline))
 
     @classmethod
     def unadjusted(cls, experiment: Experiment) -> "DoublyRobustScores":
         """Scores around each arm's weighted mean: contrasts are plain differences in means."""
         _require_two_sides(experiment)
-        cells = experiment.cells
-        return cls.from_residuals(experiment, cells.mean - experiment.outcome_mean, cells.squares)
+        cells, mean = experiment.cells, experiment.outcome_mean
+        return cls._centred(experiment, Baseline(mean, 1.0), cells.mean - mean, cells.squares)
 
     @classmethod
-    def inverse_propensity(
-        cls, experiment: Experiment, origin: float = 0.0
+    def _centred(
+        cls, experiment: Experiment, model: Baseline, residual: Floats, squares: Floats
     ) -> "DoublyRobustScores":
-        """Scores with no outcome model at all, for the outcome minus `origin`."""
-        cells = experiment.cells
-        no_offsets = np.zeros(len(experiment.arms))
-        noise = Noise.of(experiment, cells.mean - experiment.outcome_mean, cells.squares)
-        baseline, residual = np.zeros(len(cells)), cells.mean - origin
-        return cls(experiment, baseline, no_offsets, residual, cells.squares, noise)
-
-    @classmethod
-    def from_residuals(
-        cls, experiment: Experiment, residual: Floats, squares: Floats
-    ) -> "DoublyRobustScores":
-        """Scores from the moments of outcome minus any baseline that ignores the arm."""
         cells, arms = experiment.cells, len(experiment.arms)
         weight = cells.count / experiment.propensity
         totals = np.maximum(sum_by(cells.arm, weight, arms), 1)
         offsets = sum_by(cells.arm, weight * residual, arms) / totals
         centred = residual - offsets[cells.arm]
         noise = Noise.of(experiment, centred, squares)
-        return cls(experiment, cells.mean - residual, offsets, centred, squares, noise)
+        return cls(experiment, cells.mean - residual, offsets, centred, squares, noise, model)
+
+    def inverse_propensity(self, origin: float) -> "DoublyRobustScores":
+        """Scores with no outcome model at all, for the outcome minus `origin`."""
+        cells = self.experiment.cells
+        return replace(
+            self,
+            baseline=np.zeros(len(cells)),
+            arm_offsets=0 * self.arm_offsets,
+            residual=cells.mean - origin,
+            squares=cells.squares,
+        )
 
     def of_outcome(self, name: str) -> "DoublyRobustScores":
         """The scores of another outcome on the same cells."""
@@ -141,14 +84,14 @@ class DoublyRobustScores:
 
     def of_others(self, others: Experiment) -> "DoublyRobustScores":
         """For any partition of the same log, on which nothing need be fitted."""
-        assert self.model is not None
-        cells, baseline = others.cells, self.model.predict(others)
+        residual, squares = self.model.residuals(others)
+        baseline = others.cells.mean - residual
         return replace(
             self,
             experiment=others,
             baseline=baseline,
-            residual=cells.mean - baseline - self.arm_offsets[cells.arm],
-            squares=cells.squares,
+            residual=residual - self.arm_offsets[others.cells.arm],
+            squares=squares,
             side_outcomes={
                 name: scores.of_others(others.of_outcome(name))
                 for name, scores in self.side_outcomes.items()
@@ -191,6 +134,20 @@ class DoublyRobustScores:
         offsets = self.arm_offsets[kept]
         return replace(self, experiment=narrow, arm_offsets=offsets, noise=noise, side_outcomes={})
 
+    def pooled(self, group: Integers) -> tuple["DoublyRobustScores", Integers]:
+        """The same scores on as few cells as keep `group` apart, and the group of each.
+
+        Curves take many estimates with weights that are constant within a few hundred groups.
+        """
+        zeros = np.zeros_like(self.experiment.cells.wave)
+        residuals = replace(self.experiment.cells, mean=self.residual, squares=self.squares)
+        bare = replace(residuals, wave=zeros, arrival=zeros, other_means=None, other_squares=None)
+        cells, group = bare.pooled_by(group)
+        # Contrasts at one price cancel the baseline, so it need not be carried along.
+        few, baseline = replace(self.experiment, cells=cells), np.zeros(len(cells))
+        scores = few, baseline, self.arm_offsets, cells.mean, cells.squares
+        return DoublyRobustScores(*scores, self.noise, self.model), group
+
     def matrix(self) -> Floats:
         """Mean scores, cells × arms, without the baseline that all arms share."""
         cells = self.experiment.cells
@@ -198,29 +155,35 @@ class DoublyRobustScores:
         matrix[np.arange(len(cells)), cells.arm] += self.residual / self.experiment.propensity
         return matrix
 
-    def moments(self, weights: Floats) -> tuple[Floats, Floats]:
-        """Per cell, the mean and centred sum of squares of the scores summed with `weights`.
+    def moments(self, weights: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """Per cell, of the scores summed with `weights`: the mean, the centred sum of squares, and
+        what a unit of residual and a unit of baseline each add.
 
         `weights` is cells × arms, or one row for all cells. A policy's shares give its value, and
         the difference between two policies' shares gives their paired gain.
         """
         cells = self.experiment.cells
         weights = np.broadcast_to(weights, (len(cells), len(self.arm_offsets)))
-        self.require_possible(weights)
-        slope, total = self.slopes(weights), row_totals(weights)
-        modelled = total * self.baseline + np.einsum("ca,a->c", weights, self.arm_offsets)
+        # The rounding error in a contrast's sum must not let a huge baseline through.
+        slope, level = self.slopes(weights), np.einsum("ca->c", weights).round(12)
+        modelled = level * self.baseline + np.einsum("ca,a->c", weights, self.arm_offsets)
         # Within a cell, outcome and residual are linear in each other, so their spreads add.
-        spread = total * np.sqrt(cells.squares) + (slope - total) * np.sqrt(self.squares)
-        return modelled + slope * self.residual, spread**2
+        spread = level * np.sqrt(cells.squares) + (slope - level) * np.sqrt(self.squares)
+        return modelled + slope * self.residual, spread**2, slope, level
 
     def slopes(self, weights: Floats) -> Floats:
-        """Per cell, what a unit of residual adds to the scores summed with `weights`."""
+        """Per cell, the weight of the arm that it got, over that arm's chance."""
         arm = self.experiment.cells.arm
-        slopes: Floats = weights[np.arange(len(arm)), arm] / self.experiment.propensity
+        taken = np.broadcast_to(weights, (len(arm), len(self.arm_offsets)))[
+            np.arange(len(arm)), arm
+        ]
+        slopes: Floats = taken / self.experiment.propensity
         return slopes
 
     def estimate(self, weights: Floats) -> Estimate:
-        return self.experiment.average(*self.moments(weights))
+        """The mean of the scores summed with `weights`, on the cells that can judge them."""
+        overlap, (mean, squares, _, _) = self.required_overlap(weights), self.moments(weights)
+        return self.filter(overlap).experiment.average(mean[overlap], squares[overlap])
 
     def overlap(self, weights: Floats) -> Flags:
         """The cells that can judge `weights`. Where the design gave somebody no chance of an arm
@@ -231,6 +194,12 @@ class DoublyRobustScores:
         for arm in np.flatnonzero(impossible.any(axis=0)):
             closed[cells.design[impossible[cells.design, arm] & (weights[..., arm] != 0)]] = True
         return ~closed.take(cells.design)
+
+    def required_overlap(self, weights: Floats) -> Flags:
+        """`overlap`, which must hold somebody."""
+        if not (overlap := self.overlap(weights)).any():
+            self.require_possible(weights)
+        return overlap
 
     def require_possible(self, weights: Floats) -> None:
         """Refuse weights on an arm for people who could not have got it."""
@@ -245,12 +214,6 @@ class DoublyRobustScores:
                     "people who had no chance of that arm. Keep the arms that everybody could "
                     "get with data.arms, or the latest waves with data.recent_strata."
                 )
-
-
-def row_totals(weights: Floats) -> Floats:
-    """The rounding error in a contrast's sum must not let a huge baseline through."""
-    totals: Floats = np.einsum("ca->c", weights).round(12)
-    return totals
 
 
 def _require_two_sides(experiment: Experiment) -> None:

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from liftgate.core.arrays import Flags, Floats, Integers, sum_by
+from liftgate.core.arrays import Flags, Floats, Integers, ratio, sum_by
 from liftgate.core.estimate import Estimate
 from liftgate.experiment import Experiment
 
@@ -26,8 +26,6 @@ class AverageEffects:
     the same summed over clusters. Arrays have one entry per arm, and NaN where there is none."""
 
     experiment: Experiment
-    # Each cell's outcome less any baseline that ignores the arm. By default, the outcome itself.
-    residual: Floats | None = None
     # False to ignore the probabilities that another system logged.
     is_weighted: bool = True
 
@@ -89,11 +87,9 @@ class AverageEffects:
     def _centred(self) -> Floats:
         """Differences between strata cancel from every effect, so they add no error either."""
         cells, whole = self.experiment.cells, self._counted[1]
-        own = cells.mean - self.experiment.outcome_mean if self.residual is None else self.residual
-        people = np.maximum(sum_by(cells.design, cells.count, len(whole)), 1)
-        centres = sum_by(cells.design, cells.count * own, len(whole)) / people
-        centred: Floats = own - (centres * whole)[cells.design]
-        return centred
+        own = cells.mean - self.experiment.outcome_mean
+        people, totals = (sum_by(cells.design, cells.count * each, len(whole)) for each in (1, own))
+        return own - (ratio(totals, people) * whole)[cells.design]
 
     def _sums(self, values: Floats) -> Floats:
         """Two rows: for each arm, the sum over its people and over the controls beside them."""

@@ -1,9 +1,9 @@
 """Methods side by side: nested cross-validation, learning curves and paired leads."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import partial
-from itertools import permutations
+from itertools import permutations, product
 from typing import Annotated, Any
 
 import numpy as np
@@ -16,8 +16,9 @@ from liftgate.core.progress import track
 from liftgate.core.settings import Settings
 from liftgate.core.workers import THIS_PROCESS, Workers
 from liftgate.decision import Economics, PolicySettings
-from liftgate.estimation.contrast import Contrast, contrast, over_control
+from liftgate.estimation.contrast import contrast, over_control
 from liftgate.estimation.doubly_robust import DoublyRobustScores
+from liftgate.estimation.intervals import Contrast
 from liftgate.experiment import Experiment
 from liftgate.learners import fit_policy
 from liftgate.learners.settings import TrainSettings
@@ -108,39 +109,33 @@ def compare(
     buckets = training.buckets
     run = partial(_run_fold, training, contenders, policy)
     folds = list(track(workers.map(run, range(buckets.folds)), "Folds compared", buckets.folds))
-    weights = np.array([fold.rows for fold in folds]) / training.rows
-    control = abs(weights @ [fold.control_earns for fold in folds])
-    points = []
-    for label, settings in contenders.items():
-        for sample in reversed(range(len(buckets.samples))):
-            rows = round(float(np.mean([fold.train_rows[sample] for fold in folds])))
-            results = [fold.gains[label, sample] for fold in folds]
-            gains = [result for result in results if isinstance(result, Contrast)]
-            if len(gains) < len(results):
-                reason = next(result for result in results if isinstance(result, str))
-                points.append(LearningPoint(label, settings.method, rows, None, None, reason))
-                continue
-            gain = _combine(gains, weights.tolist())
-            lift = Estimate(*(100 * x / control for x in vars(gain).values())) if control else None
-            points.append(LearningPoint(label, settings.method, rows, gain, lift))
-    return _ranked(points, len(buckets.samples), folds, weights.tolist())
+    control = abs(sum(fold.rows * fold.control_earns for fold in folds) / training.rows)
 
+    def combined(gains: list[Contrast]) -> Estimate:
+        """The error is that of the test rows, or the folds' spread if that is larger: on huge logs
+        the test rows are exact, and what varies is the policy that a sample yields."""
+        mean = Contrast.average(gains, [fold.rows for fold in folds])
+        spread = float(np.std([gain.value for gain in gains], ddof=1) / np.sqrt(len(gains)))
+        return replace(mean, standard_error=max(mean.standard_error, spread)).estimate()
 
-def _ranked(
-    points: list[LearningPoint], sizes: int, folds: list[_Fold], weights: list[float]
-) -> list[LearningPoint]:
-    """Each method has `sizes` points, of which the last is the largest."""
-    gains = {
-        place: gain.value
-        for place in range(sizes - 1, len(points), sizes)
-        if (gain := points[place].gain) is not None
-    }
-    order, ranked = sorted(gains, key=lambda place: -gains[place]), list(points)
-    for rank, place in enumerate(order, start=1):
-        pair = points[order[0]].label, points[place].label
-        lead = _combine([fold.leads[pair] for fold in folds], weights) if rank > 1 else None
-        ranked[place] = replace(points[place], rank=rank, lead=lead)
-    return ranked
+    points, largest = {}, {}
+    for label, sample in product(contenders, reversed(range(len(buckets.samples)))):
+        rows = round(float(np.mean([fold.train_rows[sample] for fold in folds])))
+        point = partial(LearningPoint, label, contenders[label].method, rows)
+        results = [fold.gains[label, sample] for fold in folds]
+        if reasons := [result for result in results if isinstance(result, str)]:
+            points[label, sample] = point(None, None, reasons[0])
+            continue
+        gain = combined([result for result in results if isinstance(result, Contrast)])
+        lift = Estimate(*(100 * part / control for part in astuple(gain))) if control else None
+        points[label, sample] = point(gain, lift)
+        if sample == 0:
+            largest[label] = gain.value
+    order = sorted(largest, key=lambda label: -largest[label])
+    for rank, label in enumerate(order, start=1):
+        lead = combined([fold.leads[order[0], label] for fold in folds]) if rank > 1 else None
+        points[label, 0] = replace(points[label, 0], rank=rank, lead=lead)
+    return list(points.values())
 
 
 def _run_fold(
@@ -148,10 +143,8 @@ def _run_fold(
 ) -> _Fold:
     test = training.filter(training.fold == fold)
     test = replace(test, cells=replace(test.cells, bucket=0 * test.cells.bucket).merged())
-    dr_scores, prices = (
-        DoublyRobustScores.doubly_robust(test),
-        Economics.of(policy, test.arms).prices(test),
-    )
+    dr_scores = DoublyRobustScores.doubly_robust(test)
+    prices = Economics.of(policy, test.arms).prices(test)
     gains: dict[tuple[str, int], Contrast | str] = {}
     train_rows, largest = [], {}
     for sample in range(len(training.buckets.samples)):
@@ -172,11 +165,3 @@ def _run_fold(
     }
     control_for_all = np.eye(len(test.arms))[0] * prices.worth
     return _Fold(test.rows, dr_scores.estimate(control_for_all).value, train_rows, gains, leads)
-
-
-def _combine(gains: list[Contrast], weights: list[float]) -> Estimate:
-    """The folds' mean. Its error is that of the test rows, or the folds' spread if that is larger:
-    on huge logs the test rows are exact, and what varies is the policy that a sample yields."""
-    mean = Contrast.average(gains, weights)
-    spread = float(np.std([gain.value for gain in gains], ddof=1) / np.sqrt(len(gains)))
-    return replace(mean, standard_error=max(mean.standard_error, spread)).estimate()

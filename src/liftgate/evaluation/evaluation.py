@@ -11,21 +11,13 @@ from liftgate.compression.shuffle import PARTITION_THREADS
 from liftgate.core.arrays import Floats, Integers
 from liftgate.core.errors import NotEstimableError, SettingsError, suggest
 from liftgate.core.estimate import Estimate
-from liftgate.decision import Policy
+from liftgate.decision import PricedModel
 from liftgate.estimation.contrast import arm_weights, contrast
-from liftgate.estimation.doubly_robust import DoublyRobustScores
-from liftgate.estimation.ranking import AUTOC, AUUC, Ranking, Weighting
-from liftgate.evaluation.curves import CurvePoint, area, area_terms, uplift_curve
+from liftgate.estimation.ranking import AUTOC, AUUC, Ranking
+from liftgate.evaluation import spending
+from liftgate.evaluation.curves import CurvePoint, RankedArm
 from liftgate.evaluation.deciles import Decile, deciles
 from liftgate.evaluation.explanation import Segment, drivers, segments
-from liftgate.evaluation.spending import (
-    LimitCost,
-    SpendPoint,
-    has_costs,
-    limit_costs,
-    spend_curve,
-    spend_marks,
-)
 from liftgate.evaluation.value import Valuation, difference
 
 _TABLES = ("curves", "deciles", "spend_curve", "segments", "guardrails", "limit_costs")
@@ -47,7 +39,7 @@ class Evaluation(Valuation):
     """Rankings put the best people first, so where lower is better they start at the lowest score
     and curves show the reduction. Per-arm figures leave out the arms in `not_estimable`."""
 
-    policy: Policy
+    policy: PricedModel
     # Cells × arms: the model's scores, and the same as effects.
     scores: Floats
     effects: Floats
@@ -99,10 +91,6 @@ class Evaluation(Valuation):
         has_many = len(self.scores) > _FEW_CELLS
         return (not has_many or agrees(self._on_some(_FEW_CELLS)[0])) and agrees(self.in_use)
 
-    @property
-    def direction(self) -> int:
-        return self.economics.direction
-
     @cached_property
     def not_estimable(self) -> dict[str, str]:
         """Arms that some people could not get, and why that matters."""
@@ -115,12 +103,25 @@ class Evaluation(Valuation):
         return reasons
 
     @cached_property
+    def _ranked(self) -> dict[str, RankedArm]:
+        count, direction = self.dr_scores.experiment.cells.count, self.economics.direction
+        return {
+            name: RankedArm(
+                self.dr_scores.pair(arm),
+                Ranking.within(direction * self.scores[:, arm], count, self.step),
+                direction,
+            )
+            for arm, name in enumerate(self.policy.arms)
+            if arm and name not in self.not_estimable
+        }
+
+    @cached_property
     def auuc(self) -> dict[str, Estimate]:
-        return self._areas(AUUC)
+        return {name: arm.area(AUUC) for name, arm in self._ranked.items()}
 
     @cached_property
     def autoc(self) -> dict[str, Estimate]:
-        return self._areas(AUTOC)
+        return {name: arm.area(AUTOC) for name, arm in self._ranked.items()}
 
     @cached_property
     def heterogeneity_p_value(self) -> float:
@@ -130,51 +131,48 @@ class Evaluation(Valuation):
         """
         count = self.dr_scores.experiment.cells.count
         weights, influence = np.zeros_like(self.scores), np.zeros(len(count))
-        for arm, ranking in self._rankings.items():
+        for name, ranked in self._ranked.items():
+            arm, (own, own_influence) = self.policy.arms.index(name), ranked.area_terms(AUUC)
             centred = self.effects[:, arm] - np.average(self.effects[:, arm], weights=count)
             spread = np.sqrt(np.average(centred**2, weights=count))
-            own, own_influence = area_terms(*self._pair(arm), ranking, AUUC)
             weights[:, [0, arm]] += spread * own[:, :2]
             influence += spread * own_influence
         return contrast(self.dr_scores, weights, influence=influence).p_value
 
     @cached_property
     def curves(self) -> dict[str, list[CurvePoint]]:
-        """Scores here are multiplied by `direction`, so that higher is always better."""
-        return {
-            self.policy.arms[arm]: uplift_curve(*self._pair(arm), ranking)
-            for arm, ranking in self._rankings.items()
-        }
+        """Where a lower outcome is better, scores here have the other sign."""
+        return {name: arm.curve() for name, arm in self._ranked.items()}
 
     @cached_property
     def cutoffs(self) -> dict[str, Cutoff]:
         """For each arm alone, the people for whom the stored threshold prefers it to control."""
         own, scores = self._own
-        shares = self.policy.cutoff_shares(own.dr_scores.experiment, scores)
-        cutoffs = {}
-        for arm, ranking in self._rankings.items():
-            share = shares[self.policy.arms[arm]]
-            score = ranking.score_at(np.array([share * (1 - 1e-12)]))[0]
-            cutoffs[self.policy.arms[arm]] = Cutoff(float(share), float(score) if share else None)
+        shares, cutoffs = self.policy.cutoff_shares(own.dr_scores.experiment, scores), {}
+        for name, arm in self._ranked.items():
+            (score,) = arm.ranking.score_at(np.array([shares[name] * (1 - 1e-12)])).tolist()
+            cutoffs[name] = Cutoff(shares[name], score if shares[name] else None)
         return cutoffs
 
     @cached_property
     def deciles(self) -> dict[str, list[Decile]]:
-        return {
-            self.policy.arms[arm]: deciles(
-                self.dr_scores.pair(arm).experiment, ranking, self.effects[:, arm]
-            )
-            for arm, ranking in self._rankings.items()
-        }
+        effects = dict(zip(self.policy.arms, self.effects.T, strict=True))
+        return {name: deciles(arm, effects[name]) for name, arm in self._ranked.items()}
 
     @cached_property
-    def spend_curve(self) -> list[SpendPoint]:
-        return spend_curve(self.dr_scores, self.policy, self.scores, self.step, self.cell_weights)
-
-    @cached_property
-    def limit_costs(self) -> list[LimitCost]:
+    def _lists(self) -> list[spending.JudgedList]:
         judged = self.dr_scores, self.policy, self.scores, self.step, self.cell_weights
-        return limit_costs(*judged, self.in_use.dr_scores.experiment)
+        return spending.lists_of_steps(*judged)
+
+    @cached_property
+    def spend_curve(self) -> list[spending.SpendPoint]:
+        return spending.spend_curve(self.policy, self._lists)
+
+    @cached_property
+    def limit_costs(self) -> list[spending.LimitCost]:
+        if not self.economics.is_limited:
+            return []
+        return spending.limit_costs(self.policy, self._lists, self.in_use.dr_scores.experiment)
 
     @cached_property
     def drivers(self) -> dict[str, float]:
@@ -193,7 +191,7 @@ class Evaluation(Valuation):
 
     def _work_out(self, *names: str) -> None:
         """Compute these figures side by side, where that pays."""
-        if len(self.scores) > _CELLS_FOR_THREADS and self._rankings:
+        if len(self.scores) > _CELLS_FOR_THREADS and self._ranked:
             list(PARTITION_THREADS.map(partial(getattr, self), names))
 
     def ranking_metrics(self) -> dict[str, Any]:
@@ -215,37 +213,17 @@ class Evaluation(Valuation):
             "ranks_only": self.policy.model.ranks_only,
             "terms": {
                 "policy": self.economics.settings.model_dump(mode="json"),
-                "value_sign": self.direction,
+                "value_sign": self.economics.direction,
             },
             "sequential": self.step is not None,
-            "has_costs": has_costs(self.economics),
+            "has_costs": spending.has_costs(self.economics),
             "details": self.policy.details,
             "curves": {arm: list(map(asdict, curve)) for arm, curve in self.curves.items()},
             "cutoffs": {arm: asdict(cutoff) for arm, cutoff in self.cutoffs.items()},
             "deciles": {arm: list(map(asdict, table)) for arm, table in self.deciles.items()},
             "spend_curve": list(map(asdict, self.spend_curve)),
             "limit_costs": list(map(asdict, self.limit_costs)),
-            **spend_marks(self.policy),
+            **spending.spend_marks(self.policy),
             "drivers": self.drivers,
             "segments": list(map(asdict, self.segments)),
-        }
-
-    @cached_property
-    def _rankings(self) -> dict[int, Ranking]:
-        count = self.dr_scores.experiment.cells.count
-        return {
-            arm: Ranking.within(self.direction * self.scores[:, arm], count, self.step)
-            for arm, name in enumerate(self.policy.arms)
-            if arm and name not in self.not_estimable
-        }
-
-    def _pair(self, arm: int) -> tuple[DoublyRobustScores, Floats]:
-        """Scores in which `arm` comes second, and the weights of its gain over control."""
-        dr_scores = self.dr_scores.pair(arm)
-        return dr_scores, self.direction * arm_weights(len(dr_scores.arm_offsets), 1)
-
-    def _areas(self, weighting: Weighting) -> dict[str, Estimate]:
-        return {
-            self.policy.arms[arm]: area(*self._pair(arm), ranking, weighting).estimate()
-            for arm, ranking in self._rankings.items()
         }

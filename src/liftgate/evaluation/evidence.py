@@ -10,15 +10,16 @@ import numpy as np
 from liftgate.core.arrays import Flags
 from liftgate.core.estimate import Estimate
 from liftgate.core.workers import Result
-from liftgate.decision import Policy
+from liftgate.decision import PricedModel
+from liftgate.estimation.contrast import ContrastSums
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.outliers import HeaviestRow
-from liftgate.estimation.precision import WavePrecision
+from liftgate.estimation.precision import precision_by_wave
 from liftgate.evaluation.breakdown import gain_by_group, gain_by_wave
 from liftgate.evaluation.evaluation import Evaluation
 from liftgate.evaluation.partitions import Allocator, Partition
 from liftgate.evaluation.steps import Blocks, Steps, block_of
-from liftgate.evaluation.value import Totals, Valuation
+from liftgate.evaluation.value import Valuation
 from liftgate.experiment import Experiment
 
 
@@ -26,7 +27,7 @@ from liftgate.experiment import Experiment
 class Candidate:
     """What stands for promotion, with its figures."""
 
-    policy: Policy
+    policy: PricedModel
     valuation: Valuation
     # It gives everybody the best single arm, as far as the limits allow.
     is_single_arm: bool
@@ -40,13 +41,15 @@ class Evidence:
 
     blocks: Blocks
     all_steps: Steps
+    # The same cells and models under other terms. No score depends on the terms.
+    earlier: Partition | None = None
 
     @property
     def experiment(self) -> Experiment:
         return self.blocks.experiment
 
     @property
-    def trained(self) -> Policy:
+    def trained(self) -> PricedModel:
         return self.all_steps.trained
 
     @cached_property
@@ -64,16 +67,16 @@ class Evidence:
     @cached_property
     def partition(self) -> Partition:
         """The usable cells of the sample, on which all that is not a sum is fitted."""
+        if (earlier := self.earlier) is not None:
+            return replace(earlier, steps=self.all_steps, known_scores=earlier.evaluation.scores)
         sample = self.blocks.sample
         counts = self.usable.take(block_of(sample))
         counts[self.heaviest_row.cell] &= not self.heaviest_row.flatters
         people = sample if counts.all() else sample.filter(counts)
         dr_scores = DoublyRobustScores.doubly_robust(people)
-        sides = {
-            r.outcome: dr_scores.of_outcome(r.outcome) for r in self.trained.economics.guardrails
-        }
-        dr_scores = replace(dr_scores, side_outcomes=sides)
-        return Partition(dr_scores, self.all_steps, self.usable, WavePrecision.of(people))
+        guarded = (rail.outcome for rail in self.trained.economics.guardrails)
+        dr_scores = replace(dr_scores, side_outcomes={y: dr_scores.of_outcome(y) for y in guarded})
+        return Partition(dr_scores, self.all_steps, self.usable, precision_by_wave(people))
 
     @property
     def dr_scores(self) -> DoublyRobustScores:
@@ -87,14 +90,14 @@ class Evidence:
         """The total of `statistic` over all usable rows. It must be picklable."""
         if not self.is_sampled:
             return statistic(self.partition)
-        fitted = replace(self.partition, dr_scores=self.dr_scores.without_rows())
+        fitted = replace(self.partition, dr_scores=self.dr_scores.without_rows(), known_scores=None)
         total = self.experiment.sum(partial(fitted.of_other, statistic), self.blocks.workers)
         assert total is not None
         return total
 
     @cached_property
-    def _whole_log(self) -> tuple[Totals | None, Totals | None]:
-        return self.sum(Partition.totals) if self.is_sampled else (None, None)
+    def _whole_log(self) -> tuple[dict[str, ContrastSums], dict[str, ContrastSums]]:
+        return self.sum(Partition.totals) if self.is_sampled else ({}, {})
 
     @cached_property
     def evaluation(self) -> Evaluation:

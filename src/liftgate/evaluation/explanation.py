@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.core.arrays import Floats, sum_by
+from liftgate.core.arrays import Floats, ratio, sum_by
 from liftgate.core.estimate import Estimate
-from liftgate.decision import Policy
-from liftgate.estimation.contrast import arm_weights, contrast, pooled
+from liftgate.decision import PricedModel
+from liftgate.estimation.contrast import arm_weights, contrast
 from liftgate.estimation.doubly_robust import DoublyRobustScores
-from liftgate.evaluation.breakdown import FEWEST_PEOPLE, group_names, group_of, quartile_cuts
+from liftgate.evaluation.breakdown import FEWEST_PEOPLE, Groups
 from liftgate.experiment import Experiment
 from liftgate.schema.rows import require_column
 
@@ -29,7 +29,7 @@ class Segment:
     measured: Estimate
 
 
-def drivers(policy: Policy, experiment: Experiment) -> dict[str, float]:
+def drivers(policy: PricedModel, experiment: Experiment) -> dict[str, float]:
     """Each feature's share of the change in scores when it is shuffled, largest first."""
     cells, names = experiment.cells, policy.schema.names
     if not names:
@@ -62,30 +62,19 @@ def segments(
     for name in by[:_SEGMENTED_FEATURES]:
         place = require_column(name, experiment.schema.names, "The data", "a feature")
         feature, values = experiment.schema.features[place], cells.features[:, place].astype(float)
-        cuts, exact = quartile_cuts(feature, values, cells.count)
-        labels, member = group_names(feature, cuts, exact), group_of(feature, values, cuts)
-        people = sum_by(member, cells.count, len(labels))
-        effect_totals, gain_totals = (
-            np.column_stack([sum_by(member, cells.count * arm, len(labels)) for arm in each.T])
+        groups = Groups.of(feature, values, cells.count)
+        labels, member = groups.names, groups.of_values(values)
+        people, (compact, group) = sum_by(member, cells.count), dr_scores.pooled(member)
+        predicted, net = (
+            ratio(np.array([sum_by(member, cells.count * arm) for arm in each.T]), people)
             for each in (effects, gains)
         )
-        compact, group = pooled(dr_scores, member)
         large = people >= max(FEWEST_PEOPLE, _SMALLEST_SHARE * experiment.rows)
         for index in np.flatnonzero(large):
-            predicted, net = (
-                effect_totals[index] / people[index],
-                gain_totals[index] / people[index],
-            )
-            arm = 1 + int(np.argmax(net[1:]))
-            inside = (group == index) * experiment.rows / people[index]
-            weights = inside[:, None] * arm_weights(arms, arm)
-            measured = contrast(compact, weights).value
-            # The segment's size is a count of these same people.
-            effect = contrast(compact, weights, influence=measured * (1 - inside)).estimate()
-            segment = Segment(
-                labels[index], int(people[index]), experiment.arms[arm], predicted[arm], effect
-            )
-            candidates.append((float(net[arm]), segment))
+            arm, inside = 1 + int(np.argmax(net[1:, index])), compact.filter(group == index)
+            effect = contrast(inside, arm_weights(arms, arm)).estimate()
+            found = labels[index], int(people[index]), experiment.arms[arm], predicted[arm, index]
+            candidates.append((net[arm, index], Segment(*found, effect)))
     ordered = [segment for _, segment in sorted(candidates, key=lambda entry: -entry[0])]
     top, rest = ordered[:_SEGMENTS_AT_EACH_END], ordered[_SEGMENTS_AT_EACH_END:]
     return top + rest[-_SEGMENTS_AT_EACH_END:]

@@ -10,10 +10,9 @@ from liftgate.compression.buckets import Buckets
 from liftgate.core.arrays import Floats, sum_by
 from liftgate.core.errors import DataError, NotEstimableError
 from liftgate.core.estimate import Estimate
-from liftgate.estimation.contrast import arm_weights
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.ranking import AUTOC, AUUC, Ranking, Weighting
-from liftgate.evaluation.curves import area
+from liftgate.evaluation.curves import RankedArm
 from liftgate.experiment import Cells, Design, Experiment
 from liftgate.schema.features import Schema
 from liftgate.schema.settings import DataSettings
@@ -62,8 +61,7 @@ def scikit_uplift_qini(scores: ArrayLike, treated: ArrayLike, outcome: ArrayLike
 
 def _area(weighting: Weighting, scores: Floats, treated: Floats, outcome: Floats) -> Estimate:
     dr_scores = DoublyRobustScores.unadjusted(_as_experiment(treated, outcome))
-    ranking = Ranking.of(scores, dr_scores.experiment.cells.count)
-    return area(dr_scores, arm_weights(2, 1), ranking, weighting).estimate()
+    return RankedArm(dr_scores, Ranking.of(scores, np.ones(len(scores)))).area(weighting)
 
 
 def _as_experiment(treated: Floats, outcome: Floats) -> Experiment:

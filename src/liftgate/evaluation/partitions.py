@@ -8,24 +8,25 @@ import numpy as np
 
 from liftgate.core.arrays import Flags, Floats, Integers
 from liftgate.core.workers import Result
-from liftgate.decision import Allocation, Policy
+from liftgate.decision import Allocation, PricedModel
 from liftgate.estimation.contrast import ContrastSums
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.outliers import HeaviestRow
-from liftgate.estimation.precision import WavePrecision
+from liftgate.estimation.precision import wave_precision
 from liftgate.evaluation.evaluation import Evaluation
 from liftgate.evaluation.steps import Steps, block_of
-from liftgate.evaluation.value import Totals, Valuation
+from liftgate.evaluation.value import Valuation
 from liftgate.experiment import Experiment
 
 Allocator = Callable[[Experiment], Allocation]
 
 
-def joined(parts: Sequence[tuple[Allocation, Flags]], size: int, arms: int) -> Allocation:
+def joined(parts: Sequence[tuple[Allocation, Flags]], experiment: Experiment) -> Allocation:
     """One allocation from those of separate cells. Any other cell gets no arm at all."""
     if len(parts) == 1 and parts[0][1].all():
         return parts[0][0]
-    shares, displacement = np.zeros((size, arms)), np.zeros(size)
+    size = len(experiment.cells)
+    shares, displacement = np.zeros((size, len(experiment.arms))), np.zeros(size)
     for allocation, cells in parts:
         shares[cells], displacement[cells] = allocation.shares, allocation.displacement
     return Allocation(shares, displacement)
@@ -39,10 +40,12 @@ class Partition:
     steps: Steps
     # The blocks that are evidence.
     blocks: Flags
-    wave_precision: WavePrecision
+    precision_by_wave: Floats
+    # The steps' scores for the judged cells, if those were predicted before.
+    known_scores: Floats | None = None
 
     @property
-    def trained(self) -> Policy:
+    def trained(self) -> PricedModel:
         return self.steps.trained
 
     @cached_property
@@ -51,58 +54,61 @@ class Partition:
 
     @cached_property
     def precision(self) -> Floats:
-        return self.wave_precision.of_cells(self.dr_scores.experiment)
+        return wave_precision(self.dr_scores.experiment, self.precision_by_wave)
 
     @cached_property
     def judged(self) -> Flags:
         return self.steps.judged.take(self.block)
 
     @cached_property
+    def step_weights(self) -> Floats:
+        """How much each cell counts in judging the steps' policies. A step counts by the root of
+        its training rows, since a policy that has learned more has more gain to show."""
+        sizes = np.sqrt([step.trained_on.rows for step in self.steps.policies.steps])
+        weights: Floats = np.append(sizes, 0.0)[self.steps.of_block].take(self.block)
+        return weights * self.precision
+
+    @cached_property
+    def step_allocation(self) -> Allocation:
+        """What the steps' policies give each cell that they judge."""
+        parts = [(self.evaluation.allocation, self.judged)] if self.judged.any() else []
+        return joined(parts, self.dr_scores.experiment)
+
+    @cached_property
     def evaluation(self) -> Evaluation:
-        """The steps' policies on the judged cells. A step counts by the root of its training
-        rows, since a policy that has learned more has more gain to show."""
+        """The steps' policies on the judged cells."""
         dr_scores, block = self.dr_scores.filter(self.judged), self.block[self.judged]
-        experiment, arms = dr_scores.experiment, len(dr_scores.experiment.arms)
-        scores, effects = (np.empty((len(experiment.cells), arms)) for _ in range(2))
-        parts = []
+        experiment, known, parts = dr_scores.experiment, self.known_scores, []
+        scores, effects = np.empty((2, len(block), len(experiment.arms)))
         for policy, blocks in self.steps.judges:
             if (cells := blocks.take(block)).any():
                 people, places = dr_scores.filter(cells).experiment, np.flatnonzero(cells)
-                scores[places] = own = policy.cell_scores(people)
-                effects[places] = policy.effects(own)
+                own = policy.cell_scores(people) if known is None else known[places]
+                scores[places], effects[places] = own, policy.effects(own)
                 parts.append((policy.allocate(people, own), cells))
-        sizes = np.sqrt([step.trained_on.rows for step in self.steps.policies.steps])
-        step = self.steps.of_block.take(block)
         return Evaluation(
             dr_scores,
             self.trained.economics,
-            joined(parts, len(block), arms),
+            joined(parts, experiment),
             self.trained.best_arm,
             self.trained.single_arm().allocate(experiment, scores),
-            given_weights=sizes.take(step) * self.precision[self.judged],
+            given_weights=self.step_weights[self.judged],
             policy=self.trained,
             scores=scores,
             effects=effects,
-            step=None if experiment.settings.holdout else step,
+            step=None if experiment.settings.holdout else self.steps.of_block.take(block),
         )
 
     @cached_property
     def single_arm(self) -> Valuation:
         """The best single arm was learned from nothing, so all cells judge it."""
-        trained = self.trained
-        allocation = trained.single_arm().allocate(self.dr_scores.experiment)
-        return Valuation(
-            self.dr_scores,
-            trained.economics,
-            allocation,
-            trained.best_arm,
-            allocation,
-            given_weights=self.precision,
-        )
+        economics, arm = self.trained.economics, self.trained.best_arm
+        given = self.trained.single_arm().allocate(self.dr_scores.experiment)
+        return Valuation(self.dr_scores, economics, given, arm, given, given_weights=self.precision)
 
-    def totals(self) -> tuple[Totals | None, Totals]:
-        """Of the steps' policies, if they judge anybody, and of the single arm."""
-        return self.evaluation.totals() if self.judged.any() else None, self.single_arm.totals()
+    def totals(self) -> tuple[dict[str, ContrastSums], dict[str, ContrastSums]]:
+        """Of the steps' policies, and of the single arm."""
+        return self.evaluation.totals() if self.judged.any() else {}, self.single_arm.totals()
 
     def against(self, other: Allocator, single_arm: bool) -> ContrastSums | None:
         if not (single_arm or self.judged.any()):
@@ -115,7 +121,7 @@ class Partition:
     ) -> Result | None:
         """The statistic of another partition, with this one's baseline and weights."""
         counts = self.blocks.take(block_of(other))
-        counts &= self.wave_precision.of_cells(other) > 0
+        counts &= wave_precision(other, self.precision_by_wave) > 0
         heaviest = HeaviestRow.of(other, self.trained.economics.direction)
         counts[heaviest.cell] &= not heaviest.flatters
         if not counts.any():

@@ -49,6 +49,11 @@ def _choices(rule: Rule, rows: pd.DataFrame, holdout: Experiment) -> Floats:
         if not rule.index.is_unique:
             raise DataError("The assignments' index repeats, so they cannot be matched to rows.")
         rule = rule.reindex(rows.index)
+    if not np.ndim(rule):
+        raise DataError(
+            f"A {type(rule).__name__} assigns no arms. Give a Policy, an arm's name, a function "
+            "or an arm for each row."
+        )
     arms = np.asarray(rule).ravel()
     if len(arms) != len(rows):
         raise DataError(

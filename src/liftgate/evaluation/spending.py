@@ -1,21 +1,22 @@
 """What other limits would earn: net gain against spend, and the cost of each limit."""
 
 from dataclasses import astuple, dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from liftgate.core.arrays import Flags, Floats, Integers, sum_by
+from liftgate.core.arrays import Floats, Integers, sum_by
 from liftgate.core.estimate import Estimate
 from liftgate.core.groups import distinct, hash_rows
-from liftgate.decision import Economics, Policy
+from liftgate.decision import Economics, PricedModel
 from liftgate.decision.offers import Offers
 from liftgate.decision.problem import SPEND, TREATED, AllocationProblem, Limit, treated_use
 from liftgate.decision.sample import sampled_cells
 from liftgate.decision.shadow_prices import ShadowPrices
 from liftgate.decision.solver import solve
-from liftgate.estimation.contrast import Contrast, contrast, over_control, pooled
+from liftgate.estimation.contrast import contrast, over_control
 from liftgate.estimation.doubly_robust import DoublyRobustScores
+from liftgate.estimation.intervals import Contrast
 from liftgate.experiment import Experiment
 
 _POINTS = 16
@@ -52,17 +53,34 @@ def has_costs(economics: Economics) -> bool:
     return any(dearer) or any(economics.per_outcome[1:])
 
 
-def spend_curve(
+class JudgedList(NamedTuple):
+    dr_scores: DoublyRobustScores
+    scores: Floats
+    weight: float
+
+
+def lists_of_steps(
     dr_scores: DoublyRobustScores,
-    policy: Policy,
+    policy: PricedModel,
     scores: Floats,
     step: Integers | None,
     cell_weights: Floats,
-) -> list[SpendPoint]:
+) -> list[JudgedList]:
+    """Each step is a list of its own, as for the gain. Other limits may bring in any arm, so only
+    the cells count for which every allowed arm was open."""
+    experiment = dr_scores.experiment
+    is_open = dr_scores.overlap(policy.economics.prices(experiment).allowed.astype(np.float64))
+    step = np.zeros(len(cell_weights), dtype=np.int8) if step is None else step
+    weights = sum_by(step, experiment.cells.count * cell_weights * is_open)
+    steps = ((is_open & (step == number), weights[number]) for number in np.flatnonzero(weights))
+    return [JudgedList(dr_scores.filter(cells), scores[cells], weight) for cells, weight in steps]
+
+
+def spend_curve(policy: PricedModel, lists: list[JudgedList]) -> list[SpendPoint]:
     """The best allocation at each spend, up to where more stops paying or another limit stops it,
     beside the best single arm at that spend."""
-    (steps, shares), points = _steps(dr_scores, policy, scores, step, cell_weights), {}
-    curves = [_points(dr_scores.filter(cells), policy, scores[cells]) for cells in steps]
+    shares, points = [each.weight for each in lists], {}
+    curves = [_points(each.dr_scores, policy, each.scores) for each in lists]
     for alike in zip(*curves, strict=True):
         spends, *gains = zip(*alike, strict=True)
         spend = float(np.average(spends, weights=shares))
@@ -71,16 +89,15 @@ def spend_curve(
 
 
 def _points(
-    dr_scores: DoublyRobustScores, policy: Policy, scores: Floats
+    dr_scores: DoublyRobustScores, policy: PricedModel, scores: Floats
 ) -> list[tuple[float, Contrast, Contrast, Contrast]]:
     """The fields of `SpendPoint`, from no spend to the most."""
     policy = policy.for_list_of(dr_scores.experiment)
     experiment, economics = dr_scores.experiment, policy.economics
-    forecast, context = policy.cell_forecast(experiment, scores), economics.context_of(experiment)
-    offers = economics.offers(forecast, context)
-    problem = _by_spend(policy, offers, experiment.cells.count)
+    offers, count = policy.cell_offers(experiment, scores), experiment.cells.count
+    problem, forecast = _by_spend(policy, offers, count), policy.cell_forecast(experiment, scores)
     averages = replace(forecast, effects=np.array([policy.average_effects]))
-    flat = _by_spend(policy, economics.offers(averages, context), experiment.cells.count)
+    flat = _by_spend(policy, economics.offers(averages, economics.context_of(experiment)), count)
     few, flat = _sampled(problem), _sampled(flat)
     most = max(float(solve(few).usage(few)[0]), 0.0)
     spends = np.linspace(0, most, _POINTS)
@@ -113,7 +130,7 @@ def _points(
     return points
 
 
-def spend_marks(policy: Policy) -> dict[str, Any]:
+def spend_marks(policy: PricedModel) -> dict[str, Any]:
     """For the curve's chart: the limit on what it counts, and any other limit that ends it."""
     sample, economics = policy.sample, policy.economics
     offers = economics.offers(sample.forecast, sample.best_context(economics))
@@ -126,24 +143,17 @@ def spend_marks(policy: Policy) -> dict[str, Any]:
 
 
 def limit_costs(
-    dr_scores: DoublyRobustScores,
-    policy: Policy,
-    scores: Floats,
-    step: Integers | None,
-    cell_weights: Floats,
-    people: Experiment,
+    policy: PricedModel, lists: list[JudgedList], people: Experiment
 ) -> list[LimitCost]:
     """What `policy` itself uses of each limit on `people`, as scoring would. The gain from lifting
     one is measured step by step, as on the spend curve."""
-    if not policy.economics.is_limited:
-        return []
-    steps, weights = _steps(dr_scores, policy, scores, step, cell_weights)
     policy = policy.for_list_of(people)
     offers, count, economics = policy.cell_offers(people), people.cells.count, policy.economics
     problem = policy.problem(offers, count)
     shadow_prices = solve(problem)
     binding = [_key(limit) for limit in shadow_prices.binding(problem)]
-    gains = [_lifting(binding, dr_scores.filter(cells), policy, scores[cells]) for cells in steps]
+    gains = [_lifting(binding, each.dr_scores, policy, each.scores) for each in lists]
+    weights = [each.weight for each in lists]
     usage = economics.problem(offers, count).usage_of_shares(shadow_prices.shares(problem))
     base = np.average(np.broadcast_to(offers.spend[:, 0], count.shape), weights=count)
     costs = []
@@ -164,7 +174,7 @@ def limit_costs(
 
 
 def _lifting(
-    keys: list[str], dr_scores: DoublyRobustScores, policy: Policy, scores: Floats
+    keys: list[str], dr_scores: DoublyRobustScores, policy: PricedModel, scores: Floats
 ) -> dict[str, Contrast]:
     """For each of these limits, the best allocation without it against the best with all."""
     experiment = dr_scores.experiment
@@ -181,28 +191,11 @@ def _lifting(
     return gains
 
 
-def _steps(
-    dr_scores: DoublyRobustScores,
-    policy: Policy,
-    scores: Floats,
-    step: Integers | None,
-    cell_weights: Floats,
-) -> tuple[list[Flags], list[float]]:
-    """Each step's cells and its weight. A step is a list of its own, as for the gain. Other limits
-    may bring in any arm, so only the cells count for which every allowed arm was open."""
-    experiment = dr_scores.experiment
-    is_open = dr_scores.overlap(policy.cell_offers(experiment, scores).allowed.astype(np.float64))
-    step = np.zeros(len(cell_weights), dtype=np.int8) if step is None else step
-    weights = sum_by(step, experiment.cells.count * cell_weights * is_open)
-    steps = [is_open & (step == number) for number in np.flatnonzero(weights)]
-    return steps, weights[weights > 0].tolist()
-
-
 def _key(limit: Limit) -> str:
     return limit.setting.removeprefix("policy.")
 
 
-def _by_spend(policy: Policy, offers: Offers, count: Floats) -> AllocationProblem:
+def _by_spend(policy: PricedModel, offers: Offers, count: Floats) -> AllocationProblem:
     """The policy's problem, whose first limit is what the curve counts, and has no bound."""
     problem = replace(policy, fixed=None).problem(offers, count)
     resource, use = SPEND, offers.spend - offers.spend[:, :1]
@@ -213,7 +206,7 @@ def _by_spend(policy: Policy, offers: Offers, count: Floats) -> AllocationProble
     return replace(problem, limits=(Limit(resource, "", use, never, never), *others))
 
 
-def _own_bound(policy: Policy, offers: Offers, by_spend: AllocationProblem) -> float | None:
+def _own_bound(policy: PricedModel, offers: Offers, by_spend: AllocationProblem) -> float | None:
     """The user's limit on what the curve counts."""
     limits, resource = policy.problem(offers, by_spend.count).limits, by_spend.limits[0].resource
     return next((limit.bound for limit in limits if limit.resource == resource), None)
@@ -235,5 +228,5 @@ def _pooled(
     picks = [picked for shadow_prices in thresholds for picked in shadow_prices.picks(problem)]
     closed = (column for column in (problem.gains == -np.inf).T if column.any())
     example, kind = distinct(hash_rows([*picks, *closed], len(problem)))
-    dr_scores, group = pooled(dr_scores, kind)
+    dr_scores, group = dr_scores.pooled(kind)
     return dr_scores, example[group]

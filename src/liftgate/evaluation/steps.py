@@ -18,7 +18,7 @@ from liftgate.core.errors import NotEstimableError
 from liftgate.core.progress import track
 from liftgate.core.storage import read_json, write_json
 from liftgate.core.workers import THIS_PROCESS, Workers
-from liftgate.decision import Policy
+from liftgate.decision import PricedModel
 from liftgate.estimation.fingerprint import Signature, signature_sums
 from liftgate.experiment import Experiment
 
@@ -38,7 +38,7 @@ class Step:
     """A policy, and the rows that it was trained on."""
 
     trained_on: Signature
-    policy: Policy
+    policy: PricedModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ class StepPolicies:
     def load(cls, folder: Path) -> "StepPolicies":
         stored = read_json(folder / _INDEX, FORMAT)
         steps = (
-            Step(Signature.from_json(signature), Policy.load(folder / str(number)))
+            Step(Signature.from_json(signature), PricedModel.load(folder / str(number)))
             for number, signature in enumerate(stored["steps"])
         )
         return cls(stored["recipe"], stored["dealt_by"], tuple(steps))
@@ -191,7 +191,7 @@ class Steps:
     of_block: Integers
 
     @property
-    def trained(self) -> Policy:
+    def trained(self) -> PricedModel:
         return self.policies.steps[-1].policy
 
     @property
@@ -200,7 +200,7 @@ class Steps:
         return self.of_block >= 0
 
     @property
-    def judges(self) -> list[tuple[Policy, Flags]]:
+    def judges(self) -> list[tuple[PricedModel, Flags]]:
         """Each policy that judges anybody, with its blocks."""
         places = np.unique(self.of_block[self.judged])
         return [(self.policies.steps[place].policy, self.of_block == place) for place in places]
@@ -213,8 +213,8 @@ def training_rows(experiment: Experiment) -> Experiment:
 
 def fit_steps(
     blocks: Blocks,
-    final: Policy,
-    fit: Callable[[Experiment], Policy],
+    final: PricedModel,
+    fit: Callable[[Experiment], PricedModel],
     recipe: str,
     earlier: StepPolicies | None = None,
 ) -> Steps:

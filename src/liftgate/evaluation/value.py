@@ -1,19 +1,21 @@
 """What a way of assigning arms earns, on rows that it was not learned from."""
 
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property, partial
 from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
 
-from liftgate.core.arrays import Flags, Floats, Integers
+from liftgate.core.arrays import Flags, Floats, Integers, ratio
 from liftgate.core.errors import NotEstimableError
 from liftgate.core.estimate import Estimate
 from liftgate.decision import Allocation, Economics, Guardrail, Prices
 from liftgate.estimation.carry_over import carry_over
-from liftgate.estimation.contrast import Z_95, Contrast, ContrastSums, contrast_sums
+from liftgate.estimation.contrast import ContrastSums, contrast_sums
 from liftgate.estimation.doubly_robust import DoublyRobustScores
+from liftgate.estimation.intervals import Z_95, Contrast
 from liftgate.estimation.precision import wave_precision
 from liftgate.experiment import Experiment
 
@@ -42,17 +44,6 @@ class GuardrailEffect:
         change, rises = contrast.estimate(), guardrail.direction > 0
         harm, direction = (change.high, "increase") if rises else (-change.low, "decrease")
         return cls(guardrail.outcome, direction, guardrail.limit, change, harm <= guardrail.limit)
-
-
-@dataclass(frozen=True)
-class Totals:
-    """The sums behind a valuation's gains and guardrails. They add up over partitions."""
-
-    rows: int
-    over_control: ContrastSums
-    over_best_arm: ContrastSums
-    over_control_ipw: ContrastSums
-    guardrails: list[ContrastSums]
 
 
 def part_of(allocation: Allocation, keep: Flags) -> Allocation:
@@ -114,8 +105,8 @@ class Valuation:
     rival: Allocation | None = None
     # How much each cell counts. By default, as its wave's precision.
     given_weights: Floats | None = None
-    # Where these cells are only a sample: the sums over all rows, for the gains and guardrails.
-    whole_log: Totals | None = None
+    # Where these cells are only a sample: the `totals` of all rows.
+    whole_log: Mapping[str, ContrastSums] | None = None
     # If this is the best of several arms by these very rows, their number.
     choices: int = 1
 
@@ -187,46 +178,43 @@ class Valuation:
         self._require_support(other.shares)
         return _estimable(self.sums_against(other))
 
-    def totals(self) -> Totals:
-        return Totals(
-            self.dr_scores.experiment.rows,
-            self._over_control,
-            self.sums_against(self.best_arm_allocation),
-            self._unadjusted(),
-            self._changes(),
-        )
+    def totals(self) -> dict[str, ContrastSums]:
+        """The sums behind the gains and the guardrails, which add up over partitions."""
+        return {name: add_up() for name, add_up in self._comparisons().items()}
 
-    @property
-    def _control(self) -> Allocation:
-        return control_for_all(self.dr_scores.experiment)
+    def _sums(self, name: str) -> ContrastSums:
+        return self.whole_log[name] if self.whole_log else self._comparisons()[name]()
+
+    def _comparisons(self) -> dict[str, Callable[[], ContrastSums]]:
+        scores, control = self.dr_scores, control_for_all(self.dr_scores.experiment)
+
+        def over_control(scores: DoublyRobustScores, prices: Prices | None) -> ContrastSums:
+            return gain_sums(scores, self.allocation, control, prices, self.cell_weights)
+
+        def change_in(outcome: str) -> ContrastSums:
+            return over_control(scores.of_outcome(outcome), None)
+
+        return {
+            "control": lambda: over_control(scores, self.prices),
+            "ipw": lambda: over_control(
+                scores.inverse_propensity(scores.model.origin), self.prices
+            ),
+            "best arm": lambda: self.sums_against(self.best_arm_allocation),
+        } | {f"on {r.outcome}": partial(change_in, r.outcome) for r in self.economics.guardrails}
 
     @cached_property
     def _over_control(self) -> ContrastSums:
-        return self.whole_log.over_control if self.whole_log else self.sums_against(self._control)
-
-    def _unadjusted(self) -> ContrastSums:
-        experiment = self.dr_scores.experiment
-        plain = DoublyRobustScores.inverse_propensity(experiment, experiment.outcome_mean)
-        plain = replace(plain, next_wave=self.dr_scores.next_wave)
-        return gain_sums(plain, self.allocation, self._control, self.prices, self.cell_weights)
-
-    def _changes(self) -> list[ContrastSums]:
-        outcomes = (self.dr_scores.of_outcome(each.outcome) for each in self.economics.guardrails)
-        return [
-            gain_sums(scores, self.allocation, self._control, None, self.cell_weights)
-            for scores in outcomes
-        ]
+        return self._sums("control")
 
     @cached_property
     def against_control(self) -> Contrast:
-        self._require_support(self._control.shares)
+        self._require_support(control_for_all(self.dr_scores.experiment).shares)
         return _estimable(self._over_control)
 
     @cached_property
     def against_best_arm(self) -> Contrast:
-        if self.whole_log:
-            return _estimable(self.whole_log.over_best_arm)
-        return self.against(self.best_arm_allocation)
+        self._require_support(self.best_arm_allocation.shares)
+        return _estimable(self._sums("best arm"))
 
     @property
     def judged_rows(self) -> int:
@@ -235,8 +223,7 @@ class Valuation:
     @property
     def rows_without_overlap(self) -> int:
         """Left out of the gain over control, since an arm that it compares was not open there."""
-        rows = self.whole_log.rows if self.whole_log else self.dr_scores.experiment.rows
-        return rows - self.judged_rows
+        return self._over_control.all_rows - self.judged_rows
 
     @property
     def gain_over_control(self) -> Estimate:
@@ -254,17 +241,16 @@ class Valuation:
     @cached_property
     def gain_over_control_ipw(self) -> Estimate:
         """By inverse-propensity weighting alone, with no outcome model but the overall mean."""
-        sums = self.whole_log.over_control_ipw if self.whole_log else self._unadjusted()
-        return _estimable(sums).estimate(self.choices)
+        return _estimable(self._sums("ipw")).estimate(self.choices)
 
     @cached_property
     def mean_outcome(self) -> Estimate:
         """The outcome per person under the policy, before value and cost."""
-        return _mean(self.dr_scores, self.shares)
+        return self.dr_scores.estimate(self.shares)
 
     @cached_property
     def mean_outcome_ipw(self) -> Estimate:
-        return _mean(DoublyRobustScores.inverse_propensity(self.dr_scores.experiment), self.shares)
+        return self.dr_scores.inverse_propensity(0.0).estimate(self.shares)
 
     @cached_property
     def assigned(self) -> dict[str, float]:
@@ -280,22 +266,23 @@ class Valuation:
         fixed = dr_scores.experiment.average((shares * prices.cost).sum(axis=1)).value
         if not prices.per_outcome.any():
             return fixed
-        return fixed + _mean(dr_scores, shares * prices.per_outcome).value
+        return fixed + dr_scores.estimate(shares * prices.per_outcome).value
 
     @cached_property
     def guardrails(self) -> list[GuardrailEffect]:
-        changes = self.whole_log.guardrails if self.whole_log else self._changes()
-        pairs = zip(self.economics.guardrails, changes, strict=True)
-        return [GuardrailEffect.of(guardrail, _estimable(sums)) for guardrail, sums in pairs]
+        return [
+            GuardrailEffect.of(rail, _estimable(self._sums(f"on {rail.outcome}")))
+            for rail in self.economics.guardrails
+        ]
 
     @cached_property
     def effective_rows(self) -> float:
         """How many rows of an experiment on this policy alone would say as much (Kish's size)."""
-        count = self.dr_scores.experiment.cells.count * self.dr_scores.overlap(self.shares)
-        weight = self._weights(self.shares) * self.cell_weights
-        squares = (count * weight**2).sum()
-        own = float((count * weight).sum() ** 2 / squares) if squares else 0.0
-        return own * (self.whole_log.rows / self.dr_scores.experiment.rows if self.whole_log else 1)
+        experiment = self.dr_scores.experiment
+        count = experiment.cells.count * self.dr_scores.overlap(self.shares)
+        weight = self.dr_scores.slopes(self.shares) * self.cell_weights
+        size = float(ratio((count * weight).sum() ** 2, (count * weight**2).sum()))
+        return size * self._over_control.all_rows / experiment.rows if self.whole_log else size
 
     @cached_property
     def detectable_gain(self) -> float:
@@ -331,21 +318,11 @@ class Valuation:
             "rows_to_halve_detectable_gain": self.rows_to_halve_detectable_gain,
         }
 
-    def _weights(self, shares: Floats) -> Floats:
-        experiment = self.dr_scores.experiment
-        taken = np.broadcast_to(shares, self.shares.shape)[
-            np.arange(len(experiment.cells)), experiment.cells.arm
-        ]
-        weights: Floats = taken / experiment.propensity
-        return weights
-
     def _require_support(self, shares: Floats) -> None:
         """Refuse arms that were open in no wave, or that no two independent units got."""
-        overlap = _required_overlap(self.dr_scores, shares)
-        experiment, weights = (
-            self.dr_scores.filter(overlap).experiment,
-            self._weights(shares)[overlap],
-        )
+        overlap = self.dr_scores.required_overlap(shares)
+        experiment = self.dr_scores.filter(overlap).experiment
+        weights = self.dr_scores.slopes(shares)[overlap]
         (units,) = experiment.effective_units(weights, np.zeros(len(weights), dtype=np.int8), 1)
         if units < 1.5:
             raise NotEstimableError(
@@ -361,17 +338,6 @@ class Valuation:
                     f"being compared stand for {reach.value:.0%} of the people, so the rest seem "
                     "to have had no chance of those arms. Use a log in which everybody had."
                 )
-
-
-def _required_overlap(dr_scores: DoublyRobustScores, weights: Floats) -> Flags:
-    if not (overlap := dr_scores.overlap(weights)).any():
-        dr_scores.require_possible(weights)
-    return overlap
-
-
-def _mean(dr_scores: DoublyRobustScores, weights: Floats) -> Estimate:
-    overlap = _required_overlap(dr_scores, weights)
-    return dr_scores.filter(overlap).estimate(weights if overlap.all() else weights[overlap])
 
 
 def _estimable(sums: ContrastSums) -> Contrast:

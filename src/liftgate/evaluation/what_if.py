@@ -1,12 +1,10 @@
 """The same models and rows, under other prices and limits."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 from liftgate.core.errors import SettingsError
 from liftgate.decision import Economics, PolicySettings
 from liftgate.evaluation.evidence import Evidence
-from liftgate.evaluation.partitions import Partition
 from liftgate.evaluation.steps import Blocks, Steps, block_of
 
 
@@ -31,17 +29,6 @@ def evidence_under(evidence: Evidence, settings: PolicySettings) -> Evidence:
         is_targeted = step.policy.personalised
         repriced.append(replace(step, policy=policy if is_targeted else policy.single_arm()))
     steps = Steps(replace(steps.policies, steps=tuple(repriced)), steps.of_block)
-    if has_same_cells and economics.direction == trained.economics.direction:
-        return _Repriced(blocks, steps, evidence.partition)
-    return Evidence(blocks, steps)
-
-
-@dataclass(frozen=True, eq=False)
-class _Repriced(Evidence):
-    """Doubly robust scores do not depend on prices, so they need not be fitted again."""
-
-    earlier: Partition
-
-    @cached_property
-    def partition(self) -> Partition:
-        return replace(self.earlier, steps=self.all_steps)
+    # Which row is left out as the heaviest depends on the direction.
+    is_alike = has_same_cells and economics.direction == trained.economics.direction
+    return Evidence(blocks, steps, evidence.partition if is_alike else None)

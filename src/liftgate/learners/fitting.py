@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from liftgate.core.errors import SettingsError, suggest
+from liftgate.core.errors import SettingsError
 from liftgate.core.workers import THIS_PROCESS, Workers
 from liftgate.decision import Economics, PolicySettings, PricedModel
 from liftgate.decision.new_offers import giving_new_offers, with_closed_arms
@@ -16,7 +16,7 @@ from liftgate.experiment.experiment import require_experiment
 from liftgate.learners.cross_fitting import calibrations
 from liftgate.learners.methods import MethodChoice, method_name, method_of
 from liftgate.learners.recipe import Fitted, LearnerRecipe
-from liftgate.learners.settings import TrainSettings
+from liftgate.learners.settings import TrainSettings, parse_keywords
 from liftgate.learners.side_models import fit_side_models
 from liftgate.learners.support import average_effects, comparable_arms
 from liftgate.learners.tuning import tune
@@ -25,14 +25,7 @@ from liftgate.learners.tuning import tune
 def fit(train: Experiment, *, workers: Workers = THIS_PROCESS, **keys: Any) -> Policy:
     """Learn a policy from training rows. `keys` are those of `train:` and `policy:`."""
     require_experiment(train, "fit")
-    known = [*TrainSettings.model_fields, *PolicySettings.model_fields]
-    for key in keys:
-        if key not in known:
-            raise SettingsError(f"fit: unknown key {key!r}. {suggest(key, known)}")
-    policy = {key: keys.pop(key) for key in PolicySettings.model_fields if key in keys}
-    settings = TrainSettings.parse(keys, "train")
-    settings.require_base_is_used()
-    terms = PolicySettings.parse(policy, "policy")
+    settings, terms = parse_keywords(keys, policy=PolicySettings).values()
     trained = fit_policy(train, settings, terms, workers)
     return Policy(giving_new_offers(trained, train.settings, terms))
 

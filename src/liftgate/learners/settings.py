@@ -7,6 +7,7 @@ from pydantic import Field, field_serializer, field_validator, model_validator
 from liftgate.core.errors import SettingsError, suggest
 from liftgate.core.settings import Settings
 from liftgate.learners.methods import METHODS, method_name
+from liftgate.schema.settings import DataSettings
 
 BASES = ("linear", "lightgbm", "tree", "forest", "svm")
 _ESTIMATOR = ("fit", "predict", "get_params")
@@ -100,10 +101,24 @@ class TrainSettings(Settings):
     def _accept_empty(cls, params: object) -> object:
         return {} if params is None else params
 
-    def require_base_is_used(self) -> None:
-        """For Python's callers. In params.yaml, `liftgate compare` uses the base too."""
-        if self.base != "lightgbm" and (self.method == "auto" or callable(self.method)):
-            raise SettingsError(
-                f"{method_name(self.method)} uses no base model. Remove base, or name a method "
-                "that has one, such as x_learner."
-            )
+
+def parse_keywords(keys: dict[str, Any], **others: type[Settings]) -> dict[str, Any]:
+    """A Python caller's keywords, as the settings of `train` and of these other sections."""
+    sections: dict[str, type[Settings]] = {"train": TrainSettings, **others}
+    known = [key for section in sections.values() for key in section.model_fields]
+    for key in keys:
+        if key not in known:
+            hint = "It belongs to Experiment.from_frame." * (key in DataSettings.model_fields)
+            raise SettingsError(f"Unknown key {key!r}. {hint or suggest(key, known)}")
+    parsed: dict[str, Any] = {
+        name: section.parse({key: keys[key] for key in section.model_fields if key in keys}, name)
+        for name, section in sections.items()
+    }
+    # In params.yaml this is allowed, since `liftgate compare` uses the base too.
+    train = parsed["train"]
+    if train.base != "lightgbm" and (train.method == "auto" or callable(train.method)):
+        raise SettingsError(
+            f"{method_name(train.method)} uses no base model. Remove base, or name a method "
+            "that has one, such as x_learner."
+        )
+    return parsed

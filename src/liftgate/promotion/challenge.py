@@ -13,7 +13,7 @@ import numpy as np
 from liftgate.core.errors import LiftgateError, NotEstimableError, TransientError
 from liftgate.core.estimate import Estimate
 from liftgate.core.workers import THIS_PROCESS, Workers
-from liftgate.decision import Policy
+from liftgate.decision import PricedModel
 from liftgate.estimation.fingerprint import agree
 from liftgate.evaluation.evidence import Evidence
 from liftgate.evaluation.steps import Blocks, StepPolicies, fair_steps
@@ -107,7 +107,7 @@ class Challenge:
         earlier: EarlierRuns,
         read: Reader,
         steps: StepPolicies | None = None,
-        trained: Mapping[ChangePoint | None, Policy] | None = None,
+        trained: Mapping[ChangePoint | None, PricedModel] | None = None,
         workers: Workers = THIS_PROCESS,
     ) -> "Challenge":
         """Train on the waves since the last change, and again if they hold another.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from liftgate.core.arrays import Flags, Floats, Integers, sum_by
 from liftgate.decision import Allocation
 from liftgate.estimation.contrast import ContrastSums
 from liftgate.evaluation.evidence import Evidence
-from liftgate.evaluation.partitions import Allocator, Partition, joined
+from liftgate.evaluation.partitions import Allocator, Partition
 from liftgate.evaluation.value import Valuation, difference, gain_sums
 from liftgate.promotion.rivals import Rival
 from liftgate.promotion.state import CHAMPION, CONTROL, POLICY, Period, change_in, gain_of
@@ -43,37 +43,28 @@ class Contest:
         )
 
     def _sums(self, keys: Integers, arrivals: int, partition: Partition) -> dict[str, ContrastSums]:
-        dr_scores, economics, block = (
-            partition.dr_scores,
-            partition.trained.economics,
-            partition.block,
-        )
+        dr_scores, economics = partition.dr_scores, partition.trained.economics
         place = np.searchsorted(keys, _period_keys(partition, arrivals), side="right") - 1
         by_period, prices = (place.clip(min=0), len(keys)), economics.prices(dr_scores.experiment)
 
         @cache
         def entry(contender: str) -> tuple[Allocation, Floats]:
             """What it gives each cell, and how much the cell counts in judging it."""
-            if contender != POLICY:
-                return self.contenders[contender].allocate(partition), partition.precision
-            weights, parts = np.zeros(len(block)), []
-            if partition.judged.any():
-                weights[partition.judged] = partition.evaluation.cell_weights
-                parts = [(partition.evaluation.allocation, partition.judged)]
-            return joined(parts, len(block), len(economics.arms)), weights
+            if contender == POLICY:
+                return partition.step_allocation, partition.step_weights
+            return self.contenders[contender].allocate(partition), partition.precision
 
         sums = {}
         for contender, rival in self.pairs:
             (first, weights), (second, _) = entry(contender), entry(rival)
             if rival == CHAMPION and contender in self.fair_to_champion:
-                weights = weights * self.fair_to_champion[contender].take(block)
+                weights = weights * self.fair_to_champion[contender].take(partition.block)
             gain = gain_sums(dr_scores, first, second, prices, weights, *by_period)
             sums[gain_of(contender, rival)] = gain
         for contender, rail in product(self.guarded, economics.guardrails):
             (first, weights), (second, _) = entry(contender), entry(CONTROL)
-            change = gain_sums(
-                dr_scores.of_outcome(rail.outcome), first, second, None, weights, *by_period
-            )
+            scores = dr_scores.of_outcome(rail.outcome)
+            change = gain_sums(scores, first, second, None, weights, *by_period)
             sums[change_in(rail.outcome, contender)] = change
         return sums
 
@@ -97,6 +88,4 @@ def silent_arm(valuation: Valuation, rival: Allocator) -> str | None:
         return None
     worth = difference(valuation.allocation, rival(experiment))[0] * valuation.prices.worth
     counts_against = cells.count @ np.broadcast_to(worth, (len(cells), arms)) < 0
-    return next(
-        (experiment.arms[arm] for arm in np.flatnonzero((sizes == 0) & counts_against)), None
-    )
+    return next(compress(experiment.arms, (sizes == 0) & counts_against), None)

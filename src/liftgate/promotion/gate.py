@@ -1,13 +1,13 @@
 """Launch, replace and withdraw, as one pure function. docs/gate.md states the promises."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import hypot, inf
 from statistics import NormalDist
 from typing import Literal
 
 from liftgate.decision import Guardrail
-from liftgate.estimation.contrast import Contrast, Increment
+from liftgate.estimation.intervals import Increment
 from liftgate.evaluation.value import GuardrailEffect
 from liftgate.promotion.sequence import (
     Series,
@@ -74,10 +74,9 @@ def decide(state: GateState, evidence: GateEvidence) -> Decision:
     withdrawals = tuple(filter(None, found))
     gone = {ruling.contender for ruling in withdrawals}
     in_use = {role: number for role, number in evidence.in_use if role not in gone}
-    for ruling in withdrawals[:1]:
-        if CHAMPION not in in_use and ruling.start:
-            # The good past that hid the harm must not launch the next version either.
-            periods, since = ruling.start.since(periods), ruling.start
+    if withdrawals and CHAMPION not in in_use and (start := withdrawals[0].start):
+        # The good past that hid the harm must not launch the next version either.
+        periods, since = start.since(periods), start
     entry = None
     if evidence.candidate:
         tests = _Entry(evidence, evidence.candidate, periods, series, since != state.since)
@@ -109,8 +108,9 @@ def _withdrawal(
     for name, rival, rail in tests:
         direction, limit = (rail.direction, rail.limit) if rail else (-1, 0.0)
         judged = [period for period in periods if name in period.increments]
-        lengths = list(_window_lengths(len(judged)))
-        for length in lengths:
+        # All periods first, since harm that was always there is no change.
+        lengths = [len(judged), *(2**power for power in range((len(judged) - 1).bit_length()))]
+        for length in lengths if judged else ():
             is_whole, window = length == len(judged), judged[-length:]
             share = FIRST_LOOK if is_whole and is_first_look else WEEKLY_LOOK / len(lengths)
             total = Increment.total(running_sum(window, name))
@@ -120,13 +120,6 @@ def _withdrawal(
                 start = None if is_whole else ChangePoint(window[0].wave, window[0].arrival)
                 return Ruling("withdraw", contender, rival, total, broken=rail, start=start)
     return None
-
-
-def _window_lengths(periods: int) -> Iterator[int]:
-    """All periods first, since harm that was always there is no change."""
-    if periods:
-        yield periods
-        yield from (2**power for power in range((periods - 1).bit_length()))
 
 
 @dataclass
@@ -167,42 +160,29 @@ class _Entry:
         return self._with_guardrails(ruling, failed)
 
     def _lower_bounds(self, rival: str) -> dict[str, float]:
-        evidence, settings = self.evidence, self.evidence.settings
-        of_policy, main_policy = self._look([POLICY], rival, 1)
-        of_arms, main_arms = self._look(
-            evidence.followed, rival, evidence.arms - (rival == CONTROL)
-        )
+        """The trained policy has a series of its own, and the fixed arms share another."""
+        evidence, bounds, at_main_look = self.evidence, {}, {}
+        settings, arms = evidence.settings, evidence.arms - (rival == CONTROL)
         is_planned = settings.planned_rows is not None
-        return (
-            of_policy | of_arms | simes_bounds(main_policy | main_arms, settings.margin, is_planned)
-        )
-
-    def _look(
-        self, contenders: Sequence[str], rival: str, sharing: int
-    ) -> tuple[dict[str, float], dict[str, tuple[Contrast, float]]]:
-        """The lower limits of one series' contenders, of which so many are `sharing` its error.
-        At its main look, also each one's gain and error."""
-        found = {each: running_sum(self.periods, gain_of(each, rival)) for each in contenders}
-        totals = {each: Increment.total(part) for each, part in found.items() if part}
-        gains = {each: total.contrast for each, total in totals.items()}
-        if not any(gain.cautious_error for gain in gains.values()):
-            return {}, {}
-        summed = sum(gain.value for gain in gains.values())
-        rows = max(total.rows for total in totals.values())
-        series = self._series(POLICY in gains, rival, rows, summed)
-        settings = self.evidence.settings
-        error = series.error(settings.confidence) / sharing
-        if series.is_main_look(summed):
-            errors = main_boundary(error, bool(settings.planned_rows))
-            bounds = {each: gain.bound(-errors) for each, gain in gains.items()}
-            return bounds, {each: (gain, error) for each, gain in gains.items()}
-
-        def boundary(contender: str) -> float:
-            if series.main_rows or self._share_of_plan >= _NEARLY_PLANNED:
-                return later_boundary(error, found[contender], series.main_rows or rows)
-            return early_boundary(error, self._share_of_plan)
-
-        return {each: gain.bound(-boundary(each)) for each, gain in gains.items()}, {}
+        for contenders, sharing in (([POLICY], 1), (evidence.followed, arms)):
+            found = {each: running_sum(self.periods, gain_of(each, rival)) for each in contenders}
+            totals = {each: Increment.total(part) for each, part in found.items() if part}
+            gains = {each: total.contrast for each, total in totals.items()}
+            if not any(gain.cautious_error for gain in gains.values()):
+                continue
+            summed = sum(gain.value for gain in gains.values())
+            rows = max(total.rows for total in totals.values())
+            series = self._series(POLICY in gains, rival, rows, summed)
+            error = series.error(settings.confidence) / sharing
+            for each, gain in gains.items():
+                if series.is_main_look(summed):
+                    errors, at_main_look[each] = main_boundary(error, is_planned), (gain, error)
+                elif series.main_rows or self._share_of_plan >= _NEARLY_PLANNED:
+                    errors = later_boundary(error, found[each], series.main_rows or rows)
+                else:
+                    errors = early_boundary(error, self._share_of_plan)
+                bounds[each] = gain.bound(-errors)
+        return bounds | simes_bounds(at_main_look, settings.margin, is_planned)
 
     def _series(self, of_policy: bool, rival: str, rows: float, gain: float) -> Series:
         """Today's, with its main look taken if that is due. The fixed arms' ignores `train:`."""

@@ -7,17 +7,16 @@ from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from liftgate.core.errors import SettingsError, suggest
+from liftgate.core.errors import SettingsError
 from liftgate.core.estimate import Estimate
-from liftgate.core.settings import Settings
 from liftgate.core.workers import THIS_PROCESS, Workers
 from liftgate.decision import Deployment, Explore, PolicySettings
-from liftgate.decision.exploring import AUTO
+from liftgate.decision.exploring import AUTO, parse_explore
 from liftgate.decision.new_offers import with_new_offers
 from liftgate.decision.policy import Policy
 from liftgate.experiment import Experiment, SeenRows
 from liftgate.experiment.experiment import require_experiment
-from liftgate.learners.settings import TrainSettings
+from liftgate.learners.settings import parse_keywords
 from liftgate.promotion.challenge import Challenge, EarlierRuns, Finding
 from liftgate.promotion.figures import Figures
 from liftgate.promotion.recipe import Recipe
@@ -31,13 +30,6 @@ from liftgate.validation import Validation, validate
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_SECTIONS: dict[str, type[Settings]] = {
-    "train": TrainSettings,
-    "policy": PolicySettings,
-    "promote": PromoteSettings,
-    "report": ReportSettings,
-}
 
 
 @dataclass(frozen=True)
@@ -123,7 +115,7 @@ class Result(Figures):
             seed: Makes the random draws repeatable.
         """
         champion, terms = self.memory.champion, (self.recipe.data, self.recipe.policy)
-        candidate = self.policy.priced_model
+        candidate, explore = self.policy.priced_model, parse_explore(explore)
         if champion:
             deployment = Deployment.of(champion.number, champion.policy, *terms)
         elif explore == AUTO and self.finding.status == "rejected":
@@ -212,18 +204,24 @@ def learn(
     Raises:
         LiftgateError: A check failed, or a key does not fit the data.
     """
-    require_experiment(experiment, "learn")
-    if not isinstance(after, Result | None):
-        raise SettingsError(f"learn: after takes a result of learn, not a {type(after).__name__}.")
-    recipe, memory = (
-        recipe_from(experiment.settings, keys, after),
-        after.memory if after else Memory(),
-    )
-    seen = [rows for _, rows in memory.seen]
-    experiment = experiment.carrying(recipe.extra_columns, seen=seen)
+    experiment, recipe, _ = next_run("learn", experiment, after, keys)
     validation = validate(experiment, waive, suite=suite)
     validation.require_passed()
     return learn_validated(experiment, recipe, validation, after, workers)
+
+
+def next_run(
+    function: str, experiment: Experiment, after: Result | None, keys: dict[str, Any]
+) -> tuple[Experiment, Recipe, Memory]:
+    """The experiment as read after the earlier runs, the settings, and what those runs left."""
+    require_experiment(experiment, function)
+    if not isinstance(after, Result | None):
+        given = type(after).__name__
+        raise SettingsError(f"{function}: after takes a result of learn, not a {given}.")
+    recipe = recipe_from(experiment.settings, keys, after)
+    memory = after.memory if after else Memory()
+    seen = [rows for _, rows in memory.seen]
+    return experiment.carrying(recipe.extra_columns, seen=seen), recipe, memory
 
 
 def learn_validated(
@@ -247,18 +245,11 @@ def read_again(experiment: Experiment, data: DataSettings) -> Experiment:
 
 
 def recipe_from(data: DataSettings, keys: dict[str, Any], after: Result | None) -> Recipe:
-    known = [key for section in _SECTIONS.values() for key in section.model_fields]
-    for key in keys:
-        if key not in known:
-            hint = "It belongs to Experiment.from_frame." * (key in DataSettings.model_fields)
-            raise SettingsError(f"Unknown key {key!r}. {hint or suggest(key, known)}")
-    sections: dict[str, Any] = {}
-    for name, section in _SECTIONS.items():
-        given = {key: keys[key] for key in section.model_fields if key in keys}
-        # Forgetting the costs on the next run would promote a policy that ignores them.
-        kept = after is not None and not given and name != "train"
-        sections[name] = (
-            getattr(after.recipe, name) if after and kept else section.parse(given, name)
-        )
-    sections["train"].require_base_is_used()
+    sections = parse_keywords(
+        keys, policy=PolicySettings, promote=PromoteSettings, report=ReportSettings
+    )
+    # Forgetting the costs on the next run would promote a policy that ignores them.
+    for name in ("policy", "promote", "report"):
+        if after and not sections[name].model_fields_set:
+            sections[name] = getattr(after.recipe, name)
     return Recipe(data, **sections)

@@ -1,9 +1,9 @@
 """How many people the next test needs for the gate to prove a given gain."""
 
-from collections.abc import Callable
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from math import ceil, floor, log10, sqrt
+from math import sqrt
 from statistics import NormalDist, fmean
 from typing import Any
 
@@ -12,14 +12,13 @@ from pydantic import Field
 
 from liftgate.core.errors import NotEstimableError, SettingsError
 from liftgate.core.settings import Name, Settings
-from liftgate.estimation.contrast import Increment
+from liftgate.estimation.intervals import Contrast, Increment
 from liftgate.experiment import Experiment
-from liftgate.experiment.experiment import require_experiment
 from liftgate.learners.settings import TrainSettings
 from liftgate.promotion.challenge import Challenge, EarlierRuns, Reader
 from liftgate.promotion.gate import decide
-from liftgate.promotion.learning import Memory, Result, read_again, recipe_from
-from liftgate.promotion.prospects import Outlook, Prospect
+from liftgate.promotion.learning import Result, next_run, read_again
+from liftgate.promotion.prospects import Outlook
 from liftgate.promotion.reasons import name_of
 from liftgate.promotion.recipe import Recipe
 from liftgate.promotion.state import (
@@ -38,11 +37,14 @@ from liftgate.promotion.state import (
 from liftgate.report.wording import PER, amount, percent
 from liftgate.schema.labels import find_label
 
-_FEWEST_PEOPLE, _MOST_PEOPLE = 100, 10**10
+# The sizes that a plan may have: three digits, from a hundred to ten billion.
+_SIZES = [*(digits * 10**power for power in range(8) for digits in range(100, 1_000)), 10**10]
 _FEWEST_RESPONDERS_PER_ARM = 10
 # The trained policy is taken to give the arm on this share of the test's rows. Its first step only
 # trains, and the next may still choose wrongly.
 _LEARNED = 0.5
+# The equally likely outcomes that stand for the arm's luck, and for the trained policy's own.
+_LUCKS, _OWN_LUCKS = 10_000, 9
 
 
 class Goal(Settings):
@@ -104,13 +106,8 @@ def plan(
     """`experiment` shows how noisy the outcome is. `gain` is per person, net of costs, over what is
     in use. `arm` is the one that would make it: by default, the best so far that is not in use.
     `after` and `keys` are as for `learn`."""
-    require_experiment(experiment, "plan")
-    if not isinstance(after, Result | None):
-        raise SettingsError(f"plan: after takes a result of learn, not a {type(after).__name__}.")
+    experiment, recipe, memory = next_run("plan", experiment, after, keys)
     goal = Goal.parse({"gain": gain, "power": power, "arm": arm})
-    recipe = recipe_from(experiment.settings, keys, after)
-    memory = after.memory if after else Memory()
-    experiment = experiment.carrying(recipe.extra_columns, seen=[rows for _, rows in memory.seen])
     return plan_test(goal, recipe, memory.earlier_runs, experiment, partial(read_again, experiment))
 
 
@@ -137,7 +134,8 @@ def plan_test(
     outlook = Outlook.of(challenge.widened.partition, challenge.contenders[rival])
     arm = outlook.likeliest_arm() if goal.arm is None else find_label(goal.arm, arms, "arm")
     shares, responders = outlook.test_shares, outlook.dr_scores.noise.rarity
-    fewest = max(_FEWEST_PEOPLE, _FEWEST_RESPONDERS_PER_ARM * responders / shares[shares > 0].min())
+    fewest = _FEWEST_RESPONDERS_PER_ARM * responders / shares[shares > 0].min()
+    sizes = _SIZES[bisect_left(_SIZES, fewest) :]
     contender = fixed(arms[arm])
     so_far = replace(
         challenge.gate_evidence(also=[arms[arm]]),
@@ -150,9 +148,9 @@ def plan_test(
         outlook.prospect(arm, goal.gain), recipe.data.holdout or 1.0, rival, so_far, earlier.state
     )
     first = replace(test, so_far=replace(so_far, periods=(), change=None), state=GateState())
-    people = people_if_first = first.people_needed(goal, fewest)
+    people = people_if_first = first.people_needed(goal, sizes)
     if earlier.in_use or earlier.state != GateState():
-        people = test.people_needed(goal, fewest)
+        people = test.people_needed(goal, sizes)
     return Plan(
         people,
         {each: share for each, share in zip(arms, shares.tolist(), strict=True) if share},
@@ -161,7 +159,7 @@ def plan_test(
         goal.gain,
         goal.power,
         people_if_first,
-        people == _rounded_up(fewest),
+        people == sizes[0],
         champion is None or settings.needs_proof,
     )
 
@@ -171,7 +169,7 @@ class _Test:
     """The gate itself, on a period that is yet to be drawn. Two independent normal errors decide:
     the arm's `luck`, and the trained policy's `own_luck`."""
 
-    prospect: Prospect
+    of_one_person: Increment
     # The share of the people who are evidence.
     judged: float
     rival: str
@@ -179,17 +177,14 @@ class _Test:
     so_far: GateEvidence
     state: GateState
 
-    def people_needed(self, goal: Goal, fewest: float) -> int:
-        def suffices(digits: float) -> bool:
-            return self._chance(self.judged * 10**digits) >= goal.power
-
-        low, high = log10(fewest), log10(_MOST_PEOPLE)
-        if not suffices(high):
+    def people_needed(self, goal: Goal, sizes: list[int]) -> int:
+        place = bisect_left(sizes, goal.power, key=lambda size: self._chance(self.judged * size))
+        if place == len(sizes):
             raise NotEstimableError(
                 f"No test can show a gain of {goal.gain:g} per person: it would take more than "
-                f"{_MOST_PEOPLE:,} people. Plan for a larger gain, or choose a steadier outcome."
+                f"{_SIZES[-1]:,} people. Plan for a larger gain, or choose a steadier outcome."
             )
-        return _rounded_up(fewest if suffices(low) else 10 ** _least(suffices, low, high, 1e-3))
+        return sizes[place]
 
     @cached_property
     def _past(self) -> tuple[Period, ...]:
@@ -199,35 +194,34 @@ class _Test:
         return (Period("past", 0, {name: Increment.total(found)}),) if found else ()
 
     def _chance(self, people: float) -> float:
-        passes = (partial(self._passes, people, own) for own in _draws(1 if self._past else 9))
-        return fmean(NormalDist().cdf(-_least(each, -6, 6, 2e-3)) for each in passes)
+        def given(own_luck: float) -> float:
+            def passes(place: int) -> bool:
+                return self._passes(people, _quantile(place, _LUCKS), own_luck)
 
-    def _passes(self, people: float, own_luck: float, luck: float) -> bool:
-        new = {gain_of(self.so_far.followed[0], self.rival): self.prospect.increment(people, luck)}
+            return 1 - bisect_left(range(_LUCKS), True, key=passes) / _LUCKS
+
+        draws = 1 if self._past else _OWN_LUCKS
+        return fmean(given(_quantile(place, draws)) for place in range(draws))
+
+    def _passes(self, people: float, luck: float, own_luck: float) -> bool:
+        new = {gain_of(self.so_far.followed[0], self.rival): self._increment(people, luck)}
         if not self._past:
             policy_luck = sqrt(_LEARNED) * luck + sqrt(1 - _LEARNED) * own_luck
-            new[gain_of(POLICY, self.rival)] = self.prospect.increment(
-                _LEARNED * people, policy_luck
-            )
+            new[gain_of(POLICY, self.rival)] = self._increment(_LEARNED * people, policy_luck)
         evidence = replace(self.so_far, periods=(*self._past, Period("test", 1, new)), change=None)
         entry = decide(replace(self.state, periods=(), since=None), evidence).entry
         return entry is not None and not entry.failed
 
-
-def _draws(count: int) -> list[float]:
-    """Equally likely values of a standard normal variable, in order."""
-    return [NormalDist().inv_cdf((place + 0.5) / count) for place in range(count)]
-
-
-def _least(holds: Callable[[float], bool], low: float, high: float, tolerance: float) -> float:
-    """Where `holds` turns true, by bisection."""
-    while high - low > tolerance:
-        middle = (low + high) / 2
-        low, high = (low, middle) if holds(middle) else (middle, high)
-    return high
+    def _increment(self, people: float, luck: float) -> Increment:
+        """If the gain comes out so many standard errors off."""
+        one, root = self.of_one_person.contrast, sqrt(people)
+        errors = one.standard_error / root, one.pooled_error / root
+        gain = Contrast(
+            one.value + luck * errors[0], *errors, one.without_effect, skew=one.skew / people
+        )
+        return Increment(gain, people * self.of_one_person.weight, people, 1.0)
 
 
-def _rounded_up(people: float) -> int:
-    """To three digits."""
-    step: int = 10 ** (floor(log10(people)) - 2)
-    return ceil(people / step) * step
+def _quantile(place: int, count: int) -> float:
+    """One of so many equally likely values of a standard normal variable."""
+    return NormalDist().inv_cdf((place + 0.5) / count)

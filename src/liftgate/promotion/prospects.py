@@ -1,16 +1,16 @@
 """What the gate would see in a test that has not been run, going by the people of the log."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from math import sqrt
 
 import numpy as np
 
-from liftgate.core.arrays import Floats
+from liftgate.core.arrays import Floats, ratio
 from liftgate.core.errors import SettingsError
 from liftgate.decision import Allocation, Economics, Prices
-from liftgate.estimation.contrast import Contrast, Increment
 from liftgate.estimation.doubly_robust import DoublyRobustScores
+from liftgate.estimation.intervals import Contrast, Increment
 from liftgate.evaluation.partitions import Partition
 from liftgate.evaluation.value import part_of
 from liftgate.experiment import Experiment
@@ -19,27 +19,6 @@ from liftgate.promotion.rivals import Rival
 # An arm is the one in use if the rival already gives it to this share of those who could get it.
 _IN_USE = 0.5
 _ROUNDING = 1e-9
-
-
-@dataclass(frozen=True)
-class Prospect:
-    """A test of one person. Errors shrink with the root of the people, and the skew with them."""
-
-    gain: Contrast
-    # One person's weight in an increment.
-    precision: float
-
-    def increment(self, people: float, luck: float) -> Increment:
-        """If the gain comes out so many standard errors off."""
-        error = self.gain.standard_error / sqrt(people)
-        gain = replace(
-            self.gain,
-            value=self.gain.value + luck * error,
-            standard_error=error,
-            pooled_error=self.gain.pooled_error / sqrt(people),
-            skew=self.gain.skew / people,
-        )
-        return Increment(gain, people * self.precision, people, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,10 +63,6 @@ class Outlook:
         treated: Floats = offers.allowed * reach * (np.arange(len(reach)) > 0)
         return treated
 
-    def _allocation(self, arm: int) -> Allocation:
-        control, own = np.eye(len(self.experiment.arms))[[0, arm]]
-        return Allocation(control + self._treated[:, [arm]] * (own - control))
-
     def likeliest_arm(self) -> int:
         """The treatment that has earned most, of those not in use. Failing that, control."""
         money = self._prices.worth * self._outcomes - self._prices.cost
@@ -119,12 +94,14 @@ class Outlook:
         chances = np.atleast_2d(self.test_shares * (1.0 if eligible is None else eligible))
         return np.asarray(chances / chances.sum(axis=1, keepdims=True))
 
-    def prospect(self, arm: int, gain: float) -> Prospect:
-        """Every outcome stays as in the log, but for that of the people who would newly get `arm`.
-        Theirs moves as far as `gain` takes."""
+    def prospect(self, arm: int, gain: float) -> Increment:
+        """A test of one person. Every outcome stays as in the log, but for that of the people who
+        would newly get `arm`. Theirs moves as far as `gain` takes."""
         experiment, dr_scores, prices = self.experiment, self.dr_scores, self._prices
         cells, chances, shape = experiment.cells, self._chances, self._outcomes.shape
-        weights = np.broadcast_to(self._allocation(arm).shares - self.rival.shares, shape)
+        control, given = np.eye(shape[1])[[0, arm]]
+        shares = control + self._treated[:, [arm]] * (given - control)
+        weights = np.broadcast_to(shares - self.rival.shares, shape)
         worth, cost = weights * prices.worth, (weights * prices.cost).sum(axis=1)
         newly = weights[:, arm] > _ROUNDING
         if not newly.any():
@@ -145,7 +122,7 @@ class Outlook:
         taken = (cells.arm[:, None] == np.arange(shape[1])) / experiment.propensity[:, None]
         noise = taken * variation[:, None] / np.maximum(cells.count @ taken, 1)
         noise[:, arm] += growth * newly * cells.count / experiment.rows
-        inverse = np.divide(1, chances, out=np.zeros_like(chances), where=chances > 0)
+        inverse = ratio(1, chances)
         leverage = worth**2 * inverse
         variance = (leverage * noise).sum(axis=0).clip(min=0).sum()
         pooled = self._mean(leverage.sum(axis=1)) * (noise * chances).sum().clip(min=0)
@@ -167,7 +144,7 @@ class Outlook:
             float(self._mean(worth.sum(axis=1) * experiment.outcome_mean - cost)),
             skew=float(third / variance) if variance else 0.0,
         )
-        return Prospect(of_one, 1 / float(self._mean(inverse).sum()))
+        return Increment(of_one, 1 / float(self._mean(inverse).sum()), rows=1, reach=1)
 
     def _noise_after(self, shift: float, arm: int, people: Floats) -> tuple[float, Floats]:
         """If these people's outcome under `arm` moves by `shift`: how much their variance grows,

@@ -11,7 +11,7 @@ from liftgate.core.errors import NotEstimableError
 from liftgate.core.settings import Settings
 from liftgate.core.storage import hash_content
 from liftgate.core.workers import THIS_PROCESS, Result, Workers
-from liftgate.decision import Policy, PolicySettings
+from liftgate.decision import PolicySettings, PricedModel
 from liftgate.evaluation.evidence import Evidence
 from liftgate.evaluation.portraits import portraits
 from liftgate.evaluation.steps import (
@@ -73,14 +73,14 @@ class Recipe:
         prices = _dump(self.policy, include={"outcome_value", "costs"})
         return hash_content(design)[:16], hash_content([design, prices])[:16], self.method_key
 
-    def fit(self, experiment: Experiment, workers: Workers = THIS_PROCESS) -> Policy:
+    def fit(self, experiment: Experiment, workers: Workers = THIS_PROCESS) -> PricedModel:
         """The final policy."""
         return fit_policy(training_rows(experiment), self.train, self.policy, workers)
 
     def evidence(
         self,
         experiment: Experiment,
-        trained: Policy,
+        trained: PricedModel,
         earlier: StepPolicies | None = None,
         workers: Workers = THIS_PROCESS,
     ) -> Evidence:

@@ -8,7 +8,7 @@ import numpy as np
 
 from liftgate.core.arrays import Flags
 from liftgate.core.errors import SettingsError
-from liftgate.decision import Allocation, Economics, Policy
+from liftgate.decision import Allocation, Economics, PricedModel
 from liftgate.evaluation.evidence import Evidence
 from liftgate.evaluation.partitions import Allocator, Partition, joined
 from liftgate.evaluation.steps import StepPolicies, Steps, fair_steps
@@ -25,7 +25,7 @@ class Champion:
     """A version in use."""
 
     number: int
-    policy: Policy
+    policy: PricedModel
     # None where nothing is known of its training rows.
     steps: StepPolicies | None
     # It saw no row that was first read after the run with this number.
@@ -49,7 +49,7 @@ class Champion:
         of `Experiment.arrival` the run that first read those rows."""
         experiment, (arrivals, slices) = evidence.experiment, evidence.blocks.shape
 
-        def today(policy: Policy) -> Allocator:
+        def today(policy: PricedModel) -> Allocator:
             terms = evidence.trained.economics.settings
             return policy.under(terms, experiment.arms, experiment.settings.eligible).allocate
 
@@ -64,9 +64,8 @@ class Champion:
         earlier = Steps(self.steps, np.where(unseen, -1, place))
         if self.steps.recipe == evidence.all_steps.policies.recipe:
             # Today's steps are its own, and have scored those rows already.
-            return Rival(
-                today(self.policy), unseen, shared=earlier.judged & evidence.all_steps.judged
-            )
+            shared = earlier.judged & evidence.all_steps.judged
+            return Rival(today(self.policy), unseen, shared=shared)
         stand_ins = [(today(policy), blocks) for policy, blocks in earlier.judges]
         return Rival(today(self.policy), unseen, stand_ins)
 
@@ -96,18 +95,18 @@ class Rival:
             if (cells := blocks.take(block)).any()
         ]
         if (cells := (self.fair & self.shared).take(block)).any():
-            parts.append((part_of(partition.evaluation.allocation, cells[partition.judged]), cells))
-        return joined(parts, len(block), len(dr_scores.experiment.arms))
+            parts.append((part_of(partition.step_allocation, cells), cells))
+        return joined(parts, dr_scores.experiment)
 
 
 def incumbent_allocator(economics: Economics, incumbent: Incumbent) -> Allocator:
+    """It is held to the same limits as the candidate, by cutting its excess at random."""
     return partial(_incumbent_allocation, economics, incumbent)
 
 
 def _incumbent_allocation(
     economics: Economics, incumbent: Incumbent, people: Experiment
 ) -> Allocation:
-    """It is held to the same limits as the candidate, by cutting its excess at random."""
     arms = people.arms
     if incumbent.column is None:
         chosen = np.array([find_label(incumbent.arm or "", arms, "promote.incumbent")])

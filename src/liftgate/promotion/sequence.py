@@ -11,7 +11,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from liftgate.estimation.contrast import Contrast, Increment
+from liftgate.estimation.intervals import Contrast, Increment
 
 # Of the error for one kind of candidate: what the first series may spend. Series k > 1 gets
 # 1 / (k (k - 1)) of the rest, and those shares add up to 1.

@@ -9,7 +9,7 @@ import numpy as np
 
 from liftgate.core.arrays import Flags, Integers
 from liftgate.decision import Guardrail
-from liftgate.estimation.contrast import Increment
+from liftgate.estimation.intervals import Increment
 from liftgate.promotion.sequence import Series
 from liftgate.promotion.settings import PromoteSettings
 
