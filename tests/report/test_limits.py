@@ -35,7 +35,8 @@ def test_the_limits_agree_with_score_and_with_the_spend_curve(folder):
     assert costs["total_budget"]["gain_if_lifted"]["value"] == pytest.approx(rise, rel=0.01)
     assert all(cost["gain_if_lifted"]["low"] >= 0 for cost in costs.values())
 
-    rows = {row[0]: list(map(str, row[1:])) for row in limit_costs(figures["limit_costs"]).rows}
+    table = (map(str, row.values()) for row in limit_costs(figures["limit_costs"]))
+    rows = {limit: cells for limit, *cells in table}
     assert rows["People per list who get a"][:2] == ["30", "30.0"]
     assert rows["People treated, in %"][::2] == ["90", "Not reached"]
 

@@ -108,7 +108,7 @@ def test_a_guardrail_that_is_not_proven_is_not_called_broken():
         {"outcome": "orders", "direction": "decrease", "limit": 0.01, "change": c, "passed": False}
         for c in (gain(-0.03, 0.0), gain(-0.05, -0.02))
     ]
-    assert [row[-1].text for row in guardrails(tested).rows] == ["Not proven to hold", "Broken"]
+    assert [row["Finding"].text for row in guardrails(tested)] == ["Not proven to hold", "Broken"]
 
 
 def test_only_nobody_is_no_percent():
@@ -206,8 +206,8 @@ def test_segments_are_a_table_and_backticks_in_a_name_are_text():
     result.candidate["assigned"] = {"none": 0.5, "`a`": 0.5}
     result.candidate["who_gets_what"] = {"`a`": {"groups": [segment], "effect": 0, "others": 0}}
     result.decision["reason"] = "It gives `a` to all. See `liftgate registry list`."
-    (row,) = result.judged.people[1].segments.rows
-    assert list(map(str, row)) == ["mens is 1 (yes)", "81%", "100%"]
+    (row,) = result.judged.people[1].segments
+    assert list(map(str, row.values())) == ["mens is 1 (yes)", "81%", "100%"]
     assert "It gives `a` to all. See <code>liftgate registry list</code>." in result_html(result)
 
 

@@ -75,7 +75,7 @@ def test_one_problem(options, message):
 
 def test_arms_are_sought_beyond_the_rows_whose_values_are_checked(monkeypatch):
     use_small_chunks(monkeypatch, 50)
-    monkeypatch.setattr("liftgate.scaffold.review.CHECKED_ROWS", 50)
+    monkeypatch.setattr("liftgate.scaffold.profile.PROFILED_ROWS", 50)
     customers().sort_values("arm").to_csv("log.csv", index=False)
     assert "Made" in init()
 

@@ -8,19 +8,7 @@ from typing import Annotated
 
 import typer
 
-from liftgate.cli import (
-    comparing,
-    exporting,
-    lists,
-    monitoring,
-    pipeline,
-    planning,
-    registry,
-    scoring,
-    serving,
-    simulating,
-    starting,
-)
+from liftgate.cli import monitoring, pipeline, registry, scoring, starting
 from liftgate.core.errors import LiftgateError, ShownError, terminal_message
 
 app = typer.Typer(
@@ -30,22 +18,11 @@ app = typer.Typer(
     # Its tracebacks show local variables, which may be people's rows.
     pretty_exceptions_enable=False,
 )
-for module in (
-    starting,
-    simulating,
-    pipeline,
-    scoring,
-    serving,
-    exporting,
-    comparing,
-    lists,
-    monitoring,
-    planning,
-):
+for module in (starting, pipeline, scoring, monitoring):
     for command in module.COMMANDS:
         app.command()(command)
 app.command(hidden=True)(pipeline.stage)
-app.add_typer(lists.app, name="lists")
+app.add_typer(monitoring.lists_app, name="lists")
 app.add_typer(registry.app, name="registry")
 
 
@@ -57,15 +34,13 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
+_VERSION = typer.Option(
+    "--version", callback=_print_version, is_eager=True, help="Print it and exit."
+)
+
+
 @app.callback()
-def _options(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Print it and exit."
-        ),
-    ] = False,
-) -> None:
+def _options(version: Annotated[bool, _VERSION] = False) -> None:
     pass
 
 

@@ -1,4 +1,4 @@
-"""Commands that train."""
+"""Commands that train, or plan the next training."""
 
 import os
 import signal
@@ -10,6 +10,7 @@ from typing import Annotated
 
 from typer import Option
 
+from liftgate.cli.tables import print_table
 from liftgate.core.errors import SettingsError, ShownError, suggest
 from liftgate.project.folder import Project
 
@@ -110,4 +111,40 @@ def quiet_prefect() -> None:
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
 
 
-COMMANDS = (run, schedule, notices, upgrade)
+def compare() -> None:
+    """Compare methods by nested cross-validation, with learning curves."""
+    project = Project.at()
+    quiet_prefect()
+    from liftgate.flows.compare import compare_methods
+    from liftgate.flows.server import any_server
+    from liftgate.jobs.compare import withdraw_comparison
+    from liftgate.project.config import load_config
+    from liftgate.report import ranking, tables
+
+    withdraw_comparison(project)
+    load_config(project.params)
+    with ending_at_interrupt(), any_server():
+        rows = compare_methods(str(project.root))
+    ranked = ranking.ranked(rows)
+    print_table(tables.ranking(ranked))
+    print(" ".join(ranking.findings(rows)))
+    print(
+        f"Trained on {ranked[0]['train_rows']:,} rows; brackets are 95% intervals. "
+        "All sizes: reports/comparison.csv and comparison.html"
+    )
+
+
+def plan(
+    gain: Annotated[float, Option(help="The gain to show: per person, in money, net of costs.")],
+    power: Annotated[float, Option(help="The chance of a promotion if that gain is real.")] = 0.8,
+    arm: Annotated[
+        str | None, Option(help="The arm that would gain. By default, the best that is not in use.")
+    ] = None,
+) -> None:
+    """Say how many people the next test needs, and in which shares."""
+    from liftgate.jobs.plan import plan
+
+    print(plan(Project.at(), gain, power, arm))
+
+
+COMMANDS = (run, schedule, compare, plan, notices, upgrade)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
+from liftgate.cli.tables import print_table
 from liftgate.core.errors import SettingsError, StorageError
 from liftgate.project.folder import Project
 
@@ -44,9 +45,9 @@ def _change_by_hand(author: str | None) -> Iterator[tuple["Registry", str]]:
 @app.command("list")
 def list_versions() -> None:
     """Every version, then every decision."""
-    from liftgate.cli.tables import print_table
     from liftgate.registry.stores import FolderStore
-    from liftgate.report.wording import PER, amount, interval
+    from liftgate.report.tables import estimated
+    from liftgate.report.wording import PER
 
     registry = _registry()
     history = registry.history()
@@ -54,36 +55,35 @@ def list_versions() -> None:
     if rollout := history.rollout:
         marks[rollout.version] = f"for {100 * rollout.share:g}% of ids"
 
-    def describe(number: int) -> tuple[object, ...]:
-        mark = marks.get(number, "")
+    def describe(number: int) -> dict[str, object]:
+        row = {"Version": number, "": marks.get(number, "")}
         try:
             version = registry.version(number)
             if isinstance(registry.store, FolderStore):
                 version.verify()
         except StorageError:
-            return number, mark, "damaged"
+            return row | {"Created": "damaged"}
         record = version.record
-        gain = record["gain_over_control"]
-        method = record["method"] if record["personalised"] else "best single arm"
-        worth = f"{amount(PER * gain['value'])} ({interval(gain, PER)})"
-        return number, mark, record["created"], method, worth
+        return row | {
+            "Created": record["created"],
+            "Method": record["method"] if record["personalised"] else "best single arm",
+            "Gain per 1,000 over control": estimated(record["gain_over_control"], PER),
+        }
 
     if not registry.numbers():
         print("There are no versions yet. Run `liftgate run`.")
         return
-    print_table(
-        ("Version", "", "Created", "Method", "Gain per 1,000 over control"),
-        map(describe, registry.numbers()),
-    )
+    print_table([describe(number) for number in registry.numbers()])
     if len(registry.numbers()) > 1:
         print(
             "Each gain was measured on different rows, so they cannot be compared. "
             "`liftgate dashboard` compares any two versions on the same rows."
         )
-    print_table(
-        ("Time", "Version", "Decision", "By", "Reason"),
-        ((e.time, e.version or "none", e.action, e.author or "", e.reason) for e in history.events),
+    headers = "Time", "Version", "Decision", "By", "Reason"
+    rows = (
+        (e.time, e.version or "none", e.action, e.author or "", e.reason) for e in history.events
     )
+    print_table([dict(zip(headers, row, strict=True)) for row in rows])
 
 
 @app.command()

@@ -1,10 +1,13 @@
 """Commands that apply a policy."""
 
+import sys
 from typing import Annotated
 
 from typer import Argument, Option
 
+from liftgate.core.errors import SettingsError
 from liftgate.project.folder import Project
+from liftgate.serving.settings import TOKEN_VARIABLE, Period
 
 VersionOption = Annotated[int | None, Option(help="By default, the champion.")]
 People = Annotated[str | None, Argument(help="The people: a file, a folder or an address.")]
@@ -55,4 +58,43 @@ def explain(
     print(explain(Project.at(), source_of(source, query), id, row, version))
 
 
-COMMANDS = (score, explain)
+def serve(
+    port: Annotated[int, Option(min=0, max=65535)] = 8080,
+    host: Annotated[str, Option(help=f"Beyond loopback, set {TOKEN_VARIABLE}.")] = "127.0.0.1",
+    explore: ExploreOption = "0",
+    period: Annotated[
+        Period, Option(help="How long capacities, the total budget and a person's arm last.")
+    ] = Period.week,
+) -> None:
+    """Answer POST /assign with the decisions of the version in use, until stopped."""
+    project = Project.at()
+    from liftgate.decision.exploring import parse_explore
+    from liftgate.jobs.serve import serve
+
+    serve(project, host, port, parse_explore(explore), period)
+
+
+def export(
+    sql: Annotated[bool, Option("--sql", help="As SQL, which is the only form.")] = False,
+    dialect: Annotated[
+        str | None, Option(help="postgres, duckdb, sqlite, mysql, snowflake, bigquery or spark.")
+    ] = None,
+    table: Annotated[
+        str | None,
+        Option("--from", help="The table of people. Without it, you get one CASE expression."),
+    ] = None,
+    version: VersionOption = None,
+) -> None:
+    """Print the policy in use as SQL, to score people inside a database."""
+    if not sql:
+        raise SettingsError("Name the form to export: --sql.")
+    project = Project.at()
+    from liftgate.jobs.export import export_sql
+
+    text, warnings = export_sql(project, dialect, table, version)
+    # Levels and names must reach the database as they are, whatever the terminal's encoding.
+    sys.stdout.buffer.write(f"{text}\n".encode())
+    sys.stderr.writelines(f"{warning}\n" for warning in warnings)
+
+
+COMMANDS = (score, explain, serve, export)

@@ -2,10 +2,11 @@
 
 import csv
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
+from liftgate.cli.tables import print_table
 from liftgate.core.errors import SettingsError
 
 _Encoding = Annotated[str, Option(help="Of text files, such as cp932.")]
@@ -26,7 +27,6 @@ def inspect(
     day_first: _DayFirst = None,
 ) -> None:
     """Show what a file holds, and the `init` command that may fit it."""
-    from liftgate.cli.tables import print_table
     from liftgate.scaffold.advice import advice
     from liftgate.scaffold.profile import profile
     from liftgate.schema.settings import ReadOptions
@@ -36,20 +36,18 @@ def inspect(
     found = profile(file, options)
     rows, columns = found.rows, found.columns
     print(f"{file}: {'' if found.whole else 'the first '}{rows:,} rows, {len(columns):,} columns")
-    print_table(
-        ("Column", "Kind", "Blank", "Distinct", "Values", "Likely missing codes"),
-        (
-            (
-                *(_printable(c.name or "(no name)"), c.kind, f"{rows - c.filled:,}"),
-                *(
-                    f"{c.distinct:,}",
-                    _printable(c.values, 50),
-                    _printable(", ".join(c.missing_codes)),
-                ),
-            )
-            for c in columns
-        ),
-    )
+    table = [
+        {
+            "Column": _printable(column.name or "(no name)"),
+            "Kind": column.kind,
+            "Blank": f"{rows - column.filled:,}",
+            "Distinct": f"{column.distinct:,}",
+            "Values": _printable(column.values, 50),
+            "Likely missing codes": _printable(", ".join(column.missing_codes)),
+        }
+        for column in columns
+    ]
+    print_table(table)
     print("\n".join(_printable(line) for line in advice(file, options, found)))
 
 
@@ -60,6 +58,7 @@ def _printable(text: str, most: int | None = None) -> str:
 
 
 def init(
+    context: Context,
     folder: Annotated[Path, Argument(help="The project folder to make.")],
     treatment: Annotated[
         str, Option(help="The column that names each row's arm, or several: A,B.")
@@ -107,37 +106,24 @@ def init(
 ) -> None:
     """Make a project folder, with git and DVC, ready for `liftgate run`."""
     from liftgate.scaffold import create_project
+    from liftgate.schema.settings import DataSettings
     from liftgate.sources.places import source_of
 
-    designed = shares in ("equal", "observed")
     factors = _names(treatment)
-    settings: dict[str, Any] = {
+    # An option with the name of a key of `data:` sets that key. Those below list several values.
+    keys = DataSettings.model_fields.keys() - {"query", "offers"}
+    settings = {key: value for key, value in context.params.items() if key in keys} | {
         "treatment": tuple(factors) if len(factors) > 1 else "".join(factors),
         "control": "_".join(_names(control)) if len(factors) > 1 else control,
-        "outcome": outcome,
         "features": _names(features),
         "categorical": _names(categorical),
         "arms": None if arms is None else _names(arms),
-        "shares": shares
-        if designed
-        else _pairs(shares, "--shares", "equal, observed or A=0.15,B=0.85"),
-        "id": id,
-        "repeated_ids": repeated_ids,
         "cluster": tuple(_names(cluster)) if cluster else None,
-        "count": count,
-        "strata": strata,
-        "propensity": propensity,
         "eligible": _pairs(eligible, "--eligible", "ARM=COLUMN") if eligible else {},
-        "time": time,
-        "outcome_window": outcome_window,
-        "as_of": as_of,
-        "missing_outcome": missing_outcome,
-        "encoding": encoding,
-        "sheet": sheet,
         "missing": _names(missing),
-        "decimal": decimal,
-        "day_first": day_first,
     }
+    if shares not in ("equal", "observed"):
+        settings["shares"] = _pairs(shares, "--shares", "equal, observed or A=0.15,B=0.85")
     attributes = _names(offers) or (factors if len(factors) > 1 else [])
     for advice in create_project(folder, source_of(data, query), settings, method, attributes):
         print(f"Note: {_printable(advice)}")
@@ -157,4 +143,54 @@ def _pairs(given: str, option: str, form: str) -> dict[str, str]:
     return {arm.strip(): value.strip() for arm, _, value in pairs}
 
 
-COMMANDS = (inspect, init)
+def simulate(
+    scenario: Annotated[str, Argument(help="Such as campaign, retention, programme or criteo.")],
+    output: Annotated[Path, Option("--output", "-o", help="A .csv or .parquet file.")],
+    rows: Annotated[int | None, Option(help="By default, the scenario's own size.")] = None,
+    truth: Annotated[bool, Option(help="Add each arm's true mean as mean_<arm>.")] = False,
+    seed: Annotated[int, Option(help="In retention and programme, also the week.")] = 0,
+    people: Annotated[
+        bool, Option("--people", help="Write a list to score: no arms, and no outcomes.")
+    ] = False,
+    respond_to: Annotated[
+        Path | None, Option(help="Write this scored list with the outcomes of its arms.")
+    ] = None,
+) -> None:
+    """Write a simulated experiment: features, arm and y."""
+    import pyarrow as pa
+
+    from liftgate.core.progress import track
+    from liftgate.simulate import find_scenario, respond, stream
+    from liftgate.sources.table import open_table
+    from liftgate.sources.writing import write_table
+
+    made = find_scenario(scenario, seed)
+    if respond_to is not None:
+        if people or rows is not None:
+            raise SettingsError(
+                "--respond-to takes its people from the list. Drop the other option."
+            )
+        write_table(output, respond(scenario, open_table(respond_to), seed, truth))
+        print(f"Wrote {respond_to} with its outcomes to {output}.")
+        return
+    rows = made.default_rows if rows is None else rows
+    batches = track(stream(scenario, rows, seed, truth, people), "Batches written")
+    write_table(output, map(pa.table, batches))
+    if people:
+        print(f"Wrote {rows:,} people to {output}.")
+        return
+    shares = (
+        f"{arm}={share:.6g}" for arm, share in zip(made.arms, made.shares, strict=True) if share
+    )
+    calendar = {"new": " --id customer --strata week", "returning": " --id customer --time sent"}
+    print(
+        f"Wrote {rows:,} rows to {output}. {made.description}\n"
+        f"For init: --treatment arm --control {made.arms[0]} --outcome y "
+        f"--features {','.join(made.features)} --shares {','.join(shares)}"
+        + calendar.get(made.calendar or "", "")
+    )
+    for arm, column in made.eligible.items():
+        print(f"Then, under data: in params.yaml: eligible: {{{arm}: {column}}}")
+
+
+COMMANDS = (inspect, init, simulate)

@@ -2,20 +2,33 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from itertools import pairwise
 from pathlib import PurePath
 
-from liftgate.core.estimate import Estimate
 from liftgate.core.storage import hash_content
 from liftgate.monitoring.health import Health
 from liftgate.monitoring.history import MonitoredBatch
 from liftgate.registry import Event, History, Version
 from liftgate.report.run import TONES
-from liftgate.report.tables import Badge, Cell, Link, Number, TextTable, count, estimated
+from liftgate.report.tables import Badge, Cell, Link, Number, TextTable, count, estimated, share
 from liftgate.report.wording import PER, Json, capital, moment, percent
 
+_BY_HAND = ("promoted by hand", "rolled out", "rolled back")
+_LIST_STATES = {
+    "known": Badge("Outcomes known", "good"),
+    "waiting": Badge("Waiting for outcomes"),
+    "refused": Badge("Refused", "bad"),
+    "retracted": Badge("Retracted"),
+}
 
-def figure(estimate: Estimate | None, scale: float = PER) -> Number:
-    return estimated(asdict(estimate), scale) if estimate else Number("")
+
+def is_removal(event: Event) -> bool:
+    return event.action in ("withdrawn", "rolled back")
+
+
+def subject_of(event: Event) -> int | None:
+    """The version that a decision is about."""
+    return event.champion if is_removal(event) else event.version
 
 
 def version_link(number: int | None) -> Cell:
@@ -30,7 +43,7 @@ def version_state(number: int, history: History) -> Badge:
     if number == history.awaiting:
         return Badge("Awaiting approval", "warn")
     for event in reversed(history.events):
-        if event.champion == number and event.action in ("withdrawn", "rolled back"):
+        if event.champion == number and is_removal(event):
             return decision_badge(event)
         if event.champion == number and event.action.startswith("promoted"):
             return Badge("Replaced")
@@ -38,48 +51,38 @@ def version_state(number: int, history: History) -> Badge:
 
 
 def decision_badge(event: Event) -> Badge:
-    share = f" to {percent(event.share)}" if event.share else ""
-    return Badge(capital(event.action) + share, TONES.get(event.action, "plain"))
+    extent = f" to {percent(event.share)}" if event.share else ""
+    return Badge(capital(event.action) + extent, TONES.get(event.action, "plain"))
 
 
 def versions(found: Sequence[Version], history: History, comparable: Sequence[int]) -> TextTable:
     """Newest first."""
-    before = dict(zip(comparable[1:], comparable, strict=False))
-
-    def row(version: Version) -> list[Cell]:
-        number, record = version.number, version.record
-        other = before.get(number)
-        return [
-            version_link(number),
-            version_state(number, history),
-            moment(record["created"]),
-            record["method"] if record["personalised"] else "best single arm",
-            estimated(record["gain_over_control"], PER),
-            Link(f"with version {other}", f"compare-{other}-{number}.html") if other else "",
-        ]
-
-    headers = ("Report", "State", "Made", "Method", "Gain per 1,000 when made", "Compare")
-    return TextTable(headers, [row(version) for version in reversed(found)])
+    links = {b: Link(f"with version {a}", f"compare-{a}-{b}.html") for a, b in pairwise(comparable)}
+    return [
+        {
+            "Report": version_link(each.number),
+            "State": version_state(each.number, history),
+            "Made": moment(each.record["created"]),
+            "Method": each.record["method"] if each.record["personalised"] else "best single arm",
+            "Gain per 1,000 when made": estimated(each.record["gain_over_control"], PER),
+            "Compare": links.get(each.number, ""),
+        }
+        for each in reversed(found)
+    ]
 
 
 def decisions(events: Sequence[Event]) -> TextTable:
     """Newest first."""
-
-    def row(event: Event) -> list[Cell]:
-        is_removal = event.action in ("withdrawn", "rolled back")
-        return [
-            version_link(event.champion if is_removal else event.version),
-            decision_badge(event),
-            moment(event.time),
-            event.author or ("a person" if event.action in _BY_HAND else "the gate"),
-            event.reason,
-        ]
-
-    headers = ("Version", "Decision", "Time", "By", "Reason")
-    return TextTable(headers, [row(event) for event in reversed(events)])
-
-
-_BY_HAND = ("promoted by hand", "rolled out", "rolled back")
+    return [
+        {
+            "Version": version_link(subject_of(event)),
+            "Decision": decision_badge(event),
+            "Time": moment(event.time),
+            "By": event.author or ("a person" if event.action in _BY_HAND else "the gate"),
+            "Reason": event.reason,
+        }
+        for event in reversed(events)
+    ]
 
 
 def batch_state(batch: MonitoredBatch) -> Badge:
@@ -93,41 +96,42 @@ def batch_state(batch: MonitoredBatch) -> Badge:
 
 
 def batches(found: Iterable[MonitoredBatch]) -> TextTable:
-    def row(batch: MonitoredBatch) -> list[Cell]:
-        start: list[Cell] = [
-            Link(batch.name, f"batch-{batch.id}.html"),
-            batch_state(batch),
-            moment(batch.time),
-        ]
-        if (health := batch.health) is None:
-            return [*start, "", *[Number("")] * 3]
-        gains = map(figure, (health.realised_gain, health.promised_gain))
-        return [*start, version_link(health.version), count(health.rows), *gains]
+    return [
+        {
+            "Batch": Link(batch.name, f"batch-{batch.id}.html"),
+            "State": batch_state(batch),
+            "Checked": moment(batch.time),
+            "Judged under": version_link(batch.health.version) if batch.health else "",
+            "Rows": count(batch.health.rows) if batch.health else "",
+            "Gain per 1,000": estimated(gain_of(batch, "realised_gain"), PER, unknown=""),
+            "Promised": estimated(gain_of(batch, "promised_gain"), PER, unknown=""),
+        }
+        for batch in found
+    ]
 
-    headers = ("Batch", "State", "Checked", "Judged under", "Rows")
-    return TextTable((*headers, "Gain per 1,000", "Promised"), [row(batch) for batch in found])
+
+def gain_of(batch: MonitoredBatch, which: str) -> Json | None:
+    gain = getattr(batch.health, which, None)
+    return asdict(gain) if gain else None
 
 
 def shifts(health: Health) -> TextTable:
     """Alerts first, and then by distance."""
-    alerts = [alert.message for alert in health.alerts]
 
     def is_alert(description: str) -> bool:
-        return any(message.startswith(description) for message in alerts)
+        return any(alert.message.startswith(description) for alert in health.alerts)
 
-    ordered = sorted(health.shifts, key=lambda s: (not is_alert(s.description), -s.distance))
-    return TextTable(
-        ("Comparison", "Finding", "Distance", "p, corrected"),
-        [
-            (
-                shift.description,
-                Badge("Alert", "bad") if is_alert(shift.description) else Badge("No alert"),
-                Number(f"{shift.distance:.3f}"),
-                Number("under 0.001" if shift.p_value < 0.001 else f"{shift.p_value:.2g}"),
-            )
-            for shift in ordered
-        ],
-    )
+    return [
+        {
+            "Comparison": shift.description,
+            "Finding": Badge("Alert", "bad") if is_alert(shift.description) else Badge("No alert"),
+            "Distance": Number(f"{shift.distance:.3f}"),
+            "p, corrected": Number(
+                "under 0.001" if shift.p_value < 0.001 else f"{shift.p_value:.2g}"
+            ),
+        }
+        for shift in sorted(health.shifts, key=lambda s: (not is_alert(s.description), -s.distance))
+    ]
 
 
 def list_name(sent: Json) -> str:
@@ -141,43 +145,32 @@ def list_address(sent: Json) -> str:
 
 
 def list_state(sent: Json) -> Badge:
-    states = {
-        "known": Badge("Outcomes known", "good"),
-        "waiting": Badge("Waiting for outcomes"),
-        "refused": Badge("Refused", "bad"),
-        "retracted": Badge("Retracted"),
-    }
-    return states[sent["state"]]
+    return _LIST_STATES[sent["state"]]
 
 
 def lists(found: Sequence[Json]) -> TextTable:
     """Newest first."""
-
-    def row(sent: Json) -> list[Cell]:
-        return [
-            Link(list_name(sent), list_address(sent)),
-            list_state(sent),
-            sent["date"] or "",
-            ", ".join("none" if number == "0" else number for number in sent["versions"]),
-            count(sent["rows"]),
-            Number(percent(sent["explored"])),
-            estimated(sent["earned"]) if sent["earned"] else Number(""),
-        ]
-
-    headers = ("List", "State", "Sent", "Version", "Rows", "Explored", "Earned")
-    return TextTable(headers, [row(sent) for sent in reversed(found)])
+    return [
+        {
+            "List": Link(list_name(sent), list_address(sent)),
+            "State": list_state(sent),
+            "Sent": sent["date"] or "",
+            "Version": ", ".join("none" if each == "0" else each for each in sent["versions"]),
+            "Rows": count(sent["rows"]),
+            "Explored": share(sent["explored"]),
+            "Earned": estimated(sent["earned"], unknown=""),
+        }
+        for sent in reversed(found)
+    ]
 
 
 def rollouts(found: Sequence[Json]) -> TextTable:
-    return TextTable(
-        ("Version", "Rows that got it", "Other rows", "Its lead per 1,000 people"),
-        [
-            (
-                version_link(each["version"]),
-                count(each["rows"]),
-                count(each["other_rows"]),
-                estimated(each["per_person"], PER),
-            )
-            for each in found
-        ],
-    )
+    return [
+        {
+            "Version": version_link(each["version"]),
+            "Rows that got it": count(each["rows"]),
+            "Other rows": count(each["other_rows"]),
+            "Its lead per 1,000 people": estimated(each["per_person"], PER),
+        }
+        for each in found
+    ]

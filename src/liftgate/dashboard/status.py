@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 
 from liftgate.core.errors import SettingsError
 from liftgate.dashboard.listings import list_address, list_name
 from liftgate.dashboard.records import Records
-from liftgate.dashboard.trends import BatchTrends, ListTrends
+from liftgate.dashboard.trends import batch_charts, list_charts
 from liftgate.monitoring.health import GuardrailChange, Health
 from liftgate.monitoring.history import MonitoredBatch
 from liftgate.project.config import load_config
@@ -18,7 +18,6 @@ from liftgate.report.changes import changed_settings
 from liftgate.report.drawing import Chart
 from liftgate.report.run import rollout_in_words
 from liftgate.report.tables import Badge, Link, guardrail_state
-from liftgate.report.terms import DecisionTerms
 from liftgate.report.version import VersionView
 from liftgate.report.wording import Json
 from liftgate.stages.decision import read_decision
@@ -53,11 +52,8 @@ class Status:
 
     @cached_property
     def champion(self) -> VersionView | None:
-        if (number := self.records.history.champion) is None:
-            return None
-        record = self.records.registry.version(number).record
-        terms = DecisionTerms.of_settings(record["lineage"]["settings"])
-        return VersionView(f"version {number}", record, terms, record["metrics"])
+        number = self.records.history.champion
+        return VersionView.of(self.records.registry.version(number).record) if number else None
 
     @property
     def latest_change(self) -> Event | None:
@@ -73,11 +69,12 @@ class Status:
         return next((b for b in self.batches if b.health and b.health.realised_gain), None)
 
     @cached_property
-    def charts(self) -> list[Chart]:
+    def chart(self) -> Chart | None:
         """What the recent lists earned, or else the recent batches."""
+        if any(sent["earned"] for sent in self.lists):
+            return next(list_charts(self.lists, self.records))
         events = self.records.history.events
-        earnings = ListTrends(self.lists, events, self.records).earnings
-        return earnings[:1] or BatchTrends(self.batches[::-1], events).gain
+        return next(batch_charts(self.batches[::-1], events)) if self.measured else None
 
     @property
     def in_use(self) -> str:
@@ -166,12 +163,9 @@ class Status:
     @cached_property
     def tasks(self) -> list[Task]:
         """The gravest first."""
-        tasks = [
-            *self._run_tasks(),
-            *self._release_tasks(),
-            *self._batch_tasks(),
-            *self._list_tasks(),
-        ]
+        tasks = chain(
+            self._run_tasks(), self._release_tasks(), self._batch_tasks(), self._list_tasks()
+        )
         return sorted(tasks, key=lambda task: task.badge.tone != "bad")
 
     def _run_tasks(self) -> Iterator[Task]:

@@ -6,20 +6,14 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from liftgate.dashboard.listings import is_removal, subject_of
 from liftgate.registry import Event
-from liftgate.report.drawing import (
-    BLUE,
-    GREEN,
-    ORANGE,
-    RED,
-    Chart,
-    axes,
-    fill,
-    line,
-    text,
-    whiskered,
-)
+from liftgate.report import drawing
+from liftgate.report.drawing import BLUE, GREEN, ORANGE, RED, Chart, text
 from liftgate.report.wording import Json
+
+# One for each moment, or None where it has no such figure.
+Values = Sequence[float | None]
 
 # More names than this overlap on a phone.
 _MOST_TICKS, _LONGEST_TICK = 3, 12
@@ -58,19 +52,19 @@ class Timeline:
 
     def estimates(self, name: str, found: Sequence[Json | None], colour: str, scale: float) -> Json:
         known = {place: each for place, each in enumerate(found) if each}
-        return self._named(whiskered(name, list(known), list(known.values()), colour, scale))
+        return self._named(
+            drawing.whiskered(name, list(known), list(known.values()), colour, scale)
+        )
 
-    def values(
-        self, name: str, found: Sequence[float | None], colour: str, dash: str = "solid"
-    ) -> Json:
+    def values(self, name: str, found: Values, colour: str, dash: str = "solid") -> Json:
         known = {place: each for place, each in enumerate(found) if each is not None}
-        return self._named(line(name, list(known), list(known.values()), colour, dash))
+        return self._named(drawing.line(name, list(known), list(known.values()), colour, dash))
 
     def mix(self, title: str, reading: str, shares: Sequence[Mapping[str, float]]) -> Chart:
         """Stacked bars. Control comes first, and is grey."""
         traces = []
         for number, arm in enumerate(dict.fromkeys(arm for each in shares for arm in each)):
-            trace = self.values(arm, [each.get(arm) for each in shares], fill(number))
+            trace = self.values(arm, [each.get(arm) for each in shares], drawing.fill(number))
             del trace["mode"], trace["line"]
             traces.append(trace | {"type": "bar", "width": 0.8})
         chart = self.chart(title, reading, "Share of people", traces, tickformat=".0%")
@@ -83,7 +77,7 @@ class Timeline:
         labels = [f"{text(_short(self.moments[t].name))}<br>{self.moments[t].day}" for t in ticks]
         across: Json = {"tickvals": list(ticks), "ticktext": labels, "range": [-0.9, last + 0.9]}
         across |= {"zeroline": False, "showgrid": False, "tickangle": 0, "tickfont": {"size": 11}}
-        layout = axes(
+        layout = drawing.axes(
             "", unit, xaxis=across, yaxis={"rangemode": "tozero", "domain": [0, 0.88], **y}
         )
         # The marks get a strip of their own, above the figures.
@@ -105,10 +99,9 @@ class Timeline:
         marks: dict[tuple[str, str, str], dict[float, str]] = {}
         for event in self.events:
             if event.action in _MARKS:
-                is_removal = event.action in ("withdrawn", "rolled back")
-                words = f"Version {event.champion if is_removal else event.version} {event.action}"
+                words = f"Version {subject_of(event)} {event.action}"
                 # In a tie, a version arrives before what it decided, and leaves after it.
-                rank = math.inf if is_removal else event.version or 0
+                rank = math.inf if is_removal(event) else event.version or 0
                 place = bisect_left(times, (event.time, rank)) - 0.5
                 marks.setdefault(_MARKS[event.action], {})[place] = words
         for place, each in enumerate(self.moments):

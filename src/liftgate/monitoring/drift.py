@@ -10,9 +10,8 @@ from liftgate.core.arrays import Features, Floats, snap
 from liftgate.core.progress import track
 from liftgate.decision import PricedModel
 from liftgate.evaluation.breakdown import FEWEST_PEOPLE
-from liftgate.monitoring.health import Alert, Kind, Shift
+from liftgate.monitoring.health import SMALLEST_DISTANCE, Alert, Kind, Shift
 from liftgate.monitoring.methods import (
-    SMALLEST_DISTANCE,
     compare_levels,
     compare_numbers,
     compare_shares,

@@ -3,8 +3,6 @@
 Its report draws whatever it is given, so callers give it nothing that could single a person out.
 """
 
-from functools import cache
-from importlib.resources import files
 from typing import Any
 
 import pandas as pd
@@ -41,19 +39,3 @@ def as_text(text: str) -> str:
     """Evidently writes its figures into a script as they are, so no tag may open in them. It
     would show an entity such as &lt; literally, hence the look-alike sign."""
     return text.replace("<", "\N{FULLWIDTH LESS-THAN SIGN}")
-
-
-def report_html(widgets: list[Json], script: str) -> str:
-    """Evidently's page, which loads `library` from the address `script`. Each page would
-    otherwise hold its own copy, of 3.5 MB."""
-    from evidently import Run
-
-    stored = {"report": {"items": []}, "timestamp": 0, "metadata": {}, "tags": []}
-    stored |= {"metric_results": {}, "top_level_metrics": [], "tests_widgets": []}
-    page = Run.load_dict(stored | {"widgets": widgets}).get_html_str(as_iframe=False)
-    return str(page.replace(f"<script>{library()}</script>", f'<script src="{script}"></script>'))
-
-
-@cache
-def library() -> str:
-    return (files("evidently") / "nbextension" / "static" / "index.js").read_text(encoding="utf-8")

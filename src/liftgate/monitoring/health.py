@@ -6,6 +6,9 @@ from typing import Any, Literal
 
 from liftgate.core.estimate import Estimate
 
+# A shift matters from this many standard deviations.
+SMALLEST_DISTANCE = 0.1
+
 Kind = Literal[
     "score_drift",
     "feature_drift",

@@ -10,10 +10,9 @@ from scipy.stats import hypergeom, ks_2samp, mannwhitneyu, wasserstein_distance
 from liftgate.core.arrays import Floats
 from liftgate.evaluation.breakdown import FEWEST_PEOPLE
 from liftgate.monitoring.evidently_report import as_text, value_drift
+from liftgate.monitoring.health import SMALLEST_DISTANCE
 from liftgate.report.wording import Json
 
-# A shift matters from this many standard deviations.
-SMALLEST_DISTANCE = 0.1
 # A number with so few values is also compared value by value.
 _FEW_VALUES = 12
 _MOST_LEVELS = 30

@@ -2,10 +2,10 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from liftgate.report.tables import Cell, Number, TextTable, estimated, guardrail_state
+from liftgate.report.tables import Cell, Number, TextTable, estimated, guardrail_state, share
 from liftgate.report.wording import NOBODY, PER, Json, amount, per_thousand, percent
 
 _UNSET = "not set"
@@ -30,6 +30,12 @@ class Changes:
         return f"Version {self.before['version']}", f"Version {after}" if after else "This run"
 
     @property
+    def _sides(self) -> tuple[Json, Json]:
+        if self.comparison:
+            return self.comparison["champion"], self.comparison["candidate"]
+        return self.before, self.after
+
+    @property
     def sentences(self) -> list[str]:
         said = []
         if comparison := self.comparison:
@@ -39,63 +45,63 @@ class Changes:
                 said.append(f"{rows}, {later} makes {per_thousand(difference)} against {earlier}.")
             else:
                 said.append(f"{rows}, nothing tells the gain of {later} from that of {earlier}.")
-            moved = sum(share for *_, share in self._moves)
+            moved = sum(part for *_, part in self._moves)
             said.append(f"It gives another arm to {percent(moved)} of people.")
-            gains = [
-                comparison[side]["gain_over_control"]["value"] for side in ("champion", "candidate")
-            ]
-            if not math.isclose(
-                gains[0] + comparison["difference"]["value"], gains[1], rel_tol=1e-3, abs_tol=1e-9
-            ):
+            then, now = (side["gain_over_control"]["value"] for side in self._sides)
+            if not math.isclose(then + difference["value"], now, rel_tol=1e-3, abs_tol=1e-9):
                 said.append("Each figure leaves out the rows for which one of its arms was closed.")
         if all("lineage" in record for record in (self.before, self.after)):
             then, now = self.before["lineage"], self.after["lineage"]
             for key, words in (("data_hash", "data"), ("code_hash", "liftgate code")):
                 if then[key] != now[key]:
                     said.append(f"It was trained with other {words}.")
-            if not self.settings.rows:
+            if not self.settings:
                 said.append("The settings are the same.")
         return said
 
     @property
     def figures(self) -> TextTable:
         """Gains from different rows would mislead, so they appear only with a comparison."""
-        rows: list[list[Cell]] = []
-        sides = [self.before, self.after]
+        arms = {arm: None for side in self._sides for arm in side["assigned"]}
+        given = [a for a in arms if any(s["assigned"].get(a, 0) > NOBODY for s in self._sides)]
+        then, now = (self._column(side, given) for side in self._sides)
+        return self._table((words, then[words], now[words]) for words in then)
+
+    def _column(self, side: Json, arms: list[str]) -> dict[str, Cell]:
+        cells: dict[str, Cell] = {}
         if self.comparison:
-            sides = [self.comparison["champion"], self.comparison["candidate"]]
-            gains = (estimated(side["gain_over_control"], PER) for side in sides)
-            costs = (Number(amount(PER * side["cost"], signed=False)) for side in sides)
-            rows += [["Gain per 1,000 people", *gains], ["Spend per 1,000 people", *costs]]
-            for pair in zip(*(side["guardrails"] for side in sides), strict=True):
-                changes = (estimated(each["change"], PER) for each in pair)
-                rows.append([f"Change in {pair[0]['outcome']} per 1,000 people", *changes])
-                rows.append([f"Guardrail on {pair[0]['outcome']}", *map(guardrail_state, pair)])
-        for arm in dict.fromkeys(arm for side in sides for arm in side["assigned"]):
-            shares = [side["assigned"].get(arm, 0) for side in sides]
-            if max(shares) > NOBODY:
-                rows.append([f"Who gets {arm}", *(Number(percent(share)) for share in shares)])
-        return TextTable(("", *self.names), rows)
+            cells["Gain per 1,000 people"] = estimated(side["gain_over_control"], PER)
+            cells["Spend per 1,000 people"] = Number(amount(PER * side["cost"], signed=False))
+            for each in side["guardrails"]:
+                outcome, change = each["outcome"], estimated(each["change"], PER)
+                cells[f"Change in {outcome} per 1,000 people"] = change
+                cells[f"Guardrail on the {each['direction']} in {outcome}"] = guardrail_state(each)
+        return cells | {f"Who gets {arm}": share(side["assigned"].get(arm, 0)) for arm in arms}
+
+    def _table(self, rows: Iterable[tuple[Cell, Cell, Cell]], header: str = "") -> TextTable:
+        return [dict(zip((header, *self.names), row, strict=True)) for row in rows]
 
     @property
     def moves(self) -> TextTable:
-        rows = [(f"From {a} to {b}", Number(percent(share))) for a, b, share in self._moves]
-        return TextTable(("Who moves", "Share of all people"), rows[:_MOST_MOVES])
+        return [
+            {"Who moves": f"From {then} to {now}", "Share of all people": share(part)}
+            for then, now, part in self._moves[:_MOST_MOVES]
+        ]
 
     @property
     def _moves(self) -> list[tuple[str, str, float]]:
         moves = [
-            (then, now, share)
+            (then, now, part)
             for then, shares in (self.comparison or {}).get("moves", {}).items()
-            for now, share in shares.items()
-            if then != now and share > NOBODY
+            for now, part in shares.items()
+            if then != now and part > NOBODY
         ]
         return sorted(moves, key=lambda move: -move[2])
 
     @property
     def settings(self) -> TextTable:
         then, now = (r.get("lineage", {}).get("settings", {}) for r in (self.before, self.after))
-        return TextTable(("Setting", *self.names), changed_settings(then, now))
+        return self._table(changed_settings(then, now), "Setting")
 
 
 def changed_settings(then: Json, now: Json) -> list[tuple[str, str, str]]:

@@ -16,7 +16,7 @@ from liftgate.report.drawing import (
     upright,
     whiskered,
 )
-from liftgate.report.ranking import lead_of
+from liftgate.report.ranking import estimate_in
 from liftgate.report.terms import DecisionTerms
 from liftgate.report.wording import PER, Json, capital
 
@@ -213,7 +213,7 @@ def learning_charts(
 
 def lead_chart(ranked: Sequence[Json], terms: DecisionTerms) -> Chart:
     behind = [row for row in ranked if row["lead"] is not None]
-    leads = list(map(lead_of, behind))
+    leads = [estimate_in(row, "lead") for row in behind]
     ranks = [row["rank"] for row in behind]
     return Chart(
         "The first's lead over each other method",

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
-from importlib.resources import files
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +16,13 @@ from liftgate.report.wording import Json
 
 
 def write_report(path: str | Path, run: Run) -> None:
-    library = plotly_library() if run.judged else ""
-    write_text(Path(path), render("report.html", run=run, plotly=library))
+    plotly = library("plotly") if run.judged else ""
+    write_text(Path(path), render("report.html", run=run, plotly=plotly))
 
 
 def write_comparison(path: Path, rows: Sequence[Json], terms: DecisionTerms, **facts: Any) -> None:
     """`rows` are those of comparison.csv. `facts` are its `time`, `folds` and `holdout`."""
-    content = {"rows": rows, "terms": terms, "plotly": plotly_library(), **facts}
+    content = {"rows": rows, "terms": terms, "plotly": library("plotly"), **facts}
     write_text(path, render("comparison.html", **content))
 
 
@@ -48,5 +48,7 @@ def _templates() -> Environment:
 
 
 @cache
-def plotly_library() -> str:
-    return (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
+def library(package: str) -> str:
+    """The script that a package ships, found without importing it."""
+    script = {"plotly": "package_data/plotly.min.js", "evidently": "nbextension/static/index.js"}
+    return Path(str(distribution(package).locate_file(package)), script[package]).read_text("utf-8")

@@ -24,13 +24,13 @@ def findings(rows: Sequence[Json]) -> list[str]:
     wins = all(row["lead_low"] > 0 for row in rest)
     lines = [
         f"{name} wins." if wins else f"{name} ranks first, with no clear lead.",
-        f"On the same people, it leads {second['method']} by {per_thousand(lead_of(second))}.",
+        f"On the same people, it leads {second['method']} by {_lead(second)}.",
     ]
     if own is first:
         return [*lines, "It is this project's method, so keep it."]
     if own["rank"] and own["lead_low"] <= 0:
         return [*lines, f"This project's method, {own['method']}, is not proven worse, so keep it."]
-    behind = f"trails by {per_thousand(lead_of(own))}" if own["rank"] else "could not be judged"
+    behind = f"trails by {_lead(own)}" if own["rank"] else "could not be judged"
     return [
         *lines,
         f"This project's method, {own['method']}, {behind}. To change, put the settings of {name} "
@@ -38,5 +38,11 @@ def findings(rows: Sequence[Json]) -> list[str]:
     ]
 
 
-def lead_of(row: Json) -> Json:
-    return {"value": row["lead"], "low": row["lead_low"], "high": row["lead_high"]}
+def estimate_in(row: Json, column: str) -> Json:
+    """A column of comparison.csv, with the two that hold its interval."""
+    prefix = {"gain": "", "lead": "lead_", "lift_percent": "lift_"}[column]
+    return {"value": row[column], "low": row[f"{prefix}low"], "high": row[f"{prefix}high"]}
+
+
+def _lead(row: Json) -> str:
+    return per_thousand(estimate_in(row, "lead"))

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from liftgate.report.ranking import lead_of
+from liftgate.report.ranking import estimate_in
 from liftgate.report.wording import NOBODY, PER, Json, amount, capital, exactly, interval, percent
 
 _UNKNOWN = "Not estimable"
+_GAIN = "Gain per 1,000 people"
 
 Tone = Literal["good", "bad", "warn", "plain"]
 
@@ -38,26 +39,23 @@ class Badge:
 
 
 Cell = str | Number | Link | Badge
+# Each row gives its cells by header.
+TextTable = list[dict[str, Cell]]
 
 
-@dataclass(frozen=True)
-class TextTable:
-    headers: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
-
-    def is_numbers(self, column: int) -> bool:
-        return any(isinstance(row[column], Number) for row in self.rows)
-
-
-def estimated(estimate: Json | None, scale: float = 1.0) -> Number:
-    if not estimate or "value" not in estimate:
-        return Number(_UNKNOWN)
+def estimated(estimate: Json | None, scale: float = 1.0, unknown: str = _UNKNOWN) -> Number:
+    if not estimate or estimate.get("value") is None:
+        return Number(unknown)
     limits = interval(estimate, scale) if estimate["low"] < estimate["high"] else ""
     return Number(amount(scale * estimate["value"]), limits)
 
 
 def count(rows: float) -> Number:
     return Number(f"{rows:,.0f}")
+
+
+def share(part: float) -> Number:
+    return Number(percent(part))
 
 
 def _means(values: Sequence[float | None], difference: float) -> list[Number]:
@@ -75,15 +73,16 @@ def arm_averages(validation: Json) -> TextTable:
     largest = max((abs(arm["effect"]["value"]) for arm in arms if arm["effect"]), default=0)
     means = _means([arm.get("weighted_mean", arm["mean"]) for arm in arms], largest)
     effects = [Number("control"), *(estimated(arm["effect"]) for arm in arms[1:])]
-    return TextTable(
-        ("Arm", "Rows", "Share", "Mean outcome", "Difference from control"),
-        [
-            (name, count(arm["rows"]), Number(percent(arm["share"])), mean, effect)
-            for name, arm, mean, effect in zip(
-                validation["arms"], arms, means, effects, strict=True
-            )
-        ],
-    )
+    return [
+        {
+            "Arm": name,
+            "Rows": count(arm["rows"]),
+            "Share": share(arm["share"]),
+            "Mean outcome": mean,
+            "Difference from control": effect,
+        }
+        for name, arm, mean, effect in zip(validation["arms"], arms, means, effects, strict=True)
+    ]
 
 
 def gains(metrics: Json, unit: str) -> TextTable:
@@ -94,24 +93,23 @@ def gains(metrics: Json, unit: str) -> TextTable:
         "gain_over_best_arm": f"Over the best single arm, {metrics['best_arm']}, on the same terms",
         "gain_over_rival": "Over the rival",
     }
-    return TextTable(
-        (capital(unit), "Per 1,000 people"),
-        [
-            (words, estimated(metrics[key], PER))
-            for key, words in rivals.items()
-            if metrics.get(key)
-        ],
-    )
+    return [
+        {capital(unit): words, "Per 1,000 people": estimated(metrics[key], PER)}
+        for key, words in rivals.items()
+        if metrics.get(key)
+    ]
 
 
 def waves(by_wave: Sequence[Json]) -> TextTable:
-    return TextTable(
-        ("Wave", "Number", "Rows", "Gain per 1,000 people"),
-        [
-            (wave["wave"], count(number), count(wave["rows"]), estimated(wave["gain"], PER))
-            for number, wave in enumerate(by_wave, start=1)
-        ],
-    )
+    return [
+        {
+            "Wave": wave["wave"],
+            "Number": count(number),
+            "Rows": count(wave["rows"]),
+            _GAIN: estimated(wave["gain"], PER),
+        }
+        for number, wave in enumerate(by_wave, start=1)
+    ]
 
 
 def allowed(guardrail: Json) -> str:
@@ -133,144 +131,138 @@ def guardrail_state(guardrail: Json) -> Badge:
 
 
 def guardrails(tested: Sequence[Json]) -> TextTable:
-    return TextTable(
-        ("Outcome", "Allowed per 1,000 people", "Change per 1,000 people", "Finding"),
-        [
-            (g["outcome"], Number(allowed(g)), estimated(g["change"], PER), guardrail_state(g))
-            for g in tested
-        ],
-    )
+    return [
+        {
+            "Outcome": guardrail["outcome"],
+            "Allowed per 1,000 people": Number(allowed(guardrail)),
+            "Change per 1,000 people": estimated(guardrail["change"], PER),
+            "Finding": guardrail_state(guardrail),
+        }
+        for guardrail in tested
+    ]
 
 
 def limit_costs(limits: Sequence[Json]) -> TextTable:
-    def row(limit: Json) -> list[Cell]:
-        key, _, name = limit["setting"].partition(".")
-        words, scale = {
-            "budget": ("Spend per person", 1),
-            "total_budget": ("Spend per list", 1),
-            "max_share": ("People treated, in %", 100),
-            "capacity": (f"People per list who get {name}", 1),
-            "guardrails": (f"Harm to {name} per 1,000 people", PER),
-        }[key]
-        set_to, used = exactly(scale * limit["limit"]), amount(scale * limit["used"], signed=False)
-        lifted = limit["gain_if_lifted"]
-        if not limit["binds"]:
-            cost = Number("Not reached")
-        else:
-            cost = estimated(lifted, PER) if lifted["high"] > 0 else Number("None measured")
-        return [words, Number(set_to), Number(used), cost]
-
-    headers = ("Limit", "Set to", "Used", "Extra gain per 1,000 people without it")
-    return TextTable(headers, [row(limit) for limit in limits])
+    return [_limit_cost(limit) for limit in limits]
 
 
-def arm_segments(portrait: Json) -> TextTable:
-    """The people who get one arm. See `evaluation.portraits`."""
-    found = portrait["groups"] or filter(None, [portrait.get("among")])
-    return TextTable(
-        ("Segment", "Share of the arm", "Who get the arm"),
-        [
-            (
-                ", and ".join(group["conditions"]),
-                *(Number(percent(round(group[share], 2))) for share in ("holds", "given")),
-            )
-            for group in found
-        ],
-    )
+def _limit_cost(limit: Json) -> dict[str, Cell]:
+    key, _, name = limit["setting"].partition(".")
+    words, scale = {
+        "budget": ("Spend per person", 1),
+        "total_budget": ("Spend per list", 1),
+        "max_share": ("People treated, in %", 100),
+        "capacity": (f"People per list who get {name}", 1),
+        "guardrails": (f"Harm to {name} per 1,000 people", PER),
+    }[key]
+    lifted, cost = limit["gain_if_lifted"], Number("Not reached")
+    if limit["binds"]:
+        cost = estimated(lifted, PER) if lifted["high"] > 0 else Number("None measured")
+    return {
+        "Limit": words,
+        "Set to": Number(exactly(scale * limit["limit"])),
+        "Used": Number(amount(scale * limit["used"], signed=False)),
+        "Extra gain per 1,000 people without it": cost,
+    }
 
 
-def groups(column: str, found: Sequence[Json]) -> TextTable:
-    def mix(assigned: Json) -> str:
-        given = sorted(assigned.items(), key=lambda entry: -entry[1])
-        return "\n".join(f"{arm}: {percent(share)}" for arm, share in given if share > NOBODY)
+def arm_segments(segments: Sequence[Json]) -> TextTable:
+    """The people who get one arm."""
+    return [
+        {
+            "Segment": ", and ".join(segment["conditions"]),
+            "Share of the arm": share(round(segment["holds"], 2)),
+            "Who get the arm": share(round(segment["given"], 2)),
+        }
+        for segment in segments
+    ]
 
-    return TextTable(
-        (column, "Rows", "Who gets what", "Gain per 1,000 of them"),
-        [
-            (g["name"], count(g["rows"]), mix(g["assigned"]), estimated(g["gain"], PER))
-            for g in found
-        ],
-    )
+
+def groups(found: Sequence[Json]) -> TextTable:
+    return [
+        {
+            "Group": group["name"],
+            "Rows": count(group["rows"]),
+            "Who gets what": "\n".join(f"{a}: {percent(s)}" for a, s in given(group["assigned"])),
+            "Gain per 1,000 of them": estimated(group["gain"], PER),
+        }
+        for group in found
+    ]
+
+
+def given(assigned: Json) -> list[tuple[str, float]]:
+    """Every arm that anybody gets, with its share, the largest first."""
+    shares = [(arm, part) for arm, part in assigned.items() if part > NOBODY]
+    return sorted(shares, key=lambda entry: -entry[1])
 
 
 def areas(metrics: Json) -> TextTable:
-    return TextTable(
-        ("Arm", "AUUC", "AUTOC"),
-        [
-            (arm, area.get("not_estimable") or estimated(area), estimated(metrics["autoc"][arm]))
-            for arm, area in metrics["auuc"].items()
-        ],
-    )
+    return [
+        {
+            "Arm": arm,
+            "AUUC": area.get("not_estimable") or estimated(area),
+            "AUTOC": estimated(metrics["autoc"][arm]),
+        }
+        for arm, area in metrics["auuc"].items()
+    ]
 
 
-def deciles(table: Sequence[Json]) -> TextTable:
-    def row(decile: Json) -> list[Cell]:
-        means = [(decile[f"{side}_mean"] or {}).get("value") for side in ("treated", "control")]
-        return [
-            f"Decile {decile['decile']}",
-            count(decile["treated_rows"]),
-            count(decile["control_rows"]),
-            *_means(means, (decile["difference"] or {}).get("value", 0)),
-            estimated(decile["difference"]),
-        ]
+def deciles(found: Sequence[Json]) -> TextTable:
+    return [_decile(decile) for decile in found]
 
-    headers = ("By score", "Treated rows", "Control rows", "Treated mean", "Control mean")
-    return TextTable((*headers, "Difference"), [row(decile) for decile in table])
+
+def _decile(decile: Json) -> dict[str, Cell]:
+    means = [(decile[f"{side}_mean"] or {}).get("value") for side in ("treated", "control")]
+    treated, control = _means(means, (decile["difference"] or {}).get("value", 0))
+    return {
+        "By score": f"Decile {decile['decile']}",
+        "Treated rows": count(decile["treated_rows"]),
+        "Control rows": count(decile["control_rows"]),
+        "Treated mean": treated,
+        "Control mean": control,
+        "Difference": estimated(decile["difference"]),
+    }
 
 
 def segments(found: Sequence[Json]) -> TextTable:
-    return TextTable(
-        ("Segment", "Rows", "Arm", "Predicted", "Measured"),
-        [
-            (
-                s["name"],
-                count(s["rows"]),
-                s["arm"],
-                Number(amount(s["predicted"])),
-                estimated(s["measured"]),
-            )
-            for s in found
-        ],
-    )
+    return [
+        {
+            "Segment": segment["name"],
+            "Rows": count(segment["rows"]),
+            "Arm": segment["arm"],
+            "Predicted": Number(amount(segment["predicted"])),
+            "Measured": estimated(segment["measured"]),
+        }
+        for segment in found
+    ]
 
 
 def coefficients(by_name: Json) -> TextTable:
-    return TextTable(("Term", "Coefficient"), [(n, Number(amount(v))) for n, v in by_name.items()])
+    return [{"Term": name, "Coefficient": Number(amount(value))} for name, value in by_name.items()]
 
 
 def ranking(rows: Sequence[Json]) -> TextTable:
     """`rows` are those of comparison.csv at the largest size, best first."""
-    return TextTable(
-        ("Method", "Rank", "Gain per 1,000 people", "The first's lead"),
-        [
-            (
-                row["method"] + " (this project's)" * row["own"],
-                Number(str(row["rank"] or "")),
-                row["not_estimable"] or _of_row(row, "gain", "low", "high", PER),
-                Number("") if row["lead"] is None else estimated(lead_of(row), PER),
-            )
-            for row in rows
-        ],
-    )
+    return [
+        {
+            "Method": row["method"] + " (this project's)" * row["own"],
+            "Rank": Number(str(row["rank"] or "")),
+            _GAIN: row["not_estimable"] or estimated(estimate_in(row, "gain"), PER),
+            "The first's lead": estimated(estimate_in(row, "lead"), PER, unknown=""),
+        }
+        for row in rows
+    ]
 
 
 def learning(rows: Sequence[Json]) -> TextTable:
     """`rows` are those of comparison.csv."""
-    return TextTable(
-        ("Method", "Family", "Training rows", "Gain per 1,000 people", "Lift in %"),
-        [
-            (
-                row["method"],
-                row["family"],
-                count(row["train_rows"]),
-                row["not_estimable"] or _of_row(row, "gain", "low", "high", PER),
-                _of_row(row, "lift_percent", "lift_low", "lift_high", 1),
-            )
-            for row in sorted(rows, key=lambda row: -row["train_rows"])
-        ],
-    )
-
-
-def _of_row(row: Json, value: str, low: str, high: str, scale: float) -> Number:
-    estimate = {"value": row[value], "low": row[low], "high": row[high]}
-    return estimated(None if row[value] is None else estimate, scale)
+    return [
+        {
+            "Method": row["method"],
+            "Family": row["family"],
+            "Training rows": count(row["train_rows"]),
+            _GAIN: row["not_estimable"] or estimated(estimate_in(row, "gain"), PER),
+            "Lift in %": estimated(estimate_in(row, "lift_percent")),
+        }
+        for row in sorted(rows, key=lambda row: -row["train_rows"])
+    ]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from liftgate.report.tables import TextTable, arm_segments
+from liftgate.report.tables import TextTable, arm_segments, given
 from liftgate.report.terms import DecisionTerms
 from liftgate.report.wording import NOBODY, PER, Json, amount, capital, interval, per_thousand
 
@@ -17,7 +17,7 @@ class ArmPeople:
     share: float
     # A sentence on who they are, and the segments that hold them. Either may be empty.
     who: str
-    segments: TextTable | None
+    segments: TextTable
     why: str
 
 
@@ -37,6 +37,12 @@ class VersionView:
     # Whether the gate refused it for want of a proven gain, and its lower bound over control.
     is_unproven: bool = False
     failed_bound: float | None = None
+
+    @classmethod
+    def of(cls, record: Json, source: str = "") -> "VersionView":
+        """A registered version, as the run that made it measured it."""
+        terms = DecisionTerms.of_settings(record["lineage"]["settings"])
+        return cls(f"version {record['version']}", record, terms, record["metrics"], source)
 
     @property
     def gain(self) -> Json:
@@ -88,37 +94,38 @@ class VersionView:
     @cached_property
     def people(self) -> list[ArmPeople]:
         """Every arm that anybody gets, largest share first."""
-        shares = self.record["assigned"]
-        given = sorted((arm for arm in shares if shares[arm] > NOBODY), key=lambda a: -shares[a])
-        return [ArmPeople(arm, shares[arm], *self._who(arm), self._why(arm)) for arm in given]
+        portraits, found = self.record.get("who_gets_what") or {}, []
+        for arm, share in given(self.record["assigned"]):
+            portrait = portraits.get(arm, {})
+            who, segments = self._who(share, portrait)
+            found.append(
+                ArmPeople(arm, share, who, arm_segments(segments), self._why(arm, portrait))
+            )
+        return found
 
     @property
     def unused(self) -> list[str]:
         return [arm for arm, share in self.record["assigned"].items() if share <= NOBODY]
 
-    def _portrait(self, arm: str) -> Json:
-        return dict((self.record.get("who_gets_what") or {}).get(arm, {}))
-
-    def _who(self, arm: str) -> tuple[str, TextTable | None]:
-        share, portrait = self.record["assigned"][arm], self._portrait(arm)
+    def _who(self, share: float, portrait: Json) -> tuple[str, list[Json]]:
         if share > 1 - NOBODY:
-            return "Everybody.", None
+            return "Everybody.", []
         if not self.record["personalised"]:
-            return "People chosen at random, as far as the terms allow.", None
+            return "People chosen at random, as far as the terms allow.", []
         if not portrait:
-            return "", None
+            return "", []
         if portrait.get("too_few"):
-            return "Too few people to describe.", None
+            return "Too few people to describe.", []
         if portrait["groups"]:
-            return "", arm_segments(portrait)
+            return "", portrait["groups"]
         if share > _NEARLY_EVERYBODY:
-            return "Everybody but the people below.", None
+            return "Everybody but the people below.", []
         if portrait.get("among"):
-            return "Finer detail decides who in this segment gets it.", arm_segments(portrait)
-        return "No short description fits: many features decide together.", None
+            return "Finer detail decides who in this segment gets it.", [portrait["among"]]
+        return "No short description fits: many features decide together.", []
 
-    def _why(self, arm: str) -> str:
-        if not (self.record["personalised"] and (portrait := self._portrait(arm))):
+    def _why(self, arm: str, portrait: Json) -> str:
+        if not (self.record["personalised"] and portrait):
             return ""
         if arm == next(iter(self.record["assigned"])):
             barred = ", or the terms rule it out" if self.terms.is_limited else ""

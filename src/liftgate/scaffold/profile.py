@@ -30,6 +30,7 @@ PROFILED_ROWS = 1_000_000
 _PROFILED_VALUES = 20_000_000
 _MOST_CODES = 3
 _SENTINELS = (-1, *(sign * (10**digits - 1) for digits in range(1, 9) for sign in (-1, 1)))
+# The zeros of various systems' calendars, and their last day.
 _SENTINEL_DAYS = (
     "0001-01-01",
     "1753-01-01",
@@ -72,18 +73,20 @@ class Profile:
     head: Head
 
 
+def first_chunks(chunks: Iterator[Rows], columns: int, source: object) -> list[Rows]:
+    """About the first million rows, or fewer of a wide file."""
+    first, room = [], min(PROFILED_ROWS, _PROFILED_VALUES // max(columns, 1))
+    while room > 0 and (chunk := next(chunks, None)) is not None:
+        first.append(chunk)
+        room -= len(chunk)
+    if not any(map(len, first)):
+        raise DataError(f"{source} has no rows. Export it again.")
+    return first
+
+
 def profile(path: Path, options: ReadOptions) -> Profile:
     table = open_table(path, options)
-    most = min(PROFILED_ROWS, _PROFILED_VALUES // max(len(table.columns), 1))
-    chunks, rows, whole = [], 0, True
-    for chunk in table.chunks():
-        if rows >= most:
-            whole = False
-            break
-        chunks.append(chunk)
-        rows += len(chunk)
-    if not rows:
-        raise DataError(f"{path} has no rows. Export it again.")
+    chunks = first_chunks(rest := table.chunks(), len(table.columns), path)
 
     def alone(place: int, name: str) -> Iterator[Rows]:
         # By position, since a file's names may repeat or be empty.
@@ -94,7 +97,7 @@ def profile(path: Path, options: ReadOptions) -> Profile:
 
     named = enumerate(name.strip() for name in table.columns)
     columns = [_column(name, list(alone(place, name)), options.spelling) for place, name in named]
-    return Profile(rows, whole, columns, Head.of(chunks))
+    return Profile(sum(map(len, chunks)), next(rest, None) is None, columns, Head.of(chunks))
 
 
 def _column(name: str, chunks: list[Rows], spelling: Spelling) -> ColumnProfile:

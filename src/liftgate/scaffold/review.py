@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +14,16 @@ from liftgate.core.errors import DataError, LiftgateError, SettingsError
 from liftgate.experiment import Experiment
 from liftgate.monitoring.scored_rows import is_scored
 from liftgate.project.config import Config
+from liftgate.scaffold.profile import first_chunks
 from liftgate.scaffold.suggestions import are_equal_shares, is_unwanted, share_list
-from liftgate.schema.features import Feature
 from liftgate.schema.inference import Expected, infer_columns
 from liftgate.schema.labels import find_label, label_key
 from liftgate.schema.limits import MOST_LEVELS, require_few_arms
 from liftgate.schema.rows import Rows, column_key, require_column
 from liftgate.schema.settings import DataSettings, ReadOptions
-from liftgate.sources import Table, open_table
+from liftgate.sources import open_table
 from liftgate.validation.outcomes import few_blanks
 
-# Beyond these, the first run checks the values: init would take as long as it does.
-CHECKED_ROWS = 2_000_000
 _AS_LABELS = "; if the column holds labels, list it in --categorical"
 
 
@@ -45,9 +43,14 @@ def review(
         reading = {key: data[key] for key in ReadOptions.model_fields if key in data}
         options = ReadOptions.parse(reading, "data")
         given = config.data if config else DataSettings.model_construct(**data | dict(options))
-        advice = _Review(path, source, given, problems).run(sound_settings=config is not None)
+        advice = _review_data(path, source, given, problems, is_sound=config is not None)
     problems.raise_all()
     assert config is not None
+    if is_unwanted(outcome := config.data.outcome):
+        advice.append(
+            f"The policy will work to raise {outcome!r}. If less of it is better, make "
+            "policy.outcome_value negative."
+        )
     return config, advice
 
 
@@ -76,177 +79,142 @@ class _ErrorList:
             )
 
 
-@dataclass(eq=False)
-class _Review:
-    path: Path
-    source: str
-    data: DataSettings
-    problems: _ErrorList
-    rows: int = 0
-    arms: Counter[str] = field(default_factory=Counter)
-    blank_outcomes: int = 0
-    levels: dict[str, set[str]] = field(default_factory=dict)
+def _review_data(
+    path: Path, source: str, data: DataSettings, problems: _ErrorList, is_sound: bool
+) -> list[str]:
+    """Of the first rows. The first run checks the others: init would take as long as it does."""
+    roles = dict.fromkeys(data.features, "a feature")
+    roles |= dict.fromkeys(data.eligible.values(), "data.eligible")
+    roles |= {name: f"data.{role}" for role, name in data.roles.items()}
+    table = open_table(path, data, roles)
+    if is_scored(table):
+        # Scored rows bring their own column of arms, and their own probabilities.
+        brought = (*data.treatment_columns, data.propensity)
+        roles = {name: role for name, role in roles.items() if name not in brought}
+    if data.events:
+        del roles[data.outcome]
+    present = []
+    for name, role in roles.items():
+        with problems.noted():
+            require_column(name, table.columns, source, role)
+            present.append(name)
+    if not present:
+        return []
+    keys = set(map(column_key, present))
+    rest = table.narrowed(lambda name: column_key(name) in keys).chunks()
+    chunks, arms, advice = first_chunks(rest, len(present), source), Counter[str](), []
+    if set(data.treatment_columns) <= set(present):
+        chunks = [_with_an_arm(rows, data, arms) for rows in chunks]
+        advice = _check_arms(arms, rest, data, problems, is_sound)
+    for name in present:
+        with problems.noted():
+            advice += _check_column(name, [rows for rows in chunks if rows.has(name)], data)
+    return advice
 
-    def run(self, sound_settings: bool) -> list[str]:
-        data = self.data
-        roles = dict.fromkeys(data.features, "a feature")
-        roles |= dict.fromkeys(data.eligible.values(), "data.eligible")
-        roles |= {name: f"data.{role}" for role, name in data.roles.items()}
-        table = open_table(self.path, data, roles)
-        if is_scored(table):
-            # Scored rows bring their own column of arms, and their own probabilities.
-            brought = (*data.treatment_columns, data.propensity)
-            roles = {n: r for n, r in roles.items() if n not in brought}
-        if data.events:
-            del roles[data.outcome]
-        present = []
-        for name, role in roles.items():
-            with self.problems.noted():
-                require_column(name, table.columns, self.source, role)
-                present.append(name)
-        if not present:
-            return []
-        keys = set(map(column_key, present))
-        table = table.narrowed(lambda name: column_key(name) in keys)
-        with_arms = set(data.treatment_columns) <= set(present)
-        self._read(table, present, with_arms)
-        if not self.rows:
-            raise DataError(f"{self.source} has no rows. Export it again.")
-        if with_arms:
-            self._check_arms(sound_settings)
-        return list(self._advice())
 
-    def _expected(self, present: list[str]) -> dict[str, Expected]:
-        data = self.data
-        expected: dict[str | None, Expected] = dict.fromkeys(data.features)
-        expected |= dict.fromkeys(data.categorical, "category")
-        expected |= dict.fromkeys(data.eligible.values(), "flag")
-        expected |= {data.propensity: "number", data.time: "date", data.outcome: "number"}
-        expected |= {data.count: "number"}
-        return {name: expected[name] for name in present if name in expected}
-
-    def _read(self, table: Table, present: list[str], with_arms: bool) -> None:
-        data, expected = self.data, self._expected(present)
-        try:
-            features = infer_columns(table.chunks(), expected, data.spelling, None, data.features)
-        except DataError:
-            features = {}
-            for name, kind in expected.items():
-                with self.problems.noted():
-                    features |= infer_columns(
-                        table.chunks(), {name: kind}, data.spelling, None, data.features
-                    )
-        # A column is checked up to its first fault.
-        sound = {*features, *({data.id, *data.cluster_columns, data.strata} & set(present))}
-        for rows in table.chunks():
-            checked, self.rows = self.rows < CHECKED_ROWS, self.rows + len(rows)
-            rows = self._count_arms(rows) if with_arms else rows
-            for name in present if checked else ():
-                if name in sound and rows.has(name):
-                    sound.remove(name)
-                    with self.problems.noted():
-                        self._check_values(rows, name, features.get(name))
-                        sound.add(name)
-            # Only in a log that is sorted by arm must the search for them go on.
-            if self.rows >= CHECKED_ROWS and not (with_arms and self._unknown_arms()):
-                break
-
-    def _count_arms(self, rows: Rows) -> Rows:
-        """Returns the rows that have an arm. The others are left out unread."""
-        name = self.data.treatment
-        codes, labels = rows.column(name, "data.treatment", self.data.spelling).labels()
-        no_arm = self.data.words_for_no_arm
-        labels = ["" if label_key(label) in no_arm else label for label in labels]
-        for label, people in zip(labels, np.bincount(codes, minlength=len(labels)), strict=True):
-            self.arms[label] += int(people)
-        self.arms = +self.arms
-        if len(self.arms) > MOST_LEVELS:
-            require_few_arms(len(self.arms), name)
-        return rows.filter(np.array([bool(label) for label in labels], dtype=bool).take(codes))
-
-    def _check_values(self, rows: Rows, name: str, feature: Feature | None) -> None:
-        data = self.data
-        column = rows.column(name, "", data.spelling, feature.parser if feature else None)
-        advice = _AS_LABELS if name in data.features else ""
+def _check_column(name: str, chunks: list[Rows], data: DataSettings) -> Iterator[str]:
+    """Raises its first fault, and yields advice."""
+    kinds: dict[str | None, Expected] = dict.fromkeys(data.features)
+    kinds |= dict.fromkeys(data.categorical, "category")
+    kinds |= dict.fromkeys(data.eligible.values(), "flag")
+    kinds[data.time] = "date"
+    kinds |= dict.fromkeys((data.propensity, data.outcome, data.count), "number")
+    kind = kinds.get(name, "category")
+    feature = infer_columns(chunks, {name: kind}, data.spelling, None, data.features)[name]
+    or_else, levels, blanks = _AS_LABELS if name in data.features else "", set[str](), 0
+    for column in (rows.column(name, "", data.spelling, feature.parser) for rows in chunks):
         if name in (data.id, *data.cluster_columns):
             column.ids("data.id" if name == data.id else "data.cluster")
         if name == data.strata:
             column.refuse(
                 column.is_missing(), "names no stratum. Fill it in, or unset data.strata."
             )
-        if name == data.strata or (feature and feature.kind == "category"):
+        if feature.kind == "category" and name in (data.strata, *data.features):
             codes, labels = column.labels()
-            levels = self.levels.setdefault(name, set())
             levels.update(labels[code] for code in np.unique(codes) if labels[code])
-            if len(levels) > MOST_LEVELS:
-                raise DataError(
-                    f"The column {name!r} has more than the limit of {MOST_LEVELS:,} different "
-                    "labels. If it is an id or free text, leave it out."
-                )
-        if feature is None or feature.kind == "category":
-            return
-        if feature.kind == "date":
-            column.dates(advice)
-        elif name in data.eligible.values():
+        elif feature.kind == "date":
+            column.dates(or_else)
+        elif kind == "flag":
             column.flags()
-        else:
-            numbers = column.numbers(advice)
-            if name == data.outcome:
-                self.blank_outcomes += int(np.isnan(numbers).sum())
+        elif feature.kind == "number":
+            numbers = column.numbers(or_else)
+            blanks += int(np.isnan(numbers).sum())
             if name == data.propensity:
                 column.refuse((numbers < 0) | (numbers > 1), "is not a probability from 0 to 1.")
-
-    def _named_arms(self) -> dict[str, Iterable[str]]:
-        data = self.data
-        return {
-            "data.control": [data.control],
-            "data.arms": data.arms or (),
-            "data.shares": data.shares if isinstance(data.shares, dict) else (),
-            "data.eligible": data.eligible,
-        }
-
-    def _unknown_arms(self) -> list[LiftgateError]:
-        data, unknown = self.data, _ErrorList([])
-        for setting, names in self._named_arms().items():
-            for name in names:
-                with unknown.noted():
-                    find_label(str(name), [arm for arm in self.arms if arm], setting)
-        if not unknown.found and len(set(self.arms) - {""}) < 2:
-            unknown.found.append(
-                DataError(f"The column {data.treatment!r} has one arm, so nothing can be compared.")
+        if len(levels) > MOST_LEVELS:
+            raise DataError(
+                f"The column {name!r} has more than the limit of {MOST_LEVELS:,} different "
+                "labels. If it is an id or free text, leave it out."
             )
-        return unknown.found
+    total = sum(map(len, chunks))
+    if name == data.outcome and data.missing_outcome is None and blanks > few_blanks(total):
+        yield (
+            f"{name!r} is blank in {blanks / total:.0%} of rows. Set data.missing_outcome to zero "
+            "if a blank means none, or to drop if it is unknown."
+        )
 
-    def _check_arms(self, sound_settings: bool) -> None:
-        self.problems.found += (unknown := self._unknown_arms())
-        if sound_settings and not unknown:
-            with self.problems.noted():
-                # The arms alone are enough for the rules on their number and their shares.
-                design = self.data.model_dump(include={"control", "arms", "shares", "missing"})
-                column = pd.Categorical(list(self.arms)).repeat(list(self.arms.values()))
-                arms = pd.DataFrame({"arm": column, "outcome": 0.0})
-                Experiment.from_frame(arms, treatment="arm", outcome="outcome", **design)
 
-    def _advice(self) -> Iterator[str]:
-        data, checked = self.data, min(self.rows, CHECKED_ROWS)
-        if is_unwanted(data.outcome):
-            yield (
-                f"The policy will work to raise {data.outcome!r}. If less of it is better, make "
-                "policy.outcome_value negative."
-            )
-        if data.missing_outcome is None and self.blank_outcomes > few_blanks(checked):
-            yield (
-                f"{data.outcome!r} is blank in {self.blank_outcomes / checked:.0%} of rows. Set "
-                "data.missing_outcome to zero if a blank means none, or to drop if it is unknown."
-            )
-        people = {arm: count for arm, count in self.arms.items() if arm}
-        # Rows show the shares only where each is one draw, with the same chances as the others.
-        uneven = data.propensity or data.eligible or data.count or data.cluster
-        by_equal_shares = data.shares == "equal" and not uneven
-        whole = self.rows < CHECKED_ROWS and data.arms is None
-        if by_equal_shares and whole and not are_equal_shares(list(people.values())):
-            yield (
-                f"The arms differ in size: {share_list(people)}. If they were meant to, set "
-                "data.shares to the shares of the design. If not, check that data.treatment holds "
-                "the arm that was drawn, and not what people received."
-            )
+def _with_an_arm(rows: Rows, data: DataSettings, arms: Counter[str]) -> Rows:
+    """The rows that have an arm, which are added to `arms`. The others are left out unread."""
+    codes, labels = rows.column(data.treatment, "data.treatment", data.spelling).labels()
+    is_arm = np.array([label_key(label) not in ("", *data.words_for_no_arm) for label in labels])
+    sizes = np.bincount(codes, minlength=len(labels))
+    for code in np.flatnonzero(is_arm * sizes):
+        arms[labels[code]] += int(sizes[code])
+    if len(arms) > MOST_LEVELS:
+        require_few_arms(len(arms), data.treatment)
+    return rows.filter(is_arm.take(codes))
+
+
+def _check_arms(
+    arms: Counter[str],
+    rest: Iterator[Rows],
+    data: DataSettings,
+    problems: _ErrorList,
+    is_sound: bool,
+) -> list[str]:
+    """`arms` are those of the first rows. Returns advice."""
+    is_whole = True
+    for rows in rest:
+        is_whole = False
+        # Only in a log that is sorted by arm must the search for them go on.
+        if not _unknown_arms(arms, data):
+            break
+        _with_an_arm(rows, data, arms)
+    problems.found += (unknown := _unknown_arms(arms, data))
+    if unknown or not is_sound:
+        return []
+    with problems.noted():
+        # The arms alone are enough for the rules on their number and their shares.
+        design = data.model_dump(include={"control", "arms", "shares", "missing"})
+        column = pd.Categorical(list(arms)).repeat(list(arms.values()))
+        frame = pd.DataFrame({"arm": column, "outcome": 0.0})
+        Experiment.from_frame(frame, treatment="arm", outcome="outcome", **design)
+    # Rows show the shares only where each is one draw, with the same chances as the others.
+    uneven = data.propensity or data.eligible or data.count or data.cluster or data.arms
+    if data.shares != "equal" or uneven or not is_whole or are_equal_shares(list(arms.values())):
+        return []
+    return [
+        f"The arms differ in size: {share_list(arms)}. If they were meant to, set "
+        "data.shares to the shares of the design. If not, check that data.treatment holds "
+        "the arm that was drawn, and not what people received."
+    ]
+
+
+def _unknown_arms(arms: Counter[str], data: DataSettings) -> list[LiftgateError]:
+    named: dict[str, Iterable[str]] = {
+        "data.control": [data.control],
+        "data.arms": data.arms or (),
+        "data.shares": data.shares if isinstance(data.shares, dict) else (),
+        "data.eligible": data.eligible,
+    }
+    unknown = _ErrorList([])
+    for setting, names in named.items():
+        for name in names:
+            with unknown.noted():
+                find_label(str(name), list(arms), setting)
+    if not unknown.found and len(arms) < 2:
+        return [
+            DataError(f"The column {data.treatment!r} has one arm, so nothing can be compared.")
+        ]
+    return unknown.found

@@ -1,6 +1,7 @@
 """Tables of counts over millions of cells, and the p-value of a count."""
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtr
 
 from liftgate.core.arrays import Floats, Integers
@@ -24,12 +25,8 @@ def cross_sums(
 
 def numbered(keys: Integers) -> tuple[Integers, Integers]:
     """The distinct keys, and the position of each key among them."""
-    largest = int(keys.max())
-    if largest > len(keys):
-        return np.unique(keys, return_inverse=True)
-    present = np.zeros(largest + 1, dtype=bool)
-    present[keys] = True
-    return np.flatnonzero(present), keys if present.all() else (np.cumsum(present) - 1)[keys]
+    positions, found = pd.factorize(keys, sort=True)
+    return found, positions
 
 
 def tail(excess: Floats, variance: Floats, step: Floats | float = 1.0) -> Floats:
