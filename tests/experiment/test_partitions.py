@@ -11,6 +11,7 @@ from liftgate.experiment import read_experiment
 from liftgate.experiment.store import load_experiment, save_experiment
 from tests.experiment.helpers import (
     assert_same,
+    from_frame,
     segments,
     settings,
     use_small_chunks,
@@ -34,6 +35,7 @@ def test_reading_gives_the_same_experiment_in_any_number_of_partitions(tmp_path,
     one = log.read(path, **options)
     read = log.read(path, overflow=tmp_path / "cells" / "rest", partitions=5, **options)
     assert read.new_rows.digest == one.new_rows.digest
+    np.testing.assert_equal(vars(read.row_sample), vars(one.row_sample))
     save_experiment(read, tmp_path / "cells" / "log")
     many = load_experiment((tmp_path / "cells").rename(tmp_path / "moved") / "log")
     many = pickle.loads(pickle.dumps(many))
@@ -50,6 +52,38 @@ def test_reading_gives_the_same_experiment_in_any_number_of_partitions(tmp_path,
             np.testing.assert_allclose(
                 view(many).design.probabilities, view(one).design.probabilities
             )
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        {"count": "n", "strata": "wave"},
+        {"count": "n", "cluster": "pair"},
+        {"strata": "pair"},
+        {"strata": "pair", "id": "id"},
+    ],
+)
+def test_counts_and_matched_pairs_are_the_same_in_partitions(tmp_path, data):
+    row, path = np.arange(2400), tmp_path / "log.parquet"
+    arm = np.where((row // 2 if "cluster" in data else row) % 2, "Mail", "No Mail")
+    segments(2400).assign(id=row, pair=row // 2, wave=row // 800, n=row % 5, arm=arm).to_parquet(
+        path
+    )
+    data = settings(features=["city"], **data)
+    one, many = (read_experiment(path, data, overflow=tmp_path, partitions=n) for n in (1, 4))
+    assert (len(many.partitions), many.units) == (4, one.units)
+    assert one.audit.strata_are_blocks == (data.strata == "pair")
+    assert_same(many.sample(), one, 1e-9)
+
+
+def test_a_repeat_in_the_row_sample_makes_no_wave(monkeypatch):
+    """The sample holds the second rows of these ids, and not their first."""
+    monkeypatch.setattr("liftgate.compression.compressor._MOST_SAMPLED_ROWS", 1000)
+    frame = segments(2100).assign(id=range(2100), sent="2025-01-06")
+    frame.loc[2048:, ["id", "sent"]] = [[n, "2025-01-07"] for n in range(500, 552)]
+    found = from_frame(frame, features=["city"], id="id", time="sent", repeated_ids="first")
+    assert (found.rows, found.waves) == (2048, ("2025-01-06",))
+    np.testing.assert_array_equal(found.row_sample.row, range(256))
 
 
 @pytest.fixture

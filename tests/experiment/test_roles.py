@@ -334,6 +334,15 @@ def test_a_row_with_a_count_is_as_many_people_dealt_one_by_one():
     np.testing.assert_allclose(by_bucket[:, 1], frame.y.mean(), atol=0.25)
 
 
+def test_further_columns_move_nobody_of_a_counted_row(monkeypatch):
+    monkeypatch.setattr("liftgate.compression.parsing._VALUES_PER_CHUNK", 4000)
+    frame = campaign().assign(x=np.arange(3000), n=2)
+    plain = from_frame(frame, features=["x"], count="n")
+    for subset in (plain, plain.split()[1]):
+        wider = subset.carrying(CARRIED)
+        assert (wider.rows, wider.outcome_mean) == pytest.approx((subset.rows, subset.outcome_mean))
+
+
 @pytest.mark.parametrize("bad", [-1, 0.5, None])
 def test_a_count_is_a_whole_number(bad):
     with pytest.raises(DataError, match=r"'n', row 2: .* not a whole number of people"):

@@ -6,7 +6,7 @@ number of records if it is new. In doubt a row was seen, and its arrival is 0.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
 
@@ -15,7 +15,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from liftgate.compression.cell_table import CellTable
-from liftgate.compression.seen import NO_FILE, KnownIds, SeenRows, Watermark, id_columns
+from liftgate.compression.seen import NO_FILE, SeenRows, Watermark, id_columns
 from liftgate.core.arrays import Floats, Hashes, Integers
 from liftgate.core.groups import hash_rows
 from liftgate.schema.labels import hash_labels
@@ -75,7 +75,7 @@ class Arrivals:
     @cached_property
     def _known_ids(self) -> tuple[Hashes, Integers]:
         """In order, each with its arrival. Of equal ones, the earliest comes first."""
-        lists = [(arrival, record.ids.hashes) for arrival, record in self.records if record.ids]
+        lists = [(arrival, r.ids) for arrival, r in self.records if r.ids is not None]
         hashes = np.concatenate([np.zeros(0, np.uint64), *(hashes for _, hashes in lists)])
         arrivals = np.repeat([n for n, _ in lists], [len(hashes) for _, hashes in lists] or 0)
         order = hashes.argsort(kind="stable")
@@ -85,7 +85,7 @@ class Arrivals:
 def _knows_rows(record: SeenRows, data: DataSettings) -> bool:
     if record.watermark:
         return record.watermark.column == column_key(data.time or "")
-    return bool(record.ids and data.unit_name and record.ids.columns == id_columns(data))
+    return bool(data.unit_name) and record.id_columns == id_columns(data)
 
 
 def _id_hashes(rows: Rows, table: CellTable, data: DataSettings) -> Hashes:
@@ -182,15 +182,14 @@ class Recorder:
             return SeenRows()
         files = tuple(sorted(present if self._rewritten or begins else added))
         marks = CellTable.join(self._marks)
-        ids = KnownIds(id_columns(self.data), np.sort(marks["id"])) if "id" in marks else None
-        watermark = self._watermark(marks) if "time" in marks else None
-        return SeenRows(self.rows_new, files, self._rewritten, watermark, ids)
+        record = SeenRows(self.rows_new, files, self._rewritten)
+        if "id" in marks:
+            return replace(record, ids=np.sort(marks["id"]), id_columns=id_columns(self.data))
+        return replace(record, watermark=self._watermark(marks)) if "time" in marks else record
 
     def _watermark(self, marks: CellTable) -> Watermark:
         is_past = marks["day"] <= self.data.last_day
         # With a window, the other rows are too young, and will be new once they count.
-        future = marks["day"][~is_past] if self.data.window is None else ()
+        future = np.unique(marks["day"][~is_past]).tolist() if self.data.window is None else []
         latest = float(marks["time"][is_past].max(initial=0))
-        return Watermark(
-            column_key(self.data.time or ""), latest, tuple(np.unique(future).tolist())
-        )
+        return Watermark(column_key(self.data.time or ""), latest, future)

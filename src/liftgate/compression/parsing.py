@@ -22,6 +22,7 @@ from liftgate.schema.settings import ASSIGNED_ARM, POLICY_VERSION, DataSettings
 
 # A larger count is an id or an amount, and would lose digits in sums.
 _MOST_PEOPLE = 1e12
+_VALUES_PER_CHUNK = 1 << 24
 # A note that goes on with the name of an outcome.
 NOT_BINARY = "not binary:"
 _AS_LABELS = "; if the column holds labels, list the column in data.categorical"
@@ -33,19 +34,21 @@ class Wanted:
     """The columns that an experiment needs, and how many rows of them to handle at once."""
 
     keys: frozenset[str]
+    has_counts: bool
 
     @classmethod
     def by(cls, data: DataSettings, extra_columns: ExtraColumns = NO_EXTRA_COLUMNS) -> "Wanted":
         extra_columns |= data.extra_columns
         names = (*data.features, *data.roles.values(), *extra_columns.names)
-        return cls(frozenset(map(column_key, names)))
+        return cls(frozenset(map(column_key, names)), bool(data.count))
 
     def __call__(self, column: str) -> bool:
         return column_key(column) in self.keys or is_logging_column(column)
 
     @property
     def chunk_rows(self) -> int:
-        return min(1 << 21, (1 << 24) // len(self.keys))
+        # A counted row's people are dealt by its chunk, which other columns must not move.
+        return 1 << 13 if self.has_counts else min(1 << 21, _VALUES_PER_CHUNK // len(self.keys))
 
 
 @dataclass(frozen=True, eq=False)

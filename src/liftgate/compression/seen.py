@@ -1,14 +1,14 @@
 """What one run remembers of its input, so that later runs can tell which rows are new."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from liftgate.compression.archive import load_arrays, save_arrays
-from liftgate.core.arrays import Hashes
+from liftgate.core.arrays import Hashes, load_arrays, save_arrays
 from liftgate.core.groups import hash_rows
 from liftgate.core.storage import hash_content, read_json, write_json
 from liftgate.schema.rows import column_key
@@ -27,16 +27,7 @@ class Watermark:
     column: str
     latest: float
     # Days in the future are listed apart. One mistyped year would else hide all later rows.
-    future_days: tuple[float, ...] = ()
-
-
-@dataclass(frozen=True, eq=False)
-class KnownIds:
-    """Hashes of ids or clusters, each combined with its occasion."""
-
-    # The `id_columns` that they were made from.
-    columns: tuple[str, ...]
-    hashes: Hashes = field(repr=False)
+    future_days: Sequence[float] = ()
 
 
 def id_columns(data: DataSettings) -> tuple[str, ...]:
@@ -55,14 +46,16 @@ class SeenRows:
     # Whether a file of the run before had changed or was gone.
     rewritten: bool = False
     watermark: Watermark | None = None
-    ids: KnownIds | None = None
+    # Hashes of ids or clusters, each combined with its occasion, and the `id_columns` of those.
+    ids: Hashes | None = field(default=None, repr=False)
+    id_columns: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
         return bool(self.files)
 
     @cached_property
     def digest(self) -> str:
-        total = self.ids and int(self.ids.hashes.sum(dtype=np.uint64))
+        total = None if self.ids is None else int(self.ids.sum(dtype=np.uint64))
         return hash_content([self._description(), total])
 
     def _description(self) -> dict[str, Any]:
@@ -71,13 +64,13 @@ class SeenRows:
             "files": self.files,
             "rewritten": self.rewritten,
             "watermark": self.watermark and asdict(self.watermark),
-            "ids": self.ids and self.ids.columns,
+            "ids": self.id_columns or None,
         }
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        if self.ids:
-            save_arrays(folder / _IDS, {"hashes": self.ids.hashes})
+        if self.ids is not None:
+            save_arrays(folder / _IDS, {"hashes": self.ids})
         write_json(folder / _DESCRIPTION, {"format": _FORMAT, **self._description()})
 
     @classmethod
@@ -85,25 +78,23 @@ class SeenRows:
         stored = read_json(folder / _DESCRIPTION, _FORMAT)
         if stored["format"] == 1:
             return _from_format_1(stored, folder)
-        watermark, ids = stored["watermark"], stored["ids"]
-        if watermark:
-            future_days = tuple(watermark["future_days"])
-            watermark = Watermark(watermark["column"], watermark["latest"], future_days)
-        if ids:
-            ids = KnownIds(tuple(ids), load_arrays(folder / _IDS)["hashes"])
-        return cls(stored["rows"], tuple(stored["files"]), stored["rewritten"], watermark, ids)
+        watermark = stored["watermark"] and Watermark(**stored["watermark"])
+        ids = stored["ids"] and load_arrays(folder / _IDS)["hashes"]
+        files, columns = tuple(stored["files"]), tuple(stored["ids"] or ())
+        return cls(stored["rows"], files, stored["rewritten"], watermark, ids, columns)
 
 
 def _from_format_1(stored: dict[str, Any], folder: Path) -> SeenRows:
     """It has an entry for each file with new rows. Of a large log it lists only some ids."""
-    entries, identity, ids = stored["rosters"], stored["identity"], None
-    if identity["id"] and entries and all(entry["ceiling"] == 2**64 - 1 for entry in entries):
-        arrays = load_arrays(folder / _IDS)
-        unit, occasion = (
-            np.concatenate([arrays[f"{number}.{name}"] for number in range(len(entries))])
-            for name in ("unit", "occasion")
-        )
-        columns = (column_key(identity["id"]), *identity["occasion"])
-        ids = KnownIds(columns, np.sort(hash_rows([unit, occasion], len(unit))))
+    entries, identity = stored["rosters"], stored["identity"]
     files = tuple(entry["file"] or NO_FILE for entry in entries)
-    return SeenRows(sum(entry["rows"] for entry in entries), files, ids=ids)
+    record = SeenRows(sum(entry["rows"] for entry in entries), files)
+    if not (identity["id"] and entries and all(e["ceiling"] == 2**64 - 1 for e in entries)):
+        return record
+    arrays = load_arrays(folder / _IDS)
+    unit, occasion = (
+        np.concatenate([arrays[f"{number}.{name}"] for number in range(len(entries))])
+        for name in ("unit", "occasion")
+    )
+    columns = (column_key(identity["id"]), *identity["occasion"])
+    return replace(record, ids=np.sort(hash_rows([unit, occasion], len(unit))), id_columns=columns)

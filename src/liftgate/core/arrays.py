@@ -1,10 +1,14 @@
-"""Array types, and hashes that stay the same across versions and machines."""
+"""Array types, archives of arrays, and hashes that are the same in every version and machine."""
 
+import zipfile
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from liftgate.core.errors import StorageError
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.integer[Any]]
@@ -14,6 +18,21 @@ Hashes = NDArray[np.uint64]
 Features = NDArray[np.float32]
 # Parallel arrays by name.
 Columns = dict[str, NDArray[Any]]
+
+
+def save_arrays(path: Path, arrays: Columns) -> None:
+    """As a NumPy archive, whose checksums reveal damage."""
+    np.savez(path, allow_pickle=False, **arrays)
+
+
+def load_arrays(path: Path) -> Columns:
+    try:
+        with np.load(path) as arrays:
+            return dict(arrays)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        raise StorageError(
+            f"{path} is damaged or gone. If it is in data/cells, delete that folder and run again."
+        ) from None
 
 
 def mix(values: Hashes) -> Hashes:

@@ -51,10 +51,8 @@ def by_blocks(
 
 def take_rows(array: NDArray[Any], places: Integers) -> NDArray[Any]:
     """`take`, on all cores."""
-    array, taken = (
-        np.ascontiguousarray(array),
-        np.empty((len(places), *array.shape[1:]), array.dtype),
-    )
+    array = np.ascontiguousarray(array)
+    taken = np.empty((len(places), *array.shape[1:]), array.dtype)
 
     def fill(block: slice) -> None:
         # Any mode but the default writes without a buffer.
@@ -187,8 +185,8 @@ def _small_codes(column: NDArray[Any]) -> tuple[Integers, int] | None:
     if column.dtype == np.uint64:
         return None
     if column.dtype.kind != "f":
-        return column, int(column.max()) + 1
-    if (column[:64] != np.floor(column[:64])).any():
+        return column, int(column.max(initial=0)) + 1
+    if not len(column) or (column[:64] != np.floor(column[:64])).any():
         return None
     low, high = column.min(), column.max()
     if not -(2**14) < low <= high < 2**14:

@@ -3,9 +3,8 @@
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
-Item = TypeVar("Item")
+from liftgate.core.workers import Item
 
 _SECONDS_BETWEEN_LINES = 5.0
 

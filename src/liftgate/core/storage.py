@@ -83,15 +83,15 @@ def _read_bytes(path: Path) -> bytes:
 def _parse_json(stored: bytes, place: Path | str, newest_format: int | None) -> Any:
     try:
         content = json.loads(stored)
-        found = None if newest_format is None else int(content["format"])
+        is_newer = newest_format is not None and int(content["format"]) > newest_format
     except (ValueError, KeyError, TypeError) as error:
         raise StorageError(
             f"{place} is damaged. Restore it from a backup.", private=str(error)
         ) from None
-    if found is not None and newest_format is not None and found > newest_format:
+    if is_newer:
         raise StorageError(
-            f"{place} has format {found}, and this liftgate reads up to {newest_format}. "
-            "Upgrade liftgate."
+            f"{place} has format {content['format']}, and this liftgate reads up to "
+            f"{newest_format}. Upgrade liftgate."
         )
     return content
 
@@ -129,9 +129,8 @@ def hash_content(content: object) -> str:
 
 def seal(format_number: int, content: dict[str, Any]) -> bytes:
     """JSON that carries its format number and a checksum of the rest."""
-    return _as_json(
-        {"format": format_number, "checksum": hash_content(content), **content}
-    ).encode()
+    sealed = {"format": format_number, "checksum": hash_content(content), **content}
+    return _as_json(sealed).encode()
 
 
 def unseal(sealed: bytes, place: Path | str, newest_format: int) -> dict[str, Any]:

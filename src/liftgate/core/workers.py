@@ -20,14 +20,6 @@ class Workers(Protocol):
         ...
 
 
-class ThisProcess:
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        return map(function, items)
-
-
-THIS_PROCESS = ThisProcess()
-
-
 @dataclass(frozen=True)
 class Threads:
     """For work that spends its time in NumPy and Arrow, which release the interpreter's lock."""
@@ -35,12 +27,15 @@ class Threads:
     most: int
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        if (count := min(self.most, usable_cores())) == 1:
+        if self.most == 1 or (count := min(self.most, usable_cores())) == 1:
             yield from map(function, items)
             return
         with ThreadPoolExecutor(count) as pool:
             alone: Callable[[Item], Result] = partial(on_one_core, function)
             yield from in_order(lambda item: pool.submit(alone, item), items, count + 1)
+
+
+THIS_PROCESS = Threads(1)
 
 
 def in_order(

@@ -38,7 +38,8 @@ def assemble(tables: Tables, reading: Pass, folder: Path | None = None) -> Conte
     census = Census.settled(CellTable.join(entries), reading)
     counts, arms, strata = census.table, census.table.labels["arm"], census.table.labels["stratum"]
 
-    in_use, conflicts, with_units = reduce(add, tables.map(partial(_follow, census, data), True))
+    followed = tables.map(partial(_follow, census, data), changes=True)
+    in_use, conflicts, with_units = reduce(add, followed)
     known, rows = counts["count"] * ~counts.get("lost"), len(census.design.logged)
     people = people_by_arm(counts["design"], counts["arm"], known, (rows, len(arms)))
     design = census.design.fitted_to(people, independent=not with_units)
@@ -47,6 +48,7 @@ def assemble(tables: Tables, reading: Pass, folder: Path | None = None) -> Conte
         tables = tables.by_cluster() if data.id and data.cluster else tables
         mixed, returns = reduce(add, tables.map(partial(_of_units, data, design.probabilities)))
         audit = replace(audit, clusters_in_two_arms=mixed, arms_are_kept=returns.keep_their_arm)
+        # Somebody who returns is in several blocks, which then are no units.
         audit = replace(audit, strata_are_blocks=False)
     elif audit.strata_are_blocks:
         tables.map(partial(make_units, strata, buckets), changes=True)
@@ -84,6 +86,7 @@ def assemble(tables: Tables, reading: Pass, folder: Path | None = None) -> Conte
         cells, lost = finish(tables.table)
     else:
         cells, lost = Partitions(dict(tables.map(store))).as_cells()
+    binary = (name for name in parser.outcomes if not reading.notes[NOT_BINARY + name])
     return Contents(
         settings=data,
         schema=schema,
@@ -92,9 +95,7 @@ def assemble(tables: Tables, reading: Pass, folder: Path | None = None) -> Conte
         design=design,
         buckets=buckets,
         cells=cells,
-        binary_outcomes=tuple(
-            x for x in sorted(parser.outcomes) if not reading.notes[NOT_BINARY + x]
-        ),
+        binary_outcomes=tuple(sorted(binary)),
         waves=census.waves,
         log_waves=tuple(map(int, counts.people(counts.get("wave", np.int16), len(census.waves)))),
         extra_columns=parser.extra_columns,
@@ -113,11 +114,8 @@ def _follow(
     census.apply(table)
     conflicts = repeats.count_conflicts(table.columns, "person", data)
     repeats.settle_units(table.columns)
-    return (
-        {key: levels.labels_in_use(table, key) for key in table.labels},
-        conflicts,
-        "unit" in table,
-    )
+    in_use = {key: levels.labels_in_use(table, key) for key in table.labels}
+    return in_use, conflicts, "unit" in table
 
 
 def _of_units(

@@ -6,9 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
-from liftgate.compression.archive import load_arrays, save_arrays
 from liftgate.compression.moments import MOMENTS, pool_moments
-from liftgate.core.arrays import Columns, Features, Flags, Floats, Hashes, Integers, mix, uniform
+from liftgate.core.arrays import (
+    Columns,
+    Features,
+    Flags,
+    Floats,
+    Hashes,
+    Integers,
+    load_arrays,
+    mix,
+    save_arrays,
+    uniform,
+)
 from liftgate.core.groups import groups_of_runs, hash_rows, sorted_runs, take_rows
 
 _KEYS_OF_ZERO = {"stratum": "i4", "design": "i4", "bucket": "i2", "wave": "i2", "arrival": "i2"}

@@ -40,7 +40,7 @@ class Design:
         if not self.observed.any():
             return self
         shares, sizes = self._shares_of(people)
-        overall = self._among_possible((shares * sizes).sum(axis=0))
+        overall = self._shares_of((shares * sizes).sum(axis=0, keepdims=True))[0]
         absent = (shares == 0) & (self.probabilities > 0)
         chance = (1 - overall) ** sizes
         explained = chance * shares.size >= LUCK
@@ -63,12 +63,9 @@ class Design:
         return self._with(self.observed & large, shares)
 
     def _shares_of(self, people: Floats) -> tuple[Floats, Floats]:
-        return self._among_possible(people), people.sum(axis=1, keepdims=True)
-
-    def _among_possible(self, people: Floats) -> Floats:
         possible = people * (self.probabilities != 0)
-        shares: Floats = possible / np.maximum(possible.sum(axis=1, keepdims=True), 1)
-        return shares
+        shares = possible / np.maximum(possible.sum(axis=1, keepdims=True), 1)
+        return shares, people.sum(axis=1, keepdims=True)
 
     def _with(self, rows: Flags, shares: Floats) -> "Design":
         return replace(self, probabilities=np.where(rows[:, None], shares, self.probabilities))

@@ -34,17 +34,7 @@ from liftgate.schema.spelling import Spelling
 
 # The share of people whom a new outcome's blanks may take away unasked.
 _FEW = 0.05
-_PUBLIC = [
-    "arms",
-    "audit",
-    "from_frame",
-    "rows",
-    "schema",
-    "settings",
-    "split",
-    "to_frame",
-    "waves",
-]
+_PUBLIC = "arms audit from_frame rows schema settings split to_frame waves"
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +143,7 @@ class Experiment(Contents):
 
     def __dir__(self) -> list[str]:
         """What a notebook offers. The other members serve liftgate itself, and may change."""
-        return [*(name for name in super().__dir__() if name.startswith("__")), *_PUBLIC]
+        return [*(name for name in super().__dir__() if name.startswith("__")), *_PUBLIC.split()]
 
     def __repr__(self) -> str:
         count = len(self.partitions)
@@ -277,10 +267,9 @@ class Experiment(Contents):
             lost += [] if part.lost is None else [part.lost]
             if sum(map(len, cells)) >= room:
                 break
-        cells = [Cells.join(cells)]
-        return replace(
-            self, cells=cells[0].merged(), lost=Cells.join(lost).merged() if lost else None
-        )
+        joined, all_lost = Cells.join(cells), Cells.join(lost).merged() if lost else None
+        cells.clear()
+        return replace(self, cells=joined.merged(), lost=all_lost)
 
     def filter(
         self,
@@ -339,9 +328,7 @@ class Experiment(Contents):
         frame, data = self._origin().frame, self.settings
         if data.count and not data.cluster:
             return frame, np.ones(len(frame), dtype=bool)
-        names = (
-            (data.strata,) if self.audit.strata_are_blocks and data.strata else data.unit_columns
-        )
+        names = (str(data.strata),) if self.audit.strata_are_blocks else data.unit_columns
         rows = Rows.of(frame, lambda name: find_column(name, names) is not None)
         columns = [rows.column(name, "", Spelling()) for name in names]
         if self.audit.strata_are_blocks:

@@ -8,9 +8,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from liftgate.compression.archive import load_arrays, save_arrays
 from liftgate.compression.buckets import Buckets
 from liftgate.compression.seen import SeenRows
+from liftgate.core.arrays import load_arrays, save_arrays
 from liftgate.core.errors import StorageError
 from liftgate.core.storage import read_json, write_json
 from liftgate.experiment.audit import Audit

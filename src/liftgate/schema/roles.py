@@ -22,9 +22,6 @@ class ExtraColumns:
         object.__setattr__(self, "context", dict(sorted(self.context.items())))
         object.__setattr__(self, "outcomes", tuple(sorted(set(self.outcomes))))
 
-    def __hash__(self) -> int:
-        return hash((tuple(self.context.items()), self.outcomes))
-
     def __bool__(self) -> bool:
         return bool(self.context or self.outcomes)
 
