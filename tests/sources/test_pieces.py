@@ -1,5 +1,6 @@
 """Threads, chunks and the cache change nothing but the time taken."""
 
+import pickle
 import shutil
 
 import pyarrow as pa
@@ -29,13 +30,13 @@ def folder(tmp_path):
 
 
 class Watcher:
-    """Workers that note which files they are given."""
+    """Workers that note which files they are given, and get them as another process would."""
 
     def __init__(self):
         self.names = set()
 
     def map(self, function, pieces):
-        for piece, arrivals in pieces:
+        for piece, arrivals in map(pickle.loads, map(pickle.dumps, pieces)):
             self.names |= {rows.source for rows in piece()} if piece else set()
             yield function((piece, arrivals))
 

@@ -16,7 +16,7 @@ from liftgate.compression.arrival import Recorder
 from liftgate.compression.buckets import Buckets
 from liftgate.compression.cell_table import CellTable, pooled
 from liftgate.compression.compressor import Compressor, stride_for
-from liftgate.compression.log import Log
+from liftgate.compression.log import LogFiles
 from liftgate.compression.parsing import RowParser, Wanted
 from liftgate.compression.probabilities import SOURCE, Source
 from liftgate.compression.repeated_ids import RepeatFinder, set_apart
@@ -43,7 +43,7 @@ class _TooManyCellsError(Exception):
 class Pass:
     """One reading of every file, and what it gathers beside the cells."""
 
-    log: Log
+    log: LogFiles
     compressor: Compressor
     seen: Sequence[SeenRows]
     most_cells: float = math.inf
@@ -126,7 +126,7 @@ class Pass:
 
 
 def compress(
-    log: Log,
+    log: LogFiles,
     data: DataSettings,
     *,
     extra_columns: ExtraColumns = NO_EXTRA_COLUMNS,
@@ -167,7 +167,7 @@ def compress(
     return shuffle.TablesOnDisk.of(reading.tables(), scratch, partitions), reading
 
 
-def _require_features(log: Log, data: DataSettings) -> None:
+def _require_features(log: LogFiles, data: DataSettings) -> None:
     """A file may lack a feature, as long as another has it."""
     absent, columns = list(data.features), dict[str, str]()
     for file in log.files:

@@ -55,7 +55,7 @@ class Frame:
 
 
 @dataclass(frozen=True, eq=False)
-class Log:
+class LogFiles:
     files: Sequence["DataFile | Frame"]
     # The SHA-256 of each.
     hashes: Sequence[str] = (NO_FILE,)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from liftgate.compression.buckets import Buckets
 from liftgate.compression.collection import compress
-from liftgate.compression.log import Frame, Log
+from liftgate.compression.log import Frame, LogFiles
 from liftgate.compression.seen import SeenRows
 from liftgate.compression.shuffle import PARTITION_THREADS, cells_in_memory
 from liftgate.core.arrays import Flags, Floats, Hashes, Integers
@@ -50,7 +50,7 @@ class Origin:
     def read(
         self, data: DataSettings, extra_columns: ExtraColumns, buckets: Buckets | None
     ) -> "Experiment":
-        log, seen, known = Log([Frame(self.frame.assign(**self.added))]), self.seen, self.known
+        log, seen, known = LogFiles([Frame(self.frame.assign(**self.added))]), self.seen, self.known
         read = compress(
             log, data, extra_columns=extra_columns, seen=seen, known=known, buckets=buckets
         )

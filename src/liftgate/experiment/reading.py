@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from liftgate.compression.cache import prune
 from liftgate.compression.collection import compress
-from liftgate.compression.log import MOST_THREADS, Log
+from liftgate.compression.log import MOST_THREADS, LogFiles
 from liftgate.compression.memory import usable_memory
 from liftgate.compression.parsing import Wanted
 from liftgate.core.errors import DataError, suggest
@@ -56,7 +56,7 @@ def read_experiment(
     threads = Threads(min(MOST_THREADS, usable_memory() // _THREAD_BYTES + 1))
     found = threads.map(lambda file: (hashes or {}).get(file.name) or hash_file(file.path), files)
     found = track(found, "Files checked for changes", len(files))
-    log = Log(files, list(found), cache, threads if workers is THIS_PROCESS else workers)
+    log = LogFiles(files, list(found), cache, threads if workers is THIS_PROCESS else workers)
     # A second reading with other features must leave the partitions of the first alone.
     folder = overflow and overflow.absolute() / hash_content(data.features)[:8]
     for needed in filter(None, (folder, cache)):

@@ -14,7 +14,7 @@ from liftgate.schema.dates import NOT_A_DATE, days, days_of_numbers, parse_dates
 from liftgate.schema.labels import clean_label, hash_labels
 from liftgate.schema.limits import LARGEST_NUMBER, MOST_FIELD_BYTES, MOST_LEVELS
 from liftgate.schema.numbers import parse_numbers
-from liftgate.schema.parser import Parsed, Parser
+from liftgate.schema.parser import Parser, Refuse
 from liftgate.schema.spelling import MARKERS, Spelling, plain
 from liftgate.schema.values import (
     MIXED,
@@ -100,8 +100,9 @@ class Column:
         """Numbers, with NaN for missing. True and false are 1 and 0. `or_else` ends the advice."""
         numbers, text = self.split()
         if text is not None:
-            parsed = parse_numbers(text, self.spelling, self.parser, self.file_mark)
-            written = self._without_missing_codes(self._accept(parsed, or_else))
+            refuse = self._refusal(or_else)
+            written = parse_numbers(text, self.spelling, self.parser, self.file_mark, refuse)
+            written = self._without_missing_codes(written)
             numbers = written if numbers is None else np.fmax(numbers, written)
         assert numbers is not None
         if not pa.types.is_integer(self.values.type) and _largest(numbers) > LARGEST_NUMBER:
@@ -129,16 +130,14 @@ class Column:
         found = np.full(len(self.values), np.nan)
         if text is not None:
             text = pc.if_else(self.is_missing(), None, text) if self.spelling.missing else text
-            found = self._accept(parse_dates(text, self.spelling, self.parser), or_else)
+            found = parse_dates(text, self.spelling, self.parser, self._refusal(or_else))
         if numbers is not None:
             found = np.fmax(found, days_of_numbers(numbers))
             self.refuse(np.isnan(found) & ~np.isnan(numbers), NOT_A_DATE.format(or_else=or_else))
         return found
 
-    def _accept(self, parsed: Parsed, or_else: str) -> Floats:
-        for faulty, problem in parsed.faults:
-            self.refuse(faulty, problem.format(or_else=or_else))
-        return parsed.numbers
+    def _refusal(self, or_else: str) -> Refuse:
+        return lambda faulty, problem: self.refuse(faulty, problem.format(or_else=or_else))
 
     def _without_missing_codes(self, numbers: Floats) -> Floats:
         for code in self.spelling.missing_numbers:

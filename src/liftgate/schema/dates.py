@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from liftgate.core.arrays import Flags, Floats
-from liftgate.schema.parser import Parsed, Parser, Readings
+from liftgate.schema.parser import Parser, Readings, Refuse
 from liftgate.schema.spelling import Spelling, plain, try_cast
 from liftgate.schema.values import flags, matches
 
@@ -123,6 +123,7 @@ class WrittenDates:
     def valid(self) -> Flags:
         return ~(np.isnan(self.month_first) & np.isnan(self.day_first))
 
+    @property
     def readings(self) -> Readings:
         month, day = ~np.isnan(self.month_first), ~np.isnan(self.day_first)
         return Readings(
@@ -137,36 +138,35 @@ def lengthened(words: pa.Array) -> pa.Array:
     return words
 
 
-def parse_dates(text: pa.Array, spelling: Spelling, parser: Parser) -> Parsed:
+def parse_dates(text: pa.Array, spelling: Spelling, parser: Parser, refuse: Refuse) -> Floats:
     for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
         if (cast := try_cast(text, kind)) is not None:
-            return Parsed(days(cast))
+            return days(cast)
     coded = plain(text, spelling.missing).dictionary_encode(null_encoding="encode")
     words, codes = lengthened(coded.dictionary), np.asarray(coded.indices)
     written = WrittenDates.of(words)
-    readings = written.readings()
-    day_first = readings.convention(spelling.day_first, parser.day_first, parser.frozen)
+    readings, day_first = written.readings, spelling.day_first
+    if day_first is None:
+        day_first = readings.convention(parser.day_first, parser.frozen)
     if day_first is None and readings.shown() is not False:
         # Those who write dots put the day first.
         day_first = True if written.dotted[readings.ambiguous].all() else None
     numbers = written.day_first if day_first else written.month_first
     unix = matches(words, r"^\d{9,19}(\.\d+)?$")
     numbers[unix] = days_of_numbers(np.asarray(words.filter(unix).cast(pa.float64())))
-    faults = [
-        (
-            readings.contrary(day_first),
-            "has its day and month in another order than this column is read in. Correct it, or "
-            "set data.day_first to true or false.",
-        ),
-        (
-            readings.ambiguous & (day_first is None),
-            "could have the day or the month first. Set data.day_first to true or false.",
-        ),
-        (
-            matches(words, r"^[345]\d{4}([.,]\d+)?$"),
-            "looks like a spreadsheet's number for a day. Format the column as dates, and export "
-            "it again.",
-        ),
-        (np.isnan(numbers) & flags(words.is_valid()), NOT_A_DATE),
-    ]
-    return Parsed(numbers[codes], [(faulty[codes], problem) for faulty, problem in faults])
+    refuse(
+        readings.contrary(day_first)[codes],
+        "has its day and month in another order than this column is read in. Correct it, or set "
+        "data.day_first to true or false.",
+    )
+    refuse(
+        readings.ambiguous[codes] & (day_first is None),
+        "could have the day or the month first. Set data.day_first to true or false.",
+    )
+    refuse(
+        matches(words, r"^[345]\d{4}([.,]\d+)?$")[codes],
+        "looks like a spreadsheet's number for a day. Format the column as dates, and export it "
+        "again.",
+    )
+    refuse((np.isnan(numbers) & flags(words.is_valid()))[codes], NOT_A_DATE)
+    return np.asarray(numbers[codes])

@@ -82,14 +82,15 @@ def dates_of_labels(labels: Sequence[str], column: str, spelling: Spelling) -> F
     written = WrittenDates.of(plain(text))
     if not written.valid.all():
         return None
-    parsed = parse_dates(text, spelling, Parser(day_first=written.readings().shown()))
-    for faulty, problem in parsed.faults:
+
+    def refuse(faulty: Flags, problem: str) -> None:
         if faulty.any():
             raise DataError(
                 f"Column {column!r}: a value {problem.format(or_else='')}",
                 private=f"The value is {labels[int(faulty.argmax())]!r}.",
             )
-    return parsed.numbers
+
+    return parse_dates(text, spelling, Parser(day_first=written.readings.shown()), refuse)
 
 
 @dataclass(eq=False)
@@ -133,7 +134,7 @@ class _Survey:
         return self._conclude_numbers(numbers, uses, stored, {c.file_mark for c in columns})
 
     def _conclude_dates(self, words: pa.Array) -> bool:
-        readings = WrittenDates.of(lengthened(words)).readings()
+        readings = WrittenDates.of(lengthened(words)).readings
         day_first = self.spelling.day_first
         day_first = readings.shown() if day_first is None else day_first
         waiting = self.parser is not None or readings.ambiguous.any()
@@ -143,7 +144,7 @@ class _Survey:
     def _conclude_numbers(
         self, written: WrittenNumbers, uses: Floats, stored: Floats, file_marks: set[str | None]
     ) -> bool:
-        readings = written.readings()
+        readings = written.readings
         comma = readings.shown()
         comma = True if comma is None and "," in file_marks else comma
         mark = self.spelling.decimal or (None if comma is None else ".,"[comma])

@@ -1,14 +1,14 @@
 """Numbers as people write them: with either decimal mark, in groups, and with a unit."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from liftgate.core.arrays import Flags, Floats
-from liftgate.schema.parser import Parsed, Parser, Readings
+from liftgate.schema.parser import Parser, Readings, Refuse
 from liftgate.schema.spelling import DASHES, FALSE_WORDS, TRUE_WORDS, Spelling, plain, try_cast
 from liftgate.schema.values import flags, holds, matches
 
@@ -82,6 +82,7 @@ class WrittenNumbers:
         """The values whose unit matters: zero is the same in all of them."""
         return self.valid & matches(self.bare, "[1-9]")
 
+    @cached_property
     def readings(self) -> Readings:
         point, comma = self.with_point, self.with_comma
         return Readings(point & ~comma, comma & ~point, point & comma & matches(self.bare, "[.,]"))
@@ -110,62 +111,56 @@ def _split_amounts(words: pa.Array) -> tuple[pa.Array, pa.Array]:
 
 
 def parse_numbers(
-    text: pa.Array, spelling: Spelling, parser: Parser, file_mark: str | None
-) -> Parsed:
-    """`file_mark` is `Rows.decimal`."""
+    text: pa.Array, spelling: Spelling, parser: Parser, file_mark: str | None, refuse: Refuse
+) -> Floats:
+    """NaN for missing. `file_mark` is `Rows.decimal`."""
     may_have_commas = (spelling.decimal or parser.decimal) == "," or file_mark
     points_mislead = may_have_commas and holds(text, ".")
     simple = not points_mislead and (not parser.unit or is_currency(parser.unit))
     if simple and (cast := try_cast(text, pa.float64())) is not None:
-        return Parsed(cast.to_numpy(zero_copy_only=False))
+        return np.asarray(cast)
     words = plain(text, spelling.missing)
     if simple and (cast := try_cast(words, pa.float64())) is not None:
-        return Parsed(cast.to_numpy(zero_copy_only=False))
+        return np.asarray(cast)
     written = WrittenNumbers.of(words)
-    readings = written.readings()
-    comma = _takes_comma(written, readings, spelling, parser, file_mark)
+    readings = written.readings
+    comma = _takes_comma(written, spelling.decimal, parser, file_mark)
     numbers = written.numbers(bool(readings.shown() if comma is None else comma))
     if parser.truth and np.isin(numbers[written.valid], (0, 1)).all():
         for value, truth in enumerate((FALSE_WORDS, TRUE_WORDS)):
             numbers[flags(pc.is_in(words, pa.array(truth)))] = value
-    not_numbers = "is not a number. Correct it, or list it in data.missing{or_else}."
+    refuse(
+        readings.contrary(comma),
+        "has another decimal mark than this column is read with. Correct it, or set data.decimal "
+        "to the mark that it has.",
+    )
+    refuse(
+        readings.ambiguous & (comma is None),
+        "could have a decimal mark or a thousands separator. Set data.decimal to ',' or '.'.",
+    )
+    refuse(
+        _of_other_units(written, parser.unit),
+        "is in another unit than this column is read in. Give all values the same unit or "
+        "currency sign{or_else}.",
+    )
+    problem = "is not a number. Correct it, or list it in data.missing{or_else}."
     if not written.valid.any() and pc.count_distinct(words).as_py() == 2:
-        not_numbers = "is not a number, but one of two words. Write them as 1 and 0{or_else}."
-    faults = [
-        (
-            readings.contrary(comma),
-            "has another decimal mark than this column is read with. Correct it, or set "
-            "data.decimal to the mark that it has.",
-        ),
-        (
-            readings.ambiguous & (comma is None),
-            "could have a decimal mark or a thousands separator. Set data.decimal to ',' or '.'.",
-        ),
-        (
-            _of_other_units(written, parser.unit),
-            "is in another unit than this column is read in. Give all values the same unit or "
-            "currency sign{or_else}.",
-        ),
-        (np.isnan(numbers) & flags(written.bare.is_valid()), not_numbers),
-    ]
-    return Parsed(numbers, faults)
+        problem = "is not a number, but one of two words. Write them as 1 and 0{or_else}."
+    refuse(np.isnan(numbers) & flags(written.bare.is_valid()), problem)
+    return numbers
 
 
 def _takes_comma(
-    written: WrittenNumbers,
-    readings: Readings,
-    spelling: Spelling,
-    parser: Parser,
-    file_mark: str | None,
+    written: WrittenNumbers, mark: str | None, parser: Parser, file_mark: str | None
 ) -> bool | None:
-    declared, learned = (
-        None if m is None else m == "," for m in (spelling.decimal, parser.decimal)
+    """`mark` is the one that the user declared. None: nothing tells."""
+    if mark is not None:
+        return mark == ","
+    readings, shown = written.readings, written.readings.shown()
+    comma = readings.convention(
+        None if parser.decimal is None else parser.decimal == ",", parser.frozen
     )
-    comma = readings.convention(declared, learned, parser.frozen)
-    if declared is not None or comma:
-        return comma
-    shown = readings.shown()
-    if shown is None and file_mark:
+    if not comma and shown is None and file_mark:
         return None if parser.frozen else True
     if comma is None and shown is not True:
         # Programs write 1.125, so that needs no proof. 1,125 does.

@@ -1,9 +1,12 @@
 """How one column's text is read, decided once from the training data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from liftgate.core.arrays import Flags, Floats
+from liftgate.core.arrays import Flags
+
+# Is told which values have a fault, and what is wrong with them, in a sentence with no subject.
+Refuse = Callable[[Flags, str], None]
 
 
 @dataclass(frozen=True)
@@ -24,14 +27,6 @@ class Parser:
 
 
 @dataclass(frozen=True, eq=False)
-class Parsed:
-    """Numbers with NaN for missing, and for each kind of fault the values that have it."""
-
-    numbers: Floats
-    faults: Sequence[tuple[Flags, str]] = ()
-
-
-@dataclass(frozen=True, eq=False)
 class Readings:
     """Which values fit only one of two conventions, and which mean something else under each.
 
@@ -47,10 +42,8 @@ class Readings:
         first, second = int(self.only_first.sum()), int(self.only_second.sum())
         return second > first if first or second else None
 
-    def convention(self, declared: bool | None, learned: bool | None, frozen: bool) -> bool | None:
+    def convention(self, learned: bool | None, frozen: bool) -> bool | None:
         """Whether to read by the second convention; None if nothing tells."""
-        if declared is not None:
-            return declared
         shown = self.shown()
         # A file may be saved the other way throughout. If no value is ambiguous, none changes.
         harmless = not (self.ambiguous.any() or (self.only_first.any() and self.only_second.any()))

@@ -91,28 +91,22 @@ class JsonRecords:
         with open_text(self._path, self._encoding) as file:
             is_list = file.read(100).lstrip("\ufeff \t\r\n").startswith("[")
         with open_text(self._path, self._encoding) as file:
-            if is_list:
-                for number, item in enumerate(json.loads(file.read().lstrip("\ufeff")), start=1):
-                    yield self._require_object(item, "item", number, item)
-                return
-            for number, line in enumerate(lines_of(file, self._name), start=1):
-                if line.strip():
-                    try:
-                        record = json.loads(line)
-                    except (ValueError, RecursionError):
-                        record = None
-                    yield self._require_object(record, "line", number, line)
-
-    def _require_object(
-        self, record: object, place: str, number: int, text: object
-    ) -> dict[str, Any]:
-        if not isinstance(record, dict):
-            raise DataError(
-                f"{self._name}, {place} {number} is not a JSON object. "
-                "Write one whole object per line, or one list of objects.",
-                private=f"It begins {str(text).strip()[:60]!r}.",
+            items = (
+                json.loads(file.read().lstrip("\ufeff")) if is_list else lines_of(file, self._name)
             )
-        return record
+            for number, item in enumerate(items, start=1):
+                try:
+                    record = item if is_list else json.loads(item)
+                except (ValueError, RecursionError):
+                    record = None
+                if isinstance(record, dict):
+                    yield record
+                elif is_list or item.strip():
+                    raise DataError(
+                        f"{self._name}, {'item' if is_list else 'line'} {number} is not a JSON "
+                        "object. Write one whole object per line, or one list of objects.",
+                        private=f"It begins {str(item).strip()[:60]!r}.",
+                    )
 
     def tables(self, wanted: Callable[[str], bool]) -> Iterator[pa.Table]:
         keys = [key for key in self.schema.names if wanted(key)] or self.schema.names[:1]
