@@ -12,10 +12,9 @@ from liftgate.project.folder import Project
 from liftgate.project.registry import open_registry
 from liftgate.sources.places import Source
 
-from .earnings import measure_earnings
 from .failures import kept_private, retried_task
 from .notices import deliver, notify
-from .pipeline import retrain
+from .pipeline import measure_earnings, retrain
 
 
 def check_batch(project: Project, batch: Source, version: int | None = None) -> Health:

@@ -1,17 +1,18 @@
 """Validate, train, evaluate, promote: each task runs one stage of dvc.yaml."""
 
+import sys
+from importlib import import_module
 from typing import Any
 
 from prefect import State, flow
 from prefect.states import Completed
 
-from liftgate.core.errors import ShownError
+from liftgate.core.errors import LiftgateError, ShownError
 from liftgate.core.storage import read_json
 from liftgate.project.folder import Project
 from liftgate.stages.reproduction import Reproduction, reproducing
 
 from .artifacts import publish_evaluation, publish_summary
-from .earnings import measure_earnings
 from .failures import kept_private, retried_task
 from .notices import deliver, notify
 
@@ -26,6 +27,19 @@ def check_settings(run: Reproduction) -> list[str]:
 def reproduce(run: Reproduction, stage: str) -> None:
     with kept_private():
         run.finish(stage)
+
+
+@retried_task
+def measure_earnings(project: Project) -> None:
+    """Keep the figures that the dashboard shows up to date."""
+    from liftgate.jobs.earnings import refresh_statement
+
+    with kept_private():
+        try:
+            refresh_statement(project)
+        except LiftgateError as error:
+            # What the run decided still stands.
+            print(f"Earnings were not measured again. {error.for_terminal()}", file=sys.stderr)
 
 
 @retried_task
@@ -44,6 +58,8 @@ def retrain(project: str = ".", push: bool = False) -> State[Any]:
     folder = Project.at(project)
     try:
         with kept_private(), reproducing(folder) as run:
+            # The last task needs it, and there is time while the stages work.
+            import_module("liftgate.jobs.earnings")
             for stage in check_settings(run):
                 reproduce.with_options(name=stage)(run, stage)
                 if stage == "promote":

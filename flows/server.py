@@ -1,16 +1,19 @@
 """The Prefect server that flows report to: the user's, or else one of our own on loopback."""
 
 import os
+import signal
 import socket
+import subprocess
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 
 from prefect import settings
 
 from liftgate.core.errors import SettingsError, TransientError
 
-from .tether import tethered
+from .server_process import SECONDS_TO_LEAVE
 
 _LOOPBACK = "127.0.0.1"
 # Such a server needs no catalogue of blocks, and stores its events in one go as it stops.
@@ -58,21 +61,32 @@ def _own_server(preferred_port: int, *, for_one_run: bool) -> Iterator[str]:
     address = f"http://{_LOOPBACK}:{listener.getsockname()[1]}/api"
     # The UI calls the API at this address.
     own = {"PREFECT_API_URL": address, "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false"}
-    with tethered(
-        "liftgate.flows.server_process",
-        str(listener.fileno()),
-        str(for_one_run),
-        pass_fds=[listener.fileno()],
-        env=os.environ | own | (_FOR_ONE_RUN if for_one_run else {}),
-    ) as server:
+    own |= _FOR_ONE_RUN if for_one_run else {}
+    module, descriptor = "liftgate.flows.server_process", listener.fileno()
+    server = subprocess.Popen(
+        [sys.executable, "-P", "-m", module, str(descriptor), str(for_one_run)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        # So that Ctrl+C reaches only this process, which ends things in order.
+        start_new_session=True,
+        pass_fds=[descriptor],
+        env=os.environ | own,
+    )
+    try:
         listener.close()
         # A flow will need it, and there is time while the server starts.
         import_module("prefect.flow_engine")
-        assert server.stdout is not None
-        if server.stdout.readline().strip() != "ready":
+        if not (server.stdout and server.stdout.readline()):
             raise TransientError("The local Prefect server did not start; its message is above.")
         with settings.temporary_settings({settings.PREFECT_API_URL: address}):
             yield address
+    finally:
+        # This closes its input, which asks it to leave.
+        with suppress(subprocess.TimeoutExpired):
+            server.communicate(timeout=SECONDS_TO_LEAVE)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
 
 
 def _configured() -> str | None:

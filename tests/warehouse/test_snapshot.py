@@ -152,7 +152,7 @@ def test_a_query_is_snapshotted_whatever_its_order(folder, database):
     hashes = set()
     for order in ("arm", "y"):
         folder.set("data", path=None, query=f"SELECT * FROM log ORDER BY {order}")
-        hashes.add(take_snapshot(folder).content_hash)
+        hashes.add(str(take_snapshot(folder).files))
     insert("log", trial(1, seed=1))
     grown = take_snapshot(folder)
     assert len(hashes) == 1

@@ -29,7 +29,7 @@ def plan(project: Project, gain: float, power: float = 0.8, arm: str | None = No
         todays_log(project, config) as log,
         TemporaryDirectory(prefix="plan-", dir=project.local) as overflow,
     ):
-        seen = load_records(records, records)
+        seen = load_records(project, records, records)
         read = partial(
             read_experiment,
             log,

@@ -10,9 +10,7 @@ from liftgate.evaluation.steps import training_rows
 from liftgate.learners import fit_policy
 from liftgate.project.archive import Archive
 from liftgate.project.config import Config, load_config
-from liftgate.project.dvc import default_remote
 from liftgate.project.folder import Project
-from liftgate.project.reading import read_snapshot
 from liftgate.project.registry import open_registry
 from liftgate.project.seen import index, load_records
 from liftgate.project.snapshot import Snapshot
@@ -34,13 +32,12 @@ def rebuild(project: Project, version: Version, target: Path) -> None:
                 f"Version {version.number} was read against the rows of {len(lost)} earlier runs "
                 "whose versions are gone or damaged, so it cannot be rebuilt."
             )
-        seen = load_records(records, version.record.get("read_with", ()))
+        seen = load_records(project, records, version.record.get("read_with", ()))
         with (
-            Archive(project, default_remote(project)).input_of(version) as folder,
+            Archive(project).input_of(version) as folder,
             TemporaryDirectory(prefix="rebuild-", dir=project.local) as overflow,
         ):
-            experiment = read_snapshot(
-                Snapshot.open(folder),
+            experiment = Snapshot.open(folder).read(
                 config.data,
                 workers=workers,
                 extra_columns=config.extra_columns,

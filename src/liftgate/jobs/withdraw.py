@@ -49,7 +49,7 @@ from liftgate.schema.rows import find_column
 from liftgate.sources import open_table
 from liftgate.stages.challenge import gate_state, roles, state_to_json
 from liftgate.stages.decision import RunDecision, announce
-from liftgate.stages.promote import gate_event
+from liftgate.stages.promote import withdrawal
 
 FORMAT = 1
 # A year of weekly batches. Older ones say little about the next list.
@@ -74,14 +74,8 @@ def withdraw_if_harmful(
 ) -> Event | None:
     """Withdraw a version in use if the latest batches show that it loses or breaks a guardrail.
 
-    Args:
-        project: The project whose registry, report and `decision.json` are changed.
-        config: Today's settings.
-        path: The batch, with its outcomes. One that cannot judge a policy changes nothing.
-        name: A later batch of this name takes its place. By default, the name of `path`.
-
-    Returns:
-        The withdrawal, if there is one.
+    `path` is the batch, with its outcomes; one that cannot judge a policy changes nothing. A later
+    batch of the same `name`, by default that of `path`, takes its place.
     """
     registry = open_latest(project)
     history = registry.history()
@@ -112,8 +106,8 @@ def withdraw_if_harmful(
     for ruling in rulings:
         words = Wording(ruling, evidence, None)
         version = registry.version(dict(in_use)[ruling.contender])
-        events.append(gate_event("withdrawn", None, version, words.reason(), words.look(), config))
         looks.append(words.look())
+        events.append(withdrawal(version, words.reason(), looks[-1], config.to_json()["promote"]))
     knows_new_rows = config.data.id or config.data.time
     if knows_new_rows and CHAMPION not in dict(decision.state.in_use):
         # The rows that runs have read so far hid this harm, so they must not launch a successor.

@@ -37,8 +37,8 @@ def _listing(entry: dict[str, Any]) -> bytes:
 
 
 class Archive:
-    def __init__(self, project: Project, remote: Store | None = None) -> None:
-        self._project, self._cache, self._remote = project, dvc.cache(project), remote
+    def __init__(self, project: Project) -> None:
+        self._project, self._cache = project, dvc.cache(project)
         self._kept = self._cache / _KEPT
 
     def keep(self, versions: Iterable[Version]) -> None:
@@ -54,17 +54,16 @@ class Archive:
                 with suppress(FileNotFoundError):
                     self._gather(md5, remote=None)
 
-    def send(self, versions: Iterable[Version]) -> list[int]:
+    def send(self, versions: Iterable[Version], remote: Store) -> list[int]:
         """Copy the inputs to the remote. Returns the versions whose input is nowhere to be had."""
-        assert self._remote is not None
-        target, lost = self._remote.under(_KEPT), []
+        target, lost = remote.under(_KEPT), []
         held = set(target.sizes())
         for version in versions:
             md5 = _input_of(version)
             if md5 in held:
                 continue
             try:
-                needed = set(self._gather(md5, self._remote, but=held).values()) - held
+                needed = set(self._gather(md5, remote, but=held).values()) - held
             except FileNotFoundError:
                 lost.append(version.number)
                 continue
@@ -78,7 +77,7 @@ class Archive:
     def input_of(self, version: Version) -> Iterator[Path]:
         """A passing folder with the snapshot that the version was trained on."""
         try:
-            files = self._gather(_input_of(version), self._remote)
+            files = self._gather(_input_of(version), dvc.default_remote(self._project))
         except FileNotFoundError:
             raise StorageError(
                 f"The input of version {version.number} is in neither DVC's cache nor its remote. "
@@ -108,9 +107,10 @@ class Archive:
         for name in names:
             if (self._cache / name).is_file():
                 return link(self._cache / name, target)
-        for name in names if remote else ():
+        if remote is None:
+            raise FileNotFoundError
+        for name in names:
             with suppress(FileNotFoundError):
-                assert remote is not None
                 remote.download(name, target)
                 with target.open("rb") as file:
                     if md5.startswith(hashlib.file_digest(file, "md5").hexdigest()):

@@ -10,7 +10,6 @@ import shutil
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -53,11 +52,6 @@ class Original:
                 raise TransientError(f"{path} changed while it was being copied. Run again.")
 
         return cls([str(path), *before], write)
-
-    @classmethod
-    def of_own(cls, path: Path) -> "Original":
-        """A file that liftgate wrote for this run, and will not write again."""
-        return cls(None, partial(link, path))
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,10 @@ import time
 
 from liftgate.core.errors import StorageError
 from liftgate.project.folder import Project
-from liftgate.project.registry import HISTORY, MOVED, Place, open_registry
+from liftgate.project.registry import MOVED, Place, open_registry
 from liftgate.registry import History
 from liftgate.registry.bookmark import Bookmark
+from liftgate.registry.registry import HISTORY
 from liftgate.registry.stores import ObjectStore
 
 # An object store's cheap request can miss a change, so the history is also read this often.

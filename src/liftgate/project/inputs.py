@@ -95,7 +95,7 @@ def _originals(project: Project, config: Config, scratch: Path) -> tuple[dict[st
         from liftgate.sources.extract import extract
 
         extract(source.sql, scratch / EXTRACT_NAME, job=source.name)
-        return {EXTRACT_NAME: Original.of_own(scratch / EXTRACT_NAME)}, False
+        return {EXTRACT_NAME: Original(None, partial(link, scratch / EXTRACT_NAME))}, False
     if isinstance(source, Path):
         return _users_files(source), source.is_dir()
     files, is_folder = addresses.remote_files(source)

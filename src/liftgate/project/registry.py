@@ -20,7 +20,6 @@ from liftgate.registry.stores import FolderStore, Store, copy_new, open_store
 MOVED = "moved-to"
 # In a default folder that has been pushed or pulled, and so may fall behind the remote.
 SHARED = ".shared"
-HISTORY = "history.json"
 _ADOPT = "`liftgate registry adopt`"
 
 

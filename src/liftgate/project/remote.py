@@ -11,16 +11,9 @@ from liftgate.project import dvc
 from liftgate.project.archive import Archive
 from liftgate.project.folder import Project
 from liftgate.project.git import git
-from liftgate.project.registry import (
-    HISTORY,
-    MOVED,
-    Place,
-    exchange,
-    open_registry,
-    registry_url,
-    remember,
-)
+from liftgate.project.registry import MOVED, Place, exchange, open_registry, registry_url, remember
 from liftgate.registry.bookmark import Bookmark
+from liftgate.registry.registry import HISTORY
 from liftgate.registry.settings import RegistrySettings
 from liftgate.registry.stores import FolderStore
 
@@ -35,9 +28,9 @@ def push(project: Project, *, allow_missing: bool = False) -> None:
     name = remember(project).name
     if registry_url(project) is None and registry.history().events:
         exchange(project, Place.on_remote(project, remote, name), Place.of(project, None))
-    versions, archive = registry.versions(), Archive(project, remote)
+    versions, archive = registry.versions(), Archive(project)
     archive.keep(versions)
-    lost = archive.send(versions)
+    lost = archive.send(versions, remote)
     dvc.push(project)
     if lost:
         message = (

@@ -16,9 +16,7 @@ from liftgate.evaluation.steps import Blocks
 from liftgate.experiment import Experiment, SeenRows
 from liftgate.project.archive import Archive
 from liftgate.project.config import Config
-from liftgate.project.dvc import default_remote
 from liftgate.project.folder import Project
-from liftgate.project.reading import read_snapshot
 from liftgate.project.snapshot import Snapshot
 from liftgate.registry import Registry, Version
 
@@ -60,8 +58,12 @@ def index(versions: Iterable[Version]) -> Index:
     return dict(sorted(found.items(), key=lambda item: item[1]["run"]))
 
 
-def load_records(records: Index, digests: Iterable[str]) -> list[SeenRows]:
-    return [SeenRows.load(records[digest]["version"].part(f"seen/{digest}")) for digest in digests]
+def load_records(project: Project, records: Index, digests: Iterable[str]) -> list[SeenRows]:
+    """One that no version holds yet lies with the cells."""
+    parts = ((records.get(digest, {}).get("version"), f"seen/{digest}") for digest in digests)
+    return [
+        SeenRows.load(held.part(name) if held else project.cells / name) for held, name in parts
+    ]
 
 
 def read_after_earlier_runs(
@@ -69,7 +71,7 @@ def read_after_earlier_runs(
 ) -> tuple[Experiment, Reading]:
     """Today's rows, each with the run that first read it. Records to add go to data/cells/seen."""
     known = index(registry.versions())
-    records = dict(zip(known, load_records(known, known), strict=True))
+    records = dict(zip(known, load_records(project, known, known), strict=True))
     added: Index = {}
     number = registry.history().champion
     champion = None if number is None else registry.version(number)
@@ -82,8 +84,8 @@ def read_after_earlier_runs(
         records[then.new_rows.digest], lacks_record = then.new_rows, False
     digests = sorted(records, key=lambda digest: (known | added)[digest]["run"])
     seen = [records[digest] for digest in digests]
-    experiment = read_snapshot(
-        snapshot, config.data, extra_columns=config.extra_columns, seen=seen, **options
+    experiment = snapshot.read(
+        config.data, extra_columns=config.extra_columns, seen=seen, **options
     )
     if own := experiment.new_rows:
         # A champion whose input is gone may have seen any of these.
@@ -109,9 +111,9 @@ def _rows_of(project: Project, version: Version, today: Snapshot) -> Experiment 
         if today.is_folder == lineage["is_folder"] and all(
             hashes.get(name) == entry["sha256"] for name, entry in lineage["files"].items()
         ):
-            return read_snapshot(today, data, only=lineage["files"] if today.is_folder else None)
-        with Archive(project, default_remote(project)).input_of(version) as folder:
-            return read_snapshot(Snapshot.open(folder), data)
+            return today.read(data, only=lineage["files"] if today.is_folder else None)
+        with Archive(project).input_of(version) as folder:
+            return Snapshot.open(folder).read(data)
     except TransientError:
         raise
     except LiftgateError:

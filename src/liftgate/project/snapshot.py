@@ -2,10 +2,16 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from liftgate.core.errors import DataError
 from liftgate.core.storage import hash_content, read_json, write_json
 from liftgate.project.copies import Entries
 from liftgate.project.folder import Project
+
+if TYPE_CHECKING:
+    from liftgate.experiment import Experiment
+    from liftgate.schema.settings import DataSettings
 
 FORMAT = 2
 MANIFEST = "manifest.json"
@@ -52,9 +58,17 @@ class Snapshot:
         """What to read in place of `data.path`."""
         return self.folder / self.part if self.is_folder else self.file(next(iter(self.files)))
 
-    @property
-    def content_hash(self) -> str:
-        return hash_content(self.files)
+    def read(self, data: "DataSettings", **options: Any) -> "Experiment":
+        """`options` are those of `read_experiment`."""
+        from liftgate.experiment import read_experiment
+
+        hashes = {name: file["sha256"] for name, file in self.files.items()}
+        try:
+            return read_experiment(self.path, data, hashes=hashes, **options)
+        except DataError as error:
+            # The file to mend is the original.
+            message = str(error).replace(str(self.path), self.origin)
+            raise DataError(message, private=error.private) from None
 
     def file(self, name: str) -> Path:
         return self.folder / self.part / name

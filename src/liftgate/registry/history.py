@@ -3,7 +3,7 @@
 import secrets
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, Literal
 
 from liftgate.core.storage import hash_content, seal, unseal
@@ -49,10 +49,6 @@ class Verdict:
     def passed(self) -> bool:
         return self.look is not None and all(check.passed for check in self.checks)
 
-    @property
-    def reason(self) -> str:
-        return self.checks[-1].reason
-
 
 @dataclass(frozen=True)
 class Event:
@@ -81,27 +77,32 @@ class Rollout:
 
 
 @dataclass
-class Releases:
-    """What follows from the events so far."""
+class History:
+    events: tuple[Event, ...] = ()
+    # The gate's state after the latest run, as JSON.
+    gate: dict[str, Any] | None = None
 
-    # Champions that a rollback can return to, ending with the current one.
-    succession: list[int] = field(default_factory=list)
-    rollout: Rollout | None = None
-    awaiting: int | None = None
-    # Versions that were withdrawn, rolled back or replaced by hand.
-    removed: set[int | None] = field(default_factory=set)
-    # The latest version so far, and the latest when a champion was last withdrawn.
-    latest: int = 0
-    outdated_through: int = 0
+    def __post_init__(self) -> None:
+        # Champions that a rollback can return to, ending with the current one.
+        self.succession: list[int] = []
+        self.rollout: Rollout | None = None
+        # The latest version that passed the gate and waits for `registry promote`.
+        self.awaiting: int | None = None
+        # Versions that were withdrawn, rolled back or replaced by hand.
+        self._removed: set[int | None] = set()
+        # The latest version so far, and the latest when a champion was last withdrawn.
+        self._newest = self._outdated_through = 0
+        for event in self.events:
+            self._apply(event)
 
-    def apply(self, event: Event) -> None:
-        self.latest = max(self.latest, event.version or 0)
+    def _apply(self, event: Event) -> None:
+        self._newest = max(self._newest, event.version or 0)
         match event:
             case Event(action="promoted" | "promoted by hand", version=int(version)):
                 if event.action == "promoted by hand":
-                    self.removed.add(event.champion)
+                    self._removed.add(event.champion)
                 self.succession.append(version)
-                self.removed.discard(version)
+                self._removed.discard(version)
                 self.rollout = self.awaiting = None
             case Event(action="rolled out", version=int(version), share=float(share)):
                 self.rollout = Rollout(version, share)
@@ -111,50 +112,22 @@ class Releases:
             case Event(action="rolled back" | "withdrawn") if (
                 self.rollout and event.champion == self.rollout.version
             ):
-                self.removed.add(event.champion)
+                self._removed.add(event.champion)
                 self.rollout = None
                 if event.action == "withdrawn":
                     # It may be a former champion, which a rollback would otherwise restore.
                     self.succession = [each for each in self.succession if each != event.champion]
             case Event(action="rolled back"):
-                self.removed.add(self.succession.pop())
+                self._removed.add(self.succession.pop())
             case Event(action="withdrawn"):
                 # Its predecessors, and any version that waits, rest on the same outdated rows.
-                self.removed |= {*self.succession, self.awaiting}
+                self._removed |= {*self.succession, self.awaiting}
                 self.succession, self.awaiting = [], None
-                self.outdated_through = self.latest
-
-
-@dataclass(frozen=True)
-class History:
-    events: tuple[Event, ...] = ()
-    # The gate's state after the latest run, as JSON.
-    gate: dict[str, Any] | None = None
-
-    @cached_property
-    def _releases(self) -> Releases:
-        releases = Releases()
-        for event in self.events:
-            releases.apply(event)
-        return releases
-
-    @property
-    def succession(self) -> list[int]:
-        """Champions that a rollback can return to, ending with the current one."""
-        return list(self._releases.succession)
+                self._outdated_through = self._newest
 
     @property
     def champion(self) -> int | None:
         return self.succession[-1] if self.succession else None
-
-    @property
-    def rollout(self) -> Rollout | None:
-        return self._releases.rollout
-
-    @property
-    def awaiting(self) -> int | None:
-        """The latest version that passed the gate and waits for `registry promote`."""
-        return self._releases.awaiting
 
     @property
     def in_use(self) -> list[int]:
@@ -163,12 +136,12 @@ class History:
 
     def was_removed(self, version: int) -> bool:
         """Whether it was withdrawn, rolled back or replaced by hand. The gate never restores it."""
-        return version in self._releases.removed and version not in self.in_use
+        return version in self._removed and version not in self.in_use
 
     def is_barred(self, version: int) -> bool:
         """Whether it was removed, is older than a withdrawal, or still needs approval."""
         waits = any(e.action == "awaiting approval" and e.version == version for e in self.events)
-        is_outdated = version <= self._releases.outdated_through
+        is_outdated = version <= self._outdated_through
         return self.was_removed(version) or ((waits or is_outdated) and version not in self.in_use)
 
     @property

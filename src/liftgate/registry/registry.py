@@ -1,8 +1,9 @@
 """Versions and their history in a store. Every change ends in one conditional write."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from liftgate.registry.history import Event, History, now
 from liftgate.registry.stores import FolderStore, Store, at_once
 from liftgate.registry.versions import FORMAT, RECORD, Version
 
-_HISTORY = "history.json"
+HISTORY = "history.json"
 
 
 class PartedError(StorageError):
@@ -66,7 +67,8 @@ class Registry:
                     return version
         names = [name for name in FolderStore(candidate).sizes() if "/" in name]
         files = {name: hash_file(candidate / name) for name in names}
-        number = self._claim(max(used, default=0) + 1, hash_content([record["policy"], files]))
+        claim, free = hash_content([record["policy"], files]), count(max(used, default=0) + 1)
+        number = next(each for each in free if self._holds_claim(each, claim))
         content = {"version": number, "created": now(), **record, "files": files}
         self._place_version(number, candidate, names, seal(FORMAT, content))
         return self.version(number)
@@ -105,11 +107,8 @@ class Registry:
         def promoted(history: History) -> Sequence[Event]:
             if history.champion == number:
                 raise SettingsError(f"Version {number} is already the champion.")
-            if share == 1:
-                return [Event("promoted by hand", number, history.champion, reason, author=author)]
-            return [
-                Event("rolled out", number, history.champion, reason, author=author, share=share)
-            ]
+            event = Event("promoted by hand", number, history.champion, reason, author=author)
+            return [event if share == 1 else replace(event, action="rolled out", share=share)]
 
         seen = self.history()
         return self._append(promoted, _overruled(seen) if seen.was_removed(number) else None)
@@ -167,13 +166,10 @@ class Registry:
                 return sorted(set(numbers) - set(self.numbers()))
             if not theirs.continues(ours):
                 raise parted
-            self.store.revise(_HISTORY, theirs.to_bytes(), token)
+            self.store.revise(HISTORY, theirs.to_bytes(), token)
 
     def _place(self, number: int) -> Store:
         return self.store.under(f"versions/{number}")
-
-    def _claim(self, first: int, claim: str) -> int:
-        return next(n for n in itertools.count(first) if self._holds_claim(n, claim))
 
     def _holds_claim(self, number: int, claim: str) -> bool:
         """A number belongs to one content, so a run that was killed takes up its own again."""
@@ -187,8 +183,8 @@ class Registry:
         place.create(RECORD, record)
 
     def _latest(self) -> tuple[History, object]:
-        sealed, token = self.store.revision(_HISTORY)
-        place = f"{self.store}/{_HISTORY}"
+        sealed, token = self.store.revision(HISTORY)
+        place = f"{self.store}/{HISTORY}"
         return History() if sealed is None else History.from_bytes(sealed, place), token
 
     def _append(
@@ -204,7 +200,7 @@ class Registry:
                 return events[-1]
             events = make(history)
             longer = History((*history.events, *events), gate or history.gate)
-            self.store.revise(_HISTORY, longer.to_bytes(), token)
+            self.store.revise(HISTORY, longer.to_bytes(), token)
 
 
 def _overruled(history: History) -> dict[str, Any] | None:

@@ -1,9 +1,8 @@
-"""The candidate against the champion, as the registry stands."""
+"""What the gate needs of earlier runs: its state, the versions in use, and the rows they read."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,75 +11,39 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from liftgate.core.errors import SettingsError, StorageError
-from liftgate.core.storage import hash_content, hash_file, read_json, write_json
 from liftgate.decision import Policy
 from liftgate.estimation.fingerprint import Signature
 from liftgate.evaluation.steps import Step, StepPolicies
-from liftgate.experiment import Experiment, SeenRows
-from liftgate.experiment.store import load_experiment
+from liftgate.experiment import Experiment
 from liftgate.project.config import Config
 from liftgate.project.folder import Project
-from liftgate.project.reading import read_snapshot
 from liftgate.project.registry import open_registry
-from liftgate.project.seen import Index, Reading, index, is_remembered
+from liftgate.project.seen import Index, Reading, index, is_remembered, load_records
 from liftgate.project.snapshot import Snapshot
-from liftgate.promotion.challenge import Challenge, EarlierRuns, Finding, Reader
-from liftgate.promotion.recipe import method_key, waves_since
+from liftgate.promotion.challenge import EarlierRuns, Finding, Reader
+from liftgate.promotion.recipe import method_key
 from liftgate.promotion.rivals import Champion
 from liftgate.promotion.sequence import Series
-from liftgate.promotion.state import CHAMPION, ROLLOUT, ChangePoint, GateState
+from liftgate.promotion.state import CHAMPION, ROLLOUT, GateState
 from liftgate.registry import History, Registry, Version
 from liftgate.schema.settings import DataSettings
-from liftgate.stages.train import recipe_of
 
-_STATE, _FINDING = TypeAdapter(GateState), TypeAdapter(Finding)
+_STATE = TypeAdapter(GateState)
 
 
 @contextmanager
 def rereading(project: Project, config: Config) -> Iterator[Reader]:
+    """Reads today's rows under other settings, with the same arrivals."""
+    reading = Reading.load(project.cells)
+
+    def read(data: DataSettings) -> Experiment:
+        seen = load_records(project, index(open_registry(project).versions()), reading.digests)
+        return Snapshot.open(project.snapshot).read(
+            data, extra_columns=config.extra_columns, seen=seen, overflow=Path(overflow)
+        )
+
     with TemporaryDirectory(prefix="reread-", dir=project.local) as overflow:
-        yield partial(_reread, project, config, Reading.load(project.cells), Path(overflow))
-
-
-def keep_finding(project: Project, history: History, finding: Finding) -> None:
-    content = {
-        "of": _inputs(project, history),
-        "finding": _FINDING.dump_python(finding, mode="json"),
-    }
-    write_json(project.local / "finding.json", content)
-
-
-def find(project: Project, config: Config, history: History) -> Finding:
-    """The gate's finding on the candidate. The one that `evaluate` kept holds for as long as the
-    candidate, the settings and the registry stay as they are."""
-    path = project.local / "finding.json"
-    if path.exists() and (kept := read_json(path))["of"] == _inputs(project, history):
-        return _FINDING.validate_python(kept["finding"])
-    recipe, log = recipe_of(project, config), load_experiment(project.cells / "log")
-    record = read_json(project.candidate / "record.json")
-    since, change = (ChangePoint.from_json(record.get(key)) for key in ("since", "change"))
-    steps = StepPolicies.load(project.candidate / "steps")
-    evidence = recipe.evidence(waves_since(log, since), steps.steps[-1].policy, steps)
-    earlier, fault = earlier_runs(open_registry(project), history, Reading.load(project.cells))
-    with rereading(project, config) as read:
-        return fault or finding_of(Challenge(recipe, earlier, read, log, evidence, since, change))
-
-
-def finding_of(challenge: Challenge) -> Finding:
-    """With the two versions side by side among its figures."""
-    finding = challenge.finding
-
-    def compared(look: dict[str, Any] | None) -> dict[str, Any] | None:
-        return look and look | {"comparison": challenge.comparison}
-
-    withdrawals = tuple(replace(each, look=compared(each.look)) for each in finding.withdrawals)
-    return replace(finding, look=compared(finding.look), withdrawals=withdrawals)
-
-
-def _inputs(project: Project, history: History) -> str:
-    files = (project.settings, project.candidate / "record.json", project.trained / "policy.json")
-    numbers = open_registry(project).numbers()
-    return hash_content([history.fingerprint(len(history.events)), numbers, *map(hash_file, files)])
+        yield read
 
 
 def gate_state(history: History) -> GateState:
@@ -138,29 +101,3 @@ def _only_step(version: Version, policy: Policy, records: Index) -> StepPolicies
             step = Step(Signature.from_json(entry["training"]), policy)
             return StepPolicies("", data["cluster"] or data["id"], (step,))
     return None
-
-
-def _reread(
-    project: Project,
-    config: Config,
-    reading: Reading,
-    overflow: Path,
-    data: DataSettings,
-) -> Experiment:
-    """Today's rows under other settings, with the same arrivals."""
-    held = index(open_registry(project).versions())
-    seen = [
-        SeenRows.load(
-            project.cells / "seen" / digest
-            if digest in reading.added
-            else held[digest]["version"].part(f"seen/{digest}")
-        )
-        for digest in reading.digests
-    ]
-    return read_snapshot(
-        Snapshot.open(project.snapshot),
-        data,
-        extra_columns=config.extra_columns,
-        seen=seen,
-        overflow=overflow,
-    )

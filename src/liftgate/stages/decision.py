@@ -43,14 +43,14 @@ def announce(
     if candidate or decision.status == "failed":
         with suppress(StorageError):
             validation = read_json(project.reports / "validation.json")
-    run = _write(project, decision, validation, candidate, figures)
+    run = _write(project, decision, candidate, {"validation": validation, "figures": figures})
     if decision.candidate and candidate:
-        kept = seal(
-            _FORMAT, {"decision": run.decision, "validation": validation, "figures": figures}
-        )
+        kept = {"decision": run.decision, "validation": validation, "figures": figures}
         # The decision stands even if its report cannot be kept, and the next run tries again.
         with suppress(TransientError, OSError):
-            open_records(project, "reports").create(f"{decision.candidate}.json", kept)
+            open_records(project, "reports").create(
+                f"{decision.candidate}.json", seal(_FORMAT, kept)
+            )
     return "\n".join(run.summary())
 
 
@@ -65,8 +65,7 @@ def refresh(project: Project) -> None:
         reason = f"This was decided by hand, without the gate. The reason given: {event.reason}"
         kept = _kept(project, event.version)
         decision = RunDecision(event.action, reason, champion, event.version)
-        record = _record(project, event.version) if kept else None
-        _write(project, decision, kept.get("validation"), record, kept.get("figures"))
+        _write(project, decision, _record(project, event.version) if kept else None, kept)
 
 
 def report_of(project: Project, number: int) -> Run | None:
@@ -74,7 +73,7 @@ def report_of(project: Project, number: int) -> Run | None:
     if not (kept := _kept(project, number)):
         return None
     record = open_registry(project).version(number).record
-    return _run(project, kept["decision"], kept["validation"], record, kept["figures"])
+    return _run(project, kept["decision"], record, kept)
 
 
 def _kept(project: Project, number: int | None) -> Json:
@@ -83,36 +82,27 @@ def _kept(project: Project, number: int | None) -> Json:
     return {} if stored is None else unseal(stored, f"{store}/{name}", _FORMAT)
 
 
-def _write(
-    project: Project,
-    decision: RunDecision,
-    validation: Json | None,
-    candidate: Json | None,
-    figures: Json | None,
-) -> Run:
+def _write(project: Project, decision: RunDecision, candidate: Json | None, found: Json) -> Run:
     content = {"promoted": decision.status == "promoted", **asdict(decision), "time": now()}
     rollout = _history(project).rollout
     content["rollout"] = asdict(rollout) if rollout else None
-    run = _run(project, content, validation, candidate, figures)
+    run = _run(project, content, candidate, found)
     words = {"next_step": asdict(run.next_step), "summary": run.summary()}
     write_json(project.reports / "decision.json", content | words)
     write_report(project.reports / "report.html", run)
     return run
 
 
-def _run(
-    project: Project,
-    decision: Json,
-    validation: Json | None,
-    candidate: Json | None,
-    figures: Json | None,
-) -> Run:
+def _run(project: Project, decision: Json, candidate: Json | None, found: Json) -> Run:
+    """`found` holds the run's `validation` and `figures`, where it came so far."""
     before = None
     if decision["candidate"] and decision["status"] not in ("unchanged", "rolled back"):
         comparison = (decision["look"] or {}).get("comparison")
         before = comparison["champion_version"] if comparison else decision["candidate"] - 1
     champion, previous = _record(project, decision["champion"]), _record(project, before or None)
-    return Run(decision, validation, candidate, figures, champion, previous)
+    return Run(
+        decision, found.get("validation"), candidate, found.get("figures"), champion, previous
+    )
 
 
 def read_decision(project: Project) -> Json | None:
@@ -120,19 +110,21 @@ def read_decision(project: Project) -> Json | None:
     return read_json(path) if path.exists() else None
 
 
-def announce_start(project: Project) -> None:
-    # Removed first, since on a full disk nothing can be written in their place.
+def forget_decision(project: Project) -> None:
     for name in ("decision.json", "report.html"):
         (project.reports / name).unlink(missing_ok=True)
+
+
+def announce_start(project: Project) -> None:
+    # Removed first, since on a full disk nothing can be written in their place.
+    forget_decision(project)
     reason = "A run started and has not reached its decision."
     announce(project, RunDecision("unfinished", reason, _history(project).champion, retry=True))
 
 
 def announce_failure(project: Project, stage: str, message: str, *, retry: bool) -> None:
-    decision = RunDecision(
-        "failed", message, _history(project).champion, failed_stage=stage, retry=retry
-    )
-    announce(project, decision)
+    champion = _history(project).champion
+    announce(project, RunDecision("failed", message, champion, failed_stage=stage, retry=retry))
 
 
 def _history(project: Project) -> History:

@@ -1,63 +1,85 @@
-"""Register the candidate, record what the gate found, and say what happened."""
+"""Register the candidate, record what the gate found, and say what happened.
 
-from dataclasses import asdict, replace
-from typing import Any
+It runs every time and works on JSON alone, so it loads none of the statistics.
+"""
 
-from liftgate.core.storage import read_json
-from liftgate.decision.store import policy_hash
-from liftgate.project.config import Config
+import sys
+from pathlib import Path
+
+from liftgate.core.errors import TransientError, public_message
+from liftgate.core.storage import hash_content, hash_file, read_json
+from liftgate.project.archive import Archive, folder_hash
+from liftgate.project.dvc import last_outputs
 from liftgate.project.folder import Project
-from liftgate.project.registry import is_experiment, open_registry
+from liftgate.project.git import git
+from liftgate.project.registry import is_experiment, open_registry, remember
 from liftgate.project.snapshot import Snapshot
-from liftgate.promotion.settings import PromoteSettings
 from liftgate.registry import Event, GateCheck, History, Registry, Verdict, Version
-from liftgate.registry.history import Action
+from liftgate.report.wording import Json
 from liftgate.stages.decision import RunDecision, announce
-from liftgate.stages.lineage import lineage
-from liftgate.stages.prepare import resolved_config
+
+_SECTIONS = ("data", "validate", "train", "policy", "promote", "report")
 
 
 def promote(project: Project) -> None:
-    config, registry = resolved_config(project), open_registry(project)
-    record: dict[str, Any] = {
-        "policy": policy_hash(project.candidate / "policy"),
-        **read_json(project.candidate / "record.json"),
+    registry = open_registry(project)
+    record = read_json(project.candidate / "record.json") | {
         "waived": read_json(project.reports / "validation.json")["waived"],
-        "lineage": lineage(project, Snapshot.open(project.snapshot)),
+        "lineage": _lineage(project),
     }
     if is_experiment():
         reason = "This is a DVC experiment, and experiments never promote. Use `liftgate run`."
         decision = RunDecision("experiment", reason, registry.history().champion)
     else:
-        decision = _decided_before(config, registry, record) or _decide(
-            project, config, registry, record
-        )
+        decision = _decided_before(registry, record) or _decide(project, registry, record)
     print(announce(project, decision, record, read_json(project.candidate / "figures.json")))
+    if not is_experiment():
+        _safeguard(project, registry)
 
 
-def _decided_before(
-    config: Config, registry: Registry, record: dict[str, Any]
-) -> RunDecision | None:
+def _lineage(project: Project) -> Json:
+    """Where the candidate came from: enough to rebuild it."""
+    stored, snapshot = read_json(project.settings), Snapshot.open(project.snapshot)
+    settings = {section: stored[section] for section in _SECTIONS}
+    # DVC has already recorded the earlier stages of this run, unless they were called without it.
+    outputs = last_outputs(project)
+    return {
+        "data_hash": hash_content(snapshot.files),
+        "settings_hash": hash_content(settings),
+        "code_hash": stored["code"]["source"],
+        "git_commit": git(project, "rev-parse", "--verify", "--quiet", "HEAD"),
+        "libraries": stored["code"]["libraries"],
+        "dvc": {
+            "input": folder_hash(outputs.get("data/snapshot")),
+            "candidate": folder_hash(outputs.get("models/candidate")),
+        },
+        "is_folder": snapshot.is_folder,
+        "files": snapshot.files,
+        "settings": settings,
+    }
+
+
+def _decided_before(registry: Registry, record: Json) -> RunDecision | None:
     """What holds for a policy that is a version already, and needs no new test."""
-    history = registry.history()
-    champion = history.champion
+    history, lineage = registry.history(), record["lineage"]
     same = [v.number for v in registry.versions() if v.policy_hash == record["policy"]]
     for number in filter(history.was_removed, same):
         reason = (
             f"This run gave version {number} again, which was withdrawn or removed by hand. "
             f"To bring it back: {_by_hand(number)}"
         )
-        return RunDecision("rejected", reason, champion, number)
-    evidence = (record["policy"], record["lineage"]["data_hash"], config.promote)
+        return RunDecision("rejected", reason, history.champion, number)
+    evidence = (record["policy"], lineage["data_hash"], lineage["settings"]["promote"])
     for event in reversed(history.events):
         if (verdict := event.verdict) is None or event.version not in same:
             continue
-        if (verdict.candidate, verdict.data, PromoteSettings.parse(verdict.settings)) != evidence:
+        if (verdict.candidate, verdict.data, verdict.settings) != evidence:
             break
         if event.version in history.in_use:
             return _still_in_use(registry, history, event.version)
         if event is history.events[-1]:
-            return RunDecision(event.action, event.reason, champion, event.version, _shown(verdict))
+            look = verdict.look
+            return RunDecision(event.action, event.reason, history.champion, event.version, look)
     return None
 
 
@@ -68,81 +90,63 @@ def _still_in_use(registry: Registry, history: History, number: int) -> RunDecis
     return RunDecision("unchanged", reason, history.champion, number)
 
 
-def _decide(
-    project: Project, config: Config, registry: Registry, record: dict[str, Any]
-) -> RunDecision:
-    # An unchanged run ends before this, and so loads none of the statistics.
-    from liftgate.stages.challenge import find, state_to_json
+def finding_path(project: Project, registry: Registry, history: History) -> Path:
+    """The gate's finding holds for as long as the candidate, the settings and the registry do."""
+    files = map(hash_file, (project.settings, project.candidate / "record.json"))
+    key = hash_content([history.fingerprint(len(history.events)), registry.numbers(), *files])
+    return project.local / "finding" / f"{key[:16]}.json"
 
-    history = registry.history()
-    finding = find(project, config, history)
-    gone = {each.version for each in finding.withdrawals}
-    champion = None if history.champion in gone else history.champion
 
+def _decide(project: Project, registry: Registry, record: Json) -> RunDecision:
+    history, lineage = registry.history(), record["lineage"]
+    if not (path := finding_path(project, registry, history)).exists():
+        from liftgate.stages.evaluate import judge_again
+
+        judge_again(project, history, path)
+    finding, settings = read_json(path), lineage["settings"]["promote"]
     events = [
-        gate_event("withdrawn", None, registry.version(w.version), w.reason, w.look, config)
-        for w in finding.withdrawals
+        withdrawal(registry.version(each["version"]), each["reason"], each["look"], settings)
+        for each in finding["withdrawals"]
     ]
-    number = champion
-    if (action := finding.status) != "unchanged":
-        promised = {"promised": asdict(finding.promised)} if finding.promised else {}
+    is_withdrawn = any(event.champion == history.champion for event in events)
+    number = champion = None if is_withdrawn else history.champion
+    status, reason, look = finding["status"], finding["reason"], finding["look"]
+    if status != "unchanged":
+        promised = {"promised": finding["promised"]} if finding["promised"] else {}
         version = registry.add(project.candidate, record | promised)
         if (number := version.number) not in history.in_use:
-            advice = _advice(config, registry, action, number, champion)
-            finding = replace(finding, reason=finding.reason + advice)
+            reason += _advice(lineage["settings"]["data"], registry, status, number, champion)
             # A damaged champion cannot be opened, and nothing was compared with it.
-            rival = registry.version(champion) if champion and finding.look else None
-            event = gate_event(
-                action,
-                version,
-                rival,
-                finding.reason,
-                finding.look,
-                config,
-                record["lineage"]["data_hash"],
+            rival = registry.version(champion).policy_hash if champion and look else None
+            check = GateCheck("gate", status in ("promoted", "awaiting approval"), reason)
+            verdict = Verdict(
+                version.policy_hash, rival, lineage["data_hash"], settings, (check,), look
             )
-            events.append(replace(event, champion=champion))
+            events.append(Event(status, number, champion, reason, verdict))
         elif not events:
             return _still_in_use(registry, history, number)
     if events:
-        registry.decide(events, history, state_to_json(finding.state) if finding.state else None)
-    status, reason, look = finding.summary
+        registry.decide(events, history, finding["state"])
+    if withdrawals := finding["withdrawals"]:
+        status, look = "withdrawn", withdrawals[0]["look"]
+        reason = " ".join([*(each["reason"] for each in withdrawals), reason])
     return RunDecision(status, reason, registry.history().champion, number, look)
 
 
-def gate_event(
-    action: Action,
-    candidate: Version | None,
-    champion: Version | None,
-    reason: str,
-    look: dict[str, Any] | None,
-    config: Config,
-    data_hash: str = "",
-) -> Event:
-    """A decision of the gate, bound to the hashes of what it is about."""
-    check = GateCheck("gate", action in ("promoted", "awaiting approval"), reason)
-    verdict = Verdict(
-        candidate.policy_hash if candidate else "",
-        champion.policy_hash if champion else None,
-        data_hash,
-        config.promote.model_dump(),
-        (check,),
-        look,
-    )
-    numbers = [each.number if each else None for each in (candidate, champion)]
-    return Event(action, numbers[0], numbers[1], reason, verdict)
+def withdrawal(version: Version, reason: str, look: Json | None, settings: Json) -> Event:
+    check = GateCheck("gate", False, reason)
+    verdict = Verdict("", version.policy_hash, "", settings, (check,), look)
+    return Event("withdrawn", None, version.number, reason, verdict)
 
 
-def _advice(
-    config: Config, registry: Registry, status: str, number: int, champion: int | None
-) -> str:
+def _advice(data: Json, registry: Registry, status: str, number: int, champion: int | None) -> str:
     if status == "unresolved":
         return f" To settle this by hand, run {_by_hand(number)}"
     if status == "awaiting approval":
         return f" To approve it, run `liftgate registry promote {number}`."
     if status == "rejected" and champion is not None:
         then = registry.version(champion).lineage["settings"]["data"]
-        if (then["outcome"], then["control"]) != (config.data.outcome, config.data.control):
+        if any(then[role] != data[role] for role in ("outcome", "control")):
             return (
                 " The champion's scores and monitoring still use its own outcome and control. "
                 f"To change that, run {_by_hand(number)}"
@@ -150,10 +154,16 @@ def _advice(
     return ""
 
 
-def _shown(verdict: Verdict) -> dict[str, Any] | None:
-    """The look without the sums that a history of format 2 kept in it."""
-    return verdict.look and {key: value for key, value in verdict.look.items() if key != "series"}
-
-
 def _by_hand(number: int) -> str:
     return f'`liftgate registry promote {number} --reason "..."`'
+
+
+def _safeguard(project: Project, registry: Registry) -> None:
+    """Tell git of the decision, and keep the version's input from `dvc gc`."""
+    try:
+        remember(project)
+        if (project.root / "dvc.lock").exists():
+            Archive(project).keep(registry.versions())
+    except (OSError, TransientError) as error:
+        # The decision stands, so the run must not report a failure.
+        print(f"{public_message(error)} The next run safeguards this decision.", file=sys.stderr)

@@ -22,10 +22,8 @@ from ruamel.yaml import YAML
 
 from liftgate.core.errors import LiftgateError, SettingsError, ShownError, ShownTransientError
 from liftgate.core.storage import locked
-from liftgate.project.config import load_config
 from liftgate.project.folder import Project
-from liftgate.project.upgrade import require_current
-from liftgate.stages.decision import announce_failure, announce_start, read_decision
+from liftgate.stages.decision import announce_failure, forget_decision, read_decision
 from liftgate.stages.running import as_stage
 
 _current: ContextVar["Reproduction | None"] = ContextVar("reproduction", default=None)
@@ -40,15 +38,13 @@ class Reproduction:
         # By name, as DVC finds them from any folder.
         self._targets: dict[str, str] = {}
         self._started: dict[str, Future[None]] = {}
-        self._has_decided = False
+        self._has_decided, self._environment = False, _environment()
 
     def stages(self) -> list[str]:
         """In order. Raises if params.yaml or dvc.yaml cannot be run."""
         if not self._targets:
             with as_stage(self._project, "prepare"):
-                announce_start(self._project)
-                _check_params(self._project)
-                require_current(self._project)
+                forget_decision(self._project)
                 self._targets = _stages_in_order(self._project)
         return list(self._targets)
 
@@ -76,7 +72,7 @@ class Reproduction:
             previous.result()
         print(f"[{self.stages().index(stage) + 1}/{len(self._targets)}] {stage}", file=sys.stderr)
         with Repo(str(self._project.root)) as repository:
-            repository.reproduce(self._targets[stage], single_item=True, run_env=_environment())
+            repository.reproduce(self._targets[stage], single_item=True, run_env=self._environment)
 
     def _raise_failure(self, stage: str, error: DvcException) -> NoReturn:
         decision = read_decision(self._project)
@@ -113,6 +109,8 @@ def reproducing(project: Project) -> Iterator[Reproduction]:
 
 def _check_params(project: Project) -> None:
     """DVC stops at a params.yaml that it cannot take, before any stage could say why."""
+    from liftgate.project.config import load_config
+
     load_config(project.params)
     for key, day in _dates(YAML(typ="safe").load(project.params)):
         raise SettingsError(
@@ -154,6 +152,7 @@ def _stages_in_order(project: Project) -> dict[str, str]:
         holders.unlink(missing_ok=True)
     with suppress(DvcException):
         return read()
+    _check_params(project)
     aside = project.local / "torn.dvc.lock"
     with suppress(FileNotFoundError):
         aside.unlink(missing_ok=True)

@@ -1,12 +1,11 @@
 """Running one stage: one at a time, and never leaving an old report that looks current."""
 
 import shutil
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pkgutil import resolve_name
 
-from liftgate.core.errors import TransientError, ValidationFailedError, is_transient, public_message
+from liftgate.core.errors import ValidationFailedError, is_transient, public_message
 from liftgate.core.storage import locked, write_json
 from liftgate.project.folder import Project
 
@@ -16,24 +15,6 @@ STAGES = ("prepare", "snapshot", "validate", "train", "evaluate", "promote")
 def run_stage(project: Project, stage: str) -> None:
     with as_stage(project, stage):
         resolve_name(f"liftgate.stages.{stage}:{stage}")(project)
-        if stage == "promote":
-            _safeguard(project)
-
-
-def _safeguard(project: Project) -> None:
-    """Tell git of the decision, and keep the version's input from `dvc gc`."""
-    from liftgate.project.archive import Archive
-    from liftgate.project.registry import is_experiment, open_registry, remember
-
-    if is_experiment():
-        return
-    try:
-        remember(project)
-        if (project.root / "dvc.lock").exists():
-            Archive(project).keep(open_registry(project).versions())
-    except (OSError, TransientError) as error:
-        # The decision stands, so the run must not report a failure.
-        print(f"{public_message(error)} The next run safeguards this decision.", file=sys.stderr)
 
 
 @contextmanager
