@@ -21,7 +21,7 @@ from dvc.repo import Repo
 from ruamel.yaml import YAML
 
 from liftgate.core.errors import LiftgateError, SettingsError, ShownError, ShownTransientError
-from liftgate.core.storage import locked
+from liftgate.core.storage import locked, read_params
 from liftgate.project.folder import Project
 from liftgate.stages.decision import announce_failure, forget_decision, read_decision
 from liftgate.stages.running import as_stage
@@ -45,6 +45,7 @@ class Reproduction:
         if not self._targets:
             with as_stage(self._project, "prepare"):
                 forget_decision(self._project)
+                _check_params(self._project)
                 self._targets = _stages_in_order(self._project)
         return list(self._targets)
 
@@ -109,9 +110,7 @@ def reproducing(project: Project) -> Iterator[Reproduction]:
 
 def _check_params(project: Project) -> None:
     """DVC stops at a params.yaml that it cannot take, before any stage could say why."""
-    from liftgate.project.config import load_config
-
-    load_config(project.params)
+    read_params(project.params)
     for key, day in _dates(YAML(typ="safe").load(project.params)):
         raise SettingsError(
             f"params.yaml: {key}: DVC takes a date only in quotes, so write '{day}'."
@@ -152,7 +151,6 @@ def _stages_in_order(project: Project) -> dict[str, str]:
         holders.unlink(missing_ok=True)
     with suppress(DvcException):
         return read()
-    _check_params(project)
     aside = project.local / "torn.dvc.lock"
     with suppress(FileNotFoundError):
         aside.unlink(missing_ok=True)
