@@ -17,9 +17,9 @@ from liftgate.decision.rounding import totals_by_kind
 from liftgate.decision.shadow_prices import PriceRule
 from liftgate.decision.solver import solve
 
-# The temperature in standard errors of an arm's mean outcome. A person's own effect is less
-# certain than that mean. Chosen on the development seasons of benchmarks/season.py.
-_TEMPERATURE = 1.5
+# What a softmax gives up grows with its temperature times the logarithm of the number of arms. That
+# product is held at so many standard errors of an arm's mean outcome, as tuned on the seasons.
+_EXPLORATION = 1.65
 # An arm with few rows borrows from the others, so it counts as having this share of their mean.
 _FEWEST_ROWS = 0.25
 # The least probability of control, which every gain is measured against, and of each other arm.
@@ -30,8 +30,9 @@ _UNPROVEN_CONTROL_FLOOR = 0.05
 _ALL_FLOORS = 0.04
 # An arm with no rows yet gets at least this part of the share that an even split would give it.
 _NEW_ARM_PART = 0.5
-# Floors may take this part of a limit. The rest goes to the people who gain most from it.
-_FLOORS_PART = 0.05
+# The part of a limit that the floors of known arms may take, and that those of new arms may. The
+# rest goes to the people who gain most from it.
+_KNOWN_FLOORS_PART, _NEW_FLOORS_PART = 0.02, 0.05
 # Probabilities move in so many steps, so that the rows of the next log still share cells.
 _STEPS = 20
 # Prices are found on at most so many rows, one limit at a time, in so many rounds.
@@ -45,6 +46,8 @@ class Softmax:
     # By arm: its least probability, and the part of its softmax probability that limits allow.
     floors: Floats
     scales: Floats
+    # The arms with no rows yet.
+    is_new: Flags
     rule: PriceRule = field(default_factory=PriceRule)
 
     @classmethod
@@ -53,11 +56,12 @@ class Softmax:
         `spread`, in money."""
         arms = len(arm_rows)
         variances = spread**2 / np.maximum(arm_rows, _FEWEST_ROWS * arm_rows.mean())
-        temperatures = _TEMPERATURE * np.sqrt((variances + variances[:, None]) / 2)
+        errors = np.sqrt((variances + variances[:, None]) / 2)
+        temperatures = errors * _EXPLORATION / np.log1p(arms)
         floor = min(_ARM_FLOOR, _ALL_FLOORS / (arms - 1))
         floors = np.where(arm_rows > 0, floor, _NEW_ARM_PART / arms)
         floors[0] = _CONTROL_FLOOR if is_proven else _UNPROVEN_CONTROL_FLOOR
-        return cls(temperatures, floors, np.ones(arms))
+        return cls(temperatures, floors, np.ones(arms), arm_rows == 0)
 
     def probabilities(self, problem: AllocationProblem) -> Floats:
         """Rows × arms."""
@@ -111,10 +115,13 @@ class Softmax:
 
     def _with_affordable_floors(self, problem: AllocationProblem) -> "Softmax":
         floors, (kind, example) = self.floors, kinds_of(problem)
+        parts = (~self.is_new, _KNOWN_FLOORS_PART), (self.is_new, _NEW_FLOORS_PART)
         for limit in _spend_last(problem):
-            used = (totals_by_kind(problem, limit, kind) * problem.allowed[example] * floors).sum()
-            if used > (room := _FLOORS_PART * limit.bound * problem.people):
-                floors = _scaled(floors, limit, room / used)
+            totals = (totals_by_kind(problem, limit, kind) * problem.allowed[example]).sum(axis=0)
+            for arms, part in parts:
+                used, room = totals @ (floors * arms), part * limit.bound * problem.people
+                if used > room:
+                    floors = np.where(arms, _scaled(floors, limit, room / used), floors)
         return replace(self, floors=floors)
 
     def _priced(self, problem: AllocationProblem, limit: Limit) -> "Softmax":
