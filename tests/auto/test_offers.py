@@ -40,14 +40,16 @@ def error(policy, size=0.25):
 
 
 def test_attributes_share_what_is_learned_and_meaningless_ones_cost_little():
-    names = np.random.default_rng(0).permutation(list(OFFERS))
-    shuffled, frame = dict(zip(names, OFFERS.values(), strict=True)), log(12_000)
-    plain, helped, misled = (
+    frame, random = log(12_000), np.random.default_rng(0)
+    shuffled = [
+        dict(zip(random.permutation(list(OFFERS)), OFFERS.values(), strict=True)) for _ in range(4)
+    ]
+    plain, helped, *misled = (
         error(liftgate.fit(experiment_of(frame, FEATURES, offers=offers))).mean()
-        for offers in ({}, OFFERS, shuffled)
+        for offers in ({}, OFFERS, *shuffled)
     )
     assert helped < 0.8 * plain
-    assert misled < 1.1 * plain
+    assert np.mean(misled) < 1.1 * plain
 
 
 def test_an_offer_departs_from_its_attributes_where_its_rows_say_so():
@@ -134,3 +136,14 @@ def test_an_arm_without_rows_keeps_its_place_and_goes_to_nobody():
     assert policy.arms == experiment.arms
     assert set(policy.assign(NEW)) == {"control", "email_5", "push_30"}
     assert error(policy, size=2)["push_30"] < 0.3
+
+
+def test_an_own_learner_with_a_new_offer_says_why_it_cannot_be_saved(tmp_path):
+    tried = [arm for arm in OFFERS if arm != "push_20"]
+
+    def learner(features, treatment, outcome, propensity):
+        return lambda people: effects(people, 1)[tried]
+
+    policy = liftgate.fit(experiment_of(log(600, tried), FEATURES, offers=OFFERS), method=learner)
+    with pytest.raises(SettingsError, match="cannot be saved"):
+        policy.save(tmp_path)

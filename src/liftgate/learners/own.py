@@ -14,7 +14,7 @@ from liftgate.models import Model
 from liftgate.models.expressions import Value
 from liftgate.schema.features import Schema
 from liftgate.schema.labels import match_label
-from liftgate.schema.rows import column_key
+from liftgate.schema.rows import require_column
 
 _OUTCOME_CODE = "liftgate outcome code"
 # Enough people to notice that a model has been fitted again.
@@ -112,9 +112,9 @@ def _with_one_outcome_per_cell(experiment: Experiment) -> Experiment:
     """A cell keeps only the mean and spread of its outcomes, but the learner needs each one."""
     if not experiment.cells.squares.any():
         return experiment
-    frame, outcome = experiment.source_rows()[0], column_key(experiment.settings.outcome)
-    name = next(name for name in frame if column_key(str(name)) == outcome)
-    codes, _ = pd.factorize(frame[name], use_na_sentinel=False)
+    frame, outcome = experiment.source_rows()[0], experiment.settings.outcome
+    place = require_column(outcome, list(map(str, frame)), "The frame", "data.outcome")
+    codes, _ = pd.factorize(frame.iloc[:, place], use_na_sentinel=False)
     return experiment.with_row_context(_OUTCOME_CODE, codes.astype(np.float64))
 
 

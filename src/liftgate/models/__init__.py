@@ -1,5 +1,6 @@
 """Fitted models as a policy stores and applies them. Nothing here trains."""
 
+from liftgate.models.binned import Binned
 from liftgate.models.booster import Booster
 from liftgate.models.combine import AgainstFirst, Columns, Curve, EachArm, Scores, Sum
 from liftgate.models.estimator import Estimator
@@ -10,6 +11,7 @@ from liftgate.models.tree import Branch, ByLevel, Question
 
 __all__ = [
     "AgainstFirst",
+    "Binned",
     "Booster",
     "Branch",
     "ByLevel",

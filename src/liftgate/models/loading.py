@@ -6,39 +6,7 @@ from typing import Any
 import numpy as np
 
 from liftgate.core.errors import StorageError
-from liftgate.models.binned import Binned, Bins, Lookup, Mixed, Scaled, Tables, WithIndex
-from liftgate.models.booster import Booster
-from liftgate.models.combine import AgainstFirst, Columns, Curve, EachArm, Scores, Sum
-from liftgate.models.estimator import Estimator
-from liftgate.models.linear import Encoding, Linear, Similarities
-from liftgate.models.model import Constant, Model, Predictor
-from liftgate.models.tree import Branch, ByLevel, Question
-
-_PREDICTORS: tuple[type[Predictor], ...] = (
-    Binned,
-    Bins,
-    Booster,
-    Branch,
-    ByLevel,
-    Columns,
-    Constant,
-    AgainstFirst,
-    Curve,
-    EachArm,
-    Encoding,
-    Estimator,
-    Linear,
-    Lookup,
-    Mixed,
-    Question,
-    Scaled,
-    Scores,
-    Similarities,
-    Sum,
-    Tables,
-    WithIndex,
-)
-_KINDS = {predictor.kind: predictor for predictor in _PREDICTORS}
+from liftgate.models.model import KINDS, Model
 
 
 def load_model(description: dict[str, Any], files: dict[str, bytes]) -> Model:
@@ -58,7 +26,7 @@ def _load(stored: Any, files: dict[str, bytes]) -> Any:
         case list():
             return tuple(_load(item, files) for item in stored)
         case {"kind": kind, **fields}:
-            return _KINDS[kind](**{str(key): _load(field, files) for key, field in fields.items()})
+            return KINDS[kind](**{str(key): _load(field, files) for key, field in fields.items()})
         case {"array": name}:
             return np.load(io.BytesIO(files[name]), allow_pickle=False)
         case {"bytes": name}:

@@ -4,7 +4,7 @@ import io
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -12,7 +12,11 @@ from liftgate.core.arrays import Features, Floats
 from liftgate.core.errors import SettingsError
 from liftgate.models.expressions import Value
 
+# Every kind of predictor, by the name under which it is stored.
+KINDS: dict[str, type["Predictor"]] = {}
 
+
+@runtime_checkable
 class Model(Protocol):
     @property
     def ranks_only(self) -> bool:
@@ -41,6 +45,9 @@ class Predictor(ABC):
 
     kind: ClassVar[str]
 
+    def __init_subclass__(cls) -> None:
+        KINDS[cls.kind] = cls
+
     @abstractmethod
     def predict(self, features: Features) -> Floats:
         """Rows × outputs. A row's result does not depend on the other rows."""
@@ -58,7 +65,7 @@ class Predictor(ABC):
 
 
 def _store(value: object, files: dict[str, bytes]) -> object:
-    if isinstance(value, Predictor):
+    if isinstance(value, Predictor | Model):
         return value.store(files)
     if isinstance(value, tuple):
         return [_store(item, files) for item in value]

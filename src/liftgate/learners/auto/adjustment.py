@@ -118,7 +118,7 @@ class Adjustment:
     def add_up(
         self, part: Part, bins: Bins, layout: Layout, block: Experiment
     ) -> tuple[Sums, Floats]:
-        """The members' sums for any rows, and the moments of their unweighted loss."""
+        """The members' sums for any rows, and the normal equations of their unweighted loss."""
         block = part.of(without_outliers(block))
         codes = predict_rows(bins, block.cells.features)
         predicted = predict_rows(self.baseline, codes)[:, 0]
@@ -131,7 +131,7 @@ class Adjustment:
         weighted = _weighted(loss, self.limit, arms, self.variances[code])
         target = weighted.scaled(self.factors[code]).minus(self.constant).target()
         sums = layout.add_up(with_column(codes, code), target, loss.count.sum())
-        return sums, replace(loss, outcome=outcome + arms).moments()
+        return sums, loss.normal_equations(outcome + arms)
 
 
 def _weighted(loss: RLoss, limit: float, arms: Floats, variance: Floats) -> RLoss:

@@ -1,7 +1,6 @@
 """The arms' average effects, shrunk towards each other and what their attributes suggest."""
 
-from dataclasses import replace
-from itertools import product
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,7 +25,7 @@ def fit_averages(
     sample, groups, contrasts = rows.sample, rows.groups, rows.contrasts
     predicted = rows.predicted(effects)
     explained = loss.explained(rows.by_cell(predicted))
-    taken = replace(loss, outcome=explained).weighted(rows.expansion).constant_effects()
+    taken = loss.weighted(rows.expansion).constant_effects(explained)
     people = loss.count * rows.expansion
     means = np.array(
         [
@@ -34,34 +33,43 @@ def fit_averages(
             for arm, column in enumerate(predicted.T, start=1)
         ]
     )
-    averages, covariance = _shrunk(
-        constant - taken + contrasts.of_effects(means),
-        replace(loss, outcome=loss.outcome - explained).target().noise / people.sum(),
-        contrasts.of_arms,
-        offer_covariance(sample.settings.offers, sample.arms),
-    )
+    estimate = constant - taken + contrasts.of_effects(means)
+    noise = replace(loss, outcome=loss.outcome - explained).target().noise / people.sum()
+    by_attributes = offer_covariance(sample.settings.offers, sample.arms)
+    kept = AveragesPosterior.of(estimate, noise, contrasts.of_arms, by_attributes).mean_kept
     to_effects = contrasts.to_effects
-    averages = averages @ to_effects
-    return averages - means, averages, np.vecdot(to_effects.T @ covariance, to_effects.T)
+    averages = kept @ estimate @ to_effects
+    return averages - means, averages, noise * np.vecdot(to_effects.T @ kept, to_effects.T)
 
 
-def _shrunk(
-    estimate: Floats, noise: float, of_arms: Floats, by_attributes: Floats
-) -> tuple[Floats, Floats]:
-    """The posterior mean and covariance of contrasts, each estimated with the variance `noise`.
+@dataclass(frozen=True, eq=False)
+class AveragesPosterior:
+    """Of the average contrasts, for each share of the differences between offers that their
+    attributes may explain, and for each variance of those differences."""
 
-    `of_arms` turns arms' effects into contrasts, and `by_attributes` is their `offer_covariance`.
-    """
-    size = len(estimate)
-    alone, shared = of_arms[1:].T @ of_arms[1:], np.outer(of_arms[0], of_arms[0])
-    structured, unit = of_arms.T @ by_attributes @ of_arms, size / np.trace(alone)
-    shares = STRUCTURED_SHARES if structured.any() else {0.0: 1.0}
-    priors = [
-        unit * (_FLAT * shared + variance * (share * structured + (1 - share) * alone))
-        for share, variance in product(shares, _VARIANCES)
-    ]
-    lost = np.linalg.inv(np.eye(size) + np.array(priors))
-    evidence = (np.linalg.slogdet(lost)[1] - lost @ estimate @ estimate / noise) / 2
-    chance = np.exp(evidence - evidence.max()) * np.repeat(list(shares.values()), len(_VARIANCES))
-    kept = np.eye(size) - np.tensordot(chance / chance.sum(), lost, axes=1)
-    return kept @ estimate, noise * kept
+    shares: list[float]
+    # Shares × variances: the log of each prior's probability, up to a constant.
+    log_chances: Floats
+    # Shares × variances × contrasts × contrasts: what each prior keeps of the estimate.
+    kept: Floats
+
+    @classmethod
+    def of(
+        cls, estimate: Floats, noise: float, of_arms: Floats, by_attributes: Floats
+    ) -> "AveragesPosterior":
+        """Each contrast is estimated with the variance `noise`. `of_arms` turns arms' effects into
+        contrasts, and `by_attributes` is their `offer_covariance`."""
+        identity = np.eye(len(estimate))
+        alone, shared = of_arms[1:].T @ of_arms[1:], np.outer(of_arms[0], of_arms[0])
+        structured, unit = of_arms.T @ by_attributes @ of_arms, len(estimate) / np.trace(alone)
+        shares = STRUCTURED_SHARES if structured.any() else {0.0: 1.0}
+        shapes = np.array([share * structured + (1 - share) * alone for share in shares])
+        priors = unit * (_FLAT * shared + _VARIANCES[:, None, None] * shapes[:, None])
+        lost = np.linalg.inv(identity + priors)
+        evidence = (np.linalg.slogdet(lost)[1] - lost @ estimate @ estimate / noise) / 2
+        return cls(list(shares), evidence + np.log([*shares.values()])[:, None], identity - lost)
+
+    @property
+    def mean_kept(self) -> Floats:
+        chances = np.exp(self.log_chances - self.log_chances.max())
+        return np.tensordot(chances / chances.sum(), self.kept)

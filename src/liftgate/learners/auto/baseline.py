@@ -21,8 +21,9 @@ from liftgate.learners.auto.trees import Boosted, learning_rate
 from liftgate.models import Predictor, Sum
 from liftgate.models.binned import CODES, WithIndex
 
-# Where the outcome hardly varies, a few rare events would otherwise outweigh all other rows.
-_LEAST_VARIANCE = 0.25
+# Where the outcome hardly varies, a few rare events would otherwise outweigh all other rows. So
+# variances get a floor, which falls with the root of the rows between these bounds.
+_FLOOR, _FLOOR_BOUNDS = 25.0, (0.05, 0.25)
 
 
 def design_effect(experiment: Experiment, loss: RLoss) -> float:
@@ -84,5 +85,6 @@ def relative_variance(code: Integers, residuals: RLoss) -> Floats:
         gradient = design.T @ (observed / mean - expected) - penalty @ slopes
         step = np.linalg.solve((design.T * expected) @ design + penalty, gradient)
         slopes += np.clip(step, -0.5, 0.5)
-    variance: Floats = (np.exp(design @ slopes) + _LEAST_VARIANCE) / (1 + _LEAST_VARIANCE)
+    floor = np.clip(_FLOOR / np.sqrt(people.sum()), *_FLOOR_BOUNDS)
+    variance: Floats = (np.exp(design @ slopes) + floor) / (1 + floor)
     return variance

@@ -1,4 +1,4 @@
-"""What `auto` may spend. Past a budget a member sees a sample, or fewer features; it never goes."""
+"""What `auto` may spend. Past a budget a member sees a sample, or fewer features."""
 
 # The sample: groups that are held as codes, of which there is one for each feature.
 SAMPLED_GROUPS = 1_000_000
@@ -39,5 +39,6 @@ TREE_ROUNDS = (40, 150)
 # With fewer groups, trees find nothing in what all the other members leave.
 TREE_REFINING_GROUPS = 25_000
 
-# Outcome models: the groups that they learn from. With more, the other members catch up.
-OUTCOME_MODEL_GROUPS = 25_000
+# Outcome models: the groups that they learn from, and the rows with which the other members have
+# overtaken them.
+OUTCOME_MODEL_GROUPS, OUTCOME_MODEL_ROWS = 25_000, 100_000

@@ -18,7 +18,7 @@ from liftgate.learners.auto.hurdle import outcome_parts
 from liftgate.learners.auto.levels import with_levels
 from liftgate.learners.auto.loss import RLoss
 from liftgate.learners.auto.members import CLEAR_VARIATION
-from liftgate.learners.auto.outcome_models import with_outcome_models
+from liftgate.learners.auto.outcome_models import suits_outcome_models, with_outcome_models
 from liftgate.learners.auto.parts import fit_part
 from liftgate.learners.auto.sampling import draw_sample
 from liftgate.learners.auto.terms import build_terms
@@ -29,8 +29,6 @@ from liftgate.models import Constant, Scores
 from liftgate.models.binned import Binned, Bins
 
 _FEWEST_PEOPLE = 40
-# The share of the outcome's variance that the baseline must explain for outcome models to be tried.
-_WELL_PREDICTED = 0.1
 
 
 def fit_auto(experiment: Experiment, recipe: LearnerRecipe) -> Fitted:
@@ -52,9 +50,7 @@ def _fit(rows: TrainingRows, recipe: LearnerRecipe) -> Fitted:
     loss = rows.contrasts.loss(sample, learned.residual, learned.squares)
     loss = replace(loss, design_effect=design_effect(sample, loss))
     effects = with_levels(_on_features(learned.effects, rows.bins), rows, loss)
-    unexplained = (loss.count @ loss.outcome**2 + loss.squares.sum()) / sample.rows
-    is_well_predicted = unexplained < (1 - _WELL_PREDICTED) * sample.outcome_spread**2
-    if is_well_predicted and learned.evidence > CLEAR_VARIATION / 2:
+    if learned.evidence > CLEAR_VARIATION / 2 and suits_outcome_models(rows, loss):
         effects = with_outcome_models(effects, rows, loss, LearnerRecipe(recipe.economics))
 
     offset, averages, variance = fit_averages(rows, loss, learned.constant, effects)

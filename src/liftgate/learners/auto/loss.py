@@ -4,7 +4,8 @@ A person's outcome, less a baseline, is regressed on their arm, less its expecta
 propensities. No propensity is inverted, so each row counts for as much as it can tell.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -92,13 +93,12 @@ class RLoss:
         return replace(self, weight=self.weight * factor, curvature=self.curvature * factor)
 
     def take(self, cells: Integers) -> "RLoss":
-        arrays = {name: own[cells] for name, own in vars(self).items() if name != "design_effect"}
-        return RLoss(**arrays, design_effect=self.design_effect)
+        names = (field.name for field in fields(self) if field.name != "design_effect")
+        return replace(self, **{name: getattr(self, name)[cells] for name in names})
 
     def centred(self, effects: Floats) -> Floats:
         """Effects, cells × outputs, less the constant that explains most of them."""
-        constant = replace(self, outcome=self.explained(effects)).constant_effects()
-        return np.asarray(effects - constant)
+        return effects - self.constant_effects(self.explained(effects))
 
     def distance(self, one: Floats, other: Floats) -> float:
         """The sum of squares by which two sets of effects differ, apart from a constant."""
@@ -118,16 +118,22 @@ class RLoss:
         variance = apart**2 @ (self.count * left.outcome**2 + self.squares)
         return float(lead), float(np.sqrt(self.design_effect * variance))
 
-    def moments(self) -> Floats:
-        """The products of a constant, the treatment and the outcome. They add up over rows."""
-        columns = np.column_stack([np.ones(len(self.count)), self.treatment, self.outcome])
-        moments: Floats = (columns.T * (self.count * self.weight)) @ columns
-        return moments
+    def normal_equations(self, outcome: Floats | None = None) -> Floats:
+        """For an intercept and constant effects: the Gram matrix, and last the products with the
+        outcome, or with another. They add up over rows."""
+        weighted = self.count * self.weight * (self.outcome if outcome is None else outcome)
+        return np.column_stack([self._gram, np.r_[weighted.sum(), weighted @ self.treatment]])
 
-    def constant_effects(self) -> Floats:
-        return constant_effects(self.moments())
+    def constant_effects(self, outcome: Floats | None = None) -> Floats:
+        return constant_effects(self.normal_equations(outcome))
+
+    @cached_property
+    def _gram(self) -> Floats:
+        weight = self.count * self.weight
+        sums, products = weight @ self.treatment, (self.treatment.T * weight) @ self.treatment
+        return np.block([[weight.sum(), sums], [sums[:, None], products]])
 
 
-def constant_effects(moments: Floats) -> Floats:
-    """The effects that fit best if they are the same for everybody, from `RLoss.moments`."""
-    return np.asarray(np.linalg.lstsq(moments[:-1, :-1], moments[:-1, -1])[0][1:])
+def constant_effects(normal_equations: Floats) -> Floats:
+    """The effects that fit best if they are the same for everybody."""
+    return np.asarray(np.linalg.lstsq(normal_equations[:, :-1], normal_equations[:, -1])[0][1:])

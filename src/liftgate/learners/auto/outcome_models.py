@@ -20,12 +20,20 @@ from liftgate.learners.outcome import fit_two_model
 from liftgate.learners.recipe import LearnerRecipe
 from liftgate.models import Columns, Predictor
 
+# The share of the outcome's variance that the baseline must explain.
+_WELL_PREDICTED = 0.1
 # The standard errors by which they must lead after each fold. Stopping early saves much time.
 _LEAST_LEADS = np.linspace(0, 1.5, FOLDS)
 # Rows count if their propensities give at most so many times the variance of the evenest share.
 _MOST_VARIANCE, _EVENEST_SHARE = 3.0, 0.02
 # The folds take fewer and longer steps than the final fit.
 _QUICK = {"n_estimators": 35, "learning_rate": 0.2}
+
+
+def suits_outcome_models(rows: TrainingRows, loss: RLoss) -> bool:
+    unexplained = (loss.count @ loss.outcome**2 + loss.squares.sum()) / rows.sample.rows
+    is_well_predicted = unexplained < (1 - _WELL_PREDICTED) * rows.sample.outcome_spread**2
+    return bool(is_well_predicted) and rows.whole.rows < budgets.OUTCOME_MODEL_ROWS
 
 
 def with_outcome_models(

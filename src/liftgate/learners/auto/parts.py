@@ -43,14 +43,14 @@ def fit_part(rows: TrainingRows, part: Part, workers: Workers) -> Learned:
     adjustment, task, loss = Adjustment.fit(
         sample, rows.groups, rows.terms, rows.contrasts, is_whole
     )
-    groups, moments = task.groups, loss.moments()
+    groups, equations = task.groups, loss.normal_equations()
     if not is_whole:
         add_up = partial(sum_blocks, partial(adjustment.add_up, part, rows.bins, task.layout))
         totals = rows.whole.sum(add_up, workers)
         assert totals is not None
         expansion = groups.sum(loss.count * rows.expansion) / groups.people
-        task, moments = replace(task, sums=totals[0], expansion=expansion), totals[1]
-    constant = constant_effects(moments)
+        task, equations = replace(task, sums=totals[0], expansion=expansion), totals[1]
+    constant = constant_effects(equations)
     if part.is_excess:
         # Baskets seldom differ by arm, so their averages shrink as far as chance explains them.
         chi_square = constant @ constant * task.sums.people / loss.target().noise

@@ -9,11 +9,12 @@ import numpy as np
 
 from liftgate.core.arrays import Floats, sum_by
 from liftgate.experiment import Experiment
+from liftgate.learners.auto.averages import AveragesPosterior
 from liftgate.learners.auto.contrasts import Contrasts
 from liftgate.learners.auto.shrinkage import Posterior, Shape
 from liftgate.learners.auto.smooth import Candidates
 from liftgate.learners.auto.task import MemberTask
-from liftgate.models.offers import STRUCTURED_SHARES, attribute_patterns, offer_covariance
+from liftgate.models.offers import attribute_patterns, offer_covariance
 
 # The posterior probability from which a term's direction counts.
 _SURE = 0.95
@@ -36,20 +37,24 @@ def rotated(
     """
     if len(average) == 1:
         return np.eye(1), task
-    noise = 4 * len(average) * task.sums.noise / task.sums.weight
-    seen = np.outer(average, average) / (average @ average + noise)
+    noise = task.sums.noise / task.sums.weight
+    seen = np.outer(average, average) / (average @ average + 4 * len(average) * noise)
     catalogue, arms = experiment.settings.offers, experiment.arms
     patterns, chances = attribute_patterns(catalogue, arms)
     prior = _ArmPrior(contrasts, patterns, chances, offer_covariance(catalogue, arms))
     candidates = Candidates.of(task)
-    shares = STRUCTURED_SHARES if len(chances) else {0.0: 1.0}
-    tried = {share: _posterior(candidates, *prior.principal(share, seen)) for share in shares}
-    share = max(shares, key=lambda share: tried[share].log_bayes_factor + np.log(shares[share]))
+    # Attributes that explain the average effects are likelier to explain how effects vary.
+    averages = AveragesPosterior.of(average, noise, contrasts.of_arms, prior.by_attributes)
+    tried = [_posterior(candidates, *prior.principal(share, seen)) for share in averages.shares]
+    log_chances = np.logaddexp.reduce(averages.log_chances, axis=1)
+    log_chances += [each.log_bayes_factor for each in tried]
+    share = float(np.average(averages.shares, weights=np.exp(log_chances - log_chances.max())))
 
-    term, means = candidates.prior.term, tried[share].mean
+    likeliest = tried[np.argmax(log_chances)]
+    term, means = candidates.prior.term, likeliest.mean
     lengths = np.sqrt(sum_by(term, (means**2).sum(axis=1)))
     # Rotating towards noise would make it look like signal.
-    is_sure = (tried[share].inclusion > _SURE)[term]
+    is_sure = (likeliest.inclusion > _SURE)[term]
     directions = means[is_sure] / lengths[term[is_sure], None]
     rotation, shape = prior.principal(share, seen + directions.T @ directions)
     return rotation, task.rotated(rotation, shape)
