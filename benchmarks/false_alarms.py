@@ -112,16 +112,16 @@ def faults_table(options):
 
 
 def shifts_table(options, rows=30_000):
-    """The ideal is a t-test of the one feature that moved, at the level of `balance`."""
-    print("| Feature | Shift in SD | `balance` fails | The ideal test fails |\n|---|---|---|---|")
+    """Beside a t-test of the one feature that moved, at the level of `balance`."""
+    print("| Feature | Shift in SD | `balance` fails | The t-test fails |\n|---|---|---|---|")
     for skewed, shift in product((False, True), (0, 0.03, 0.06)):
-        caught = ideal = 0
+        caught = by_t_test = 0
         for seed in track(range(options.seed, options.seed + options.shifted), "shifts"):
             log = shifted_predictor(rows, np.random.default_rng(seed), shift, skewed)
             caught += "balance" in failures(log.experiment())
             arms = (values for _, values in log.rows.groupby("arm").x)
-            ideal += stats.ttest_ind(*arms).pvalue < significance_level(rows)
-        counts = " | ".join(f"{count} of {options.shifted}" for count in (caught, ideal))
+            by_t_test += stats.ttest_ind(*arms).pvalue < significance_level(rows)
+        counts = " | ".join(f"{count} of {options.shifted}" for count in (caught, by_t_test))
         print(f"| {'skewed' if skewed else 'normal'} | {shift} | {counts} |", flush=True)
 
 

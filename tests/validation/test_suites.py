@@ -117,6 +117,13 @@ def test_a_suite_is_a_file_or_an_object_and_can_be_waived(log, tmp_path):
     assert validate(experiment, ["suite"], suite).waived == ("suite",)
 
 
+@pytest.mark.parametrize(("rows", "passes"), [(1000, True), (999, False)])
+def test_a_suites_parameters_are_filled_in(rows, passes, log):
+    suite = suite_of(gxe.ExpectTableRowCountToEqual(value={"$PARAMETER": "rows"}))
+    suite["suite_parameters"] = {"rows": rows}
+    assert validate(Experiment.from_frame(log, **ROLES), suite=suite).passed == passes
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
