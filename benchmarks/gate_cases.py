@@ -6,6 +6,7 @@ Each case gives one number for a campaign, and the table shows its mean. Validat
 """
 
 import argparse
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -105,13 +106,17 @@ def launched_on_a_heavy_tail(random, rows=10_000, data=None):
 
 def covered_after_weeks_under_a_cap(random):
     """The cap is lifted, after four lists on which 2% could be contacted and a tenth explored."""
-    waves = [wave(random, 10_000, 0.04, n, 0.002 if n else 0.5) for n in range(5)]
-    for rows in waves[1:]:
-        chosen = random.random(10_000) < np.where(rows.group == "a", 0.074, 0.002)
-        rows["arm"] = pd.Categorical.from_codes(1 * chosen, ["none", "offer"])
-        rows["p"] = np.abs(~chosen - np.where(rows.group == "a", 0.074, 0.002))
-        rows["y"] = random.random(10_000) < 0.1 + 0.04 * chosen
-    gain = run(waves, data={"propensity": "p"}, **BEST_ARM).gain_over_control
+    counts = []
+    for number, group in product(range(5), "abcd"):
+        chance = 0.5 if number == 0 else 0.074 if group == "a" else 0.002
+        treated = random.binomial(2_500, chance)
+        arms = ("none", 1 - chance, 2_500 - treated, 0.1), ("offer", chance, treated, 0.14)
+        for arm, p, people, rate in arms:
+            buyers = random.binomial(people, rate)
+            counts += [(number, group, arm, p, y, n) for y, n in enumerate((people - buyers, buyers))]
+    log = pd.DataFrame(counts, columns=["wave", "group", "arm", "p", "y", "people"])
+    data = {"propensity": "p", "count": "people"}
+    gain = run([log[log.people > 0]], data=data, **BEST_ARM).gain_over_control
     return gain.low < 0.04 < gain.high
 
 
@@ -132,6 +137,10 @@ CASES = {
     "planned": ("The same, after a run on 2,000, with `planned_rows`", launched_after_a_peek),
     "twelve": ("The interval lies above 0, with twelve idle offers", best_of_twelve_looks_proven),
     "tail": ("Launched, where control's revenue has a heavy tail", launched_on_a_heavy_tail),
+    "small-tail": (
+        "The same on 4,000 rows",
+        lambda random: launched_on_a_heavy_tail(random, 4_000),
+    ),
     "cap": ("The interval covers, after lists under a 2% cap", covered_after_weeks_under_a_cap),
 }
 
