@@ -11,6 +11,7 @@ import argparse
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
+from time import process_time
 
 import numpy as np
 import pandas as pd
@@ -135,30 +136,27 @@ def replacements(replicates, **keys):
     random, replaced = np.random.default_rng(7), []
     campaign = Campaign(4_000, effect=0.03, spread=0.05, groups=10, data={"id": "unit"})
     while len(replaced) < replicates:
-        log = pd.concat([campaign.draw(random, first) for first in (0, 4_000)], ignore_index=True)
-        first = campaign.run(log[:4_000], **CHEAP)
+        first = campaign.run(log := campaign.draw(random), **CHEAP)
         if first.promoted and first.policy.personalised:
+            log = pd.concat([log, campaign.draw(random, len(log))], ignore_index=True)
             replaced.append(campaign.run(log, first, **keys).promoted)
     return np.mean(replaced)
 
 
-def explored_coverage(figure, replicates):
-    """After an experiment and two lists that explored, how often the interval holds the true gain
-    of the last run's candidate, or what the two lists truly earned."""
-    random, covered = np.random.default_rng(8), 0
+def explored_coverage(replicates):
+    """After an experiment and two lists that explored, how often an interval holds the true gain
+    of the last run's candidate, and how often one holds what the two lists truly earned."""
+    random, covered = np.random.default_rng(8), []
     campaign = Campaign(4_000, effect=0.02, spread=0.04)
+    economics = Economics.of(PolicySettings(), campaign.arms)
     for _ in range(replicates):
-        runs = list(islice(campaign.weekly_runs(random, **CHEAP), 3 if figure == "gain" else 2))
-        if figure == "gain":
-            found, truth = runs[-1][0].gain_over_control, campaign.true_gain(runs[-1][0].policy)
-        else:
-            lists = [liftgate.Experiment.from_frame(sent, **ROLES) for _, sent in runs]
-            economics = Economics.of(PolicySettings(), campaign.arms)
-            gains = [Sending.of(sent, economics).gain() for sent in lists]
-            found = total(gains, [campaign.rows] * 2)
-            truth = sum(sent.true_effect.sum() for _, sent in runs)
-        covered += found.low <= truth <= found.high
-    return covered / replicates
+        (_, first), (_, second), (last, _) = islice(campaign.weekly_runs(random, **CHEAP), 3)
+        lists = [liftgate.Experiment.from_frame(sent, **ROLES) for sent in (first, second)]
+        earned = total([Sending.of(sent, economics).gain() for sent in lists], [campaign.rows] * 2)
+        truths = campaign.true_gain(last.policy), first.true_effect.sum() + second.true_effect.sum()
+        pairs = zip((last.gain_over_control, earned), truths, strict=True)
+        covered.append([found.low <= truth <= found.high for found, truth in pairs])
+    return np.mean(covered, axis=0)
 
 
 def settings_promotions(replicates, settings=10):
@@ -250,8 +248,10 @@ PARTS = {
         "A sound champion replaced by a method that fits noise",
         partial(replacements, method=noise),
     ),
-    "gain": ("The gain's interval covers, after exploring", partial(explored_coverage, "gain")),
-    "earnings": ("The interval of earnings covers", partial(explored_coverage, "earnings")),
+    "coverage": (
+        "After exploring, the intervals of the gain and of earnings cover",
+        explored_coverage,
+    ),
     "year-launch": (
         "No effect, ever launched in 52 runs of 500 rows",
         partial(years_with, "promoted", Campaign(500), **CHEAP),
@@ -294,10 +294,11 @@ def main():
     parser.add_argument("parts", nargs="*", default=list(PARTS), metavar="PART")
     parser.add_argument("--replicates", type=int, default=1_000)
     arguments = parser.parse_args()
-    print("| Case | Rate |\n|---|---|")
+    print("| Case | Rate | CPU seconds |\n|---|---|---|")
     for part in arguments.parts:
-        text, job = PARTS[part]
-        print(f"| {text} | {job(arguments.replicates):.1%} |", flush=True)
+        (text, job), start = PARTS[part], process_time()
+        rates = " and ".join(f"{rate:.1%}" for rate in np.atleast_1d(job(arguments.replicates)))
+        print(f"| {text} | {rates} | {process_time() - start:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -113,7 +113,9 @@ def covered_after_weeks_under_a_cap(random):
         arms = ("none", 1 - chance, 2_500 - treated, 0.1), ("offer", chance, treated, 0.14)
         for arm, p, people, rate in arms:
             buyers = random.binomial(people, rate)
-            counts += [(number, group, arm, p, y, n) for y, n in enumerate((people - buyers, buyers))]
+            counts += [
+                (number, group, arm, p, y, n) for y, n in enumerate((people - buyers, buyers))
+            ]
     log = pd.DataFrame(counts, columns=["wave", "group", "arm", "p", "y", "people"])
     data = {"propensity": "p", "count": "people"}
     gain = run([log[log.people > 0]], data=data, **BEST_ARM).gain_over_control

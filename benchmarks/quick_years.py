@@ -1,7 +1,7 @@
 """Years of weekly runs for benchmarks/gate.py, without reading rows or fitting models.
 
-The estimator, the change test and the gate are liftgate's own. A week is drawn as counts for four
-groups, and the policy gives the offer to the groups in which it has done better so far.
+The estimator, the change test, the gate and the rule of `--explore auto` are liftgate's own. A week
+is drawn as counts for four groups, and the learner is each group's difference in means so far.
 """
 
 from dataclasses import replace
@@ -11,6 +11,8 @@ import pandas as pd
 
 import liftgate
 from liftgate.decision import Allocation
+from liftgate.decision.problem import AllocationProblem
+from liftgate.decision.softmax import Softmax
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.precision import wave_precision
 from liftgate.evaluation.value import control_for_all, gain_sums
@@ -21,7 +23,7 @@ from liftgate.promotion.gate import decide
 from liftgate.promotion.settings import PromoteSettings
 from liftgate.promotion.state import GateEvidence, GateState, Nominee, Period, gain_of
 
-RATE, GROUPS, FLOOR = 0.1, 4, 0.05
+RATE, GROUPS = 0.1, 4
 ARM, GROUP = np.tile([0, 1], GROUPS), np.arange(GROUPS).repeat(2)
 TEMPLATE = liftgate.Experiment.from_frame(
     pd.DataFrame({"arm": [0, 1] * 2, "y": [0, 0, 1, 1]}), treatment="arm", control=0, outcome="y"
@@ -46,15 +48,20 @@ def increment(experiment, treated):
     return gain_sums(scores, allocation, rival, None, weights).by_group()[0]
 
 
+def explored(effects, arm_rows, has_champion):
+    """Each group's chance of the offer under `--explore auto`."""
+    gains = np.column_stack([np.zeros(GROUPS), np.maximum(effects, 0) if has_champion else effects])
+    softmax = Softmax.of(arm_rows, np.sqrt(RATE * (1 - RATE)), is_proven=has_champion)
+    return softmax.probabilities(AllocationProblem(gains, np.ones(GROUPS), (), (1,)))[:, 1]
+
+
 def year(random, rows, effect, explores=True, has_champion=False):
     """Each week's decision. A champion gives the offer to all, and so does not learn."""
     state, periods, totals = GateState(), [], np.zeros((2, len(ARM)))
-    lead = np.zeros(GROUPS)
+    lead, chance = np.zeros(GROUPS), np.full(GROUPS, 0.5)
     in_use, settings = (("champion", 1),) if has_champion else (), PromoteSettings()
     for run in range(52):
-        chance = 1 / (1 + np.exp(-2 * lead * explores))
-        chance = np.full(GROUPS, 1.0) if has_champion and run else chance
-        experiment = week(random, rows, effect, chance.clip(FLOOR, 1 - FLOOR))
+        experiment = week(random, rows, effect, chance)
         for_all = increment(experiment, np.ones(GROUPS))
         sums = {gain_of("arm 1", "control"): for_all}
         if has_champion:
@@ -66,7 +73,8 @@ def year(random, rows, effect, explores=True, has_champion=False):
         periods.append(Period("all", run, sums))
         totals += [experiment.cells.count * experiment.cells.mean, experiment.cells.count]
         means, people = (totals[0] / totals[1]).reshape(-1, 2), totals[1].reshape(-1, 2)
-        lead = (means[:, 1] - means[:, 0]) / np.sqrt(RATE * (1 - RATE) * (1 / people).sum(axis=1))
+        lead = means[:, 1] - means[:, 0]
+        chance = explored(lead, people.sum(axis=0), has_champion) if explores else chance
         candidate = None if has_champion else Nominee("policy", "arm 1")
         shown = GateEvidence(tuple(periods), settings, (), in_use, candidate, ("arm 1",))
         while found := find_change(state, shown):

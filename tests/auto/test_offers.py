@@ -95,6 +95,8 @@ def test_the_policies_of_learn_give_a_new_offer_as_its_lists_do():
     for policy in (first.policy, first.champion, again.champion):
         assert policy.score(NEW)["push_20"].tolist() == listed["uplift_push_20"].tolist()
         assert policy.assign(NEW).tolist() == listed["assigned_arm"].tolist()
+    others = experiment_of(frame.assign(y=frame["y"][::-1].to_numpy())[:3_000], FEATURES)
+    assert "push_20" not in liftgate.evaluate(first.policy, others).assigned
     assert "push_20" not in first.what_if(closed=["push_20"]).policy.assign(NEW).tolist()
 
 

@@ -114,6 +114,12 @@ def test_an_overwhelming_row_on_disk_is_left_out(spill):
     assert run(spilled).gain_over_control.value == pytest.approx(1, abs=0.03)
 
 
+def test_a_row_that_overwhelms_only_its_partition_counts(spill):
+    frame = campaign(effect=1.0)
+    frame.loc[frame.index[frame.arm == "offer"][0], "y"] = 500
+    assert run(spill(frame), method="best_arm").metrics["judged_rows"] == ROWS
+
+
 def test_all_clusters_are_judged(spill):
     frame = campaign(effect=1.0).sort_values("arm").assign(home=np.arange(ROWS) // 2)
     frame["home"] = frame.home.astype(str) + frame.arm

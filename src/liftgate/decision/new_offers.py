@@ -42,9 +42,25 @@ def with_closed_arms(policy: AnyPolicy, economics: Economics, catalogue: Catalog
 
     A new arm's predictions are those that its attributes suggest, or control's without a catalogue.
     """
+    is_known = np.isin(economics.arms, policy.arms)
+    return _for_arms(policy, economics, *kriging_weights(catalogue, economics.arms, is_known))
+
+
+def without_new_offers(policy: AnyPolicy, arms: int) -> AnyPolicy:
+    """The policy for its first so many arms, if the others are offers that it never saw."""
+    if len(policy.arms) <= arms or any(policy.arm_rows[arms:]):
+        return policy
+    kept, new, settings = policy.arms[:arms], policy.arms[arms:], policy.economics.settings
+    policy = policy.under(settings, kept)
+    economics = replace(policy.economics, arms=kept, settings=settings.without_arms(new), closed=())
+    return _for_arms(policy, economics, np.eye(len(policy.arms), arms), np.zeros(arms))
+
+
+def _for_arms(
+    policy: AnyPolicy, economics: Economics, weights: Floats, novelty: Floats
+) -> AnyPolicy:
+    """`weights` is the policy's arms × those of `economics`."""
     arms, is_known = economics.arms, np.isin(economics.arms, policy.arms)
-    # The policy's arms × all arms.
-    weights, novelty = kriging_weights(catalogue, arms, is_known)
     nearest = 1 + weights[1:].argmax(axis=0)
     forecast, level, sample = policy.sample.forecast, policy.side_models.level, policy.sample
 

@@ -9,9 +9,7 @@ import numpy as np
 from liftgate.core.arrays import Flags, Floats, Integers, ratio, sum_by
 from liftgate.core.groups import map_blocks
 from liftgate.estimation.doubly_robust import DoublyRobustScores
-from liftgate.estimation.intervals import MANY_DEGREES
-from liftgate.estimation.intervals import Z_95 as Z_95
-from liftgate.estimation.intervals import Contrast as Contrast
+from liftgate.estimation.intervals import MANY_DEGREES, Contrast
 from liftgate.estimation.intervals import Increment as Increment
 from liftgate.estimation.noise import Noise
 from liftgate.experiment import Experiment

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from liftgate.core.arrays import ratio
 from liftgate.experiment import Experiment
 
 # Fewer than the folds, so that a noisy segment, which has a cell in each fold, is never wild.
@@ -51,16 +52,17 @@ class HeaviestRow:
     flatters: bool = False
 
     @classmethod
-    def of(cls, experiment: Experiment, direction: int) -> "HeaviestRow":
-        """`direction` is -1 where a lower outcome is better."""
+    def of(cls, experiment: Experiment, direction: int, rows: int) -> "HeaviestRow":
+        """Among some cells of a log of so many `rows`. `direction` is -1 where lower is better."""
         if experiment.binary:
             return cls()
         cells, distance = experiment.cells, experiment.cells.mean - experiment.outcome_mean
         variation = cells.count * distance**2 + cells.squares
-        # A cell's other people are taken to vary as everybody else does.
+        # A cell's other people, and the rest of the log, are taken to vary as everybody else does.
         others = (variation.sum() - variation) / np.maximum(experiment.rows - cells.count, 1)
-        own = (variation - (cells.count - 1) * others) / (variation.sum() or 1.0)
+        whole = variation.sum() + (rows - experiment.rows) * others
+        own = ratio(variation - (cells.count - 1) * others, whole)
         share, cell = max(float(own.max()), 0.0), int(own.argmax())
-        drowns = share > _OVERWHELMING and cells.count[cell] <= _SMALL_CELL * experiment.rows
+        drowns = share > _OVERWHELMING and cells.count[cell] <= _SMALL_CELL * rows
         favours = (direction * distance[cell] > 0) != (cells.arm[cell] == 0)
         return cls(share, cell, bool(drowns and favours))

@@ -8,6 +8,7 @@ import numpy as np
 from liftgate.core.arrays import Floats
 from liftgate.core.errors import NotEstimableError, SettingsError
 from liftgate.decision import Allocation, Economics, PolicySettings, PricedModel
+from liftgate.decision.new_offers import without_new_offers
 from liftgate.decision.policy import Policy
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.effects import AverageEffects
@@ -90,7 +91,7 @@ def _understood(given: Policy | Rule, holdout: Experiment) -> PricedModel | Rule
     """A policy with the holdout's spelling of its arms; a lone number as the name of an arm."""
     if not isinstance(given, Policy):
         return str(given) if np.isscalar(given) else given
-    contender = given.priced_model
+    contender = without_new_offers(given.priced_model, len(holdout.arms))
     if [match_label(arm, holdout.arms) for arm in contender.arms] != list(range(len(holdout.arms))):
         raise SettingsError(
             f"The policy has the arms {contender.arms}, but the data has {holdout.arms}. "

@@ -22,8 +22,10 @@ from liftgate.evaluation.value import Valuation, difference
 
 _TABLES = ("curves", "deciles", "spend_curve", "segments", "guardrails", "limit_costs")
 # Enough to tell who gets what.
-_DESCRIBED_CELLS, _FEW_CELLS = 250_000, 2_000
+_DESCRIBED_CELLS = 250_000
 _CELLS_FOR_THREADS = 100_000
+# Policies that differ for this share of the training people differ on the judged ones too.
+_CLEARLY_MOVED = 0.05
 
 
 @dataclass(frozen=True)
@@ -68,11 +70,10 @@ class Evaluation(Valuation):
 
     @cached_property
     def _own(self) -> tuple[Valuation, Floats]:
-        return (self, self.scores) if self.step is None else self._on_some(_DESCRIBED_CELLS)
-
-    def _on_some(self, most_cells: int) -> tuple[Valuation, Floats]:
-        """`policy` itself on some of these people, and its scores for them."""
-        every = len(self.scores) // most_cells + 1
+        """`policy` itself on these people, or on some of very many, and its scores for them."""
+        if self.step is None:
+            return self, self.scores
+        every = len(self.scores) // _DESCRIBED_CELLS + 1
         own = self.filter(np.arange(len(self.scores)) % every == 0)
         people = own.dr_scores.experiment
         scores = self.policy.cell_scores(people)
@@ -83,13 +84,15 @@ class Evaluation(Valuation):
     @property
     def is_single_arm(self) -> bool:
         """Whether `policy` does just what the best single arm does."""
-
-        def agrees(own: Valuation) -> bool:
-            return not difference(own.allocation, own.best_arm_allocation)[0].any()
-
-        # A few people mostly settle it, which spares scoring them all.
-        has_many = len(self.scores) > _FEW_CELLS
-        return (not has_many or agrees(self._on_some(_FEW_CELLS)[0])) and agrees(self.in_use)
+        policy, people = self.policy, self.policy.sample.count
+        own, single = (
+            each.shadow_prices.shares(each.problem(policy.sample_offers, people))
+            for each in (policy, policy.single_arm())
+        )
+        # The predictions that it stores mostly settle this, which spares scoring anybody.
+        if np.average(np.abs(own - single).sum(axis=1) / 2, weights=people) > _CLEARLY_MOVED:
+            return False
+        return not difference(self.in_use.allocation, self.in_use.best_arm_allocation)[0].any()
 
     @cached_property
     def not_estimable(self) -> dict[str, str]:

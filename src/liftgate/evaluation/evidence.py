@@ -54,7 +54,8 @@ class Evidence:
 
     @cached_property
     def heaviest_row(self) -> HeaviestRow:
-        return HeaviestRow.of(self.blocks.sample, self.trained.economics.direction)
+        direction = self.trained.economics.direction
+        return HeaviestRow.of(self.blocks.sample, direction, self.experiment.rows)
 
     @cached_property
     def usable(self) -> Flags:
@@ -91,7 +92,8 @@ class Evidence:
         if not self.is_sampled:
             return statistic(self.partition)
         fitted = replace(self.partition, dr_scores=self.dr_scores.without_rows(), known_scores=None)
-        total = self.experiment.sum(partial(fitted.of_other, statistic), self.blocks.workers)
+        of_partition = partial(fitted.of_other, statistic, self.experiment.rows)
+        total = self.experiment.sum(of_partition, self.blocks.workers)
         assert total is not None
         return total
 

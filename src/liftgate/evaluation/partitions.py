@@ -117,12 +117,12 @@ class Partition:
         return valuation.sums_against(other(valuation.dr_scores.experiment))
 
     def of_other(
-        self, statistic: Callable[["Partition"], Result], other: Experiment
+        self, statistic: Callable[["Partition"], Result], rows: int, other: Experiment
     ) -> Result | None:
-        """The statistic of another partition, with this one's baseline and weights."""
+        """The statistic of another partition of a log of `rows`, by this baseline and weights."""
         counts = self.blocks.take(block_of(other))
         counts &= wave_precision(other, self.precision_by_wave) > 0
-        heaviest = HeaviestRow.of(other, self.trained.economics.direction)
+        heaviest = HeaviestRow.of(other, self.trained.economics.direction, rows)
         counts[heaviest.cell] &= not heaviest.flatters
         if not counts.any():
             return None

@@ -15,7 +15,7 @@ from liftgate.core.arrays import Flags, Hashes, hash_columns
 from liftgate.core.errors import DataError, NotEstimableError
 from liftgate.core.estimate import Estimate
 from liftgate.decision import Economics, PolicySettings, PricedModel
-from liftgate.estimation.contrast import Contrast
+from liftgate.estimation.intervals import Contrast
 from liftgate.experiment import Experiment
 from liftgate.ledger.accounts import LIST, Account, DateRange
 from liftgate.ledger.cache import Cache, Cached
