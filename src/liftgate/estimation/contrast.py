@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from liftgate.core.arrays import Flags, Floats, Integers, ratio, sum_by
+from liftgate.core.arrays import Floats, Integers, ratio, sum_by
 from liftgate.core.groups import map_blocks
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.intervals import MANY_DEGREES, Contrast
@@ -158,9 +158,9 @@ def contrast_sums(
     inverse_chances = _inverse_chances(experiment)
 
     def of_block(block: slice) -> tuple[Floats, Floats]:
-        """Fills in `values` and `squares`, and returns the sums by group and by arm."""
+        """The sums by group and by arm. Units span blocks, so it keeps their cells' moments."""
 
-        def total(first: Floats, second: Floats | Flags) -> Floats:
+        def total(first: Floats, second: Floats) -> Floats:
             if group is None:
                 return np.atleast_1d(np.einsum("c,c->", first, second))
             return sum_by(group[block], first * second, groups)
@@ -175,15 +175,16 @@ def contrast_sums(
         own = np.broadcast_to(own, (len(cells), arms))
         value, square, slope, level = some.moments(own)
         value += (influence[block] if isinstance(influence, np.ndarray) else influence) - cost
-        values[block], squares[block] = value, square
+        if experiment.cells.unit is not None:
+            values[block], squares[block] = value, square
         people, totals, ww, slope = cells.count * w, cells.count * value, w * w, w * slope
         # What a squared residual adds to the variation, on average over the arms.
         leverage = ww * np.einsum("ca,ca,ca->c", own, own, inverse_chances(some.experiment))
         variation = cells.count * some.residual**2 + some.squares
-        by_arm = cells.count * slope**2, cells.count * (w > 0)
-        cubed = variation * slope * slope * slope
+        squared, counts = slope * slope, np.sign(w)
+        by_arm, cubed = (cells.count * squared, cells.count * counts), variation * squared * slope
         by_group = _Moments(
-            rows=total(cells.count, w > 0),
+            rows=total(cells.count, counts),
             w=total(cells.count, w),
             wv=total(w, totals),
             ww=total(cells.count, ww),
