@@ -43,6 +43,8 @@ def with_closed_arms(policy: AnyPolicy, economics: Economics, catalogue: Catalog
     A new arm's predictions are those that its attributes suggest, or control's without a catalogue.
     """
     is_known = np.isin(economics.arms, policy.arms)
+    closed = (*policy.economics.closed, *np.array(economics.arms)[~is_known].tolist())
+    economics = replace(economics, closed=closed)
     return _for_arms(policy, economics, *kriging_weights(catalogue, economics.arms, is_known))
 
 
@@ -99,9 +101,7 @@ def _for_arms(
     return replace(
         policy,
         arms=arms,
-        economics=replace(
-            economics, closed=(*policy.economics.closed, *np.array(arms)[~is_known].tolist())
-        ),
+        economics=economics,
         model=mixed(policy.model),
         variances=variances,
         calibrations=curves(policy.calibrations),

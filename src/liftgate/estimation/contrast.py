@@ -9,8 +9,7 @@ import numpy as np
 from liftgate.core.arrays import Floats, Integers, ratio, sum_by
 from liftgate.core.groups import map_blocks
 from liftgate.estimation.doubly_robust import DoublyRobustScores
-from liftgate.estimation.intervals import MANY_DEGREES, Contrast
-from liftgate.estimation.intervals import Increment as Increment
+from liftgate.estimation.intervals import MANY_DEGREES, Contrast, Increment
 from liftgate.estimation.noise import Noise
 from liftgate.experiment import Experiment
 

@@ -15,8 +15,8 @@ from pydantic import TypeAdapter
 from liftgate.core.errors import NotEstimableError
 from liftgate.core.storage import hash_content, locked, seal, unseal
 from liftgate.decision import Deployment
-from liftgate.estimation.contrast import Increment
 from liftgate.estimation.doubly_robust import DoublyRobustScores
+from liftgate.estimation.intervals import Increment
 from liftgate.estimation.precision import wave_precision
 from liftgate.evaluation.partitions import Allocator
 from liftgate.evaluation.value import control_for_all, gain_sums
