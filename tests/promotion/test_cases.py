@@ -106,7 +106,7 @@ def test_a_policy_waits_for_approval_in_python_too():
     campaign = Campaign(effect=0.1)
     result = campaign.run(campaign.draw(np.random.default_rng(0)), approval="manual", **BEST_ARM)
     assert (result.status, result.champion) == ("awaiting approval", None)
-    assert result.approve().champion is result.policy
+    assert result.approve().champion.priced_model is result.policy.priced_model
 
 
 def test_the_arm_that_a_bandit_rightly_favoured_is_named_best():
