@@ -40,8 +40,9 @@ def test_a_few_people_without_a_buyer_prove_nothing():
         frame = pd.DataFrame({"arm": np.where(treated, "a", "none"), "y": bought})
         log = experiment_of(frame.assign(x=np.arange(9_000) < 90), ["x"])
         withheld = log.cells.features * np.array([1.0, -1.0])
-        prices = liftgate.fit(log, method="best_arm", outcome_value=100, costs={"a": 0.35})
-        gain = contrast(DoublyRobustScores.unadjusted(log), withheld, prices.economics.prices(log))
+        policy = liftgate.fit(log, method="best_arm", outcome_value=100, costs={"a": 0.35})
+        prices = policy.priced_model.economics.prices(log)
+        gain = contrast(DoublyRobustScores.unadjusted(log), withheld, prices)
         wins += gain.bound(-2.14) > 0
     assert wins <= 1
 
