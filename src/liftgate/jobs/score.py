@@ -14,11 +14,9 @@ from liftgate.decision.exploring import AUTO
 from liftgate.monitoring.reference import Reference
 from liftgate.project.config import Config, load_config
 from liftgate.project.folder import Project
-from liftgate.project.inputs import local_log
 from liftgate.project.registry import open_registry
-from liftgate.project.sent import decision_log, sending, treated_since
+from liftgate.project.sent import sending, treated_since
 from liftgate.registry import Registry, Version
-from liftgate.registry.stores import FolderStore, Store
 from liftgate.scoring import score_file
 from liftgate.sources.places import Source, Target, fetched, located, shown
 from liftgate.sources.table import open_table
@@ -99,33 +97,9 @@ def score(
         sending(project, config, source, target, keep=not trial) as (people, scored),
         connect(config.compute.dask) as workers,
     ):
-        _refuse_own_folders(project, config, registry.store, scored)
         cooldown = cooldown_for(project, config, people)
         summary = score_file(
             deployed, people, scored, explore=explore, seed=seed, cooldown=cooldown, workers=workers
         )
     opening = f"Scored {summary.rows:,} rows with {deployed} into {shown(target)}."
     return "\n".join([opening, *summary.lines(deployed.policy.economics), *deployed.changes])
-
-
-def _refuse_own_folders(project: Project, config: Config, store: Store, target: Path) -> None:
-    # The link and what it leads to: writing replaces the former, and may be meant for the latter.
-    places = {target.resolve(), target.parent.resolve() / target.name}
-
-    def is_within(folder: Path) -> bool:
-        return any(place.is_relative_to(folder.resolve()) for place in places)
-
-    log = local_log(project, config)
-    if log is not None and target.exists() and is_within(log):
-        raise SettingsError(f"{target} is part of the experiment. Write the scores elsewhere.")
-    own = (
-        *(project.snapshot, project.cells, project.trained.parent, project.registry),
-        *(project.monitoring, project.reports, project.local, decision_log(project).parent),
-        *(project.root / name for name in (".dvc", ".git")),
-    )
-    for folder in (*own, *([store.folder] if isinstance(store, FolderStore) else [])):
-        if is_within(folder):
-            raise SettingsError(
-                f"{target} lies in {folder.name}/, where liftgate keeps its own files. "
-                "Write the scores elsewhere."
-            )

@@ -190,9 +190,8 @@ def without_scored_files(lists: Sequence[Account], files: Sequence[Account]) -> 
     the user's own. A file that is one list becomes its entry. Returns the other lists."""
     others, unclaimed = [], [each for each in files if each.table and np.any(each.keep)]
     for sent in lists:
-        keys = sent.rows["undated_key"]
-        file = next((each for each in unclaimed if _holds(each.rows["undated_key"], keys)), None)
-        if file and len(file.rows) == len(keys):
+        holders = (f for f in unclaimed if _holds(f.rows["undated_key"], sent.rows["undated_key"]))
+        if (file := next(holders, None)) and len(file.rows) == len(sent.rows):
             file.summary |= {key: sent.summary[key] for key in ("name", "revision", "time")}
             file.summary["date"] = file.summary["date"] or sent.summary["date"]
             unclaimed.remove(file)

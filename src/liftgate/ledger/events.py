@@ -27,6 +27,7 @@ from liftgate.schema.inference import Expected, infer_columns
 from liftgate.schema.parser import Parser
 from liftgate.schema.rows import Rows, column_key, find_column
 from liftgate.schema.settings import DataSettings, ReadOptions
+from liftgate.schema.spelling import Spelling
 from liftgate.sources.file import DataFile
 from liftgate.sources.table import Table, open_table
 from liftgate.sources.times import DAY, HOUR, day_of, read_times, to_local
@@ -82,14 +83,17 @@ class Events:
         """The events' `data.outcome`, and those `others` that they have. A blank adds nothing."""
         assert data.events is not None
         assert data.window is not None
-        reader = _Reader(data, tuple(dict.fromkeys([data.outcome, *others])))
-        files = open_table(path, data, [reader.person, data.events.time, data.outcome]).files
+        person, zone = data.events.id or str(data.id), data.events.time_zone or data.time_zone
+        named = tuple(dict.fromkeys([data.outcome, *others]))
+        reader = _Reader(data.spelling, person, data.events.time, zone, named)
+        options = data.model_dump(include=set(ReadOptions.model_fields))
+        settings = [options, person, reader.time, zone, named, version("duckdb")]
+        files = open_table(path, data, [person, reader.time, data.outcome]).files
         # A file of one week cannot show by itself whether days or months come first.
         parsers = cache(partial(reader.parsers, files))
         parsed = {
             file.name: cached.get(
-                [revision(file.path), file.name, reader.settings],
-                partial(reader.write, file, parsers),
+                [revision(file.path), file.name, settings], partial(reader.write, file, parsers)
             )
             for file in files
         }
@@ -98,8 +102,8 @@ class Events:
         for name, file in parsed.items():
             for absent in sorted(found.difference(file.facts["outcomes"])):
                 raise DataError(f"{name} has no column {absent!r}, as other events do. Add it.")
-        outcomes = tuple(name for name in reader.outcomes if name in {data.outcome, *found})
-        events = cls(parsed, outcomes, data.window // timedelta(microseconds=1), reader.zone)
+        outcomes = tuple(name for name in named if name in {data.outcome, *found})
+        events = cls(parsed, outcomes, data.window // timedelta(microseconds=1), zone)
         events._refuse_doubled_days()
         cached.get([file.key for file in parsed.values()], lambda _: events._refuse_overlap())
         return events
@@ -254,32 +258,17 @@ def _is_exact(draws: pd.DataFrame) -> Flags:
 
 @dataclass(frozen=True)
 class _Reader:
-    data: DataSettings
+    spelling: Spelling
+    person: str
+    time: str
+    zone: str | None
     outcomes: tuple[str, ...]
-
-    @property
-    def person(self) -> str:
-        return (self.data.events and self.data.events.id) or str(self.data.id)
-
-    @property
-    def time(self) -> str:
-        assert self.data.events is not None
-        return self.data.events.time
-
-    @property
-    def zone(self) -> str | None:
-        return (self.data.events and self.data.events.time_zone) or self.data.time_zone
-
-    @cached_property
-    def settings(self) -> object:
-        options = self.data.model_dump(include=set(ReadOptions.model_fields))
-        return [options, self.person, self.time, self.zone, self.outcomes, version("duckdb")]
 
     def parsers(self, files: Sequence[DataFile]) -> dict[str, Feature]:
         expected: dict[str, Expected] = {self.time: "date"}
         expected |= dict.fromkeys(self._outcomes_in(files[0]), "number")
         chunks = chain.from_iterable(Table((file,)).chunks() for file in files)
-        return infer_columns(chunks, expected, self.data.spelling)
+        return infer_columns(chunks, expected, self.spelling)
 
     def _outcomes_in(self, file: DataFile) -> list[str]:
         main, *others = self.outcomes
@@ -317,7 +306,7 @@ class _Reader:
     def _typed(
         self, chunk: Rows, outcomes: list[str], found: dict[str, Feature], notations: set[str]
     ) -> pa.Table:
-        spelling = self.data.spelling
+        spelling = self.spelling
         # An order by a guest belongs to nobody in the log.
         rows = chunk.filter(~chunk.column(self.person, "data.events.id", spelling).names_nobody())
         ids = rows.column(self.person, "", spelling)

@@ -20,14 +20,26 @@ from liftgate.ledger.ledger import Ledger, unique_name
 from liftgate.ledger.recording import Recorder
 from liftgate.project.config import Config, load_config
 from liftgate.project.folder import Project
+from liftgate.project.inputs import local_log
 from liftgate.project.registry import open_records, open_registry
+from liftgate.registry.stores import FolderStore
 from liftgate.schema.rows import find_column
 from liftgate.schema.settings import DataSettings
 from liftgate.serving.log import ship
 from liftgate.sources import addresses
-from liftgate.sources.places import Source, Target, delivered, fetched, located, shown
+from liftgate.sources.places import (
+    DatabaseTable,
+    Source,
+    Target,
+    delivered,
+    fetched,
+    located,
+    shown,
+)
 from liftgate.sources.table import Table, open_table
 from liftgate.sources.times import require_one_clock
+
+_ELSEWHERE = "Write the scores elsewhere."
 
 
 def open_ledger(project: Project) -> Ledger:
@@ -75,7 +87,7 @@ def sending(
 ) -> Iterator[tuple[Path, Path]]:
     """Local files to score from and into. The list is kept if anything will read it."""
     data, now = config.data, datetime.now(UTC)
-    _refuse_overwriting(project, source, target, data)
+    _refuse_overwriting(project, config, source, target)
     if not (keep and (data.events or config.policy.cooldown)):
         with delivered(target) as scored, fetched(source, keep_order=True) as people:
             yield people, scored
@@ -121,19 +133,33 @@ def _recorder(project: Project, config: Config) -> Recorder:
     return Recorder(open_ledger(project), config.data, policies_of(project), rules)
 
 
-def _refuse_overwriting(
-    project: Project, source: Source, target: Target, data: DataSettings
-) -> None:
-    named = data.events
+def _refuse_overwriting(project: Project, config: Config, source: Source, target: Target) -> None:
+    named = config.data.events
     events = named and located(named.path, named.query, project.root, "data.events")
-    places = {"the input": source, "the experiment": data.path, "the events": events}
-    for role, kept in places.items():
-        if addresses.is_address(kept) and addresses.contains(str(kept), str(target)):
-            raise SettingsError(f"{shown(target)} is part of {role}. Write the scores elsewhere.")
-    is_local = isinstance(target, str | Path) and not addresses.is_address(target)
-    written = Path(str(target)).resolve() if is_local else None
-    if written and isinstance(events, Path) and written.is_relative_to(events.resolve()):
-        raise SettingsError(f"{target} is part of the events. Write the scores elsewhere.")
+    if isinstance(target, DatabaseTable):
+        return
+    if addresses.is_address(target):
+        inputs = {"the input": source, "the experiment": config.data.path, "the events": events}
+        for role, kept in inputs.items():
+            if addresses.is_address(kept) and addresses.contains(str(kept), str(target)):
+                raise SettingsError(f"{shown(target)} is part of {role}. {_ELSEWHERE}")
+        return
+    path, store = Path(target), open_registry(project).store
+    own = [
+        *(project.snapshot, project.cells, project.trained.parent, project.registry),
+        *(project.monitoring, project.reports, project.local, decision_log(project).parent),
+        *(project.root / name for name in (".dvc", ".git")),
+        *([store.folder] if isinstance(store, FolderStore) else []),
+    ]
+    # A new file beside the log is the usual way to add a wave to it.
+    log = local_log(project, config) if path.exists() else None
+    folders = {log: "is part of the experiment", events: "is part of the events"}
+    folders |= {each: f"lies in {each.name}/, where liftgate keeps its own files" for each in own}
+    # The link and what it leads to: writing replaces the former, and may be meant for the latter.
+    places = path.resolve(), path.parent.resolve() / path.name
+    for folder, why in folders.items():
+        if isinstance(folder, Path) and any(p.is_relative_to(folder.resolve()) for p in places):
+            raise SettingsError(f"{target} {why}. {_ELSEWHERE}")
 
 
 def _require_joinable(table: Table, name: str, data: DataSettings) -> set[str]:
