@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 import liftgate
+from liftgate.allocation.problem import AllocationProblem
+from liftgate.allocation.softmax import Softmax
 from liftgate.decision import Allocation
-from liftgate.decision.problem import AllocationProblem
-from liftgate.decision.softmax import Softmax
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.precision import wave_precision
 from liftgate.evaluation.value import control_for_all, gain_sums

@@ -52,7 +52,7 @@ __getattr__ = on_first_use(
     learners=("fit",),
     promotion=("learn", "plan"),
     validation=("validate",),
-    **{"decision.policy": ("Policy",)},
+    decision=("Policy",),
 )
 
 

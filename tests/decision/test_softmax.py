@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from liftgate import Policy
+from liftgate.allocation.exploring import parse_explore
 from liftgate.core.errors import SettingsError
 from liftgate.decision.batch import assign_batch
-from liftgate.decision.exploring import parse_explore
 from liftgate.decision.propensities import probability_rule, softmax_of
 from tests.decision.test_allocation import crowd, offers_of
 from tests.helpers import policy_for

@@ -36,7 +36,7 @@ def score(
     ] = False,
 ) -> None:
     """Assign an arm to every row."""
-    from liftgate.decision.exploring import parse_explore
+    from liftgate.allocation.exploring import parse_explore
     from liftgate.jobs.score import score
     from liftgate.sources.places import source_of, target_of
 
@@ -68,7 +68,7 @@ def serve(
 ) -> None:
     """Answer POST /assign with the decisions of the version in use, until stopped."""
     project = Project.at()
-    from liftgate.decision.exploring import parse_explore
+    from liftgate.allocation.exploring import parse_explore
     from liftgate.jobs.serve import serve
 
     serve(project, host, port, parse_explore(explore), period)

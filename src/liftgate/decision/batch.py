@@ -7,12 +7,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from liftgate.core.arrays import Hashes, Integers
-from liftgate.core.errors import SettingsError
-from liftgate.core.groups import hash_rows
-from liftgate.decision.contacts import Cooldown
-from liftgate.decision.dealing import Propensities
-from liftgate.decision.exploring import (
+from liftgate.allocation.dealing import Propensities
+from liftgate.allocation.exploring import (
     AUTO,
     Explore,
     Lottery,
@@ -20,13 +16,17 @@ from liftgate.decision.exploring import (
     softmax_lottery,
     uniform_lottery,
 )
+from liftgate.allocation.problem import PER_PERSON, AllocationProblem
+from liftgate.allocation.rounding import whole_people
+from liftgate.allocation.shadow_prices import ShadowPrices
+from liftgate.core.arrays import Hashes, Integers
+from liftgate.core.errors import SettingsError
+from liftgate.core.groups import hash_rows
+from liftgate.decision.contacts import Cooldown
 from liftgate.decision.offers import Offers
 from liftgate.decision.people import People, read_people
 from liftgate.decision.priced_model import PricedModel
-from liftgate.decision.problem import PER_PERSON, AllocationProblem
 from liftgate.decision.propensities import leaving_room, softmax_of, softmax_problem
-from liftgate.decision.rounding import whole_people
-from liftgate.decision.shadow_prices import ShadowPrices
 from liftgate.schema.features import require_values
 from liftgate.schema.rows import Rows
 

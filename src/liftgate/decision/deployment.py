@@ -8,12 +8,12 @@ from typing import Any
 
 import pandas as pd
 
+from liftgate.allocation.exploring import Explore, parse_explore
 from liftgate.core.arrays import Flags, Hashes
 from liftgate.core.errors import SettingsError
 from liftgate.decision.batch import assign_rows
 from liftgate.decision.columns import added_columns, refuse_clashes
 from liftgate.decision.contacts import Cooldown, contacts_in_log, in_rollout
-from liftgate.decision.exploring import Explore, parse_explore
 from liftgate.decision.new_offers import with_new_offers
 from liftgate.decision.people import (
     Record,

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from liftgate.allocation.problem import SPEND, TREATED, AllocationProblem, Limit, treated_use, whole
 from liftgate.core.arrays import Flags, Floats
 from liftgate.core.errors import DataError, SettingsError
 from liftgate.decision.offers import Context, Forecast, Offers, Prices
-from liftgate.decision.problem import SPEND, TREATED, AllocationProblem, Limit, treated_use, whole
 from liftgate.decision.settings import (
     EVERY_ARM,
     Amount,
@@ -20,7 +20,6 @@ from liftgate.decision.settings import (
     Guardrail,
     PolicySettings,
 )
-from liftgate.estimation.effects import AverageEffects
 from liftgate.experiment import Experiment
 from liftgate.schema.labels import find_label, match_label
 from liftgate.schema.offers import new_offers
@@ -296,52 +295,6 @@ class Economics:
                 limits.append(Limit(name, f"policy.{name}", harm, rail.limit, rail.limit, False))
         gains = np.broadcast_to(offers.gains, (len(count), len(arms)))
         return AllocationProblem(gains, count, tuple(limits), self.cheapest_first)
-
-    def averaged(self, experiment: Experiment) -> "Economics":
-        """With the same mean value and costs for everybody, for a method that trains on prices.
-        The cost per outcome is taken at each arm's mean outcome."""
-        if self.is_plain:
-            return self
-        count, prices = experiment.cells.count, self.prices(experiment)
-        value = np.broadcast_to(prices.value[:, 0], count.shape)
-        spend = prices.cost + prices.per_outcome * np.nan_to_num(AverageEffects(experiment).means)
-        people = count[:, None] * prices.allowed
-        costs = (people * spend).sum(axis=0) / np.maximum(people.sum(axis=0), 1)
-        return self.changing(
-            outcome_value=float(np.average(value, weights=count)) or float(self.direction),
-            costs={
-                arm: Cost.model_construct(fixed=cost)
-                for arm, cost in zip(self.arms, costs.tolist(), strict=True)
-            },
-            guardrails={},
-        )
-
-    def untargeted(self, experiment: Experiment, effects: Floats | None = None) -> Offers:
-        """Offers to the experiment's cells from the arms' average `effects`, with no model. Spend
-        is right on average over any people, however they were chosen, but not cell by cell."""
-        cells, averages, levels = experiment.cells, AverageEffects(experiment), None
-        if any(self.per_outcome):
-            levels = np.tile(np.nan_to_num(averages.means), (len(cells), 1))
-            own = np.arange(len(cells)), cells.arm
-            levels[own] += (cells.mean - levels[own]) / experiment.propensity
-        effects = np.zeros(len(self.arms)) if effects is None else effects
-        return self.offers(Forecast(effects[None], levels), self.context_of(experiment))
-
-    def within_limits(self, shares: Floats, experiment: Experiment) -> Floats:
-        """`shares` ((cells or 1) × arms) with control in place of forbidden arms, and for a random
-        part of the others where a budget, cap or capacity is exceeded."""
-        offers = self.untargeted(experiment)
-        treated = (np.atleast_2d(shares) * offers.allowed)[:, 1:]
-        problem = self.problem(offers, experiment.cells.count)
-        treated = treated * problem.affordable_share(
-            problem.usage_of_shares(np.pad(treated, ((0, 0), (1, 0))))
-        )
-        return np.column_stack([np.maximum(1 - treated.sum(axis=1), 0), treated])
-
-    def best_single_arm(self, experiment: Experiment, effects: Floats) -> int:
-        """The arm that earns most when it goes to a random share, as far as the limits allow."""
-        offers = self.untargeted(experiment, np.nan_to_num(effects))
-        return self.problem(offers, experiment.cells.count).best_single_arm()
 
 
 def _by_arm(entries: Mapping[str, Entry], arms: Sequence[str], setting: str) -> dict[str, Entry]:

@@ -9,15 +9,15 @@ from uuid import UUID
 import numpy as np
 import pandas as pd
 
+from liftgate.allocation.problem import AllocationProblem
+from liftgate.allocation.shadow_prices import PriceRule
 from liftgate.core.arrays import Features, Flags, Floats
 from liftgate.core.errors import DataError, SettingsError
 from liftgate.decision.batch import Assignment
 from liftgate.decision.contacts import COOLDOWN, HOLDOUT, Cooldown
 from liftgate.decision.people import read_context, read_people
 from liftgate.decision.priced_model import PricedModel
-from liftgate.decision.problem import AllocationProblem
 from liftgate.decision.settings import EVERY_ARM
-from liftgate.decision.shadow_prices import PriceRule
 from liftgate.schema.column import LOST_DIGITS, have_lost_digits
 from liftgate.schema.labels import hash_labels
 from liftgate.schema.rows import Rows

@@ -10,18 +10,18 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from liftgate.allocation.problem import AllocationProblem
+from liftgate.allocation.shadow_prices import ShadowPrices
+from liftgate.allocation.solver import solve
 from liftgate.core.arrays import Features, Floats
 from liftgate.core.errors import NotEstimableError, SettingsError
 from liftgate.core.groups import hash_rows
 from liftgate.decision import store
 from liftgate.decision.economics import Economics
 from liftgate.decision.offers import Forecast, Offers, Slack
-from liftgate.decision.problem import AllocationProblem
 from liftgate.decision.sample import SAMPLED_PEOPLE, PricingSample, sampled_cells
 from liftgate.decision.settings import PolicySettings
-from liftgate.decision.shadow_prices import ShadowPrices
 from liftgate.decision.side_models import Calibration, SideModels, calibrated
-from liftgate.decision.solver import solve
 from liftgate.experiment import Experiment
 from liftgate.models import Model, Predictor
 from liftgate.schema.features import Schema

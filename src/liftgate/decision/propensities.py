@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from liftgate.allocation.exploring import AUTO, Explore, less_exploring, with_exploring
+from liftgate.allocation.problem import PER_PERSON, AllocationProblem
+from liftgate.allocation.softmax import Softmax
+from liftgate.allocation.solver import solve
 from liftgate.core.arrays import Floats
 from liftgate.core.errors import SettingsError
-from liftgate.decision.exploring import AUTO, Explore, less_exploring, with_exploring
 from liftgate.decision.offers import Offers
 from liftgate.decision.priced_model import PricedModel
-from liftgate.decision.problem import PER_PERSON, AllocationProblem
-from liftgate.decision.softmax import Softmax
-from liftgate.decision.solver import solve
 
 # Each person's probability of each arm, whoever else is being decided.
 ProbabilityRule = Callable[[Offers], Floats]

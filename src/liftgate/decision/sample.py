@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from liftgate.allocation.solver import solve
 from liftgate.core.arrays import Floats, Integers
 from liftgate.decision.economics import Economics
 from liftgate.decision.offers import Context, Forecast, Offers, Slack
-from liftgate.decision.solver import solve
 
 SAMPLED_PEOPLE = 4096
 # The gate's 1.96, and 0.84 to aim at passing four times in five. The latter counts 1.2 times,

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from liftgate.allocation.exploring import Explore
+from liftgate.allocation.rounding import tie_draws
 from liftgate.decision.contacts import in_holdout
-from liftgate.decision.exploring import Explore
 from liftgate.decision.people import (
     Record,
     context_of_records,
@@ -21,7 +22,6 @@ from liftgate.decision.people import (
 )
 from liftgate.decision.priced_model import PricedModel
 from liftgate.decision.propensities import probability_rule
-from liftgate.decision.rounding import tie_draws
 from liftgate.schema.settings import ASSIGNED_ARM, GLOBAL_HOLDOUT, POLICY_VERSION, PROPENSITY
 
 

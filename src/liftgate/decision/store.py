@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from liftgate.allocation.problem import SPEND, TREATED
+from liftgate.allocation.shadow_prices import PriceRule, ShadowPrices
 from liftgate.core.arrays import Floats
 from liftgate.core.storage import (
     damaged,
@@ -19,10 +21,8 @@ from liftgate.core.storage import (
 )
 from liftgate.decision.economics import Economics
 from liftgate.decision.offers import Forecast
-from liftgate.decision.problem import SPEND, TREATED
 from liftgate.decision.sample import PricingSample
 from liftgate.decision.settings import PolicySettings
-from liftgate.decision.shadow_prices import PriceRule, ShadowPrices
 from liftgate.decision.side_models import Calibration, GuardrailModel, LevelModel, SideModels
 from liftgate.models import load_model
 from liftgate.schema.features import Schema

@@ -8,6 +8,7 @@ import numpy as np
 from liftgate.core.arrays import Floats
 from liftgate.core.errors import NotEstimableError, SettingsError
 from liftgate.decision import Allocation, Economics, PolicySettings, PricedModel
+from liftgate.decision.averages import untargeted_problem, within_limits
 from liftgate.decision.new_offers import without_new_offers
 from liftgate.decision.policy import Policy
 from liftgate.estimation.doubly_robust import DoublyRobustScores
@@ -64,7 +65,7 @@ def evaluate(
     scores = first.cell_scores(holdout) if isinstance(first, PricedModel) else None
 
     def limited(shares: Floats) -> Allocation:
-        return Allocation(economics.within_limits(shares, holdout))
+        return Allocation(within_limits(economics, shares, holdout))
 
     def allocation_of(contender: PricedModel | Rule) -> Allocation:
         if not isinstance(contender, PricedModel):
@@ -78,7 +79,7 @@ def evaluate(
     else:
         # With no training rows to choose it on, the single arm is chosen here, which favours it.
         effects = AverageEffects(holdout).values
-        arm = economics.best_single_arm(holdout, np.nan_to_num(effects))
+        arm = untargeted_problem(economics, holdout, np.nan_to_num(effects)).best_single_arm()
         best_arm, single = holdout.arms[arm], limited(np.eye(1, len(holdout.arms), arm))
     valued = (dr_scores, economics, allocation, best_arm, single, rivals[0] if rivals else None)
     if isinstance(first, PricedModel) and scores is not None:

@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from liftgate.allocation.problem import SPEND, TREATED, AllocationProblem, Limit, treated_use
+from liftgate.allocation.shadow_prices import ShadowPrices
+from liftgate.allocation.solver import solve
 from liftgate.core.arrays import Floats, Integers, sum_by
 from liftgate.core.estimate import Estimate
 from liftgate.core.groups import distinct, hash_rows
 from liftgate.decision import Economics, PricedModel
 from liftgate.decision.offers import Offers
-from liftgate.decision.problem import SPEND, TREATED, AllocationProblem, Limit, treated_use
 from liftgate.decision.sample import sampled_cells
-from liftgate.decision.shadow_prices import ShadowPrices
-from liftgate.decision.solver import solve
 from liftgate.estimation.contrast import contrast, over_control
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.intervals import Contrast

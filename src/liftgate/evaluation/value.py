@@ -12,6 +12,7 @@ from liftgate.core.arrays import Flags, Floats, Integers, ratio
 from liftgate.core.errors import NotEstimableError
 from liftgate.core.estimate import Estimate
 from liftgate.decision import Allocation, Economics, Guardrail, Prices
+from liftgate.decision.averages import within_limits
 from liftgate.estimation.carry_over import carry_over
 from liftgate.estimation.contrast import ContrastSums, contrast_sums
 from liftgate.estimation.doubly_robust import DoublyRobustScores
@@ -292,7 +293,7 @@ class Valuation:
             # Control for all has no error against itself, so ask what treating could have shown.
             experiment = self.dr_scores.experiment
             largest = np.eye(1, len(experiment.arms), 1 + int(np.argmax(experiment.arm_rows[1:])))
-            treated = Allocation(self.economics.within_limits(largest, experiment))
+            treated = Allocation(within_limits(self.economics, largest, experiment))
             error = _estimable(self.sums_against(treated)).cautious_error
         return (Z_95 + _Z_POWER) * error
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from liftgate.allocation.problem import SPEND
+from liftgate.allocation.shadow_prices import PriceRule
 from liftgate.decision import PricedModel
-from liftgate.decision.problem import SPEND
-from liftgate.decision.shadow_prices import PriceRule
 from liftgate.decision.side_models import Calibration
 from liftgate.export.columns import ColumnReader
 from liftgate.models import expressions as sql

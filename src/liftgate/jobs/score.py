@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from liftgate.allocation.exploring import AUTO
 from liftgate.core.cluster import connect
 from liftgate.core.errors import SettingsError
 from liftgate.decision import Deployment, Explore
 from liftgate.decision.contacts import Cooldown, contacts_in_log
-from liftgate.decision.exploring import AUTO
 from liftgate.monitoring.reference import Reference
 from liftgate.project.config import Config, load_config
 from liftgate.project.folder import Project

@@ -13,7 +13,7 @@ from liftgate.core.arrays import Flags, Floats
 from liftgate.core.errors import SettingsError
 from liftgate.core.progress import track
 from liftgate.core.workers import THIS_PROCESS
-from liftgate.decision import Policy
+from liftgate.decision import PricedModel
 from liftgate.estimation.contrast import over_control
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.ranking import Ranking
@@ -24,7 +24,7 @@ from liftgate.learners.recipe import Fitted, LearnerRecipe
 from liftgate.learners.settings import Span, TuneSettings
 from liftgate.learners.support import comparable
 
-Train = Callable[[Experiment, LearnerRecipe], tuple[Policy, Fitted]]
+Train = Callable[[Experiment, LearnerRecipe], tuple[PricedModel, Fitted]]
 Params = dict[str, Any]
 
 _DEFAULT_TRIALS = 20

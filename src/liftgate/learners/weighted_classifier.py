@@ -6,6 +6,7 @@ import numpy as np
 
 from liftgate.core.arrays import sum_by
 from liftgate.decision import Economics
+from liftgate.decision.averages import at_mean_prices
 from liftgate.experiment import Experiment
 from liftgate.learners.bases.task import Base, Task
 from liftgate.learners.effect import balanced, fit_pairs
@@ -44,5 +45,5 @@ def _votes(trial: Trial, arm: int, economics: Economics) -> Task:
 
 
 def fit_weighted_classifier(experiment: Experiment, recipe: LearnerRecipe) -> Fitted:
-    recipe = replace(recipe, economics=recipe.economics.averaged(experiment))
+    recipe = replace(recipe, economics=at_mean_prices(recipe.economics, experiment))
     return fit_meta(weighted_classifier, experiment, recipe, ranks_only=True, adjusted=True)

@@ -7,11 +7,11 @@ from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from liftgate.allocation.exploring import AUTO, parse_explore
 from liftgate.core.errors import SettingsError
 from liftgate.core.estimate import Estimate
 from liftgate.core.workers import THIS_PROCESS, Workers
 from liftgate.decision import Deployment, Explore, PolicySettings
-from liftgate.decision.exploring import AUTO, parse_explore
 from liftgate.decision.new_offers import with_new_offers
 from liftgate.decision.policy import Policy
 from liftgate.experiment import Experiment, SeenRows

@@ -9,6 +9,7 @@ import numpy as np
 from liftgate.core.arrays import Floats, ratio
 from liftgate.core.errors import SettingsError
 from liftgate.decision import Allocation, Economics, Prices
+from liftgate.decision.averages import untargeted_problem
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.intervals import Contrast, Increment
 from liftgate.evaluation.partitions import Partition
@@ -58,9 +59,9 @@ class Outlook:
     @cached_property
     def _treated(self) -> Floats:
         """The share of each cell that each fixed arm takes out of control, within the limits."""
-        offers = self.economics.untargeted(self.experiment)
-        reach = self.economics.problem(offers, self.experiment.cells.count).reach()
-        treated: Floats = offers.allowed * reach * (np.arange(len(reach)) > 0)
+        problem = untargeted_problem(self.economics, self.experiment)
+        reach = problem.reach()
+        treated: Floats = problem.allowed * reach * (np.arange(len(reach)) > 0)
         return treated
 
     def likeliest_arm(self) -> int:

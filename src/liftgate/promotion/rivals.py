@@ -9,6 +9,7 @@ import numpy as np
 from liftgate.core.arrays import Flags
 from liftgate.core.errors import SettingsError
 from liftgate.decision import Allocation, Economics, PricedModel
+from liftgate.decision.averages import within_limits
 from liftgate.evaluation.evidence import Evidence
 from liftgate.evaluation.partitions import Allocator, Partition, joined
 from liftgate.evaluation.steps import StepPolicies, Steps, fair_steps
@@ -124,4 +125,4 @@ def _incumbent_allocation(
             )
         level = np.nan_to_num(people.context(incumbent.column), nan=len(levels))
         chosen = np.array([*known, 0])[level.astype(np.int64)]
-    return Allocation(economics.within_limits(np.eye(len(arms))[chosen], people))
+    return Allocation(within_limits(economics, np.eye(len(arms))[chosen], people))

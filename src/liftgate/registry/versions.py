@@ -11,7 +11,7 @@ from liftgate.core.storage import damaged, hash_content, hash_file, unseal
 from liftgate.registry.stores import FolderStore, Store, at_once
 
 if TYPE_CHECKING:
-    from liftgate.decision import Policy
+    from liftgate.decision import PricedModel
 
 FORMAT = 2
 RECORD = "version.json"
@@ -71,10 +71,10 @@ class Version:
     def verify(self) -> None:
         at_once(self._require, self.record["files"])
 
-    def load_policy(self) -> "Policy":
-        from liftgate.decision import Policy
+    def load_policy(self) -> "PricedModel":
+        from liftgate.decision import PricedModel
 
-        return Policy.load(self.part("policy"))
+        return PricedModel.load(self.part("policy"))
 
     def _files_of(self, part: str) -> list[str]:
         return [name for name in self.record["files"] if name.startswith(f"{part}/")]

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from liftgate.allocation.exploring import parse_explore
 from liftgate.core.arrays import Flags
 from liftgate.core.errors import SettingsError
 from liftgate.core.workers import THIS_PROCESS, Workers
 from liftgate.decision import Deployment, Explore
 from liftgate.decision.columns import added_columns, refuse_clashes
 from liftgate.decision.contacts import Cooldown
-from liftgate.decision.exploring import parse_explore
 from liftgate.schema.settings import PROPENSITY
 from liftgate.scoring.reading import BatchFile, Decided, RepeatedIdsError
 from liftgate.scoring.summary import ScoringSummary

@@ -11,6 +11,7 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
+from liftgate.allocation.problem import stacked
 from liftgate.core.errors import DataError
 from liftgate.core.progress import track
 from liftgate.core.workers import THIS_PROCESS, Workers
@@ -19,7 +20,6 @@ from liftgate.decision.batch import Assignment, assign_batch, has_repeats
 from liftgate.decision.contacts import Cooldown
 from liftgate.decision.offers import Offers
 from liftgate.decision.people import People, read_people, require_units
-from liftgate.decision.problem import stacked
 from liftgate.schema.features import require_values
 from liftgate.schema.rows import Rows
 from liftgate.scoring.totals import Tail, refuse_total_ids

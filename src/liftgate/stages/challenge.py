@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from liftgate.core.errors import SettingsError, StorageError
-from liftgate.decision import Policy
+from liftgate.decision import PricedModel
 from liftgate.estimation.fingerprint import Signature
 from liftgate.evaluation.steps import Step, StepPolicies
 from liftgate.experiment import Experiment
@@ -93,7 +93,7 @@ def champion_of(version: Version, records: Index) -> Champion:
     return Champion(version.number, policy, steps, saw_through, method)
 
 
-def _only_step(version: Version, policy: Policy, records: Index) -> StepPolicies | None:
+def _only_step(version: Version, policy: PricedModel, records: Index) -> StepPolicies | None:
     """A version of format 1 had a locked holdout, on which it may be judged."""
     data = version.lineage["settings"]["data"]
     for entry in records.values():

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from liftgate.core.cluster import connect
 from liftgate.core.storage import hash_content, read_json, write_json
-from liftgate.decision import Policy
+from liftgate.decision import PricedModel
 from liftgate.experiment.store import load_experiment
 from liftgate.project.config import Config
 from liftgate.project.folder import Project
@@ -29,9 +29,9 @@ def train(project: Project) -> None:
     write_json(project.trained / _SINCE, {"since": asdict(since) if since else None})
 
 
-def load_trained(project: Project) -> dict[ChangePoint | None, Policy]:
+def load_trained(project: Project) -> dict[ChangePoint | None, PricedModel]:
     since = ChangePoint.from_json(read_json(project.trained / _SINCE)["since"])
-    return {since: Policy.load(project.trained)}
+    return {since: PricedModel.load(project.trained)}
 
 
 def recipe_of(project: Project, config: Config) -> Recipe:

@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 from pydantic import Field
 
+from liftgate.allocation.problem import AllocationProblem
+from liftgate.allocation.solver import solve
 from liftgate.core.arrays import Floats, sum_by
 from liftgate.core.settings import Settings
 from liftgate.decision import Economics
+from liftgate.decision.averages import at_mean_prices
 from liftgate.decision.offers import Forecast
-from liftgate.decision.problem import AllocationProblem
-from liftgate.decision.solver import solve
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.experiment import Experiment
 from liftgate.learners.policy_tree.axes import Axis, make_axis
@@ -36,7 +37,7 @@ class PolicyTreeParams(Settings):
 
 def fit_policy_tree(experiment: Experiment, recipe: LearnerRecipe) -> Fitted:
     params = PolicyTreeParams.parse(recipe.params, "train.params")
-    economics = recipe.economics.averaged(experiment)
+    economics = at_mean_prices(recipe.economics, experiment)
     value, costs = float(economics.outcome_value), np.array(economics.costs, dtype=np.float64)
     dr_scores = DoublyRobustScores.doubly_robust(experiment)
     root = _everybody(dr_scores)

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from liftgate.allocation.problem import TREATED, AllocationProblem, Limit, rows_of
 from liftgate.core.arrays import Floats, Integers
 from liftgate.core.groups import blocks
-from liftgate.decision.problem import TREATED, AllocationProblem, Limit, rows_of
 
 # A charge below this share of the largest only breaks ties.
 _TIE_BREAKING = 1e-4

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from liftgate.allocation.problem import ROUNDING, SPEND, AllocationProblem, Limit, rows_of, taken
+from liftgate.allocation.shadow_prices import ShadowPrices
 from liftgate.core.arrays import Floats, Hashes, Integers, mix, sum_by, uniform
 from liftgate.core.groups import hash_rows, members
-from liftgate.decision.problem import ROUNDING, SPEND, AllocationProblem, Limit, rows_of, taken
-from liftgate.decision.shadow_prices import ShadowPrices
 
 # Keeps tie-breaking independent of the hash that picks the holdout.
 _TIE_SALT = np.uint64(0x7469655F73616C74)

@@ -9,13 +9,13 @@ from functools import partial
 
 import numpy as np
 
+from liftgate.allocation.dealing import Propensities, kinds_of
+from liftgate.allocation.problem import SPEND, AllocationProblem, Limit
+from liftgate.allocation.rounding import totals_by_kind
+from liftgate.allocation.shadow_prices import PriceRule
+from liftgate.allocation.solver import solve
 from liftgate.core.arrays import Flags, Floats, Integers
 from liftgate.core.groups import by_blocks
-from liftgate.decision.dealing import Propensities, kinds_of
-from liftgate.decision.problem import SPEND, AllocationProblem, Limit
-from liftgate.decision.rounding import totals_by_kind
-from liftgate.decision.shadow_prices import PriceRule
-from liftgate.decision.solver import solve
 
 # What a softmax gives up grows with its temperature times the logarithm of the number of arms. That
 # product is held at so many standard errors of an arm's mean outcome, as tuned on the seasons.

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
+from liftgate.allocation.problem import AllocationProblem
 from liftgate.core.arrays import Floats, Integers
 from liftgate.core.groups import group_rows, hash_rows, members
-from liftgate.decision.problem import AllocationProblem
 
 # Probabilities are rounded in whole multiples of one over this, so that their sums are exact.
 _UNIT = 1 << 30

@@ -5,10 +5,10 @@ import pytest
 from scipy import sparse
 from scipy.optimize import linprog
 
-from liftgate.decision import solver
-from liftgate.decision.dealing import rounded_without_bias
-from liftgate.decision.problem import AllocationProblem, Limit, treated_use
-from liftgate.decision.solver import solve
+from liftgate.allocation import solver
+from liftgate.allocation.dealing import rounded_without_bias
+from liftgate.allocation.problem import AllocationProblem, Limit, treated_use
+from liftgate.allocation.solver import solve
 
 
 def random_problem(seed, rows=None):

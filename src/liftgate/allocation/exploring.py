@@ -12,13 +12,13 @@ from typing import Any, Final, Literal
 import numpy as np
 from numpy.random import Generator
 
+from liftgate.allocation.dealing import Propensities, kinds_of
+from liftgate.allocation.problem import ROUNDING, SPEND, AllocationProblem, Limit
+from liftgate.allocation.rounding import totals_by_kind
+from liftgate.allocation.shadow_prices import ShadowPrices
+from liftgate.allocation.softmax import Softmax
 from liftgate.core.arrays import Flags, Floats, Integers
 from liftgate.core.errors import SettingsError
-from liftgate.decision.dealing import Propensities, kinds_of
-from liftgate.decision.problem import ROUNDING, SPEND, AllocationProblem, Limit
-from liftgate.decision.rounding import totals_by_kind
-from liftgate.decision.shadow_prices import ShadowPrices
-from liftgate.decision.softmax import Softmax
 
 AUTO: Final = "auto"
 Explore = float | Literal["auto"]

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from liftgate.allocation.problem import TREATED, AllocationProblem, Limit, taken, treated_use
+from liftgate.allocation.shadow_prices import PriceRule, ShadowPrices
 from liftgate.core.arrays import Flags, Floats, Integers, sum_by
 from liftgate.core.groups import blocks, group_rows, members
-from liftgate.decision.problem import TREATED, AllocationProblem, Limit, taken, treated_use
-from liftgate.decision.shadow_prices import PriceRule, ShadowPrices
 
 # Above this many rows, a sample says who is near the margin, and only they are searched over.
 _MOST_DIRECT_ROWS = 8192
