@@ -34,7 +34,8 @@ def fit_averages(
         ]
     )
     estimate = constant - taken + contrasts.of_effects(means)
-    noise = replace(loss, outcome=loss.outcome - explained).target().noise / people.sum()
+    noise = replace(loss, outcome=loss.outcome - explained).target().noise
+    noise /= float((people * loss.weight) @ loss.lengths)
     by_attributes = offer_covariance(sample.settings.offers, sample.arms)
     kept = AveragesPosterior.of(estimate, noise, contrasts.of_arms, by_attributes).mean_kept
     to_effects = contrasts.to_effects

@@ -42,3 +42,6 @@ TREE_REFINING_GROUPS = 25_000
 # Outcome models: the groups that they learn from, and the rows with which the other members have
 # overtaken them.
 OUTCOME_MODEL_GROUPS, OUTCOME_MODEL_ROWS = 25_000, 100_000
+
+# The test for stale predictions: its columns, and the groups that it reads.
+CHANGE_COLUMNS, CHANGE_GROUPS = 40, 250_000

@@ -12,6 +12,14 @@ from liftgate.core.groups import distinct, hash_rows
 from liftgate.experiment import Experiment
 from liftgate.learners.auto.loss import RLoss
 
+# At this weight, a false alarm still leaves 45% of the effective sample size or more.
+_WEIGHT_BEFORE_CHANGE = 0.15
+
+
+def periods(rows: Experiment) -> Integers:
+    """For each cell, a number that rises with its wave, and then with its arrival."""
+    return (rows.wave.astype(np.int64) << 32) + rows.arrival
+
 
 @dataclass(frozen=True, eq=False)
 class Propensities:
@@ -54,6 +62,8 @@ class Contrasts:
     loadings: Floats
     # Arms × contrasts: the contrasts that one unit of effect of each arm stands for.
     of_arms: Floats
+    # The one of `periods` from which effects look changed, if any.
+    change: int | None = None
 
     @classmethod
     def of(cls, experiment: Experiment) -> "Contrasts":
@@ -81,7 +91,10 @@ class Contrasts:
         treatment = self.loadings[cells.arm] - expected[chances.of_cell]
         curvature, imbalance = (each[chances.of_cell] for each in self._curvature(chances.table))
         curvature *= chances.mean_weight
-        return RLoss(cells.count, outcome, squares, treatment, chances.weight, curvature, imbalance)
+        loss = RLoss(cells.count, outcome, squares, treatment, chances.weight, curvature, imbalance)
+        if self.change is None:
+            return loss
+        return loss.weighted(np.where(periods(rows) < self.change, _WEIGHT_BEFORE_CHANGE, 1.0))
 
     def _curvature(self, chances: Floats) -> tuple[Floats, Floats]:
         """One number for the covariance of a person's contrasts, and its ratio to their variance.

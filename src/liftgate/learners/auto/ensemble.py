@@ -11,7 +11,7 @@ from liftgate.experiment import Experiment
 from liftgate.experiment.totals import add
 from liftgate.learners.auto.averages import fit_averages
 from liftgate.learners.auto.baseline import design_effect
-from liftgate.learners.auto.contrasts import Contrasts
+from liftgate.learners.auto.contrasts import Contrasts, periods
 from liftgate.learners.auto.effects import Effects
 from liftgate.learners.auto.groups import pool
 from liftgate.learners.auto.hurdle import outcome_parts
@@ -20,6 +20,7 @@ from liftgate.learners.auto.loss import RLoss
 from liftgate.learners.auto.members import CLEAR_VARIATION
 from liftgate.learners.auto.outcome_models import suits_outcome_models, with_outcome_models
 from liftgate.learners.auto.parts import fit_part
+from liftgate.learners.auto.recency import latest_change
 from liftgate.learners.auto.sampling import draw_sample
 from liftgate.learners.auto.terms import build_terms
 from liftgate.learners.auto.training_rows import TrainingRows
@@ -54,10 +55,19 @@ def _fit(rows: TrainingRows, recipe: LearnerRecipe) -> Fitted:
         effects = with_outcome_models(effects, rows, loss, LearnerRecipe(recipe.economics))
 
     offset, averages, variance = fit_averages(rows, loss, learned.constant, effects)
+    if rows.contrasts.change is None:
+        predicted = rows.predicted(effects) + offset
+        change = latest_change(rows, predicted, learned.baseline, loss.design_effect)
+        if change is not None:
+            return _fit(replace(rows, contrasts=replace(rows.contrasts, change=change)), recipe)
     variance += _variance_of_other_members(rows, loss, effects)
+    details: dict[str, object] = {"members": effects.shares(rows.groups.people)}
+    if rows.contrasts.change is not None:
+        is_since = periods(sample) >= rows.contrasts.change
+        details["changed_in"] = sample.waves[sample.wave[is_since].min()]
     return Fitted(
         Scores(effects.model(offset)) if effects.models else Constant((0.0, *offset.tolist())),
-        {"members": effects.shares(rows.groups.people)},
+        details,
         np.r_[0.0, averages],
         variances=_on_features(learned.variances, rows.bins).model(variance),
     )

@@ -33,6 +33,8 @@ class Learned:
     variances: Effects
     # The log Bayes factor that they vary.
     evidence: float
+    # Each sampled group's baseline, less the mean outcome.
+    baseline: Floats
     # Each sampled cell's outcome less its baseline, and the sum of squares around that.
     residual: Floats
     squares: Floats
@@ -75,4 +77,5 @@ def fit_part(rows: TrainingRows, part: Part, workers: Workers) -> Learned:
         curves = smooth.variances(groups, to_effects)
         variances = Effects((with_baseline(Scaled(curves, _VARIANCE_KEPT * factors**2)),), (1.0,))
     residual, squares = scale * loss.outcome, scale**2 * loss.squares
-    return Learned(scale * constant, effects, variances, evidence, residual, squares)
+    baseline = scale * groups.values[-1, groups.codes[:, -1]]
+    return Learned(scale * constant, effects, variances, evidence, baseline, residual, squares)
