@@ -361,3 +361,18 @@ def test_the_spend_curve_ends_at_the_gain_where_a_cap_stops_it():
     assert result.spend_curve[-1].spend == pytest.approx(0.2 * 1e-4)
     wanted = result.evidence.evaluation.gain_over_control.value
     assert result.spend_curve[-1].gain.value == pytest.approx(wanted, rel=0.01)
+
+
+def test_under_a_limit_a_refit_ties_with_its_champion_on_a_list_of_other_people():
+    def wave(number, rows, keenness):
+        frame = two_arms(rows, 0, seed=number, week=number)
+        x = frame.x + keenness
+        person = np.arange(len(frame)) + 10_000 * number
+        return frame.assign(x=x, y=frame.y + (frame.arm == "a") * (1 + x / 2), person=person)
+
+    data = {"id": "person", "strata": "week"}
+    terms = {"total_budget": 80, "costs": {"a": 0.1}, "list_size": 4_000}
+    first = learn(wave(1, 4_000, 0), data=data, **terms)
+    second = learn(pd.concat([wave(1, 4_000, 0), wave(2, 1_000, -0.5)]), first, data, **terms)
+    assert (first.status, second.status) == ("promoted", "promoted")
+    assert "no row shows it to be worse" in second.reason

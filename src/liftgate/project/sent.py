@@ -172,5 +172,5 @@ def _require_joinable(table: Table, name: str, data: DataSettings) -> set[str]:
         for file in table.files:
             notations.update(*(times.notations for _, times in file_chunks(file, data)))
         require_one_clock([(name, notations, data.time_zone, "data.time_zone")])
-        print(f"Each row's window starts at its {data.time}, as {name} gives it.", file=sys.stderr)
+        print(f"Each row counts as sent at the time in its column {data.time!r}.", file=sys.stderr)
     return notations

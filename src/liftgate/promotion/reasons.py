@@ -88,7 +88,7 @@ class Wording:
         figure = f"Against {rival}, the new policy makes {_per_thousand(gain)}."
         if "trails" in self.ruling.failed:
             return f"{figure} It is probably worse, and that is enough to keep {rival}."
-        return f"{figure} It does not trail, and a replacement needs no more than that."
+        return f"{figure} It does not clearly trail, which is all that a replacement needs."
 
     def _launch(self) -> str:
         ruling, gain, margin = self.ruling, self.gain, self.evidence.settings.margin

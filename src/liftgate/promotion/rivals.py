@@ -89,10 +89,12 @@ class Rival:
     def allocate(self, partition: Partition) -> Allocation:
         """What each cell gets. Blocks that are not `fair` flatter it."""
         dr_scores, block = partition.dr_scores, partition.block
-        own = (self.allocator, self.unseen | ~self.fair)
+        # Limits are met within each part. Mixed with older rows, the unseen would get other prices
+        # than a step gives them, and a refit would differ from its own model.
+        own = (self.allocator, self.unseen), (self.allocator, ~self.fair)
         parts = [
             (allocator(dr_scores.filter(cells).experiment), cells)
-            for allocator, blocks in (own, *self.stand_ins)
+            for allocator, blocks in (*own, *self.stand_ins)
             if (cells := blocks.take(block)).any()
         ]
         if (cells := (self.fair & self.shared).take(block)).any():

@@ -39,7 +39,8 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for name in ("amount", "capital", "interval", "moment", "percent", "split_commands"):
+    filters = "amount", "capital", "interval", "left_out", "moment", "percent", "split_commands"
+    for name in filters:
         environment.filters[name] = getattr(wording, name)
     environment.filters["thousands"] = "{:,.0f}".format
     environment.tests["instance"] = isinstance

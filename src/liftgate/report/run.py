@@ -7,7 +7,7 @@ from liftgate.report.changes import Changes
 from liftgate.report.tables import Tone
 from liftgate.report.terms import DecisionTerms
 from liftgate.report.version import VersionView
-from liftgate.report.wording import PER, Json, amount, percent
+from liftgate.report.wording import PER, Json, amount, left_out, percent
 
 _SCORE = "liftgate score people.csv --output data/scored/next.csv --explore auto"
 _RUN = "liftgate run"
@@ -76,8 +76,8 @@ class Run:
             is_trained = look["contender"] == "policy"
             if is_trained != self.candidate["personalised"]:
                 whose = "the trained policy" if is_trained else f"{look['contender']} for all"
-                source = f"This gain decided. It is that of {whose}."
-                return replace(view, source=source, is_anothers_gain=True)
+                source = f"The gate decided on this gain. It is that of {whose}."
+                return replace(view, source=source)
         return view
 
     @cached_property
@@ -286,8 +286,7 @@ class Run:
                 f"Validated {validation['rows']:,} rows in {len(validation['arms'])} arms."
                 + (f" Waived: {', '.join(waived)}." if waived else "")
             )
-            if self.left_out:
-                lines.append(f"Rows left out: {self.left_out}.")
+            lines += filter(None, [left_out(validation)])
             if in_doubt := validation.get("rows_in_doubt"):
                 lines.append(
                     f"{in_doubt:,} rows count as seen before, because nothing shows which are new. "
@@ -305,15 +304,10 @@ class Run:
                 f"Gain over control{whose}, as {judged.terms.gain_unit} per 1,000 people: "
                 f"{amount(PER * judged.gain['value'])} ({judged.certainty})."
                 + " It loses." * (judged.gain["high"] < 0)
-                + f" {judged.source}" * judged.is_anothers_gain,
+                + f" {judged.source}" * bool(judged.source and judged.source != _OWN_RUN),
                 f"Personalising {pays}. {evidence}",
                 *filter(None, [self.heaviest_row]),
             ]
         step = self.next_step
         lines += [self.headline, self.decision["reason"], f"Next: {step.advice} `{step.command}`"]
         return lines + ["Report: reports/report.html"] * self.in_project
-
-    @property
-    def left_out(self) -> str:
-        counts = (self.validation or {}).get("left_out", {}).items()
-        return ", ".join(f"{why.replace('_', ' ')} {rows:,}" for why, rows in counts if rows)

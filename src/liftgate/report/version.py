@@ -32,8 +32,6 @@ class VersionView:
     measured: Json
     # A sentence on the rows that they come from, where that is not plain.
     source: str = ""
-    # Whether the gain is that of the other contender, which `source` then names.
-    is_anothers_gain: bool = False
     # Whether the gate refused it for want of a proven gain, and its lower bound over control.
     is_unproven: bool = False
     failed_bound: float | None = None
@@ -65,7 +63,9 @@ class VersionView:
         if cost := self.measured["cost"]:
             words += f" Its costs, {amount(PER * cost, signed=False)} per 1,000, are counted."
         if people := self.terms.policy.get("list_size"):
-            words += f" On a list of {people:,.0f} that is {amount(people * self.gain['value'])}."
+            free = ", with nobody in their cooldown," if self.terms.policy.get("cooldown") else ""
+            total = amount(people * self.gain["value"])
+            words += f" On a list of {people:,.0f}{free} that is {total}."
         return words
 
     @property

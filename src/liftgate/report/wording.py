@@ -57,3 +57,14 @@ def split_commands(message: str) -> list[str]:
 
 def capital(words: str) -> str:
     return words[:1].upper() + words[1:]
+
+
+def left_out(validation: Json) -> str:
+    """A sentence on the rows that validation left out, or "" if there are none."""
+    plainer = {"too_young": "too young for an outcome", "with_certain_arm": "with no choice of arm"}
+    counts = ", ".join(
+        f"{rows:,} {plainer.get(why, why.replace('_', ' '))}"
+        for why, rows in validation.get("left_out", {}).items()
+        if rows
+    )
+    return counts and f"Rows left out: {counts}."
