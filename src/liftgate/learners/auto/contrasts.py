@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.core.arrays import Floats, Integers, sum_by
+from liftgate.core.arrays import Flags, Floats, Integers, sum_by
 from liftgate.core.groups import distinct, hash_rows
 from liftgate.experiment import Experiment
 from liftgate.learners.auto.loss import RLoss
@@ -94,7 +94,11 @@ class Contrasts:
         loss = RLoss(cells.count, outcome, squares, treatment, chances.weight, curvature, imbalance)
         if self.change is None:
             return loss
-        return loss.weighted(np.where(periods(rows) < self.change, _WEIGHT_BEFORE_CHANGE, 1.0))
+        return loss.weighted(np.where(self.is_current(rows), 1.0, _WEIGHT_BEFORE_CHANGE))
+
+    def is_current(self, rows: Experiment) -> Flags:
+        """The cells since the change, or all if there is none."""
+        return periods(rows) >= (self.change or 0)
 
     def _curvature(self, chances: Floats) -> tuple[Floats, Floats]:
         """One number for the covariance of a person's contrasts, and its ratio to their variance.

@@ -11,7 +11,7 @@ from liftgate.experiment import Experiment
 from liftgate.experiment.totals import add
 from liftgate.learners.auto.averages import fit_averages
 from liftgate.learners.auto.baseline import design_effect
-from liftgate.learners.auto.contrasts import Contrasts, periods
+from liftgate.learners.auto.contrasts import Contrasts
 from liftgate.learners.auto.effects import Effects
 from liftgate.learners.auto.groups import pool
 from liftgate.learners.auto.hurdle import outcome_parts
@@ -63,7 +63,7 @@ def _fit(rows: TrainingRows, recipe: LearnerRecipe) -> Fitted:
     variance += _variance_of_other_members(rows, loss, effects)
     details: dict[str, object] = {"members": effects.shares(rows.groups.people)}
     if rows.contrasts.change is not None:
-        is_since = periods(sample) >= rows.contrasts.change
+        is_since = rows.contrasts.is_current(sample)
         details["changed_in"] = sample.waves[sample.wave[is_since].min()]
     return Fitted(
         Scores(effects.model(offset)) if effects.models else Constant((0.0, *offset.tolist())),

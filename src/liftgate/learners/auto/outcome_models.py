@@ -41,7 +41,8 @@ def with_outcome_models(
 ) -> Effects:
     """`effects`, averaged with the T-learner's as far as those predict better out of fold."""
     sample, groups = rows.sample, rows.groups
-    is_even = _has_even_propensities(sample)
+    # On rows from before a change, the stale effects would win.
+    is_even = _has_even_propensities(sample) & rows.contrasts.is_current(sample)
     last = np.unique(groups.of_cell[is_even])[: budgets.OUTCOME_MODEL_GROUPS].max(initial=-1)
     cells = np.flatnonzero(is_even & (groups.of_cell <= last))
     some, loss = sample.filter(cells, recount=False), loss.take(cells)

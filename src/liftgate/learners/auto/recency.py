@@ -40,7 +40,9 @@ def latest_change(
         own = treated[period[treated] == each]
         group, count = groups.of_cell[own], cells.count[own]
         effect = effects[group, cells.arm[own] - 1]
-        columns = np.vstack([rows.terms.look_up(trends, groups.codes[group]), effect]).T
+        features = rows.terms.look_up(trends, groups.codes[group])
+        # No column has a unit, or a large one would make the others look like rounding error.
+        columns = np.vstack([features, effect / sample.outcome_spread]).T
         outcome, squares = cells.mean[own] - effect, cells.squares[own]
         sums.append(_regression_sums(columns, outcome, squares, count, baseline[group]))
     received = effects[groups.of_cell[treated], cells.arm[treated] - 1]
@@ -62,7 +64,7 @@ def _regression_sums(
     season = root * np.column_stack([np.ones(len(count)), baseline])
     both -= season @ np.linalg.lstsq(season, both)[0]
     x, y = both[:, :-1], both[:, -1]
-    return x.T @ x, x.T @ y, (x.T * (y**2 + squares / count)) @ x, count.sum()
+    return x.T @ x, x.T @ y, (x.T * ((y**2 + squares) / count)) @ x, count.sum()
 
 
 @dataclass(frozen=True, eq=False)
