@@ -77,6 +77,19 @@ def test_no_limit_is_blamed_where_another_row_of_the_id_forbids_the_arm():
     assert policy.explain(frame, 3).limit == "policy.capacity.arm1"
 
 
+def test_a_limit_is_blamed_only_where_it_holds_back_all_rows_of_an_id():
+    effects = [[9], [9], [4], [-8], [9], [1], [6]]
+    policy, frame = policy_for(effects, data={"id": "person"}, capacity={"arm1": 3}, list_size=7)
+    frame = frame.assign(person=[1, 1, 2, 2, 3, 3, 4])
+    # Both get nothing. The rows of the first lose on average, and those of the second gain 5.
+    losing, outbid = (policy.explain(frame, row=row) for row in (2, 4))
+    assert (losing.arm, losing.limit) == ("none", None)
+    assert "several rows" in losing.reason
+    assert (outbid.arm, outbid.limit) == ("none", "policy.capacity.arm1")
+    assert "would gain 5 more" in outbid.reason
+    assert "several rows" not in policy.explain(frame, 4).reason
+
+
 def test_nobody_and_two_keys_are_refused():
     policy, frame = policy_for([1, 2], columns={"id": ["a", "b"]})
     with pytest.raises(DataError, match="has that id"):

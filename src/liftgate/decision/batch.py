@@ -19,7 +19,7 @@ from liftgate.allocation.exploring import (
 from liftgate.allocation.problem import PER_PERSON, AllocationProblem
 from liftgate.allocation.rounding import whole_people
 from liftgate.allocation.shadow_prices import ShadowPrices
-from liftgate.core.arrays import Hashes, Integers
+from liftgate.core.arrays import Floats, Hashes, Integers
 from liftgate.core.errors import SettingsError
 from liftgate.core.groups import hash_rows
 from liftgate.decision.contacts import Cooldown
@@ -29,6 +29,21 @@ from liftgate.decision.priced_model import PricedModel
 from liftgate.decision.propensities import leaving_room, softmax_of, softmax_problem
 from liftgate.schema.features import require_values
 from liftgate.schema.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """The ids or clusters of a batch in which some have several rows."""
+
+    of_row: Integers
+    # For each unit: its rows, and their mean offers.
+    sizes: Floats
+    offers: Offers
+
+    def shared_offers(self, row: int) -> Offers | None:
+        """Those that decide this row, unless it is alone."""
+        unit = self.of_row[[row]]
+        return self.offers.take(unit) if self.sizes[unit[0]] > 1 else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +60,12 @@ class Assignment:
     moved: int = 0
     # Rows whose id or cluster an earlier row has.
     repeats: int = 0
+    units: Units | None = None
 
     def take(self, rows: Integers | slice) -> "Assignment":
         propensities = self.propensities and self.propensities.take(rows)
-        return replace(self, arm=self.arm[rows], propensities=propensities)
+        units = self.units and replace(self.units, of_row=self.units.of_row[rows])
+        return replace(self, arm=self.arm[rows], propensities=propensities, units=units)
 
 
 def has_repeats(units: Hashes) -> bool:
@@ -103,7 +120,9 @@ def assign_batch(
         else:
             assigned = _best(policy, problem, keys)
         assigned = _beside(policy.shadow_prices, problem, assigned)
-    return assigned if unit is None else replace(assigned.take(unit), repeats=rows - len(count))
+    if unit is None:
+        return assigned
+    return replace(assigned.take(unit), repeats=rows - len(count), units=Units(unit, count, offers))
 
 
 def _best(policy: PricedModel, problem: AllocationProblem, keys: Hashes) -> Assignment:

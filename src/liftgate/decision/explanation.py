@@ -9,12 +9,11 @@ from uuid import UUID
 import numpy as np
 import pandas as pd
 
-from liftgate.allocation.problem import AllocationProblem
-from liftgate.allocation.shadow_prices import PriceRule
 from liftgate.core.arrays import Features, Flags, Floats
 from liftgate.core.errors import DataError, SettingsError
 from liftgate.decision.batch import Assignment
 from liftgate.decision.contacts import COOLDOWN, HOLDOUT, Cooldown
+from liftgate.decision.offers import Offers
 from liftgate.decision.people import read_context, read_people
 from liftgate.decision.priced_model import PricedModel
 from liftgate.decision.settings import EVERY_ARM
@@ -26,8 +25,7 @@ from liftgate.schema.values import as_text, to_arrow
 _PATHS = 256
 _SHOWN_FEATURES = 8
 _AVERAGE = "(average person)"
-# Arms this close, as a share of a person's largest gain, are at the margin of a limit.
-_TIED = 1e-2
+_TOGETHER = "Their id or cluster has several rows, which get one arm together"
 _BARRED = {
     HOLDOUT: "They are in the global holdout.",
     COOLDOWN: "They were contacted too recently, by policy.cooldown.",
@@ -146,14 +144,14 @@ def explain(
     unknown = [any(isinstance(t, str) and np.isnan(context[t][0]) for t in each) for each in terms]
     cost, allowed = np.where(unknown, np.nan, offers.spend[0]), offers.allowed[0]
     gains = value - (cost - cost[0])
-    charges = _charges(policy.problem(offers, np.ones(1)), PriceRule(given.shadow_prices.prices))
+    charges = _charges(policy, offers, given)
     charge = sum(charges.values(), np.where(unknown, np.nan, 0.0))
     ranked = [a for a in np.argsort(charge - gains, kind="stable") if allowed[a] and a != arm]
     runner_up = policy.arms[ranked[0]] if ranked else None
-    limit, why = _cause(policy, arm, gains, allowed, charges, given.binding)
-    lead = (gains - charge)[ranked[0]] - (gains - charge)[arm] if ranked else 0.0
-    if given.repeats and policy.personalised and lead > _TIED * np.abs(gains[allowed]).max():
-        limit, why = None, "Their id or cluster has several rows, which get one arm together."
+    if shared := given.units and given.units.shared_offers(0):
+        limit, why = _shared_cause(policy, given, gains, allowed, shared)
+    else:
+        limit, why = _cause(policy, arm, gains, allowed, charges, given.binding)
     if rule := next((rule for rule, flags in seen.barred.items() if flags[0]), None):
         limit, why = rule, _BARRED[rule]
     arms = pd.DataFrame(
@@ -189,11 +187,26 @@ def explain(
     )
 
 
-def _charges(problem: AllocationProblem, rule: PriceRule) -> dict[str, Floats]:
+def _charges(policy: PricedModel, offers: Offers, given: Assignment) -> dict[str, Floats]:
     """By setting, what a person's use of that limit is charged under each arm."""
+    problem, prices = policy.problem(offers, np.ones(1)), given.shadow_prices.prices
     if problem.at_random:
         return {}
-    return {lim.setting: rule.prices.get(lim.resource, 0.0) * lim.use[0] for lim in problem.limits}
+    return {lim.setting: prices.get(lim.resource, 0.0) * lim.use[0] for lim in problem.limits}
+
+
+def _shared_cause(
+    policy: PricedModel, given: Assignment, gains: Floats, allowed: Flags, shared: Offers
+) -> tuple[str | None, str]:
+    """As `_cause`, where the `shared` offers of a person's id or cluster decided."""
+    best = (
+        int(np.argmax(np.where(allowed, gains, -np.inf))) if policy.fixed is None else policy.fixed
+    )
+    if allowed[best] and not shared.allowed[0, best]:
+        return None, f"{_TOGETHER}, and another of them may not have {policy.arms[best]!r}."
+    means, charges = np.where(allowed, shared.gains[0], gains), _charges(policy, shared, given)
+    limit, why = _cause(policy, int(given.arm[0]), means, shared.allowed[0], charges, given.binding)
+    return limit, f"{_TOGETHER}, by their mean gains. {why}" if policy.personalised else why
 
 
 def _cause(
