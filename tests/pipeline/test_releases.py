@@ -52,6 +52,7 @@ def test_a_champion_that_turns_harmful_goes_and_later_runs_use_the_waves_since(f
     assert run_with(folder, week(1, 0.4))["champion"] == 2
     decision = run_with(folder, week(2, -0.4))
     assert (decision["status"], decision["champion"]) == ("withdrawn", None)
+    assert not decision["promoted"]
     assert "Version 2 is withdrawn, because it loses" in decision["reason"]
     assert decision["look"]["gain"]["value"] == pytest.approx(-0.4, abs=0.15)
     assert set(scored(folder).assigned_arm) == {"none"}
@@ -69,6 +70,7 @@ def test_a_new_guardrail_withdraws_the_champion_and_one_that_keeps_it_takes_over
     folder.set("policy", guardrails={"left": {"max_increase": 0.02}})
     decision = folder.run_stages()
     assert (decision["status"], decision["champion"]) == ("withdrawn", 2)
+    assert decision["promoted"]
     assert "breaks the guardrail on 'left'" in decision["reason"]
     comparison = decision["look"]["comparison"]
     kept = [comparison[side]["guardrails"][0]["passed"] for side in ("champion", "candidate")]

@@ -92,6 +92,17 @@ def test_a_new_wave_that_breaks_a_guardrail_withdraws_the_champion():
     assert "breaks the guardrail on 'left'" in result.reason
 
 
+@pytest.mark.parametrize("approval", ["automatic", "manual"])
+def test_a_run_that_withdraws_the_champion_and_launches_its_successor_has_promoted(approval):
+    random = np.random.default_rng(0)
+    rows = wave(random, 20_000, 0.1, 0)
+    waves = [rows.assign(left=random.random(20_000) < 0.02 + 0.1 * (rows.arm == "offer"))]
+    first, keys = run(waves, None, {"id": "unit"}, **BEST_ARM), {"approval": approval, **BEST_ARM}
+    second = run(waves, first, {"id": "unit"}, guardrails={"left": {"max_increase": 0.05}}, **keys)
+    assert (second.status, second.promoted) == ("withdrawn", approval == "automatic")
+    assert second.promoted or second.approve().promoted
+
+
 def test_a_champion_that_loses_to_the_incumbent_is_withdrawn():
     campaign = Campaign(20_000, effect=0.03, spread=0.08)
     log = campaign.draw(np.random.default_rng(0))

@@ -83,8 +83,8 @@ class Result(Figures):
 
     @property
     def promoted(self) -> bool:
-        """Whether this run put its candidate in use."""
-        return self.status == "promoted"
+        """Whether this run put its candidate in use, even if it first withdrew the champion."""
+        return self.finding.status == "promoted"
 
     @property
     def status(self) -> str:

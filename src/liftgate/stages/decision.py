@@ -30,6 +30,8 @@ class RunDecision:
     failed_stage: str | None = None
     # Whether running again, with nothing changed, might succeed.
     retry: bool = False
+    # Whether the run withdrew a version and also promoted its candidate.
+    has_successor: bool = False
 
 
 def announce(
@@ -83,7 +85,8 @@ def _kept(project: Project, number: int | None) -> Json:
 
 
 def _write(project: Project, decision: RunDecision, candidate: Json | None, found: Json) -> Run:
-    content = {"promoted": decision.status == "promoted", **asdict(decision), "time": now()}
+    content = asdict(decision) | {"time": now()}
+    content = {"promoted": content.pop("has_successor") or decision.status == "promoted"} | content
     rollout = _history(project).rollout
     content["rollout"] = asdict(rollout) if rollout else None
     run = _run(project, content, candidate, found)

@@ -127,10 +127,12 @@ def _decide(project: Project, registry: Registry, record: Json) -> RunDecision:
             return _still_in_use(registry, history, number)
     if events:
         registry.decide(events, history, finding["state"])
-    if withdrawals := finding["withdrawals"]:
-        status, look = "withdrawn", withdrawals[0]["look"]
-        reason = " ".join([*(each["reason"] for each in withdrawals), reason])
-    return RunDecision(status, reason, registry.history().champion, number, look)
+    champion = registry.history().champion
+    if not (withdrawals := finding["withdrawals"]):
+        return RunDecision(status, reason, champion, number, look)
+    reason = " ".join([*(each["reason"] for each in withdrawals), reason])
+    look, has_successor = withdrawals[0]["look"], events[-1].action == "promoted"
+    return RunDecision("withdrawn", reason, champion, number, look, has_successor=has_successor)
 
 
 def withdrawal(version: Version, reason: str, look: Json | None, settings: Json) -> Event:
