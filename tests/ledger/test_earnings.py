@@ -267,3 +267,14 @@ def test_a_list_that_lacks_a_price_is_in_no_figure_and_stops_no_other(folder, ba
     assert result.holdout.rows + result.holdout.other_rows == 2000
     assert result.rows == result.holdout.rows
     assert [rows for why, rows in result.not_counted.items() if "'postage'" in why] == [1000]
+
+
+def test_a_version_that_could_not_be_read_once_is_valued_the_next_time(
+    folder, batches, random, monkeypatch
+):
+    send(folder, random, 1, 2000).to_csv(batches / "sent.csv", index=False)
+    with monkeypatch.context() as patch:
+        patch.setattr("liftgate.jobs.earnings.policies_of", lambda project: lambda number: None)
+        with pytest.raises(NotEstimableError, match=r"2,000 rows: .* does not have that version"):
+            earnings(folder.project, DateRange())
+    assert earnings(folder.project, DateRange()).rows == 2000

@@ -12,14 +12,16 @@ from liftgate.jobs.earnings import accept, earnings, refresh_statement
 from liftgate.ledger import outcomes
 from liftgate.ledger.accounts import DateRange
 from liftgate.ledger.cache import Cache
+from liftgate.ledger.clashes import Clashes
 from liftgate.ledger.cohorts import Cohort
 from liftgate.ledger.coverage import Coverage
 from liftgate.ledger.events import Events
 from liftgate.project.copies import stamp
 from liftgate.project.inputs import note_input
+from liftgate.project.outcomes import matured_lists, open_books, with_outcomes
 from liftgate.schema.settings import DataSettings
 from liftgate.sources import open_table
-from tests.ledger.shop import START, WEEK, orders_of, people
+from tests.ledger.shop import START, WEEK, frames, orders_of, people
 
 DAY = pd.Timedelta(days=1)
 DATA = DataSettings(
@@ -38,7 +40,7 @@ def read_events(tmp_path, *frames, others=()):
 def sums(tmp_path, events, ids, times):
     pd.DataFrame({"customer": ids, "sent_at": times}).to_parquet(path := tmp_path / "log.parquet")
     cohort = Cohort.of_file(open_table(path).files[0], stamp(path), DATA, Cache(tmp_path / "cache"))
-    return events.sums([cohort.draws()])[0].fillna(0)
+    return events.sums([cohort.draws()], Clashes())[0].fillna(0)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -299,3 +301,73 @@ def test_a_statement_runs_no_query_again(shop, monkeypatch):
     assert [each["state"] for each in refresh_statement(shop.project)["lists"]] == ["known"] * 3
     with pytest.raises(LiftgateError, match=r"data\.events\.query"):
         earnings(shop.project, DateRange())
+
+
+@pytest.mark.parametrize(("one", "other"), [("007", "7"), ("aB", "Ab")])
+def test_two_people_whom_the_log_tells_apart_stay_apart_in_a_list_that_has_one(shop, one, other):
+    shop.send(people(3).assign(customer=[one, *map(str, range(400_001, 401_000))]))
+    orders = pd.DataFrame({"customer": [one, other], "at": START + 3.5 * WEEK, "y": [1, 10**6]})
+    shop.export(orders, "more.csv")
+    # Until something shows that they are two, they are one.
+    assert shop.totals()[3] == shop.true_totals()[3] + 1 + 10**6
+    log = pd.read_csv(shop.log)
+    pd.concat([log, log[:2].assign(customer=[one, other])]).to_csv(shop.log, index=False)
+    assert shop.totals()[3] == shop.true_totals()[3] + 1
+    records = shop.ledger.names("outcomes")
+    people(3).to_csv(batch := shop.root / "batch.csv", index=False)
+    with with_outcomes(shop.project, shop.config, batch):
+        assert shop.ledger.names("outcomes") == records
+
+
+def test_a_log_of_case_sensitive_ids_makes_every_id_exact(shop):
+    log = pd.read_csv(shop.log)
+    twins = log[:40].assign(customer=[f"{letter}{n}" for n in range(20) for letter in "aA"])
+    pd.concat([log, twins]).to_csv(shop.log, index=False)
+    shop.send(people(3, 1).assign(customer="xY"))
+    shop.export(pd.DataFrame({"customer": ["Xy"], "at": START + 3.5 * WEEK, "y": 9}), "more.csv")
+    assert shop.totals() == shop.true_totals()
+
+
+def test_a_new_guardrail_loses_no_outcome_of_a_rolling_export(shop):
+    shop.next_log()
+    shop.export(shop.orders[shop.orders["at"] > START + 2.5 * WEEK].assign(returns=1))
+    shop.set("policy", guardrails={"returns": {"max_increase": 1}})
+    with open_books(shop.project, shop.config, "valuing") as books:
+        files = [file for each in books.lists for file in books.joined(each).files.values()]
+        valued = sorted(pd.read_parquet(file.path).y.sum() for file in files)
+    assert valued == sorted(shop.true_totals(but=[0]).values())
+    assert list(shop.totals()) == [3]
+    assert f"2,000 rows: in {', '.join(shop.names[:2])}, a guardrail was added" in shop.printed
+    with matured_lists(shop.project, shop.config) as folder:
+        assert len(frames(folder)) == 1
+    shop.set("policy", guardrails={})
+    assert shop.totals().items() >= shop.true_totals(but=[0]).items()
+
+
+def test_another_column_of_times_joins_the_lists_again(shop):
+    is_early = np.arange(len(shop.orders)) % 5 == 0
+    shop.export(shop.orders.assign(paid=shop.orders["at"].mask(is_early, START - 9 * WEEK)))
+    assert shop.totals() == shop.true_totals()
+    shop.set_events(time="paid")
+    shop.orders = shop.orders[~is_early]
+    assert shop.totals() == shop.true_totals()
+
+
+def test_accepting_vouches_for_no_events_that_are_dropped_later(shop):
+    for name in ("log.csv", shop.names[0]):
+        accept(shop.project, name)
+    shop.export(shop.orders[shop.orders["at"] > START + 2 * WEEK])
+    shop.set("data", time_zone="UTC")
+    assert shop.totals() == shop.true_totals(but=[0, 1])
+
+
+def test_an_earlier_as_of_erases_no_outcome(shop):
+    shop.ledger.retract(shop.ledger.find(shop.names[0]), "")
+    shop.ledger.retract(shop.ledger.find(shop.names[1]), "")
+    shop.send(pd.concat([people(1), people(2)]))
+    shop.next_log()
+    shop.export(shop.orders[shop.orders["at"] > START + 3 * WEEK])
+    shop.set("data", as_of=str((START + 2.5 * WEEK).date()))
+    assert 2 not in shop.totals()
+    shop.set("data", as_of=None)
+    assert shop.totals().items() >= shop.true_totals(but=[0]).items()

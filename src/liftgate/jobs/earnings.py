@@ -79,9 +79,7 @@ def accept(project: Project, name: str, reason: str = "") -> str:
     if config.data.events is None:
         raise SettingsError("There is nothing to accept, since data.events is not set.")
     with open_books(project, config, "accepting") as books:
-        is_log = any(each.name == name for each in books.logs)
-        name = name if is_log else books.ledger.find(name).name
-        books.ledger.accept(name, reason)
+        name = books.accept(name, reason)
     refresh_statement(project)
     return f"{name} now gets its outcomes from the events as they are, once its window has passed."
 

@@ -17,10 +17,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from liftgate.core.arrays import Flags, Integers
+from liftgate.core.arrays import Integers
 from liftgate.core.errors import DataError
 from liftgate.core.storage import replacing
 from liftgate.ledger.cache import Cache, Cached
+from liftgate.ledger.clashes import Clashes
 from liftgate.ledger.cohorts import folded_ids
 from liftgate.schema.features import Feature
 from liftgate.schema.inference import Expected, infer_columns
@@ -39,8 +40,6 @@ if TYPE_CHECKING:
 _MEMORY_LIMIT = "768MB"
 # Where this share of events is at midnight, they have only dates, whatever the others have.
 _MOSTLY_DATES = 0.75
-# Where this share of a list's ids differ from another only in spelling, ids are spelt with care.
-_CASE_MATTERS = 0.01
 # So many events in a row do not all have a twin by chance.
 _TWINS_BEYOND_CHANCE = 30
 # Two files are compared on a sample of people with about this many events a day.
@@ -146,13 +145,11 @@ class Events:
         )
         return self.hours.iloc[start:stop]
 
-    def sums(self, lists: list[pd.DataFrame]) -> list[pd.DataFrame]:
+    def sums(self, lists: list[pd.DataFrame], clashes: Clashes) -> list[pd.DataFrame]:
         """For each list of draws: each outcome's total from the draw until just before the
         window's end. It is NaN where there is no event."""
-        draws = pd.concat(
-            (each[["person", "folded", "time"]].assign(is_exact=_is_exact(each)) for each in lists),
-            ignore_index=True,
-        )
+        draws = pd.concat((each[["person", "folded", "time"]] for each in lists), ignore_index=True)
+        draws["is_exact"] = np.concatenate(list(map(clashes.exact_rows, lists)))
         sums = np.full((len(draws), len(self.outcomes)), np.nan)
         if len(reached := self.between(draws["time"].min(), draws["time"].max())):
             draws = draws.assign(row=draws.index, day=self._days(draws["time"].to_numpy()))
@@ -246,14 +243,6 @@ class Events:
                 f"The same events stand in two files of data.events, {first} and {second}, and "
                 "would count twice. Keep each event in one file."
             )
-
-
-def _is_exact(draws: pd.DataFrame) -> Flags:
-    """The rows whose id must match as it is written. Where a list holds both 7 and 007, or both ab
-    and AB, those are two people."""
-    spellings = draws.drop_duplicates("person")["folded"]
-    clashing = draws["folded"].isin(spellings[spellings.duplicated()])
-    return np.asarray(clashing | (clashing.sum() > _CASE_MATTERS * len(draws)))
 
 
 @dataclass(frozen=True)

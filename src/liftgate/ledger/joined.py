@@ -12,9 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from liftgate.core.arrays import Flags
+from liftgate.core.arrays import Flags, Floats
 from liftgate.ledger import repeats
 from liftgate.ledger.cache import Cache, Cached
+from liftgate.ledger.clashes import Clashes
 from liftgate.ledger.cohorts import Cohort
 from liftgate.ledger.columns import with_columns
 from liftgate.ledger.coverage import Coverage
@@ -27,6 +28,8 @@ from liftgate.schema.rows import Rows, column_key, find_column
 from liftgate.schema.values import as_text
 from liftgate.sources.times import DAY, Times, as_timestamps, require_one_clock, to_local
 from liftgate.sources.writing import write_table
+
+_NO_GUARDRAIL = "a guardrail was added after the events of their window had left the export."
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,7 @@ class Books:
         wanted: WantedColumns,
         log_outcomes: Ledger,
         cache: Cache,
+        is_batch: bool,
     ) -> None:
         self.logs, self.ledger, self.data = logs, ledger, wanted.data
         self._events, self._wanted, self._cache = events, wanted, cache
@@ -64,8 +68,10 @@ class Books:
         firsts = events.window_starts(np.array([each.first for each in logs]))
         assert data.events is not None
         self._coverage = Coverage.of(events, data.events.complete_until, firsts)
-        self._joiner = Joiner(events, self._coverage, data, ledger, log_outcomes)
-        self.outcomes = self._joiner.settle(cohorts)
+        clashes = Clashes.among(cohorts, cache)
+        self._joiner = Joiner(events, self._coverage, clashes, data, ledger, log_outcomes)
+        # A batch takes the place of the log, without which the lists' ids may be misread.
+        self.outcomes = self._joiner.settle(cohorts, keep_lists=not is_batch)
         ends = np.array([(each.first, each.last) for each in cohorts]).ravel()
         days = (to_local(ends, data.time_zone) // DAY).reshape(-1, 2).tolist()
         self._days = dict(zip(cohorts, days, strict=True))
@@ -87,6 +93,16 @@ class Books:
         explained = {self._joiner.explain(cohort, outcomes, w): n for w, n in (+unknown).items()}
         written = {name: file for name, file in files.items() if file.path.exists()}
         return Joined(cohort, written, Counter(explained) + left_out)
+
+    def has_every_outcome(self, cohort: Cohort) -> bool:
+        return set(self._events.outcomes) <= set(self.outcomes[cohort].whole)
+
+    def accept(self, name: str, reason: str) -> str:
+        """Vouch for the events of a file of the log, or of a list. Returns its own name."""
+        logs = (each for each in self.logs if each.name == name)
+        cohort = next(logs, None) or Cohort.of_list(self.ledger.find(name), self.data)
+        self._joiner.accept(cohort, reason)
+        return cohort.name
 
     def notes(self, parts: Iterable[Joined]) -> list[str]:
         """A sentence for each reason to leave rows out, which names their lists."""
@@ -115,7 +131,7 @@ class Books:
         def is_early(times: Times) -> Flags:
             return self._coverage.begins_after(self._events.window_starts(times))
 
-        if self.ledger.acceptance(cohort.name) or not is_early(np.array([cohort.first]))[0]:
+        if not is_early(np.array([cohort.first]))[0] or self._joiner.is_accepted(cohort):
             return None
         if find_column(self.data.outcome, cohort.table().columns) is None:
             return None
@@ -139,7 +155,9 @@ class Books:
             for rows, times, values, keep in self._with_outcomes(cohort):
                 part = slice(start, start := start + len(rows))
                 tests = {why: flags[part] for why, flags in reasons.items()}
-                tests |= self._wanted.unfit(rows) if for_training else {}
+                if for_training:
+                    tests |= self._wanted.unfit(rows)
+                    tests[_NO_GUARDRAIL] = np.asarray(np.isnan(list(values.values())).any(axis=0))
                 for why, flags in tests.items():
                     left_out[why] += int((keep & flags).sum())
                     keep = keep & ~flags
@@ -162,7 +180,8 @@ class Books:
         """Those that decide what is written."""
         data = self.data
         roles = [data.id, data.time, data.strata, data.cluster, data.control, data.treatment]
-        return [roles, data.time_zone, asdict(data.spelling), data.encoding, data.sheet]
+        reading = [data.time_zone, asdict(data.spelling), data.encoding, data.sheet]
+        return [roles, self._events.outcomes, reading]
 
     @cached_property
     def _wanted_settings(self) -> object:
@@ -180,14 +199,14 @@ class Books:
 
     def _with_outcomes(
         self, cohort: Cohort
-    ) -> Iterator[tuple[Rows, Times, dict[str, object], Flags]]:
+    ) -> Iterator[tuple[Rows, Times, dict[str, Floats], Flags]]:
         """Each chunk, its times, its columns of outcomes, and the rows where these are known."""
         if (file := self.outcomes[cohort].file) is None:
             return
         values, start = self._joiner.values(cohort, file), 0
         for rows, times in cohort.chunks():
             own = values[start : (start := start + len(rows))]
-            columns: dict[str, object] = {str(name): own[name].to_numpy() for name in own}
+            columns = {str(name): own[name].to_numpy() for name in own}
             yield rows, times.utc, columns, own.iloc[:, 0].notna().to_numpy()
 
     def _dated(self, table: pa.Table, times: Times) -> pa.Table:

@@ -248,12 +248,20 @@ class Ledger:
         for record in sent.records:
             self.write(f"retracted/{record}.json", _signed(reason))
 
-    def accept(self, name: str, reason: str) -> None:
-        self.write(f"{_acceptances(name)}/{unique_name()}.json", _signed(reason) | {"list": name})
+    def accept(self, name: str, reason: str, events: int) -> None:
+        """`events` is their number in the list's windows."""
+        content = _signed(reason) | {"list": name, "events": events}
+        self.write(f"{_acceptances(name)}/{unique_name()}.json", content)
 
     def acceptance(self, name: str) -> str | None:
         """The name of the latest record that vouches for this list's events."""
         return max(self.names(_acceptances(name)), default=None)
+
+    def is_accepted(self, name: str, events: int) -> bool:
+        """Whoever vouched for the events did not vouch for an export that has since lost some."""
+        if (record := self.acceptance(name)) is None:
+            return False
+        return bool(events >= self.read(f"{_acceptances(name)}/{record}.json").get("events", 0))
 
     def statement(self) -> dict[str, Any]:
         """The earnings as they were last measured, with the lists that have changed since."""

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from liftgate.core.storage import hash_content
+from liftgate.ledger.clashes import Clashes
 from liftgate.ledger.cohorts import Cohort
 from liftgate.ledger.coverage import Coverage
 from liftgate.ledger.events import Events
@@ -46,6 +47,10 @@ class Outcomes:
     events: int
     # The record by which somebody vouched for those events.
     acceptance: str | None
+    # The events' columns of ids and times.
+    joined_by: list[str | None]
+    # The outcomes that every known row has. A guardrail may be newer than the events it needs.
+    whole: list[str]
     matches: Matches
     # Rows by `Unknown`.
     unknown: dict[str, int]
@@ -63,20 +68,26 @@ class Outcomes:
         return "known" if self.file else "refused"
 
     def has_lost_events(self, earlier: "Outcomes") -> bool:
-        return self.events < earlier.events and self.acceptance == earlier.acceptance
+        is_alike = (self.acceptance, self.joined_by) == (earlier.acceptance, earlier.joined_by)
+        return is_alike and self.events < earlier.events
+
+    def opens_more_than(self, earlier: "Outcomes") -> bool:
+        return self.unknown.get(Unknown.OPEN, 0) > earlier.unknown.get(Unknown.OPEN, 0)
 
 
 @dataclass(frozen=True, eq=False)
 class Joiner:
     events: Events
     coverage: Coverage
+    clashes: Clashes
     data: DataSettings
     ledger: Ledger
     # A log is the user's to change, so its outcomes are kept here, and not for good.
     log_outcomes: Ledger
 
-    def settle(self, cohorts: Sequence[Cohort]) -> dict[Cohort, Outcomes]:
-        """The outcomes of each cohort, with whatever has become known stored."""
+    def settle(self, cohorts: Sequence[Cohort], keep_lists: bool) -> dict[Cohort, Outcomes]:
+        """The outcomes of each cohort. What has become known is stored: of lists, only with
+        `keep_lists`."""
         settled, due = dict[Cohort, Outcomes](), dict[Cohort, Outcomes | None]()
         for cohort in cohorts:
             now = self._all_open(cohort)
@@ -88,23 +99,47 @@ class Joiner:
                 due[cohort] = kept if cohort.is_list else None
         for group in _groups(list(due)):
             draws = [cohort.draws() for cohort in group]
-            for cohort, own, sums in zip(group, draws, self.events.sums(draws), strict=True):
+            totals = self.events.sums(draws, self.clashes)
+            for cohort, own, sums in zip(group, draws, totals, strict=True):
                 settled[cohort] = self._join(cohort, own, sums, due[cohort])
         matches = {cohort: outcomes.matches for cohort, outcomes in settled.items()}
         for cohort, kept in due.items():
             new, others = settled[cohort], [m for c, m in matches.items() if c is not cohort]
             usual = usual_rate_if_short(new.matches, others, cohort.is_list)
-            if usual is not None and new.acceptance is None:
+            if usual is not None and not self.is_accepted(cohort):
                 known = cohort.rows - sum(new.unknown.values())
                 unknown, rates = new.unknown | {Unknown.UNMATCHED: known}, (usual, new.matches.rate)
                 settled[cohort] = kept or replace(new, unknown=unknown, rates=rates, file=None)
-            elif new.file:
+            elif kept and new.opens_more_than(kept):
+                # `as_of` was set back, which must not erase the later rows' outcomes.
+                continue
+            elif new.file and (keep_lists or not cohort.is_list):
                 keeper, folder = self._place(cohort)
                 keeper.write(f"{folder}/{unique_name()}.json", asdict(new))
         return settled
 
     def values(self, cohort: Cohort, file: str) -> pd.DataFrame:
-        return pd.read_parquet(self._place(cohort)[0].path(file))
+        stored = pd.read_parquet(self._place(cohort)[0].path(file))
+        return stored.reindex(columns=list(self.events.outcomes))
+
+    def accept(self, cohort: Cohort, reason: str) -> None:
+        self.ledger.accept(cohort.name, reason, self._events_during(cohort))
+
+    def is_accepted(self, cohort: Cohort) -> bool:
+        return self.ledger.is_accepted(cohort.name, self._events_during(cohort))
+
+    def _events_during(self, cohort: Cohort) -> int:
+        return int(self.events.between(cohort.first, cohort.last)["events"].sum())
+
+    @cached_property
+    def _rules(self) -> str:
+        """What may change a cohort's outcomes, but does not void those that are stored."""
+        return hash_content([self._joined_by, self.events.outcomes, vars(self.clashes)])
+
+    @property
+    def _joined_by(self) -> list[str | None]:
+        assert self.data.events is not None
+        return [self.data.events.id, self.data.events.time]
 
     def _place(self, cohort: Cohort) -> tuple[Ledger, str]:
         if cohort.is_list:
@@ -123,12 +158,16 @@ class Joiner:
         hours = events.between(cohort.first, cohort.last)
         first, last = events.window_starts(np.array([cohort.first, cohort.last])).tolist()
         covered, closed = self.coverage.within(first, last), min(self._cutoff, cohort.last)
-        settings = [events.outcomes, events.window, events.zone, self.data.time_zone]
+        settings = [self.data.outcome, events.window, events.zone, self.data.time_zone]
         return Outcomes(
             basis=hash_content([cohort.revision, settings]),
-            met=hash_content([int(hours["checksum"].sum()), covered, closed, acceptance]),
+            met=hash_content(
+                [int(hours["checksum"].sum()), covered, closed, acceptance, self._rules]
+            ),
             events=int(hours["events"].sum()),
             acceptance=acceptance,
+            joined_by=self._joined_by,
+            whole=list(events.outcomes),
             matches=Matches(0, 0, 0, 0, 0.0),
             unknown={Unknown.OPEN: cohort.rows},
         )
@@ -142,7 +181,8 @@ class Joiner:
 
     def _stands(self, cohort: Cohort, kept: Outcomes, now: Outcomes) -> bool:
         is_final = cohort.is_list and not kept.unknown and cohort.last <= self._cutoff
-        return kept.met == now.met or (is_final and now.has_lost_events(kept))
+        is_whole = set(now.whole) <= set(kept.whole)
+        return kept.met == now.met or (is_final and is_whole and now.has_lost_events(kept))
 
     def _join(
         self, cohort: Cohort, draws: pd.DataFrame, sums: pd.DataFrame, kept: Outcomes | None
@@ -154,7 +194,7 @@ class Joiner:
             Unknown.OPEN: times > self._cutoff,
             Unknown.NO_ID: ~draws["has_id"].to_numpy(),
             Unknown.PENDING: self.coverage.is_pending(starts),
-            Unknown.UNCOVERED: ~self.coverage.holds(starts) & (now.acceptance is None),
+            Unknown.UNCOVERED: ~self.coverage.holds(starts) & (not self.is_accepted(cohort)),
         }
         reason = np.select(list(tests.values()), list(range(len(tests))), default=-1)
         values = sums.fillna(0.0)
@@ -169,6 +209,7 @@ class Joiner:
         has_event, is_control = sums.iloc[:, 0].notna()[reason < 0], draws["is_control"][reason < 0]
         return replace(
             now,
+            whole=[name for name in now.whole if values[name][~is_absent].notna().all()],
             matches=Matches.of(has_event.to_numpy(), is_control.to_numpy(), now.events / days),
             unknown={why: rows for why, rows in zip(tests, counts, strict=True) if rows},
             file=None if is_absent.all() else self._store(cohort, values),

@@ -73,7 +73,16 @@ class Valuer:
         by_account = defaultdict[Account, list[_Part]](list)
         for (number, _), members in sorted(groups.items()):
             keys = [surveys[each].key for each in members]
-            found = self.cache.get([number, keys], partial(self._estimate, number, members)).facts
+            try:
+                found = self.cache.get(
+                    [number, keys], partial(self._estimate, number, members)
+                ).facts
+            except (NotEstimableError, DataError) as error:
+                # A failure is not cached, since the registry may have the version next time.
+                why = f"those of version {number} cannot be valued. {error}"
+                for account in members:
+                    account.left_out[why] += int(self._explored(account, number).sum())
+                continue
             if found["rows"]:
                 by_version[number].append(found)
             for account, part in zip(members, found["lists"], strict=True):
@@ -181,23 +190,22 @@ class Valuer:
             PolicySettings(outcome_value=self.settings.outcome_value, costs=costs), arms
         )
 
+    def _explored(self, account: Account, number: int) -> Flags:
+        rows = account.rows
+        return np.asarray(
+            account.counted(self.period) & rows["explored"] & (rows["version"] == number)
+        )
+
     def _estimate(self, number: int, accounts: list[Account], _: Path) -> _Part:
         """The gain of one version's rows in these lists, together and list by list."""
-        chosen = [
-            (a.counted(self.period) & a.rows["explored"] & (a.rows["version"] == number)).to_numpy()
-            for a in accounts
-        ]
+        chosen = [self._explored(account, number) for account in accounts]
         sizes = [int(rows.sum()) for rows in chosen]
-        try:
-            if (policy := self.policy_of(number)) is None:
-                raise NotEstimableError("The registry does not have that version.")
-            with gathered(a.tables(chosen[at], at) for at, a in enumerate(accounts)) as folder:
-                sent = self._read(policy, folder)
-            sending = Sending.of(sent, self._economics([policy], sent.arms))
-            whole = {"rows": sent.rows, "of": sent.rows, "gain": asdict(sending.gain())}
-        except (NotEstimableError, DataError) as error:
-            why = f"those of version {number} cannot be valued. {error}"
-            return {"rows": 0, "lists": [{"rows": 0, "left_out": {why: rows}} for rows in sizes]}
+        if (policy := self.policy_of(number)) is None:
+            raise NotEstimableError("The registry does not have that version.")
+        with gathered(a.tables(chosen[at], at) for at, a in enumerate(accounts)) as folder:
+            sent = self._read(policy, folder)
+        sending = Sending.of(sent, self._economics([policy], sent.arms))
+        whole = {"rows": sent.rows, "of": sent.rows, "gain": asdict(sending.gain())}
         lists, why = [], _why_dropped(sent, self.data)
         for place, size in enumerate(sizes):
             among = sent.context(LIST) == place

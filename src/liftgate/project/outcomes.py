@@ -46,7 +46,8 @@ def matured_lists(project: Project, config: Config) -> Iterator[Path | None]:
         return
     with TemporaryDirectory(prefix="liftgate-") as folder:
         with open_books(project, config, "valuing") as books:
-            files = _link(list(map(books.joined, books.lists)), Path(folder))
+            parts = map(books.joined, books.lists)
+            files = _link([p for p in parts if books.has_every_outcome(p.cohort)], Path(folder))
         yield Path(folder) if files else None
 
 
@@ -93,7 +94,8 @@ def open_books(
         incumbent = config.promote.incumbent.column if config.promote.incumbent else None
         wanted = WantedColumns(data, config.context, config.report.by, incumbent)
         log_outcomes = Ledger(FolderStore(home / ("batch outcomes" if batch else "log outcomes")))
-        yield Books(logs, up_to_date_ledger(project, config), events, wanted, log_outcomes, cache)
+        ledger = up_to_date_ledger(project, config)
+        yield Books(logs, ledger, events, wanted, log_outcomes, cache, is_batch=batch is not None)
         cache.prune()
 
 
