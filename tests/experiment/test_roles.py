@@ -444,3 +444,10 @@ def test_a_containers_memory_limit(tmp_path, monkeypatch, line, folder, limit, i
     assert memory.usable_memory() == 5_000_000
     with pytest.raises(DataError, match="of memory is free"):
         from_frame(segments(60_000).assign(x=np.linspace(0, 1, 60_000)), features=["x"])
+
+
+def test_a_file_of_millions_of_people_is_cached(tmp_path):
+    segments(40).assign(n=1_000_000).to_csv(path := tmp_path / "log.csv", index=False)
+    for _ in range(2):
+        found = read_experiment(path, settings(features=FEW, count="n"), cache=tmp_path / "cache")
+        assert found.rows == 40_000_000

@@ -86,7 +86,7 @@ class CellTable:
     def compressed(self) -> "CellTable":
         """This table with equal cells pooled; marked as loose if there are too few of those."""
         if len(self) and not self.loose:
-            self.loose = not self._pool() or (
+            self.loose = not self._pool() or bool(
                 len(self) > max(_MOST_CELLS_MERGED_IN_VAIN, 0.8 * self["count"].sum())
             )
         for name, labels in self.labels.items():
