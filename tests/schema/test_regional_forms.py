@@ -59,7 +59,7 @@ def test_digits_in_an_unknown_form_are_refused_until_they_are_declared_labels(fo
     assert len(set(read(values, categorical=["v"]))) == 60
 
 
-@pytest.mark.parametrize("form", ["s{:04}", "r{}", "store_{}", "SKU 100{}", "1.{}.2"])
+@pytest.mark.parametrize("form", ["s{:04}", "r{}", "MAR{:03}", "store_{}", "SKU 100{}", "1.{}.2"])
 def test_identifiers_and_a_few_versions_are_labels(form):
     sizes = SIZES % 12 if "." in form else SIZES
     assert set(read([form.format(size) for size in sizes])) == set(range(len(set(sizes))))
@@ -70,6 +70,7 @@ def test_amounts_after_a_letter_are_refused_and_padded_codes_are_not(letter):
     with pytest.raises(DataError, match="mostly digits"):
         read([f"{letter}{size**2}" for size in SIZES])
     assert len(set(read([f"{letter}{size**2:04}" for size in SIZES]))) == 60
+    assert len(set(read([f"{letter}{1000 + size**2}" for size in SIZES]))) == 60
 
 
 @pytest.mark.parametrize("form", ["%b-%y", "%b %y", "%y-%b", "%b%y"])
@@ -82,6 +83,13 @@ def test_months_with_a_short_year_are_refused(form):
 def test_few_months_with_a_point_are_dates_and_longitudes_are_not():
     assert set(read(["01.1970", "02.1970"] * 30)) == {0, 31}
     assert read([f"10.{1970 + size}" for size in SIZES]).max() < 11
+
+
+@pytest.mark.parametrize("months", [["05.1970"], ["12.1970", "01.1971"]])
+def test_months_with_a_point_are_dates_however_the_rows_are_sorted(months):
+    frame = pd.DataFrame({"v": np.repeat(months, 1200), "y": 0})
+    frame["arm"] = np.resize(["a", "b"], len(frame))
+    assert Experiment.from_frame(frame, **ROLES, features=["v"]).schema.features[0].kind == "date"
 
 
 def test_a_comma_in_one_column_decides_for_another_only_between_semicolons(tmp_path):

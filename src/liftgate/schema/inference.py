@@ -38,6 +38,8 @@ _IDENTIFIER = re.compile(r"([a-z]+[_#-]?|[a-z]{3,} #?)0")
 # The signs of the rand, the naira and the kwacha, which also begin codes.
 _AFTER_CURRENCY_LETTER = r"^[rnk](0|[1-9]\d*)$"
 _MONTH_POINT_YEAR = r"^(0?[1-9]|1[0-2])\.(19|20)\d\d$"
+# MAR001 is a code.
+_MONTH_NAME = rf"\b{MONTH}(?![a-z]|\d\d\d)"
 
 
 def infer_columns(
@@ -185,7 +187,7 @@ def _distinct(columns: Iterable[Column]) -> tuple[pa.Array, Floats, Floats]:
 
 def _refuse_digits(words: pa.Array, place: str) -> None:
     """Many levels of one shape that are mostly digits may be numbers or dates, or codes."""
-    some = [re.sub(rf"\b{MONTH}(?![a-z])", "00", w) for w in words[:_FIRST_VALUES].to_pylist()]
+    some = [re.sub(_MONTH_NAME, "00", w) for w in words[:_FIRST_VALUES].to_pylist()]
     shapes = [re.sub(r"\d([\d.,]*\d)?", "0", word) for word in some]
     (shape, levels), text = Counter(shapes).most_common(1)[0], "".join(some)
     example = shapes.index(shape)
@@ -205,8 +207,8 @@ def _refuse_digits(words: pa.Array, place: str) -> None:
 
 
 def _may_be_money(words: pa.Array) -> bool:
-    """Such as R2758. Codes are padded with zeros, or else count up and leave few numbers out."""
-    if not matches(words, _AFTER_CURRENCY_LETTER).all():
+    """Such as R2758. Codes have one length, or else count up and leave few numbers out."""
+    if not matches(words, _AFTER_CURRENCY_LETTER).all() or not np.ptp(pc.utf8_length(words)):
         return False
     sizes = np.asarray(pc.utf8_slice_codeunits(words, 1).cast(pa.float64()))
     return bool(len(sizes) < 0.9 * np.ptp(sizes))
@@ -216,6 +218,7 @@ def _worth_surveying(text: pa.Array) -> pa.Array:
     """All values; or the first few, if all are plain numbers and those prove the decimal point."""
     first = text[:_FIRST_VALUES]
     proven = matches(first, r"^-?0\.\d*[1-9]|[2-9]\.(\d\d?|\d{4,})$").any()
+    proven &= not matches(first, _MONTH_POINT_YEAR).all()
     return first if proven and try_cast(text, pa.float64()) is not None else text
 
 
@@ -246,7 +249,7 @@ def _kind(words: pa.Array, numbers: WrittenNumbers, uses: Floats, stored: Floats
     # One month of several years, such as 10.2015, could as well be a longitude.
     if not len(stored) and uses @ matches(words, _MONTH_POINT_YEAR) >= 0.99 * uses.sum():
         months = {word.partition(".")[0] for word in words.to_pylist()}
-        return "date" if len(months) > 1 else "number"
+        return "date" if len(months) > 1 or months.pop().startswith("0") else "number"
     bare = numbers.valid & flags(pc.equal(numbers.units, ""))
     if prevail(bare if len(words) <= _FEW else bare | _amounts(numbers, uses), True):
         return "number"
