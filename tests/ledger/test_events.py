@@ -281,6 +281,15 @@ def test_orders_that_only_answer_the_lists_cover_them_until_they_stall(tmp_path,
         assert coverage.holds(starts).tolist() == [True] * (weeks - 1) + [not stalled]
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_complete_until_covers_irregular_mailings_whose_answers_die_down(tmp_path, seed):
+    random, sent = np.random.default_rng(seed), START + pd.to_timedelta([0, 5, 30, 36, 70], "D")
+    times = sent.repeat(300) + pd.to_timedelta(random.exponential(0.8, 1_500), "D")
+    orders = pd.DataFrame({"at": times.as_unit("us"), "y": 1}).reset_index(names="customer")
+    starts, until = sent.as_unit("us").asi8, (sent[-1] + WEEK).to_pydatetime()
+    assert Coverage.of(read_events(tmp_path, orders), until, starts[:1]).holds(starts).all()
+
+
 def test_the_events_of_one_mailing_may_not_end_early(shop):
     shop.export(shop.orders[shop.orders["at"] < START + 5.5 * DAY])
     with pytest.raises(DataError, match=r"1,000 rows: in log\.csv|log\.csv, the events end"):

@@ -25,6 +25,9 @@ _SPACINGS_AT_AN_END = 10
 _HABIT_MARGIN = 1.8
 # An export is seldom cut in a night's silence, but often on a weekday that looks like a weekend.
 _LONGEST_NIGHT = 12 * HOUR
+# Events have died down if, in their last two days, they come at under half the rate of their
+# last window.
+_TAIL, _DIED_DOWN = 2 * DAY, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,8 +110,19 @@ def _stretches(
         is_mailing = closing - opening <= reach
         starts = np.where(is_mailing, np.minimum(starts, closing - reach), starts)
         ends = np.where(is_mailing, np.maximum(ends, opening + reach), ends)
+        # An export that breaks off does so at its usual rate. After events that died down, the
+        # silence is real, and lasts until the next mailing is answered.
+        tail, usual = (_rate_before(closing, span, times, counts) for span in (_TAIL, window))
+        died_down = tail < _DIED_DOWN * usual
+        ends[:-1] = np.where(died_down[:-1], np.maximum(ends[:-1], starts[1:]), ends[:-1])
     is_apart = starts[1:] > ends[:-1]
     return starts[np.append(True, is_apart)], ends[np.append(is_apart, True)], habit
+
+
+def _rate_before(ends: Integers, span: int, times: Integers, counts: Integers) -> Floats:
+    total = np.append(0, np.cumsum(counts))
+    rate: Floats = (total[times.searchsorted(ends)] - total[times.searchsorted(ends - span)]) / span
+    return rate
 
 
 def _silence_a_week_before(times: Integers, silences: Integers, end: int) -> int:
