@@ -95,6 +95,10 @@ def coverage(world, keys, replicates):
     """The share of 95% intervals that hold the truth, by figure."""
     random, policy = np.random.default_rng(1), fixed_policy(world, **keys)
     frame, means = world.people(random, 400_000)
+    if world.household > 1:
+        # A household gets one arm, in a list as in the experiment.
+        frame["unit"] = np.arange(len(frame)) // world.household
+        policy = liftgate.Policy(replace(policy.priced_model, cluster_columns=("unit",)))
     costs = [keys.get("costs", {}).get(arm, 0) for arm in world.arms]
     gains = keys.get("outcome_value", 1) * (means - means[:, :1]) - costs
     arm = pd.Index(world.arms).get_indexer(policy.assign(frame))

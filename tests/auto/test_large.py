@@ -1,5 +1,7 @@
 """`auto` past its budgets, which are made small here."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -108,7 +110,8 @@ def test_rows_on_disk_count_in_the_effects_and_in_their_average(on_disk):
     whole, spilled = on_disk
     policy = liftgate.fit(spilled)
     assert share_of_best_gain(policy, FAINT["smooth"](NEW) + 0.02) > 0.8
-    average = AverageEffects(whole, whole.cells.mean - whole.cells.features[:, 3]).values[1]
+    adjusted = replace(whole.cells, mean=whole.cells.mean - whole.cells.features[:, 3])
+    average = AverageEffects(replace(whole, cells=adjusted)).values[1]
     assert policy.score(NEW)["treated"].mean() == pytest.approx(average, abs=0.005)
 
 

@@ -14,9 +14,10 @@ from liftgate.estimation.outliers import without_outliers
 from liftgate.experiment import Experiment
 from liftgate.experiment.experiment import require_experiment
 from liftgate.learners.cross_fitting import calibrations
+from liftgate.learners.keywords import parse_keywords
 from liftgate.learners.methods import MethodChoice, method_name, method_of
 from liftgate.learners.recipe import Fitted, LearnerRecipe
-from liftgate.learners.settings import TrainSettings, parse_keywords
+from liftgate.learners.settings import TrainSettings
 from liftgate.learners.side_models import fit_side_models
 from liftgate.learners.support import average_effects, comparable_arms
 from liftgate.learners.tuning import tune

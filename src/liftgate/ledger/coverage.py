@@ -25,9 +25,8 @@ _SPACINGS_AT_AN_END = 10
 _HABIT_MARGIN = 1.8
 # An export is seldom cut in a night's silence, but often on a weekday that looks like a weekend.
 _LONGEST_NIGHT = 12 * HOUR
-# Events have died down if, in their last two days, they come at under half the rate of their
-# last window.
-_TAIL, _DIED_DOWN = 2 * DAY, 0.5
+# Events have died down if their last day has less than this share of their last window's rate.
+_DIED_DOWN = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +111,7 @@ def _stretches(
         ends = np.where(is_mailing, np.maximum(ends, opening + reach), ends)
         # An export that breaks off does so at its usual rate. After events that died down, the
         # silence is real, and lasts until the next mailing is answered.
-        tail, usual = (_rate_before(closing, span, times, counts) for span in (_TAIL, window))
+        tail, usual = (_rate_before(closing, span, times, counts) for span in (DAY, window))
         died_down = tail < _DIED_DOWN * usual
         ends[:-1] = np.where(died_down[:-1], np.maximum(ends[:-1], starts[1:]), ends[:-1])
     is_apart = starts[1:] > ends[:-1]

@@ -16,7 +16,7 @@ from liftgate.decision.new_offers import with_new_offers
 from liftgate.decision.policy import Policy
 from liftgate.experiment import Experiment, SeenRows
 from liftgate.experiment.experiment import require_experiment
-from liftgate.learners.settings import parse_keywords
+from liftgate.learners.keywords import parse_keywords
 from liftgate.promotion.challenge import Challenge, EarlierRuns, Finding
 from liftgate.promotion.figures import Figures
 from liftgate.promotion.recipe import Recipe
