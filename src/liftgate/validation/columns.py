@@ -65,7 +65,7 @@ def vanished_features(log: Log) -> Criterion:
     figures = [
         Figure(1, f"{name!r} is empty in the latest wave, {log.experiment.waves[last]!r}", name)
         for name, is_gone in zip(log.experiment.schema.names, gone, strict=True)
-        if is_gone and rows[last] >= _FEWEST_ROWS
+        if is_gone and rows[last] >= _FEWEST_ROWS and not _is_scored(log.sample, last)
     ]
     return Criterion(
         "No feature has gone from the latest wave",
@@ -74,6 +74,13 @@ def vanished_features(log: Log) -> Criterion:
         faults=figures,
         by_feature=True,
     )
+
+
+def _is_scored(sample: Experiment, wave: int) -> bool:
+    """Whether liftgate decided the whole wave. It read every feature of that time, so an empty
+    one was added later, and nobody can fill it into the ledger."""
+    is_logged = sample.design.logged[sample.cells.design[sample.wave == wave]]
+    return sample.settings.propensity is None and bool(is_logged.all())
 
 
 def id_like_features(log: Log) -> Criterion:
