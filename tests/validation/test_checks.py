@@ -6,6 +6,7 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from liftgate import Experiment, validate
@@ -207,3 +208,12 @@ def test_a_feature_may_arrive_in_a_later_wave_but_not_vanish():
     assert validated(frame.assign(age=frame.age.where(frame.wave == 3)), strata="wave").passed
     renamed = validated(frame.assign(age=frame.age.where(frame.wave < 3)), strata="wave")
     assert failed(renamed) == {"vanished_features"}
+
+
+def test_a_feature_may_be_added_after_liftgate_decided_a_wave_without_it():
+    frame = trial(wave=lambda f: f.index // 1000)
+    first, latest = frame[frame.wave < 3], frame[frame.wave == 3]
+    chances = {f"propensity_{arm}": 1 / frame.arm.nunique() for arm in frame.arm.unique()}
+    served = latest.drop(columns="age").rename(columns={"arm": "assigned_arm"})
+    log = pd.concat([first, served.assign(policy_version=1, **chances)])
+    assert validated(log, strata="wave").passed

@@ -81,7 +81,8 @@ class Wording:
 
     def _replace(self) -> str:
         gain, rival = self.gain, self._name(self.ruling.rival)
-        if gain is None or not (gain.value or gain.standard_error):
+        total = self.ruling.total
+        if gain is None or total is None or total.reach < NOBODY:
             return (
                 f"The new policy is more up to date than {rival}, and no row shows it to be worse."
             )
