@@ -75,6 +75,7 @@ TERMS = {
 }
 ANY_TERMS = st.fixed_dictionaries({key: st.sampled_from(TERMS[key]) for key in TERMS})
 FAULTS = ["late", "short", "a week absent", "zero-padded", "a few respelt", "misspelt", "twice"]
+MINUTES = float(os.environ.get("LIFTGATE_PROGRAMME_MINUTES", 0))
 WEEKS = st.fixed_dictionaries(
     {
         "explore": st.sampled_from(["auto", "auto", 0.3, 0.0]),
@@ -407,22 +408,22 @@ class Programme(RuleBasedStateMachine):
             )
 
 
+@pytest.mark.timeout(60 * (15 + MINUTES))
 def test_a_programme_keeps_its_rules_and_its_books(launched, monkeypatch):
     # The service draws from the operating system's randomness.
     monkeypatch.setattr(secrets, "SystemRandom", lambda: Programme.draws)
-    minutes = float(os.environ.get("LIFTGATE_PROGRAMME_MINUTES", 0))
-    deadline = time.monotonic() + 60 * minutes if minutes else math.inf
+    deadline = time.monotonic() + 60 * MINUTES if MINUTES else math.inf
     first = int(os.environ.get("LIFTGATE_PROGRAMME_SEED", 0))
     options = settings(
         max_examples=1,
-        stateful_step_count=int(os.environ.get("LIFTGATE_PROGRAMME_STEPS", 78 if minutes else 10)),
+        stateful_step_count=int(os.environ.get("LIFTGATE_PROGRAMME_STEPS", 78 if MINUTES else 10)),
         phases=[Phase.generate],
         deadline=None,
         database=None,
         suppress_health_check=list(HealthCheck),
     )
     with suppress(TimeIsUp):
-        for number in count(first) if minutes else [first]:
+        for number in count(first) if MINUTES else [first]:
             print(f"Seed {number}")
             programme = seed(number)(partial(Programme, *launched, deadline))
             run_state_machine_as_test(programme, settings=options)
