@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import RidgeCV
 
 import liftgate
 from liftgate.core.errors import SettingsError
@@ -149,3 +150,27 @@ def test_an_own_learner_with_a_new_offer_says_why_it_cannot_be_saved(tmp_path):
     policy = liftgate.fit(experiment_of(log(600, tried), FEATURES, offers=OFFERS), method=learner)
     with pytest.raises(SettingsError, match="cannot be saved"):
         policy.save(tmp_path)
+
+
+def test_four_discounts_by_two_channels_earn_what_a_ridge_on_the_attributes_does():
+    offers = {arm: each for arm, each in OFFERS.items() if each["discount"] in (5, 10, 20, 30)}
+    truth = effects(NEW, 0.25)[list(offers)].assign(control=0.0)
+    dose = np.array([each["discount"] / 30 for each in offers.values()])
+    is_push = [each["channel"] == "push" for each in offers.values()]
+    attributes = pd.DataFrame({"any": 1.0, "dose": dose, "squared": dose**2, "push": is_push})
+    attributes = attributes.astype(float).set_axis(list(offers)).reindex(truth.columns).fillna(0)
+
+    def design(people, arms):
+        features = people[FEATURES].assign(one=1.0).to_numpy()
+        products = features[:, :, None] * attributes.loc[arms].to_numpy()[:, None]
+        return products.reshape(len(people), -1)
+
+    def share_of_oracle(scores):
+        chosen = scores[truth.columns].to_numpy().argmax(axis=1)
+        return truth.to_numpy()[np.arange(len(NEW)), chosen].mean() / truth.max(axis=1).mean()
+
+    frame = log(12_000, list(offers))
+    ridge = RidgeCV(np.geomspace(1, 1e4, 9)).fit(design(frame, frame["arm"]), frame["y"])
+    by_ridge = pd.DataFrame({arm: ridge.predict(design(NEW, [arm] * len(NEW))) for arm in truth})
+    ours = liftgate.fit(experiment_of(frame, FEATURES, offers=offers)).score(NEW)
+    assert share_of_oracle(ours.assign(control=0.0)) >= max(0.89, share_of_oracle(by_ridge) - 0.02)
