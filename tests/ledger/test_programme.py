@@ -126,7 +126,9 @@ def launched(tmp_path_factory):
     folder.set("train", base="linear")
     folder.set("policy", costs=TERMS["costs"][0])
     with Repo(str(folder.root)) as repository, repository.config.edit() as config:
-        config["core"]["remote"], config["remote"]["store"] = "store", {"url": "../../remote"}
+        # DVC stores this relative to the project, so each copy has a remote of its own.
+        store = {"url": os.path.relpath(parent / "remote")}
+        config["core"]["remote"], config["remote"]["store"] = "store", store
     assert folder.run_stages()["promoted"]
     return folder, orders, log
 
