@@ -11,6 +11,7 @@ import pandas as pd
 
 import liftgate
 from liftgate.estimation.ranking import AUTOC, AUUC, Ranking
+from liftgate.experiment import CompressedLog
 
 FEATURES = ["x1", "x2", "group"]
 
@@ -56,7 +57,7 @@ class World:
         else:
             shared = random.normal(size=unit[-1] + 1)[unit]
             outcome = mean + 0.3 * (shared + random.normal(size=self.rows))
-        return liftgate.Experiment.from_frame(
+        return CompressedLog.from_frame(
             frame.assign(arm=np.array(self.arms)[arm], y=outcome.astype(float), unit=unit),
             treatment="arm",
             control="control",

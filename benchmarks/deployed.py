@@ -10,6 +10,7 @@ from scipy.stats import ttest_ind
 
 import liftgate
 from benchmarks import worlds
+from liftgate.experiment import CompressedLog
 
 
 def plain_test(world):
@@ -23,7 +24,7 @@ def plain_test(world):
 
 
 def regrets(world):
-    experiment = liftgate.Experiment.from_frame(world.log, **world.roles)
+    experiment = CompressedLog.from_frame(world.log, **world.roles)
     try:
         champion = (result := liftgate.learn(experiment)).champion
         ungated = result.evidence.trained

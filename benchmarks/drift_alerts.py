@@ -8,9 +8,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from liftgate import Estimate, Experiment, Policy, evaluate, fit
+from liftgate import Estimate, Policy, evaluate, fit
 from liftgate.core.progress import track
 from liftgate.decision import Deployment
+from liftgate.experiment import CompressedLog
 from liftgate.monitoring.batch import monitor_batch
 from liftgate.monitoring.reference import Reference, build_reference
 from liftgate.schema.settings import DataSettings
@@ -85,7 +86,7 @@ class Champion:
 def train(scores, random, rows=30_000):
     frame = people(random, rows).assign(arm=random.choice(["none", "mail"], rows))
     frame["y"] = outcomes(random, frame, frame["arm"] == "mail")
-    experiment = Experiment.from_frame(
+    experiment = CompressedLog.from_frame(
         frame, treatment="arm", control="none", outcome="y", features=FEATURES[scores]
     )
     training, holdout = experiment.split()

@@ -10,6 +10,7 @@ import pandas as pd
 
 import liftgate
 from liftgate.decision import Economics, PolicySettings
+from liftgate.experiment import CompressedLog
 from liftgate.ledger.earnings import Sending, total
 
 ARMS = ["none", "mail", "call"]
@@ -50,9 +51,7 @@ def coverage(outcome, rows, explore, replicates, random, method="auto"):
     for replicate in range(replicates):
         if replicate % PAIRS_PER_POLICY == 0:
             log = people(4 * rows, random).assign(arm=random.choice(ARMS, 4 * rows))
-            first = liftgate.Experiment.from_frame(
-                respond(log, log.arm, outcome, random)[0], **ROLES
-            )
+            first = CompressedLog.from_frame(respond(log, log.arm, outcome, random)[0], **ROLES)
             result = liftgate.learn(first, method=method, costs=costs)
         gains, sizes, truth = [], [], 0.0
         for _ in range(2):
@@ -61,7 +60,7 @@ def coverage(outcome, rows, explore, replicates, random, method="auto"):
             share = explore if result.memory.champion else "auto"
             scored = result.score(people(rows, random), share, seed)
             frame, earned = respond(scored, scored.assigned_arm, outcome, random)
-            sent = liftgate.Experiment.from_frame(frame, **ROLES)
+            sent = CompressedLog.from_frame(frame, **ROLES)
             gains.append(
                 Sending.of(sent, Economics.of(PolicySettings(costs=costs), sent.arms)).gain()
             )

@@ -10,13 +10,14 @@ import pandas as pd
 from causalml.metrics import qini_score
 
 import liftgate
+from liftgate.experiment import CompressedLog
 from liftgate.simulate import SCENARIOS, simulate
 
 
 def experiment_of(frame, made):
     roles = {"treatment": "arm", "control": made.arms[0], "outcome": "y", "features": made.features}
     shares = dict(zip(made.arms, made.shares, strict=True))
-    return liftgate.Experiment.from_frame(frame, **roles, shares=shares)
+    return CompressedLog.from_frame(frame, **roles, shares=shares)
 
 
 def cpu_seconds(job, *arguments, **keys):

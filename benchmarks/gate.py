@@ -16,9 +16,9 @@ from time import process_time
 import numpy as np
 import pandas as pd
 
-import liftgate
 from benchmarks import quick_years
 from liftgate.decision import Economics, PolicySettings
+from liftgate.experiment import CompressedLog
 from liftgate.ledger.earnings import Sending, total
 from liftgate.promotion.learning import learn_validated, recipe_from
 
@@ -72,7 +72,7 @@ class Campaign:
         """`liftgate.learn` without its validation."""
         seen = [rows for _, rows in after.memory.seen] if after else ()
         recipe = recipe_from(None, keys, after)
-        experiment = liftgate.Experiment.from_frame(
+        experiment = CompressedLog.from_frame(
             frame, seen=seen, extra_columns=recipe.extra_columns, **ROLES | self.data
         )
         return learn_validated(experiment, replace(recipe, data=experiment.settings), None, after)
@@ -151,7 +151,7 @@ def explored_coverage(replicates):
     economics = Economics.of(PolicySettings(), campaign.arms)
     for _ in range(replicates):
         (_, first), (_, second), (last, _) = islice(campaign.weekly_runs(random, **CHEAP), 3)
-        lists = [liftgate.Experiment.from_frame(sent, **ROLES) for sent in (first, second)]
+        lists = [CompressedLog.from_frame(sent, **ROLES) for sent in (first, second)]
         earned = total([Sending.of(sent, economics).gain() for sent in lists], [campaign.rows] * 2)
         truths = campaign.true_gain(last.policy), first.true_effect.sum() + second.true_effect.sum()
         pairs = zip((last.gain_over_control, earned), truths, strict=True)

@@ -9,13 +9,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-import liftgate
 from liftgate.allocation.problem import AllocationProblem
 from liftgate.allocation.softmax import Softmax
 from liftgate.decision import Allocation
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.precision import wave_precision
 from liftgate.evaluation.value import control_for_all, gain_sums
+from liftgate.experiment import CompressedLog
 from liftgate.experiment.cells import Cells
 from liftgate.experiment.design import Design
 from liftgate.promotion.changes import find_change
@@ -25,7 +25,7 @@ from liftgate.promotion.state import GateEvidence, GateState, Nominee, Period, g
 
 RATE, GROUPS = 0.1, 4
 ARM, GROUP = np.tile([0, 1], GROUPS), np.arange(GROUPS).repeat(2)
-TEMPLATE = liftgate.Experiment.from_frame(
+TEMPLATE = CompressedLog.from_frame(
     pd.DataFrame({"arm": [0, 1] * 2, "y": [0, 0, 1, 1]}), treatment="arm", control=0, outcome="y"
 )
 

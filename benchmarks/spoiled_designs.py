@@ -7,8 +7,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from liftgate import Experiment
-from liftgate.experiment import read_experiment
+from liftgate.experiment import CompressedLog, read_experiment
 from liftgate.schema.settings import DataSettings
 
 ROLES = {"treatment": "arm", "control": "control", "outcome": "y", "features": ["x", "z"]}
@@ -26,7 +25,7 @@ class Log:
     def experiment(self):
         data = ROLES | self.data
         if isinstance(self.rows, pd.DataFrame):
-            return Experiment.from_frame(self.rows, **data)
+            return CompressedLog.from_frame(self.rows, **data)
         with TemporaryDirectory() as folder:
             for name, frame in self.rows.items():
                 frame.to_csv(Path(folder, name), index=False)

@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 import liftgate
 from benchmarks.peers import SETTINGS, Task, run_liftgate, run_peer
 from benchmarks.tasks import regret
+from liftgate.experiment import CompressedLog
 
 FEATURES = tuple(f"x{number}" for number in range(12))
 SHARES = {"control": 0.5, "treated": 0.5}
@@ -56,7 +57,7 @@ def people(rows: int, seed: int) -> pd.DataFrame:
 
 
 def fit_ours(frame: pd.DataFrame, **keys) -> None:
-    experiment = liftgate.Experiment.from_frame(
+    experiment = CompressedLog.from_frame(
         frame, treatment="arm", control="control", outcome="y", features=FEATURES
     )
     liftgate.fit(experiment, **keys)

@@ -13,6 +13,7 @@ import pandas as pd
 
 import liftgate
 from benchmarks import worlds
+from liftgate.experiment import CompressedLog
 
 
 def seconds(function):
@@ -31,9 +32,7 @@ def times(rows, week):
     log["sent"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(log.id // rows * 7, "D")
 
     def until(weeks):
-        return liftgate.Experiment.from_frame(
-            log[: rows * weeks], **world.roles, id="id", time="sent"
-        )
+        return CompressedLog.from_frame(log[: rows * weeks], **world.roles, id="id", time="sent")
 
     before, experiment = liftgate.learn(until(week - 1)), until(week)
     fit, _ = seconds(lambda: liftgate.fit(until(week)))

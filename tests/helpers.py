@@ -7,13 +7,14 @@ import pandas as pd
 
 import liftgate
 from liftgate.decision import Economics, PolicySettings, PricedModel
+from liftgate.experiment import CompressedLog
 
 ARMS = ("none", "a", "b")
 
 
 def experiment_of(frame, features=("x", "z"), **data):
     keys = {"treatment": "arm", "control": "none", "outcome": "y", "features": features, **data}
-    return liftgate.Experiment.from_frame(frame, **keys)
+    return CompressedLog.from_frame(frame, **keys)
 
 
 def trial(rows=6_000, seed=0, shares=(1 / 3, 1 / 3, 1 / 3)):

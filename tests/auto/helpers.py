@@ -2,10 +2,11 @@ import numpy as np
 import pandas as pd
 
 import liftgate
+from liftgate.experiment import CompressedLog
 
 
 def experiment_of(frame, features, control="control", **data):
-    return liftgate.Experiment.from_frame(
+    return CompressedLog.from_frame(
         frame, treatment="arm", control=control, outcome="y", features=features, **data
     )
 

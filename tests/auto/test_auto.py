@@ -5,6 +5,7 @@ from threadpoolctl import threadpool_limits
 
 import liftgate
 from liftgate.core.errors import SettingsError
+from liftgate.experiment import CompressedLog
 from liftgate.simulate import SCENARIOS, simulate
 from tests.auto.helpers import bell_curves, experiment_of, fit, two_arms
 
@@ -265,7 +266,7 @@ def test_the_colon_trial_gives_most_patients_the_better_therapy(public_data):
     features = ["sex", "age", "obstruct", "perfor", "adhere", "nodes", "differ", "extent", "surg"]
     shares = []
     for seed in range(10):
-        experiment = liftgate.Experiment.from_frame(
+        experiment = CompressedLog.from_frame(
             frame, treatment="rx", control="Obs", outcome="status", features=features, seed=seed
         )
         policy = liftgate.fit(experiment.split()[0], outcome_value=-1)

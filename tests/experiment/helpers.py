@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from liftgate import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.schema.settings import DataSettings
 
 ROLES = {
@@ -50,7 +50,7 @@ def settings(**changes):
 
 
 def from_frame(frame, **changes):
-    return Experiment.from_frame(frame, **{**ROLES, **changes})
+    return CompressedLog.from_frame(frame, **{**ROLES, **changes})
 
 
 def assert_same(found, expected, tolerance=0.0):

@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 
-import liftgate
+from liftgate.experiment import CompressedLog
 
 FEATURES = ["age", "region", "visits"]
 
 
 def experiment_of(frame, features=FEATURES, **data):
     keys = {"treatment": "arm", "control": "none", "outcome": "y", "features": features, **data}
-    return liftgate.Experiment.from_frame(frame, **keys)
+    return CompressedLog.from_frame(frame, **keys)
 
 
 def people(rows, random):

@@ -8,9 +8,10 @@ import pandas as pd
 import pytest
 from scipy.stats import fisher_exact
 
-from liftgate import Experiment, fit
+from liftgate import fit
 from liftgate.core.errors import StorageError
 from liftgate.decision import Deployment
+from liftgate.experiment import CompressedLog
 from liftgate.monitoring.batch import monitor_batch
 from liftgate.monitoring.methods import compare_numbers, compare_shares
 from liftgate.monitoring.reference import BatchSample, Reference, build_reference
@@ -19,7 +20,7 @@ from liftgate.schema.features import Encoded
 
 def trained(frame, **data):
     frame = frame.assign(arm=frame.index // 100 % 2, y=frame.index % 3 == 0)
-    experiment = Experiment.from_frame(
+    experiment = CompressedLog.from_frame(
         frame, treatment="arm", control=0, outcome="y", features=["x"], **data
     )
     return fit(experiment, method="best_arm").priced_model, experiment

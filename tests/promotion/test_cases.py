@@ -14,6 +14,7 @@ from benchmarks.gate_cases import (
     run,
     wave,
 )
+from liftgate.experiment import CompressedLog
 
 pytestmark = pytest.mark.slow
 
@@ -126,7 +127,7 @@ def test_the_arm_that_a_bandit_rightly_favoured_is_named_best():
         arm = random.choice(3, 20_000, p=(chances := np.array([0.02, 0.03, 0.95])))
         y = random.random(20_000) < np.array([0.1, 0.12, 0.14])[arm]
         frame = pd.DataFrame({"arm": np.array(list("ABC"))[arm], "p": chances[arm], "y": y})
-        log = liftgate.Experiment.from_frame(
+        log = CompressedLog.from_frame(
             frame, treatment="arm", control="A", outcome="y", propensity="p"
         )
         named.append(liftgate.fit(log).best_arm)
@@ -136,7 +137,7 @@ def test_the_arm_that_a_bandit_rightly_favoured_is_named_best():
 def test_the_shared_bandit_log_names_its_best_arm(public_data):
     frame = pd.read_csv(public_data.parent / "cases" / "thompson.csv")
     roles = {"treatment": "arm", "control": "A", "outcome": "y", "propensity": "p", "time": "day"}
-    assert liftgate.learn(liftgate.Experiment.from_frame(frame, **roles)).best_arm == "C"
+    assert liftgate.learn(CompressedLog.from_frame(frame, **roles)).best_arm == "C"
 
 
 def test_an_arm_that_opens_later_is_compared_on_its_own_waves():

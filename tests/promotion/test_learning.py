@@ -11,6 +11,7 @@ from benchmarks.gate import CHEAP, OVERFITTING
 from liftgate.core.errors import LiftgateError
 from liftgate.estimation.intervals import Increment
 from liftgate.evaluation import steps
+from liftgate.experiment import CompressedLog
 from liftgate.promotion import recipe
 from liftgate.promotion.state import running_sum
 from liftgate.simulate import SCENARIOS, simulate
@@ -351,7 +352,7 @@ def test_big_spenders_who_were_almost_surely_treated_prove_nothing():
 
 def test_the_spend_curve_ends_at_the_gain_where_a_cap_stops_it():
     frame = simulate("campaign", 6_000)
-    experiment = liftgate.Experiment.from_frame(
+    experiment = CompressedLog.from_frame(
         frame, treatment="arm", control="none", outcome="y", features=SCENARIOS["campaign"].features
     )
     costs = dict.fromkeys(experiment.arms[1:], 1e-4)
@@ -376,3 +377,9 @@ def test_under_a_limit_a_refit_ties_with_its_champion_on_a_list_of_other_people(
     second = learn(pd.concat([wave(1, 4_000, 0), wave(2, 1_000, -0.5)]), first, data, **terms)
     assert (first.status, second.status) == ("promoted", "promoted")
     assert "no row shows it to be worse" in second.reason
+
+
+def test_an_experiment_shows_only_what_the_manual_names():
+    shown = {"arms", "audit", "rows", "schema", "settings", "waves"}
+    shown |= {"from_frame", "split", "to_frame"}
+    assert {name for name in dir(liftgate.Experiment) if not name.startswith("_")} == shown

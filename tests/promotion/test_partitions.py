@@ -5,10 +5,9 @@ import pandas as pd
 import pytest
 from distributed import Client, get_task_stream
 
-import liftgate
 from liftgate.core import cluster
 from liftgate.core.workers import THIS_PROCESS
-from liftgate.experiment import read_experiment
+from liftgate.experiment import CompressedLog, read_experiment
 from liftgate.promotion.learning import learn_validated, recipe_from
 from tests.experiment.helpers import use_small_memory
 
@@ -31,7 +30,7 @@ def spill(tmp_path, monkeypatch):
 
     def read(frame, keys=None, **data):
         frame.to_parquet(tmp_path / "log.parquet")
-        settings = liftgate.Experiment.from_frame(frame[::100], **ROLES | data).settings
+        settings = CompressedLog.from_frame(frame[::100], **ROLES | data).settings
         options = {
             "extra_columns": recipe_from(None, keys or {}, None).extra_columns,
             "overflow": tmp_path / "rest",
@@ -51,7 +50,7 @@ def run(experiment, workers=THIS_PROCESS, **keys):
 def in_memory(frame, data=None, **keys):
     extra_columns = recipe_from(None, keys, None).extra_columns
     return run(
-        liftgate.Experiment.from_frame(frame, extra_columns=extra_columns, **ROLES | (data or {})),
+        CompressedLog.from_frame(frame, extra_columns=extra_columns, **ROLES | (data or {})),
         **keys,
     )
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pyreadstat
 import pytest
 
-from liftgate import Experiment
 from liftgate.core.errors import DataError
+from liftgate.experiment import CompressedLog
 from liftgate.experiment.reading import read_experiment
 from liftgate.schema.settings import DataSettings
 
@@ -17,7 +17,7 @@ SIZES = np.arange(1, 61)
 def read(values, **data):
     frame = pd.DataFrame({"arm": ["a", "b"] * 30, "y": 0, "v": values})
     return (
-        Experiment.from_frame(frame, **ROLES, features=["v"], **data)
+        CompressedLog.from_frame(frame, **ROLES, features=["v"], **data)
         .schema.encode(frame)
         .features[:, 0]
     )
@@ -89,7 +89,9 @@ def test_few_months_with_a_point_are_dates_and_longitudes_are_not():
 def test_months_with_a_point_are_dates_however_the_rows_are_sorted(months):
     frame = pd.DataFrame({"v": np.repeat(months, 1200), "y": 0})
     frame["arm"] = np.resize(["a", "b"], len(frame))
-    assert Experiment.from_frame(frame, **ROLES, features=["v"]).schema.features[0].kind == "date"
+    assert (
+        CompressedLog.from_frame(frame, **ROLES, features=["v"]).schema.features[0].kind == "date"
+    )
 
 
 def test_a_comma_in_one_column_decides_for_another_only_between_semicolons(tmp_path):
@@ -108,7 +110,7 @@ def test_a_comma_in_one_column_decides_for_another_only_between_semicolons(tmp_p
 def test_an_outcome_of_two_words_is_not_called_missing():
     frame = pd.DataFrame({"arm": ["a", "b"] * 3, "y": list("NVVNNN")})
     with pytest.raises(DataError, match=r"two words\. Write them as 1 and 0\.$"):
-        Experiment.from_frame(frame, **ROLES)
+        CompressedLog.from_frame(frame, **ROLES)
 
 
 def test_a_survey_codes_yes_as_1_and_no_as_2(tmp_path):

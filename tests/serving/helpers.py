@@ -7,6 +7,7 @@ import pandas as pd
 
 import liftgate
 from liftgate.decision import Deployment, PolicySettings
+from liftgate.experiment import CompressedLog
 
 FEATURES = ["x", 'the "region"', "joined", "member"]
 REGIONS = ["north", "o'south", "East"]
@@ -40,7 +41,7 @@ def log(rows=4000):
 
 def trained(method="policy_tree", **data):
     roles = {"treatment": "arm", "control": "none", "outcome": "y", "id": "customer"}
-    experiment = liftgate.Experiment.from_frame(log(), **roles, features=FEATURES, **data)
+    experiment = CompressedLog.from_frame(log(), **roles, features=FEATURES, **data)
     params = {"max_depth": 4} if method == "policy_tree" else {}
     return liftgate.fit(experiment, method=method, params=params).priced_model, experiment.settings
 

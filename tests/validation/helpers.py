@@ -1,7 +1,8 @@
 import numpy as np
 import pandas as pd
 
-from liftgate import Experiment, validate
+from liftgate import validate
+from liftgate.experiment import CompressedLog
 
 
 def trial(rows=4000, **columns):
@@ -21,7 +22,7 @@ def trial(rows=4000, **columns):
 
 def validated(frame, waive=(), features=("age", "tier"), **data):
     roles = {"treatment": "arm", "control": "a", "outcome": "y", "features": features}
-    return validate(Experiment.from_frame(frame, **roles, **data), waive)
+    return validate(CompressedLog.from_frame(frame, **roles, **data), waive)
 
 
 def check(result, name):

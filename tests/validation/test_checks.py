@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from liftgate import Experiment, validate
+from liftgate import validate
 from liftgate.core.errors import SettingsError
+from liftgate.experiment import CompressedLog
 from liftgate.schema.roles import ExtraColumns
 from tests.validation.helpers import check, failed, trial, validated
 
@@ -124,7 +125,7 @@ def test_the_settings_import_nothing_heavy():
 
 def test_empty_infinite_and_absent_features():
     assert failed(validated(trial(age=np.nan))) == {"missing_values"}
-    sound = Experiment.from_frame(
+    sound = CompressedLog.from_frame(
         trial(), treatment="arm", control="a", outcome="y", features=["age"]
     )
     features = sound.cells.features.copy()
@@ -183,7 +184,7 @@ def test_a_scored_wave_may_obey_a_rule_of_the_policy():
     chance = 1 / (2 + frame.may_call)
     frame = frame.assign(propensity_a=chance, propensity_b=chance)
     frame["propensity_call"] = chance * frame.may_call
-    experiment = Experiment.from_frame(
+    experiment = CompressedLog.from_frame(
         frame, treatment="arm", control="a", outcome="y", features=["age"]
     )
     assert validate(experiment).passed
@@ -194,7 +195,7 @@ def test_a_guardrails_outcome_is_checked_like_the_main_one():
         frame = trial(20_000).assign(left=lambda f: (f.noise > 1).astype(float).mask(blank(f)))
         roles = {"treatment": "arm", "control": "a", "outcome": "y", "features": ["tier"]}
         return validate(
-            Experiment.from_frame(frame, **roles, extra_columns=ExtraColumns({}, ("left",)))
+            CompressedLog.from_frame(frame, **roles, extra_columns=ExtraColumns({}, ("left",)))
         )
 
     by_arm = checked(lambda f: (f.arm == "b") & (f.age > 58))

@@ -6,7 +6,8 @@ from scipy import stats
 
 from benchmarks.sound_designs import programme
 from benchmarks.spoiled_designs import ROLES, Log, no_effect
-from liftgate import Experiment, learn, validate
+from liftgate import learn, validate
+from liftgate.experiment import CompressedLog
 from tests.pipeline.projects import Folder
 from tests.validation.helpers import check, failed
 
@@ -103,7 +104,7 @@ def test_blocks_are_as_precise_as_the_paired_test(size, data, random):
 
 
 def test_a_split_keeps_pairs_together(random):
-    log = Experiment.from_frame(blocks(random, 2, 0, count=200), **ROLES, strata="block")
+    log = CompressedLog.from_frame(blocks(random, 2, 0, count=200), **ROLES, strata="block")
     for side in log.split():
         rows = side.to_frame()
         assert len(rows) == side.rows
@@ -144,7 +145,7 @@ def test_a_treatment_of_several_columns_goes_through_the_pipeline(random, tmp_pa
 def test_a_year_of_exploring_passes_at_every_age(random):
     log, data = programme(52 * 500, random, weeks=52)
     for weeks in (2, 3, 10, 27, 51, 52):
-        result = validate(Experiment.from_frame(log[: 500 * weeks], **data))
+        result = validate(CompressedLog.from_frame(log[: 500 * weeks], **data))
         assert result.passed, result
     assert result.arms["a3"].rows < 10
     assert result.left_out["with_certain_arm"] > 0

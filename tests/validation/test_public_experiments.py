@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from liftgate import Experiment, validate
+from liftgate import validate
+from liftgate.experiment import CompressedLog
 from tests.validation.helpers import check, failed
 
 NSW = {
@@ -25,7 +26,7 @@ def hillstrom(public_data):
 
 def validate_hillstrom(frame, outcome="visit", extra=(), control="No E-Mail", waive=(), **data):
     features = [*frame.columns[:8], *extra]
-    experiment = Experiment.from_frame(
+    experiment = CompressedLog.from_frame(
         frame, treatment="segment", control=control, outcome=outcome, features=features, **data
     )
     return validate(experiment, waive)
@@ -82,7 +83,7 @@ def test_gotv_by_household(public_data):
     frame = pd.read_csv(public_data / "gotv.csv.gz")
     turnout = {"No Postcard": 29.7, "Civic Duty": 31.5, "Hawthorne": 32.2, "Self": 34.5}
     turnout["Neighbors"] = 37.8
-    experiment = Experiment.from_frame(
+    experiment = CompressedLog.from_frame(
         frame,
         treatment="treatment",
         control="No Postcard",
@@ -102,12 +103,12 @@ def test_actg175(public_data):
     frame = pd.read_csv(public_data / "actg175.txt", sep=" ")
     before = [*frame.columns[1:16], "cd40", "cd80"]
     data = {"treatment": "arms", "control": 0, "outcome": "cd420"}
-    result = validate(Experiment.from_frame(frame, features=before, id="pidnum", **data))
+    result = validate(CompressedLog.from_frame(frame, features=before, id="pidnum", **data))
     assert result.passed, result
     assert [round(arm.mean, 2) for arm in result.arms.values()] == [336.14, 403.17, 372.04, 374.32]
     # Both were measured after treatment, and no test can tell.
-    assert validate(Experiment.from_frame(frame, features=["cd820", "offtrt"], **data)).passed
-    careless = validate(Experiment.from_frame(frame, features=["pidnum", "treat"], **data))
+    assert validate(CompressedLog.from_frame(frame, features=["cd820", "offtrt"], **data)).passed
+    careless = validate(CompressedLog.from_frame(frame, features=["pidnum", "treat"], **data))
     assert failed(careless) == {"id_like_features", "balance"}
 
 
@@ -115,17 +116,19 @@ def test_colon(public_data):
     frame = pd.read_csv(public_data / "colon.csv")
     data = {"treatment": "rx", "control": "Obs", "outcome": "status", "id": "id"}
     data["features"] = ["sex", "age", "obstruct", "perfor", "adhere", "nodes", "differ", "extent"]
-    both = validate(Experiment.from_frame(frame, **data))
+    both = validate(CompressedLog.from_frame(frame, **data))
     assert failed(both) == {"duplicate_ids"}
     assert "929 ids" in check(both, "duplicate_ids").message
-    deaths = validate(Experiment.from_frame(frame[frame.etype == 2], **data))
+    deaths = validate(CompressedLog.from_frame(frame[frame.etype == 2], **data))
     assert deaths.passed
     means = {name: round(arm.mean, 3) for name, arm in deaths.arms.items()}
     assert means == {"Obs": 0.533, "Lev": 0.519, "Lev+5FU": 0.405}
 
 
 def test_nsw_experiment_passes(public_data):
-    result = validate(Experiment.from_frame(pd.read_csv(public_data / "nsw_experiment.csv"), **NSW))
+    result = validate(
+        CompressedLog.from_frame(pd.read_csv(public_data / "nsw_experiment.csv"), **NSW)
+    )
     assert result.passed
     assert result.rows == 445
     assert effect(result, "1", 1) == (1794.3, 671.0)
@@ -133,13 +136,13 @@ def test_nsw_experiment_passes(public_data):
 
 def test_nsw_with_survey_controls_fails(public_data):
     frame = pd.read_csv(public_data / "nsw_cps_observational.csv")
-    result = validate(Experiment.from_frame(frame, **NSW))
+    result = validate(CompressedLog.from_frame(frame, **NSW))
     assert failed(result) == {"balance"}
     assert round(result.arms["1"].effect.value) == -8498
 
 
 def test_thornton_attrition(public_data):
-    experiment = Experiment.from_frame(
+    experiment = CompressedLog.from_frame(
         pd.read_csv(public_data / "thornton.csv"),
         treatment="any",
         control=0,
@@ -160,7 +163,7 @@ def test_thornton_attrition(public_data):
 )
 def test_open_bandit(public_data, policy, plain, normalised, effective):
     frame = pd.read_csv(public_data / f"obd_{policy}_all.csv.gz")
-    experiment = Experiment.from_frame(
+    experiment = CompressedLog.from_frame(
         frame,
         treatment="item_id",
         control=0,

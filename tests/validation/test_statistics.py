@@ -8,7 +8,8 @@ from scipy import stats
 from benchmarks.false_alarms import FAULTS, failed_checks
 from benchmarks.sound_designs import DESIGNS, sound_experiment
 from benchmarks.spoiled_designs import shifted_predictor
-from liftgate import Experiment, validate
+from liftgate import validate
+from liftgate.experiment import CompressedLog
 from liftgate.validation.balance import _prognostic_balance
 from liftgate.validation.criteria import Figure, bonferroni, significance_level
 from liftgate.validation.log import Log
@@ -203,7 +204,7 @@ def test_an_arm_that_was_never_drawn_against_control_fails():
 def test_a_policys_log_without_probabilities_fails():
     frame, data = sound_experiment("exploring policy", 3000, np.random.default_rng(0))
     bare = frame.drop(columns=frame.filter(like="propensity").columns)
-    result = validate(Experiment.from_frame(bare, **data))
+    result = validate(CompressedLog.from_frame(bare, **data))
     assert "probabilities" in failed(result)
     assert "--explore" in check(result, "probabilities").message
     assert all(arm.effect is None for arm in result.arms.values())

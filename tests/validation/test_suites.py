@@ -10,8 +10,9 @@ import pandas as pd
 import pytest
 from great_expectations.core import expectationSuiteValidationResultSchema
 
-from liftgate import Experiment, validate
+from liftgate import validate
 from liftgate.core.errors import DataError, SettingsError
+from liftgate.experiment import CompressedLog
 from liftgate.sources import open_table
 from tests.validation.helpers import check, failed, trial, validated
 
@@ -96,7 +97,7 @@ def test_any_chunking_gives_the_librarys_verdicts_and_no_value(
     log.to_parquet(tmp_path / "log.parquet")
     table = None if form == "frame" else open_table(tmp_path / form)
     result = validate(
-        Experiment.from_frame(log, **ROLES), suite=suite_of(*every_kind()), table=table
+        CompressedLog.from_frame(log, **ROLES), suite=suite_of(*every_kind()), table=table
     )
     found = result.expectations["user_suite_result"]["results"]
     assert [each["success"] for each in found] == librarys_verdicts
@@ -111,7 +112,7 @@ def test_a_suite_is_a_file_or_an_object_and_can_be_waived(log, tmp_path):
     gx.get_context(mode="file", project_root_dir=tmp_path).suites.add(
         suite := gx.ExpectationSuite("crm", [gxe.ExpectColumnValuesToBeUnique(column="order")])
     )
-    experiment = Experiment.from_frame(log, **ROLES)
+    experiment = CompressedLog.from_frame(log, **ROLES)
     for given in (suite, tmp_path / "gx" / "expectations" / "crm.json"):
         assert failed(validate(experiment, suite=given)) == {"suite"}
     assert validate(experiment, ["suite"], suite).waived == ("suite",)
@@ -121,7 +122,7 @@ def test_a_suite_is_a_file_or_an_object_and_can_be_waived(log, tmp_path):
 def test_a_suites_parameters_are_filled_in(rows, passes, log):
     suite = suite_of(gxe.ExpectTableRowCountToEqual(value={"$PARAMETER": "rows"}))
     suite["suite_parameters"] = {"rows": rows}
-    assert validate(Experiment.from_frame(log, **ROLES), suite=suite).passed == passes
+    assert validate(CompressedLog.from_frame(log, **ROLES), suite=suite).passed == passes
 
 
 @pytest.mark.parametrize(
@@ -138,12 +139,12 @@ def test_a_suite_that_cannot_be_loaded_is_refused(content, message, log, tmp_pat
     if content is not None:
         (tmp_path / "suite.json").write_text(content)
     with pytest.raises(SettingsError, match=message):
-        validate(Experiment.from_frame(log, **ROLES), suite=tmp_path / "suite.json")
+        validate(CompressedLog.from_frame(log, **ROLES), suite=tmp_path / "suite.json")
 
 
 def test_only_whole_columns_need_memory(log, monkeypatch):
     monkeypatch.setattr("liftgate.compression.memory.usable_memory", lambda: 4000)
-    experiment = Experiment.from_frame(log, **ROLES)
+    experiment = CompressedLog.from_frame(log, **ROLES)
     streamed = suite_of(
         gxe.ExpectColumnValuesToNotBeNull(column="age"),
         gxe.ExpectColumnMinToBeBetween(column="visits", min_value=0),

@@ -9,7 +9,7 @@ from liftgate.core.arrays import Flags, Floats, Hashes, Integers, mix, uniform
 from liftgate.core.groups import blocks
 from liftgate.schema.settings import DataSettings
 
-# The holdout of `Experiment.split` where `data.holdout` is unset.
+# The holdout of `CompressedLog.split` where `data.holdout` is unset.
 USUAL_HOLDOUT = 0.3
 # With the usual holdout, these make five slices of 25, 25, 20, 15 and 15%.
 _STEP_CUTS = (0.75, 0.5, 0.15)

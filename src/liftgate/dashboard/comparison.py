@@ -14,7 +14,7 @@ from liftgate.decision import Allocation
 from liftgate.evaluation.evidence import Evidence
 from liftgate.evaluation.partitions import Partition
 from liftgate.evaluation.steps import Blocks, StepPolicies, fair_steps
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.experiment.store import load_experiment
 from liftgate.project.seen import Index, Reading, index
 from liftgate.promotion.recipe import waves_since
@@ -103,7 +103,7 @@ class Comparisons:
     def _latest_evidence(self) -> Evidence:
         return self._evidence_of(load_experiment(self.records.project.cells / "log"))
 
-    def _evidence_of(self, log: Experiment) -> Evidence:
+    def _evidence_of(self, log: CompressedLog) -> Evidence:
         """As for the gate, only the waves since a change point count."""
         candidate = self.records.project.candidate
         since = ChangePoint.from_json(read_json(candidate / "record.json").get("since"))

@@ -8,10 +8,10 @@ from liftgate.decision.economics import Economics
 from liftgate.decision.offers import Forecast
 from liftgate.decision.settings import Cost
 from liftgate.estimation.effects import AverageEffects
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 
 
-def at_mean_prices(economics: Economics, experiment: Experiment) -> Economics:
+def at_mean_prices(economics: Economics, experiment: CompressedLog) -> Economics:
     """With the same value and costs for everybody, for a method that trains on prices. The cost
     per outcome is taken at each arm's mean outcome."""
     if economics.is_plain:
@@ -31,7 +31,7 @@ def at_mean_prices(economics: Economics, experiment: Experiment) -> Economics:
 
 
 def untargeted_problem(
-    economics: Economics, experiment: Experiment, effects: Floats | None = None
+    economics: Economics, experiment: CompressedLog, effects: Floats | None = None
 ) -> AllocationProblem:
     """For the experiment's cells, if each arm has its average effect on all of them. Spend is right
     on average over any people, however they were chosen, but not cell by cell."""
@@ -45,7 +45,7 @@ def untargeted_problem(
     return economics.problem(offers, cells.count)
 
 
-def within_limits(economics: Economics, shares: Floats, experiment: Experiment) -> Floats:
+def within_limits(economics: Economics, shares: Floats, experiment: CompressedLog) -> Floats:
     """`shares` ((cells or 1) × arms) with control in place of forbidden arms, and for a random
     part of the others where a budget, cap or capacity is exceeded."""
     problem = untargeted_problem(economics, experiment)

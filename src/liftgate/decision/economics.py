@@ -20,7 +20,7 @@ from liftgate.decision.settings import (
     Guardrail,
     PolicySettings,
 )
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.schema.labels import find_label, match_label
 from liftgate.schema.offers import new_offers
 from liftgate.schema.roles import ExtraColumns
@@ -70,7 +70,7 @@ class Economics:
         return cls(tuple(arms), settings.model_copy(update=spelled), drawn)
 
     @classmethod
-    def for_experiment(cls, settings: PolicySettings, experiment: Experiment) -> "Economics":
+    def for_experiment(cls, settings: PolicySettings, experiment: CompressedLog) -> "Economics":
         """With what the experiment adds: who was eligible, and the size of a list."""
         data, arms = experiment.settings, experiment.arms
         settings.require_usable_with(data)
@@ -201,7 +201,7 @@ class Economics:
         }
         return next((role for role, names in roles.items() if column in names), "data.eligible")
 
-    def context_of(self, experiment: Experiment, possible: Flags | None = None) -> Context:
+    def context_of(self, experiment: CompressedLog, possible: Flags | None = None) -> Context:
         def refuse(column: str, faulty: Flags, problem: str) -> None:
             if people := experiment.cells.count[faulty].sum():
                 raise DataError(f"Column {column!r}, in {people:,.0f} rows: the value {problem}")
@@ -230,7 +230,7 @@ class Economics:
                     )
                     refuse(name, (context[name] < 0) & allowed, problem)
 
-    def prices(self, experiment: Experiment, possible: Flags | None = None) -> Prices:
+    def prices(self, experiment: CompressedLog, possible: Flags | None = None) -> Prices:
         """For the experiment's cells and arms. An arm that is not among `arms` is not allowed.
         Where an arm was not `possible` (cells × the experiment's arms), its cost may be missing."""
         if possible is not None:

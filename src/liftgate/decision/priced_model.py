@@ -22,7 +22,7 @@ from liftgate.decision.offers import Forecast, Offers, Slack
 from liftgate.decision.sample import SAMPLED_PEOPLE, PricingSample, sampled_cells
 from liftgate.decision.settings import PolicySettings
 from liftgate.decision.side_models import Calibration, SideModels, calibrated
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.models import Model, Predictor
 from liftgate.schema.features import Schema
 from liftgate.schema.labels import find_label, match_label
@@ -81,7 +81,7 @@ class PricedModel:
     @classmethod
     def build(
         cls,
-        experiment: Experiment,
+        experiment: CompressedLog,
         model: Model,
         economics: Economics,
         *,
@@ -165,11 +165,11 @@ class PricedModel:
             {name: guardrail.predict(features) for name, guardrail in guardrails.items()},
         )
 
-    def cell_scores(self, experiment: Experiment) -> Floats:
+    def cell_scores(self, experiment: CompressedLog) -> Floats:
         """Scores, cells × this policy's arms. Each distinct feature row is predicted once."""
         return self.scores_of(self._patterns(experiment)).take(experiment.patterns.of_cell, axis=0)
 
-    def cell_offers(self, experiment: Experiment, scores: Floats | None = None) -> Offers:
+    def cell_offers(self, experiment: CompressedLog, scores: Floats | None = None) -> Offers:
         """Scoring gives a cluster one arm, so its cells in one wave all have their mean offers."""
         context, cells = self.economics.context_of(experiment), experiment.cells
         offers = self.economics.offers(self.cell_forecast(experiment, scores), context)
@@ -178,7 +178,7 @@ class PricedModel:
         cluster = pd.factorize(hash_rows([cells.unit, cells.wave], len(cells)))[0]
         return offers.pooled(cluster, cells.count).take(cluster)
 
-    def cell_forecast(self, experiment: Experiment, scores: Floats | None = None) -> Forecast:
+    def cell_forecast(self, experiment: CompressedLog, scores: Floats | None = None) -> Forecast:
         if scores is not None and not self.side_models:
             return Forecast(self.effects(scores))
         patterns = experiment.patterns
@@ -187,7 +187,7 @@ class PricedModel:
         effects = forecast.effects[patterns.of_cell] if scores is None else self.effects(scores)
         return replace(forecast.take(patterns.of_cell), effects=effects)
 
-    def _patterns(self, experiment: Experiment) -> Features:
+    def _patterns(self, experiment: CompressedLog) -> Features:
         features = experiment.cells.features.take(experiment.patterns.example, axis=0)
         return self.schema.recode(features, experiment.schema)
 
@@ -218,14 +218,14 @@ class PricedModel:
             return solve(problem.pro_rata())
         return self.shadow_prices
 
-    def for_list_of(self, experiment: Experiment) -> Self:
+    def for_list_of(self, experiment: CompressedLog) -> Self:
         """With totals spread over this experiment's latest wave, unless `list_size` is set.
         Policies from different weeks are then compared within the same limits."""
         economics = replace(self.economics, latest_wave=experiment.log_waves[-1])
         is_same = economics.people_in_list == self.economics.people_in_list
         return self if is_same else replace(self, economics=economics)
 
-    def allocate(self, experiment: Experiment, scores: Floats | None = None) -> Allocation:
+    def allocate(self, experiment: CompressedLog, scores: Floats | None = None) -> Allocation:
         """What the experiment's people get, were they a list. `scores` saves predicting again."""
         if (sized := self.for_list_of(experiment)) is not self:
             return sized.allocate(experiment, scores)
@@ -249,18 +249,18 @@ class PricedModel:
             return Allocation(shares)
         return Allocation(shares, shadow_prices.displacement(problem, own))
 
-    def _untried_and_absent(self, experiment: Experiment) -> list[str]:
+    def _untried_and_absent(self, experiment: CompressedLog) -> list[str]:
         """The open new offers that these rows cannot judge, and so are judged without."""
         new = (arm for arm, rows in zip(self.arms, self.arm_rows, strict=True) if not rows)
         absent = (arm for arm in new if match_label(arm, experiment.arms) is None)
         return [arm for arm in absent if arm not in self.economics.closed_arms]
 
-    def net_gains(self, experiment: Experiment, scores: Floats | None = None) -> Floats:
+    def net_gains(self, experiment: CompressedLog, scores: Floats | None = None) -> Floats:
         """Predicted money over control, cells × arms. It is 0 where the arm is not allowed."""
         offers = self.cell_offers(experiment, scores)
         return np.where(offers.allowed, offers.gains, 0.0)
 
-    def cutoff_shares(self, experiment: Experiment, scores: Floats) -> dict[str, float]:
+    def cutoff_shares(self, experiment: CompressedLog, scores: Floats) -> dict[str, float]:
         """For each arm, the share of people for whom it beats control at the stored prices."""
         count = experiment.cells.count
         problem = self.problem(self.cell_offers(experiment, scores), count)
@@ -272,7 +272,7 @@ class PricedModel:
 
     # Pricing again
 
-    def priced_on(self, experiment: Experiment, economics: Economics) -> Self:
+    def priced_on(self, experiment: CompressedLog, economics: Economics) -> Self:
         """The same model under these terms, with the prices that meet them on `experiment`."""
         self._require_models_for(economics)
         context, count = economics.context_of(experiment), experiment.cells.count

@@ -15,7 +15,7 @@ from liftgate.core.arrays import Floats, Integers, sum_by
 from liftgate.core.boosting import TreeGrower, threads_for
 from liftgate.core.groups import by_blocks, distinct, hash_rows
 from liftgate.estimation.outliers import without_outliers
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 
 if TYPE_CHECKING:
     import lightgbm
@@ -48,7 +48,7 @@ def outcome_trees(
 class _Groups:
     """People who share their features, stratum and fold, in the order of a hash of these."""
 
-    experiment: Experiment
+    experiment: CompressedLog
     example: Integers
     of_cell: Integers
     fold: Integers
@@ -56,7 +56,7 @@ class _Groups:
     stratum: Integers
 
     @classmethod
-    def of(cls, experiment: Experiment) -> "_Groups":
+    def of(cls, experiment: CompressedLog) -> "_Groups":
         """Folds follow the unit or else the features, so the order of rows changes nothing."""
         cells, stratum = experiment.cells, _strata(experiment)
         keys = [*cells.features.T, stratum]
@@ -73,7 +73,7 @@ class _Groups:
         return np.column_stack([features, self.stratum[groups].astype(np.float32)])
 
 
-def _strata(experiment: Experiment) -> Integers:
+def _strata(experiment: CompressedLog) -> Integers:
     """Each cell's stratum, divided by the arms that its people could get."""
     cells, possible = experiment.cells, experiment.design.probabilities != 0
     if possible.all():
@@ -92,7 +92,7 @@ class Baseline:
     rounds: tuple[int, ...] = ()
 
     @classmethod
-    def fit(cls, experiment: Experiment) -> tuple["Baseline", Floats, Floats]:
+    def fit(cls, experiment: CompressedLog) -> tuple["Baseline", Floats, Floats]:
         """The model, and the `residuals` of these cells."""
         groups, first = _Groups.of(experiment), slice(_MOST_FITTED_GROUPS)
         winsorized, people, fold = without_outliers(experiment), groups.people, groups.fold[first]
@@ -108,7 +108,7 @@ class Baseline:
             known = trees.out_of_fold
         return model, *model._residuals(groups, known)
 
-    def residuals(self, experiment: Experiment) -> tuple[Floats, Floats]:
+    def residuals(self, experiment: CompressedLog) -> tuple[Floats, Floats]:
         """For any cells of the same log, the mean and the centred sum of squares of outcome minus
         baseline. Each is predicted by the model that left its fold out."""
         return self._residuals(_Groups.of(experiment), np.empty(0))

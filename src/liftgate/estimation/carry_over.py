@@ -8,10 +8,10 @@ import numpy as np
 
 from liftgate.core.arrays import Floats, Integers, ratio, sum_by
 from liftgate.core.groups import distinct, hash_rows
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 
 
-def next_wave_surplus(experiment: Experiment, baseline: Floats) -> Floats | None:
+def next_wave_surplus(experiment: CompressedLog, baseline: Floats) -> Floats | None:
     """Per cell, how far its people's outcome in their next wave lies above what is usual there.
 
     It is NaN in the last wave. `baseline` is each cell's expected outcome, and only removes noise.
@@ -39,7 +39,7 @@ def next_wave_surplus(experiment: Experiment, baseline: Floats) -> Floats | None
 
 
 def carry_over(
-    experiment: Experiment, surplus: Floats, worth: Floats, cell_weights: Floats
+    experiment: CompressedLog, surplus: Floats, worth: Floats, cell_weights: Floats
 ) -> Floats | float:
     """Each cell's score for what a contrast adds to the next wave.
 
@@ -59,12 +59,12 @@ def carry_over(
     return scores
 
 
-def _centred(experiment: Experiment, values: Floats, group: Integers) -> Floats:
+def _centred(experiment: CompressedLog, values: Floats, group: Integers) -> Floats:
     count = experiment.cells.count
     return values - ratio(sum_by(group, count * values), sum_by(group, count))[group]
 
 
-def _less_predicted(experiment: Experiment, values: Floats, predictor: Floats) -> Floats:
+def _less_predicted(experiment: CompressedLog, values: Floats, predictor: Floats) -> Floats:
     """`values` less their line on `predictor`, fitted in each wave."""
     count, wave = experiment.cells.count, experiment.cells.wave
     predictor = _centred(experiment, predictor, wave)

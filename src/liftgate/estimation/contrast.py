@@ -11,7 +11,7 @@ from liftgate.core.groups import map_blocks
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.intervals import MANY_DEGREES, Contrast, Increment
 from liftgate.estimation.noise import Noise
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 
 
 class Prices(Protocol):
@@ -223,7 +223,7 @@ def _rows(by_arm: Floats, block: slice) -> Floats:
     return by_arm[block] if by_arm.ndim > 1 and len(by_arm) > 1 else by_arm
 
 
-def _inverse_chances(whole: Experiment) -> Callable[[Experiment], Floats]:
+def _inverse_chances(whole: CompressedLog) -> Callable[[CompressedLog], Floats]:
     """For some of its cells, one over the chance of each arm that they could get."""
     chances, arms = whole.design.probabilities, len(whole.arms)
     by_design, is_unknown = ratio(1, chances), np.isnan(chances[:, 0])
@@ -231,7 +231,7 @@ def _inverse_chances(whole: Experiment) -> Callable[[Experiment], Floats]:
         return lambda some: by_design.take(some.cells.design, axis=0)
     usual = sum_by(whole.cells.arm, whole.cells.count / whole.propensity**2, arms) / whole.rows
 
-    def with_guesses(some: Experiment) -> Floats:
+    def with_guesses(some: CompressedLog) -> Floats:
         """Only the taken arm's chance was logged. Another has the rest, or its usual if less."""
         cells, taken = some.cells, some.propensity
         guessed = np.maximum(usual * (arms > 2), 1 / np.maximum(1 - taken[:, None], 1 / whole.rows))

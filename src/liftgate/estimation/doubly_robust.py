@@ -11,7 +11,7 @@ from liftgate.core.estimate import Estimate
 from liftgate.estimation.baseline import Baseline
 from liftgate.estimation.carry_over import next_wave_surplus
 from liftgate.estimation.noise import Noise
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,7 @@ class DoublyRobustScores:
     """A person's score for an arm is `baseline + arm_offsets[arm]`, plus `residual / propensity`
     for the arm they got. Its expectation is their outcome under that arm."""
 
-    experiment: Experiment
+    experiment: CompressedLog
     baseline: Floats
     arm_offsets: Floats
     # Each cell's mean residual, and the centred sum of squares of its people's residuals.
@@ -33,14 +33,14 @@ class DoublyRobustScores:
     next_wave: Floats | None = None
 
     @classmethod
-    def doubly_robust(cls, experiment: Experiment) -> "DoublyRobustScores":
+    def doubly_robust(cls, experiment: CompressedLog) -> "DoublyRobustScores":
         """Scores around a cross-fitted model of the outcome."""
         _require_two_sides(experiment)
         scores = cls._centred(experiment, *Baseline.fit(experiment))
         return replace(scores, next_wave=next_wave_surplus(experiment, scores.baseline))
 
     @classmethod
-    def unadjusted(cls, experiment: Experiment) -> "DoublyRobustScores":
+    def unadjusted(cls, experiment: CompressedLog) -> "DoublyRobustScores":
         """Scores around each arm's weighted mean: contrasts are plain differences in means."""
         _require_two_sides(experiment)
         cells, mean = experiment.cells, experiment.outcome_mean
@@ -48,7 +48,7 @@ class DoublyRobustScores:
 
     @classmethod
     def _centred(
-        cls, experiment: Experiment, model: Baseline, residual: Floats, squares: Floats
+        cls, experiment: CompressedLog, model: Baseline, residual: Floats, squares: Floats
     ) -> "DoublyRobustScores":
         cells, arms = experiment.cells, len(experiment.arms)
         weight = cells.count / experiment.propensity
@@ -82,7 +82,7 @@ class DoublyRobustScores:
         sides = {name: scores.without_rows() for name, scores in self.side_outcomes.items()}
         return replace(nobody, experiment=bare, side_outcomes=sides)
 
-    def of_others(self, others: Experiment) -> "DoublyRobustScores":
+    def of_others(self, others: CompressedLog) -> "DoublyRobustScores":
         """For any partition of the same log, on which nothing need be fitted."""
         residual, squares = self.model.residuals(others)
         baseline = others.cells.mean - residual
@@ -216,7 +216,7 @@ class DoublyRobustScores:
                 )
 
 
-def _require_two_sides(experiment: Experiment) -> None:
+def _require_two_sides(experiment: CompressedLog) -> None:
     """Any one arm but control may be absent, as it is from the waves after it closed."""
     experiment.require_probabilities()
     control, *others = experiment.arm_rows

@@ -11,10 +11,10 @@ import numpy as np
 
 from liftgate.core.arrays import Flags, Floats, Integers, ratio, sum_by
 from liftgate.core.estimate import Estimate
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 
 
-def offered(experiment: Experiment) -> Flags:
+def offered(experiment: CompressedLog) -> Flags:
     """Design rows × arms: whether both the arm and control were possible, as far as is known."""
     possible: Flags = experiment.design.probabilities != 0
     return possible & possible[:, :1]
@@ -25,7 +25,7 @@ class AverageEffects:
     """In a simple design these are plain differences in means, with Welch's standard error, or
     the same summed over clusters. Arrays have one entry per arm, and NaN where there is none."""
 
-    experiment: Experiment
+    experiment: CompressedLog
     # False to ignore the probabilities that another system logged.
     is_weighted: bool = True
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from liftgate.core.arrays import Floats, Hashes, Integers, sum_by
 from liftgate.core.groups import distinct, hash_rows, map_blocks
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 
 _SKETCHED_ROWS = 64
 _SKETCHED_FEATURES = 4
@@ -27,7 +27,7 @@ class Signature:
     content: tuple[float, ...]
 
     @classmethod
-    def of(cls, experiment: Experiment, sums: Floats) -> "Signature":
+    def of(cls, experiment: CompressedLog, sums: Floats) -> "Signature":
         """`sums` is a row of `signature_sums`, or a sum of such rows."""
         folds = experiment.buckets.folds
         parts = (tuple(part.tolist()) for part in np.split(sums, [folds, 2 * folds]))
@@ -59,7 +59,7 @@ def agree(first: tuple[float, ...], second: tuple[float, ...]) -> bool:
     return len(first) == len(second) and np.allclose(first, second, rtol=1e-10, atol=1e-9)
 
 
-def signature_sums(experiment: Experiment, group: Integers, groups: int) -> Floats:
+def signature_sums(experiment: CompressedLog, group: Integers, groups: int) -> Floats:
     """A row per group. A cluster, or a person who returns, counts once in a group."""
     cells, folds = experiment.cells, experiment.buckets.folds
     control = np.flatnonzero(cells.arm == 0)
@@ -87,7 +87,7 @@ def signature_sums(experiment: Experiment, group: Integers, groups: int) -> Floa
     )
 
 
-def rows_fingerprint(experiment: Experiment) -> dict[str, Any]:
+def rows_fingerprint(experiment: CompressedLog) -> dict[str, Any]:
     """What a policy keeps of its training rows: sums by slice, and a few rows' hashes."""
     hashes = _row_hashes(experiment)
     lowest = np.partition(hashes, min(_SKETCHED_ROWS, len(hashes)) - 1) if len(hashes) else hashes
@@ -97,7 +97,7 @@ def rows_fingerprint(experiment: Experiment) -> dict[str, Any]:
     }
 
 
-def was_trained_on(fingerprint: dict[str, Any], experiment: Experiment) -> bool:
+def was_trained_on(fingerprint: dict[str, Any], experiment: CompressedLog) -> bool:
     """Whether a sizeable part of the rows behind `fingerprint` is among these."""
     then = [Signature.from_json(stored) for stored in fingerprint["slices"]]
     now = _slices(experiment)
@@ -113,13 +113,13 @@ def was_trained_on(fingerprint: dict[str, Any], experiment: Experiment) -> bool:
     return bool(found > 0.1 + 4 * repeated)
 
 
-def _slices(experiment: Experiment) -> list[Signature]:
+def _slices(experiment: CompressedLog) -> list[Signature]:
     buckets = experiment.buckets
     sums = signature_sums(experiment, buckets.slice_of(experiment.cells.bucket), len(buckets.edges))
     return [Signature.of(experiment, row) for row in sums if row.any()]
 
 
-def _row_hashes(experiment: Experiment) -> Hashes:
+def _row_hashes(experiment: CompressedLog) -> Hashes:
     """Of the rows that are cells of their own. A level's code depends on the other levels, so
     categories are left out."""
     cells, categories = experiment.cells, experiment.schema.categorical

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from liftgate.core.arrays import Floats, ratio, sum_by
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 
 # An outcome counts as an amount, such as revenue, while fewer people than this are below zero.
 _REFUNDS = 0.01
@@ -30,7 +30,7 @@ class Noise:
     tail: Floats
 
     @classmethod
-    def of(cls, experiment: Experiment, residual: Floats, squares: Floats) -> "Noise":
+    def of(cls, experiment: CompressedLog, residual: Floats, squares: Floats) -> "Noise":
         cells, arms = experiment.cells, len(experiment.arms)
         variance = float(cells.count @ residual**2 + squares.sum()) / experiment.rows
         people = np.maximum(experiment.arm_rows, 1)
@@ -53,7 +53,7 @@ class Noise:
         return self.variance / 2 * prior / (prior + people)
 
 
-def _tails(experiment: Experiment) -> Floats:
+def _tails(experiment: CompressedLog) -> Floats:
     """Where one arm's amounts run far larger than all others', the others say nothing of its tail.
     A sample that missed its rarest amounts then understates both its mean and its variance."""
     cells, arms = experiment.cells, len(experiment.arms)

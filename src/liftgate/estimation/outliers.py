@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from liftgate.core.arrays import ratio
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 
 # Fewer than the folds, so that a noisy segment, which has a cell in each fold, is never wild.
 _MOST_OUTLIERS = 4
@@ -16,7 +16,7 @@ _OVERWHELMING = 0.75
 _SMALL_CELL = 0.02
 
 
-def without_outliers(experiment: Experiment) -> Experiment:
+def without_outliers(experiment: CompressedLog) -> CompressedLog:
     """The experiment with each outlier moved in to the farthest of the others; itself if none.
 
     A skewed outcome keeps its tail, because it has no such gap.
@@ -52,7 +52,7 @@ class HeaviestRow:
     flatters: bool = False
 
     @classmethod
-    def of(cls, experiment: Experiment, direction: int, rows: int) -> "HeaviestRow":
+    def of(cls, experiment: CompressedLog, direction: int, rows: int) -> "HeaviestRow":
         """Among some cells of a log of so many `rows`. `direction` is -1 where lower is better."""
         if experiment.binary:
             return cls()

@@ -3,10 +3,10 @@
 import numpy as np
 
 from liftgate.core.arrays import Floats, Integers, ratio, sum_by
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 
 
-def precision_by_wave(experiment: Experiment) -> Floats:
+def precision_by_wave(experiment: CompressedLog) -> Floats:
     """One over the mean of Σ 1 / p among the people of a wave: p (1 − p) for two arms.
 
     Everybody in a wave gets the same figure, whatever their own chances, so that weighting by it
@@ -21,12 +21,12 @@ def precision_by_wave(experiment: Experiment) -> Floats:
     return np.append(ratio(sum_by(wave, cells.count), sum_by(wave, cells.count * spread)), 0.0)
 
 
-def wave_precision(experiment: Experiment, by_wave: Floats | None = None) -> Floats:
+def wave_precision(experiment: CompressedLog, by_wave: Floats | None = None) -> Floats:
     """Each cell's, by default from these cells' own `precision_by_wave`."""
     by_wave = precision_by_wave(experiment) if by_wave is None else by_wave
     return by_wave.take(_waves(experiment), mode="clip")
 
 
-def _waves(experiment: Experiment) -> Integers:
+def _waves(experiment: CompressedLog) -> Integers:
     wave = experiment.arrival.astype(np.int64) * len(experiment.waves) + experiment.wave
     return 2 * wave + experiment.design.logged.take(experiment.cells.design)

@@ -17,8 +17,8 @@ from liftgate.estimation.fingerprint import was_trained_on
 from liftgate.evaluation.evaluation import Evaluation
 from liftgate.evaluation.rules import Rule, follow
 from liftgate.evaluation.value import Valuation
-from liftgate.experiment import Experiment
-from liftgate.experiment.experiment import require_experiment
+from liftgate.experiment import CompressedLog, Experiment
+from liftgate.experiment.experiment import log_of
 from liftgate.schema.labels import find_label, match_label
 from liftgate.validation import require_overlap
 
@@ -49,38 +49,38 @@ def evaluate(
         The figures, as attributes: `gain_over_control`, `gain_over_best_arm`, `assigned` and
             more. A trained policy also has rankings, such as `auuc` and `deciles`.
     """
-    require_experiment(holdout, "evaluate")
-    contenders = [_understood(each, holdout) for each in (policy, against) if each is not None]
+    log = log_of(holdout, "evaluate")
+    contenders = [_understood(each, log) for each in (policy, against) if each is not None]
     trained = next((each for each in contenders if isinstance(each, PricedModel)), None)
     own = trained.economics.settings.model_dump() if trained else {}
     settings = PolicySettings.parse(own | keys, "policy")
-    holdout = holdout.carrying(settings.extra_columns)
-    economics = Economics.for_experiment(settings, holdout)
+    log = log.carrying(settings.extra_columns)
+    economics = Economics.for_experiment(settings, log)
     contenders = [_under(settings, each) for each in contenders]
     policies = [each for each in contenders if isinstance(each, PricedModel)]
     rules = [each for each in contenders if not isinstance(each, PricedModel | str)]
-    holdout, followed = follow(rules, holdout)
-    dr_scores, first = DoublyRobustScores.doubly_robust(holdout), contenders[0]
-    require_overlap(holdout)
-    scores = first.cell_scores(holdout) if isinstance(first, PricedModel) else None
+    log, followed = follow(rules, log)
+    dr_scores, first = DoublyRobustScores.doubly_robust(log), contenders[0]
+    require_overlap(log)
+    scores = first.cell_scores(log) if isinstance(first, PricedModel) else None
 
     def limited(shares: Floats) -> Allocation:
-        return Allocation(within_limits(economics, shares, holdout))
+        return Allocation(within_limits(economics, shares, log))
 
     def allocation_of(contender: PricedModel | Rule) -> Allocation:
         if not isinstance(contender, PricedModel):
             is_name = isinstance(contender, str)
-            return limited(_named(str(contender), holdout) if is_name else followed.pop(0))
-        return contender.allocate(holdout, scores if contender is first else None)
+            return limited(_named(str(contender), log) if is_name else followed.pop(0))
+        return contender.allocate(log, scores if contender is first else None)
 
     allocation, *rivals = map(allocation_of, contenders)
     if policies:
-        best_arm, single = policies[0].best_arm, policies[0].single_arm().allocate(holdout, scores)
+        best_arm, single = policies[0].best_arm, policies[0].single_arm().allocate(log, scores)
     else:
         # With no training rows to choose it on, the single arm is chosen here, which favours it.
-        effects = AverageEffects(holdout).values
-        arm = untargeted_problem(economics, holdout, np.nan_to_num(effects)).best_single_arm()
-        best_arm, single = holdout.arms[arm], limited(np.eye(1, len(holdout.arms), arm))
+        effects = AverageEffects(log).values
+        arm = untargeted_problem(economics, log, np.nan_to_num(effects)).best_single_arm()
+        best_arm, single = log.arms[arm], limited(np.eye(1, len(log.arms), arm))
     valued = (dr_scores, economics, allocation, best_arm, single, rivals[0] if rivals else None)
     if isinstance(first, PricedModel) and scores is not None:
         effects = first.effects(scores)
@@ -88,7 +88,7 @@ def evaluate(
     return Valuation(*valued).checked()
 
 
-def _understood(given: Policy | Rule, holdout: Experiment) -> PricedModel | Rule:
+def _understood(given: Policy | Rule, holdout: CompressedLog) -> PricedModel | Rule:
     """A policy with the holdout's spelling of its arms; a lone number as the name of an arm."""
     if not isinstance(given, Policy):
         return str(given) if np.isscalar(given) else given
@@ -117,7 +117,7 @@ def _under(settings: PolicySettings, contender: PricedModel | Rule) -> PricedMod
     return contender
 
 
-def _named(name: str, holdout: Experiment) -> Floats:
+def _named(name: str, holdout: CompressedLog) -> Floats:
     arms = len(holdout.arms)
     if name == "uniform" and match_label(name, holdout.arms) is None:
         return np.full((1, arms), 1 / arms)

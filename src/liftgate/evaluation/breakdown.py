@@ -14,7 +14,7 @@ from liftgate.estimation.contrast import arm_weights, contrast_sums
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.precision import wave_precision
 from liftgate.evaluation.value import FEWEST_EFFECTIVE_ROWS, Valuation
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.schema.features import Feature
 from liftgate.schema.roles import ExtraColumns
 from liftgate.schema.rows import find_column, require_column
@@ -48,7 +48,7 @@ class Groups:
         )
 
     @classmethod
-    def of_context(cls, experiment: Experiment, column: str, few: int = _FEW) -> "Groups":
+    def of_context(cls, experiment: CompressedLog, column: str, few: int = _FEW) -> "Groups":
         schema = experiment.context_schema
         feature = schema.features[require_column(column, schema.names, "The data", "report.by")]
         return cls.of(feature, experiment.context(column), experiment.cells.count, few)
@@ -126,7 +126,7 @@ def _gain(valuation: Valuation) -> dict[str, Any]:
     return {"rows": valuation.dr_scores.experiment.rows, "gain": gain}
 
 
-def effects_by_group(experiment: Experiment, column: str | None) -> pd.DataFrame:
+def effects_by_group(experiment: CompressedLog, column: str | None) -> pd.DataFrame:
     """No policy is involved, so every row counts."""
     if column is None:
         experiment, names = experiment.sample(), ["all"]
@@ -144,7 +144,7 @@ def effects_by_group(experiment: Experiment, column: str | None) -> pd.DataFrame
     )
 
 
-def _grouped(experiment: Experiment, column: str) -> tuple[Experiment, list[str], Integers]:
+def _grouped(experiment: CompressedLog, column: str) -> tuple[CompressedLog, list[str], Integers]:
     data = experiment.settings
     later = [*data.treatment_columns, data.outcome, *experiment.outcomes]
     if find_column(column, later) is not None:

@@ -19,7 +19,7 @@ from liftgate.decision import Economics, PolicySettings
 from liftgate.estimation.contrast import contrast, over_control
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.intervals import Contrast
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.learners import fit_policy
 from liftgate.learners.settings import TrainSettings
 from liftgate.schema.settings import DataSettings
@@ -100,7 +100,7 @@ class _Fold:
 
 
 def compare(
-    training: Experiment,
+    training: CompressedLog,
     contenders: Mapping[str, TrainSettings],
     policy: PolicySettings,
     workers: Workers = THIS_PROCESS,
@@ -139,7 +139,10 @@ def compare(
 
 
 def _run_fold(
-    training: Experiment, contenders: Mapping[str, TrainSettings], policy: PolicySettings, fold: int
+    training: CompressedLog,
+    contenders: Mapping[str, TrainSettings],
+    policy: PolicySettings,
+    fold: int,
 ) -> _Fold:
     test = training.filter(training.fold == fold)
     test = replace(test, cells=replace(test.cells, bucket=0 * test.cells.bucket).merged())

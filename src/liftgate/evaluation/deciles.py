@@ -9,7 +9,7 @@ from liftgate.core.arrays import Floats, sum_by
 from liftgate.core.estimate import Estimate
 from liftgate.estimation.intervals import Contrast
 from liftgate.evaluation.curves import RankedArm
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 
 _CUTS = np.linspace(0, 1, 11)
 # A variance needs two people.
@@ -42,7 +42,7 @@ def deciles(arm: RankedArm, predicted: Floats) -> list[Decile]:
     ]
 
 
-def _decile(experiment: Experiment, number: int, share: Floats, predicted: float) -> Decile:
+def _decile(experiment: CompressedLog, number: int, share: Floats, predicted: float) -> Decile:
     """Tables have a row for the treated, and one for control."""
     cells, origin = experiment.cells, experiment.outcome_mean
     members = share * (cells.arm == np.array([[1], [0]]))

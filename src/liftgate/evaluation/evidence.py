@@ -20,7 +20,7 @@ from liftgate.evaluation.evaluation import Evaluation
 from liftgate.evaluation.partitions import Allocator, Partition
 from liftgate.evaluation.steps import Blocks, Steps, block_of
 from liftgate.evaluation.value import Valuation
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class Evidence:
     earlier: Partition | None = None
 
     @property
-    def experiment(self) -> Experiment:
+    def experiment(self) -> CompressedLog:
         return self.blocks.experiment
 
     @property

@@ -10,7 +10,7 @@ from liftgate.decision import PricedModel
 from liftgate.estimation.contrast import arm_weights, contrast
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.evaluation.breakdown import FEWEST_PEOPLE, Groups
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.schema.rows import require_column
 
 _PREDICTIONS = 50_000
@@ -29,7 +29,7 @@ class Segment:
     measured: Estimate
 
 
-def drivers(policy: PricedModel, experiment: Experiment) -> dict[str, float]:
+def drivers(policy: PricedModel, experiment: CompressedLog) -> dict[str, float]:
     """Each feature's share of the change in scores when it is shuffled, largest first."""
     cells, names = experiment.cells, policy.schema.names
     if not names:

@@ -13,7 +13,7 @@ from liftgate.core.estimate import Estimate
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.ranking import AUTOC, AUUC, Ranking, Weighting
 from liftgate.evaluation.curves import RankedArm
-from liftgate.experiment import Cells, Design, Experiment
+from liftgate.experiment import Cells, CompressedLog, Design
 from liftgate.schema.features import Schema
 from liftgate.schema.settings import DataSettings
 
@@ -24,17 +24,34 @@ def auuc(scores: ArrayLike, treated: ArrayLike, outcome: ArrayLike) -> Estimate:
     """The area between the uplift curve and the random line, in outcome units.
 
     Everybody must have had the same chance of treatment; `evaluate` handles other designs.
+
+    Args:
+        scores: Each person's score. A higher one promises more effect.
+        treated: 1 for each person who got the arm, and 0 for control.
+        outcome: Each person's outcome.
     """
     return _area(AUUC, *_columns(scores, treated, outcome))
 
 
 def autoc(scores: ArrayLike, treated: ArrayLike, outcome: ArrayLike) -> Estimate:
-    """Like `auuc`, with more weight on the very top of the ranking."""
+    """Like `auuc`, with more weight on the very top of the ranking.
+
+    Args:
+        scores: Each person's score. A higher one promises more effect.
+        treated: 1 for each person who got the arm, and 0 for control.
+        outcome: Each person's outcome.
+    """
     return _area(AUTOC, *_columns(scores, treated, outcome))
 
 
 def scikit_uplift_auuc(scores: ArrayLike, treated: ArrayLike, outcome: ArrayLike) -> float:
-    """scikit-uplift's `uplift_auc_score`: the area as a share of a perfect ranking's."""
+    """scikit-uplift's `uplift_auc_score`: the area as a share of a perfect ranking's.
+
+    Args:
+        scores: Each person's score. A higher one promises more effect.
+        treated: 1 for each person who got the arm, and 0 for control.
+        outcome: Each person's outcome, 0 or 1.
+    """
     scores, treated, outcome = _columns(scores, treated, outcome)
     control_responders = (outcome * (1 - treated)).sum()
     treated_abstainers = ((1 - outcome) * treated).sum()
@@ -49,7 +66,13 @@ def scikit_uplift_auuc(scores: ArrayLike, treated: ArrayLike, outcome: ArrayLike
 
 
 def scikit_uplift_qini(scores: ArrayLike, treated: ArrayLike, outcome: ArrayLike) -> float:
-    """scikit-uplift's `qini_auc_score`, with its default of allowing negative effects."""
+    """scikit-uplift's `qini_auc_score`, with its default of allowing negative effects.
+
+    Args:
+        scores: Each person's score. A higher one promises more effect.
+        treated: 1 for each person who got the arm, and 0 for control.
+        outcome: Each person's outcome, 0 or 1.
+    """
     scores, treated, outcome = _columns(scores, treated, outcome)
 
     def curve(treated_y: Floats, treated_n: Floats, control_y: Floats, control_n: Floats) -> Floats:
@@ -64,12 +87,12 @@ def _area(weighting: Weighting, scores: Floats, treated: Floats, outcome: Floats
     return RankedArm(dr_scores, Ranking.of(scores, np.ones(len(scores)))).area(weighting)
 
 
-def _as_experiment(treated: Floats, outcome: Floats) -> Experiment:
+def _as_experiment(treated: Floats, outcome: Floats) -> CompressedLog:
     """With a cell for each row, in order, and the observed shares."""
     features = np.zeros((len(outcome), 0), dtype=np.float32)
     cells = Cells.of({"features": features, "arm": treated.astype(np.int16), "mean": outcome})
     design = Design(np.ones((1, 2)), observed=np.array([True]), logged=np.array([False]))
-    return Experiment(
+    return CompressedLog(
         settings=DataSettings(treatment="arm", control="0", outcome="y", shares="observed"),
         schema=Schema(()),
         arms=("0", "1"),

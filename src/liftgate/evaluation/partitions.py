@@ -16,12 +16,12 @@ from liftgate.estimation.precision import wave_precision
 from liftgate.evaluation.evaluation import Evaluation
 from liftgate.evaluation.steps import Steps, block_of
 from liftgate.evaluation.value import Valuation
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 
-Allocator = Callable[[Experiment], Allocation]
+Allocator = Callable[[CompressedLog], Allocation]
 
 
-def joined(parts: Sequence[tuple[Allocation, Flags]], experiment: Experiment) -> Allocation:
+def joined(parts: Sequence[tuple[Allocation, Flags]], experiment: CompressedLog) -> Allocation:
     """One allocation from those of separate cells. Any other cell gets no arm at all."""
     if len(parts) == 1 and parts[0][1].all():
         return parts[0][0]
@@ -117,7 +117,7 @@ class Partition:
         return valuation.sums_against(other(valuation.dr_scores.experiment))
 
     def of_other(
-        self, statistic: Callable[["Partition"], Result], rows: int, other: Experiment
+        self, statistic: Callable[["Partition"], Result], rows: int, other: CompressedLog
     ) -> Result | None:
         """The statistic of another partition of a log of `rows`, by this baseline and weights."""
         counts = self.blocks.take(block_of(other))

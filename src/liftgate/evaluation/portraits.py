@@ -10,7 +10,7 @@ from liftgate.core.arrays import Flags, Floats, Integers, sum_by
 from liftgate.core.binning import bin_numbers, even_quantiles, quantile_edges
 from liftgate.decision import PricedModel
 from liftgate.evaluation.breakdown import FEWEST_PEOPLE
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.schema.features import Feature
 
 _MOST_CELLS = 20_000
@@ -28,7 +28,7 @@ _WORTH_A_WIDER_GROUP = 1.5
 _LEAST_RATE = 0.5
 
 
-def portraits(policy: PricedModel, experiment: Experiment) -> dict[str, dict[str, Any]]:
+def portraits(policy: PricedModel, experiment: CompressedLog) -> dict[str, dict[str, Any]]:
     """For each arm that anybody gets: its mean predicted `effect` on its people and on `others`,
     and `groups`, each with its `conditions`, the share of it that is `given` the arm, and the
     share of the arm's people that it `holds`, beyond the groups before it. Where no group mostly

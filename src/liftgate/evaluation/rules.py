@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from liftgate.core.arrays import Floats
 from liftgate.core.errors import DataError
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.schema.labels import find_label
 from liftgate.schema.rows import column_key
 from liftgate.schema.settings import ASSIGNED_ARM
@@ -17,7 +17,7 @@ from liftgate.schema.settings import ASSIGNED_ARM
 Rule = Callable[[pd.DataFrame], ArrayLike] | ArrayLike
 
 
-def follow(rules: Sequence[Rule], holdout: Experiment) -> tuple[Experiment, list[Floats]]:
+def follow(rules: Sequence[Rule], holdout: CompressedLog) -> tuple[CompressedLog, list[Floats]]:
     """`holdout` with its cells split by each rule's choice, and each rule's shares of them."""
     if not rules:
         return holdout, []
@@ -31,7 +31,7 @@ def follow(rules: Sequence[Rule], holdout: Experiment) -> tuple[Experiment, list
     return holdout, [arms[holdout.context(name).astype(np.int64)] for name in names]
 
 
-def _choices(rule: Rule, rows: pd.DataFrame, holdout: Experiment) -> Floats:
+def _choices(rule: Rule, rows: pd.DataFrame, holdout: CompressedLog) -> Floats:
     if callable(rule):
         # What happened in the experiment is not known when a rule is applied.
         settings = holdout.settings

@@ -17,7 +17,7 @@ from liftgate.decision.sample import sampled_cells
 from liftgate.estimation.contrast import contrast, over_control
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.intervals import Contrast
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 
 _POINTS = 16
 
@@ -143,7 +143,7 @@ def spend_marks(policy: PricedModel) -> dict[str, Any]:
 
 
 def limit_costs(
-    policy: PricedModel, lists: list[JudgedList], people: Experiment
+    policy: PricedModel, lists: list[JudgedList], people: CompressedLog
 ) -> list[LimitCost]:
     """What `policy` itself uses of each limit on `people`, as scoring would. The gain from lifting
     one is measured step by step, as on the spend curve."""

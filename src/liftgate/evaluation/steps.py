@@ -20,7 +20,7 @@ from liftgate.core.storage import read_json, write_json
 from liftgate.core.workers import THIS_PROCESS, Workers
 from liftgate.decision import PricedModel
 from liftgate.estimation.fingerprint import Signature, signature_sums
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 
 FORMAT = 1
 _INDEX = "steps.json"
@@ -69,13 +69,13 @@ class StepPolicies:
         return cls(stored["recipe"], stored["dealt_by"], tuple(steps))
 
 
-def block_of(experiment: Experiment) -> Integers:
+def block_of(experiment: CompressedLog) -> Integers:
     buckets, arrival = experiment.buckets, experiment.arrival.astype(np.int32)
     slices = buckets.slice_of(np.arange(buckets.size, dtype=np.int32))
     return arrival * len(buckets.edges) + slices.take(experiment.cells.bucket)
 
 
-def _block_sums(partition: Experiment) -> dict[int, Floats]:
+def _block_sums(partition: CompressedLog) -> dict[int, Floats]:
     """For each block that holds anybody: its people by arm, and then its `signature_sums`."""
     cells, arms, block = partition.cells, len(partition.arms), block_of(partition)
     blocks = int(block.max(initial=0)) + 1
@@ -84,7 +84,7 @@ def _block_sums(partition: Experiment) -> dict[int, Floats]:
     return {int(place): sums[place] for place in np.flatnonzero(people.any(axis=1))}
 
 
-def _in_blocks(blocks: Flags, partition: Experiment) -> Flags:
+def _in_blocks(blocks: Flags, partition: CompressedLog) -> Flags:
     return blocks.take(block_of(partition))
 
 
@@ -92,11 +92,11 @@ def _in_blocks(blocks: Flags, partition: Experiment) -> Flags:
 class Blocks:
     """An experiment's cells by arrival and slice. A set of blocks is a flag for each."""
 
-    experiment: Experiment
+    experiment: CompressedLog
     workers: Workers = THIS_PROCESS
 
     @cached_property
-    def sample(self) -> Experiment:
+    def sample(self) -> CompressedLog:
         return self.experiment.sample()
 
     @cached_property
@@ -126,7 +126,7 @@ class Blocks:
         hardly_pools = self.sample.rows < 2 * len(self.sample.cells)
         return bool(hardly_pools and self.people[blocks].sum() > MOST_TRAINING_CELLS)
 
-    def rows_of(self, blocks: Flags) -> Experiment:
+    def rows_of(self, blocks: Flags) -> CompressedLog:
         return self.experiment.filter(partial(_in_blocks, blocks))
 
     def signature(self, blocks: Flags) -> Signature:
@@ -206,7 +206,7 @@ class Steps:
         return [(self.policies.steps[place].policy, self.of_block == place) for place in places]
 
 
-def training_rows(experiment: Experiment) -> Experiment:
+def training_rows(experiment: CompressedLog) -> CompressedLog:
     """What the final policy learns from."""
     return experiment if experiment.settings.holdout is None else experiment.split()[0]
 
@@ -214,7 +214,7 @@ def training_rows(experiment: Experiment) -> Experiment:
 def fit_steps(
     blocks: Blocks,
     final: PricedModel,
-    fit: Callable[[Experiment], PricedModel],
+    fit: Callable[[CompressedLog], PricedModel],
     recipe: str,
     earlier: StepPolicies | None = None,
 ) -> Steps:

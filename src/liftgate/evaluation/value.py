@@ -18,7 +18,7 @@ from liftgate.estimation.contrast import ContrastSums, contrast_sums
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.intervals import Z_95, Contrast
 from liftgate.estimation.precision import wave_precision
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 
 _Z_POWER = NormalDist().inv_cdf(0.8)
 # Below this, a normal interval means nothing.
@@ -64,7 +64,7 @@ def difference(first: Allocation, second: Allocation) -> tuple[Floats, Floats | 
     return np.round(first.shares - second.shares, 14), first.displacement - second.displacement
 
 
-def control_for_all(experiment: Experiment) -> Allocation:
+def control_for_all(experiment: CompressedLog) -> Allocation:
     return Allocation(np.eye(1, len(experiment.arms)))
 
 

@@ -20,7 +20,7 @@ from liftgate.experiment import levels, repeats
 from liftgate.experiment.blocks import make_units
 from liftgate.experiment.cells import Cells
 from liftgate.experiment.census import SAMPLE, Census, count_rows
-from liftgate.experiment.contents import Contents
+from liftgate.experiment.contents import LogContents
 from liftgate.experiment.design import people_by_arm
 from liftgate.experiment.partitions import CellsAndLost, Partitions, save_partition
 from liftgate.experiment.row_sample import RowSample
@@ -29,7 +29,7 @@ from liftgate.schema.features import Schema
 from liftgate.schema.settings import PROPENSITY, DataSettings
 
 
-def assemble(tables: Tables, reading: Pass, folder: Path | None = None) -> Contents:
+def assemble(tables: Tables, reading: Pass, folder: Path | None = None) -> LogContents:
     """Apply the settings. The tables are used up. Those on disk give partitions in `folder`."""
     parser, buckets = reading.compressor.parser, reading.compressor.buckets
     data, count = parser.data, partial(count_rows, parser.data)
@@ -87,7 +87,7 @@ def assemble(tables: Tables, reading: Pass, folder: Path | None = None) -> Conte
     else:
         cells, lost = Partitions(dict(tables.map(store))).as_cells()
     binary = (name for name in parser.outcomes if not reading.notes[NOT_BINARY + name])
-    return Contents(
+    return LogContents(
         settings=data,
         schema=schema,
         arms=tuple(arms),

@@ -20,7 +20,7 @@ class Audit:
 
     # The rows counted below were kept.
 
-    # By outcome, the rows in which it is blank. They are `Experiment.lost`, unless set to zero.
+    # By outcome, the rows in which it is blank. They are `CompressedLog.lost`, unless set to zero.
     blank_outcomes: dict[str, int] = field(default_factory=dict)
     outcomes_set_to_zero: int = 0
     # Rows with a blank in a column of `data.eligible`, which counts as false.

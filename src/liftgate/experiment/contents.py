@@ -34,8 +34,8 @@ class Patterns:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Contents:
-    """The fields of an `Experiment`, which adds the ways to make, divide and sample one."""
+class LogContents:
+    """The fields of a `CompressedLog`."""
 
     settings: DataSettings
     schema: Schema
@@ -44,7 +44,7 @@ class Contents:
     strata: tuple[str, ...]
     design: Design
     buckets: Buckets
-    # With several partitions there are none to read. See `Experiment.sum` and `sample`.
+    # With several partitions there are none to read. See `CompressedLog.sum` and `sample`.
     cells: Cells
     # The outcomes that are always 0 or 1.
     binary_outcomes: tuple[str, ...]

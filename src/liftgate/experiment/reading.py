@@ -17,7 +17,7 @@ from liftgate.core.progress import track
 from liftgate.core.storage import hash_content, hash_file
 from liftgate.core.workers import THIS_PROCESS, Threads, Workers
 from liftgate.experiment.assembly import assemble
-from liftgate.experiment.experiment import Experiment
+from liftgate.experiment.log import CompressedLog
 from liftgate.schema.roles import NO_EXTRA_COLUMNS, ExtraColumns
 from liftgate.schema.settings import DataSettings
 
@@ -35,7 +35,7 @@ def read_experiment(
     overflow: Path | None = None,
     workers: Workers = THIS_PROCESS,
     **options: Any,
-) -> Experiment:
+) -> CompressedLog:
     """The experiment in a file or folder. `options` are those of `compress`.
 
     Args:
@@ -68,4 +68,4 @@ def read_experiment(
             prune(cache, log.fingerprints)
         # Arrow keeps freed memory for itself, where training could not use it.
         pa.default_memory_pool().release_unused()
-        return Experiment(**vars(assemble(tables, reading, folder)))
+        return CompressedLog(**vars(assemble(tables, reading, folder)))

@@ -15,7 +15,7 @@ from liftgate.core.errors import StorageError
 from liftgate.core.storage import read_json, write_json
 from liftgate.experiment.audit import Audit
 from liftgate.experiment.design import Design
-from liftgate.experiment.experiment import Experiment
+from liftgate.experiment.log import CompressedLog
 from liftgate.experiment.partitions import Partitions, load_partition, save_partition
 from liftgate.schema.features import Schema
 from liftgate.schema.roles import ExtraColumns
@@ -26,7 +26,7 @@ _DESCRIPTION, _CELLS, _NEW_ROWS = "experiment.json", "cells.npz", "seen"
 _LISTS = ("arms", "strata", "binary_outcomes", "waves", "log_waves")
 
 
-def save_experiment(experiment: Experiment, folder: Path) -> None:
+def save_experiment(experiment: CompressedLog, folder: Path) -> None:
     """Write the same bytes for the same experiment. Without its description a folder is void."""
     folder.mkdir(parents=True, exist_ok=True)
     for stale in (folder / _DESCRIPTION, *folder.glob("*.npz")):
@@ -57,13 +57,13 @@ def save_experiment(experiment: Experiment, folder: Path) -> None:
     write_json(folder / _DESCRIPTION, description)
 
 
-def load_experiment(folder: Path) -> Experiment:
+def load_experiment(folder: Path) -> CompressedLog:
     stored = read_json(folder / _DESCRIPTION, _FORMAT)
     if stored["format"] < _FORMAT:
         raise StorageError(f"{folder} is from an earlier release. Run the pipeline to remake it.")
     files = {folder.absolute() / name: np.array(rows) for name, rows in stored["partitions"]}
     (cells, lost), new_rows = Partitions(files).as_cells(), folder / _NEW_ROWS
-    return Experiment(
+    return CompressedLog(
         settings=DataSettings.parse(stored["settings"], "data"),
         schema=Schema.from_json(stored["schema"]),
         context_schema=Schema.from_json(stored["context_schema"]),

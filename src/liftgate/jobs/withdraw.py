@@ -20,7 +20,7 @@ from liftgate.estimation.intervals import Increment
 from liftgate.estimation.precision import wave_precision
 from liftgate.evaluation.partitions import Allocator
 from liftgate.evaluation.value import control_for_all, gain_sums
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.jobs.score import deployment
 from liftgate.monitoring.scored_rows import UNSCORED, count_versions
 from liftgate.monitoring.wave import read_wave
@@ -156,7 +156,7 @@ def _judge(
     return JudgedBatch(name, people, role, deployed.number, increments) if increments else None
 
 
-def _people(wave: Experiment) -> str:
+def _people(wave: CompressedLog) -> str:
     features = wave.cells.count @ np.nan_to_num(wave.cells.features).astype(np.float64)
     return hash_content([wave.arm_rows.tolist(), f"{features.sum():.9g}"])
 

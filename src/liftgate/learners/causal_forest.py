@@ -8,7 +8,7 @@ import numpy as np
 from liftgate.core.arrays import Flags, sum_by
 from liftgate.core.boosting import threads_for
 from liftgate.core.progress import track
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.learners.bases.task import Examples, Task, regroup
 from liftgate.learners.bases.trees import ForestParams, grow
 from liftgate.learners.effect import residual_on_residual
@@ -22,7 +22,7 @@ _MOST_SUBFORESTS = 5
 _PRIOR_PEOPLE = 5.0
 
 
-def fit_causal_forest(experiment: Experiment, recipe: LearnerRecipe) -> Fitted:
+def fit_causal_forest(experiment: CompressedLog, recipe: LearnerRecipe) -> Fitted:
     params = ForestParams.from_params(recipe.params)
     found = trials(experiment, adjusted=True)
     scored = []

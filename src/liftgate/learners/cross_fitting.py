@@ -11,7 +11,7 @@ from liftgate.core.progress import track
 from liftgate.core.workers import THIS_PROCESS
 from liftgate.decision import Calibration
 from liftgate.estimation.doubly_robust import DoublyRobustScores
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.learners.bases.task import regroup
 from liftgate.learners.recipe import Learner, LearnerRecipe
 from liftgate.learners.rising import rising_curve
@@ -20,7 +20,7 @@ from liftgate.learners.support import comparable
 _MOST_FOLDS = 5
 
 
-def held_out_folds(experiment: Experiment) -> list[Flags]:
+def held_out_folds(experiment: CompressedLog) -> list[Flags]:
     """The cells of each fold that can be spared: the other folds still hold every arm."""
     fold, arm = regroup(experiment.fold, _MOST_FOLDS), experiment.cells.arm
     folds = [fold == number for number in range(fold.max() + 1)]
@@ -44,7 +44,7 @@ def aipw_effects(dr_scores: DoublyRobustScores, arm: int) -> Floats:
 
 
 def calibrations(
-    learner: Learner, experiment: Experiment, recipe: LearnerRecipe
+    learner: Learner, experiment: CompressedLog, recipe: LearnerRecipe
 ) -> tuple[Calibration, ...]:
     """For each arm but control, the curve from out-of-fold scores to effects."""
     folds = held_out_folds(experiment)
@@ -63,7 +63,7 @@ def calibrations(
 
 
 def _held_out_scores(
-    learner: Learner, experiment: Experiment, recipe: LearnerRecipe, held_out: Flags
+    learner: Learner, experiment: CompressedLog, recipe: LearnerRecipe, held_out: Flags
 ) -> Floats:
     model, patterns = learner(experiment.filter(~held_out), recipe).model, experiment.patterns
     present, of_cell = np.unique(patterns.of_cell[held_out], return_inverse=True)

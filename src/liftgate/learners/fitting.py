@@ -11,8 +11,8 @@ from liftgate.decision.new_offers import giving_new_offers, with_closed_arms
 from liftgate.decision.policy import Policy
 from liftgate.estimation.fingerprint import rows_fingerprint
 from liftgate.estimation.outliers import without_outliers
-from liftgate.experiment import Experiment
-from liftgate.experiment.experiment import require_experiment
+from liftgate.experiment import CompressedLog, Experiment
+from liftgate.experiment.experiment import log_of
 from liftgate.learners.cross_fitting import calibrations
 from liftgate.learners.keywords import parse_keywords
 from liftgate.learners.methods import MethodChoice, method_name, method_of
@@ -24,15 +24,20 @@ from liftgate.learners.tuning import tune
 
 
 def fit(train: Experiment, *, workers: Workers = THIS_PROCESS, **keys: Any) -> Policy:
-    """Learn a policy from training rows. `keys` are those of `train:` and `policy:`."""
-    require_experiment(train, "fit")
+    """Learn a policy from training rows, without validating them or judging it.
+
+    Args:
+        train: The rows to learn from, such as the first part of `Experiment.split`.
+        workers: Where independent fits run. By default, in this process.
+        **keys: Keys of `train:` and `policy:` in params.yaml.
+    """
+    log = log_of(train, "fit")
     settings, terms = parse_keywords(keys, policy=PolicySettings).values()
-    trained = fit_policy(train, settings, terms, workers)
-    return Policy(giving_new_offers(trained, train.settings, terms))
+    return Policy(giving_new_offers(fit_policy(log, settings, terms, workers), log.settings, terms))
 
 
 def fit_policy(
-    train: Experiment,
+    train: CompressedLog,
     settings: TrainSettings,
     policy: PolicySettings,
     workers: Workers = THIS_PROCESS,
@@ -66,7 +71,7 @@ def fit_policy(
 
 
 def _train(
-    method: MethodChoice, train: Experiment, recipe: LearnerRecipe
+    method: MethodChoice, train: CompressedLog, recipe: LearnerRecipe
 ) -> tuple[PricedModel, Fitted]:
     sample = train.sample() if callable(method) else without_outliers(train.sample())
     # First, because it refuses rows that lack an arm.

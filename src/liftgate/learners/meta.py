@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.learners.bases.choice import BaseModel
 from liftgate.learners.bases.linear import coefficients
 from liftgate.learners.bases.task import Base
@@ -35,7 +35,7 @@ class Scored:
 
 def fit_meta(
     score: Callable[[Trial, Base, LearnerRecipe], Scored],
-    experiment: Experiment,
+    experiment: CompressedLog,
     recipe: LearnerRecipe,
     *,
     ranks_only: bool = False,

@@ -8,7 +8,7 @@ import pandas as pd
 
 from liftgate.core.arrays import Features, Floats
 from liftgate.core.errors import SettingsError
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.learners.recipe import Fitted, LearnerRecipe
 from liftgate.models import Model
 from liftgate.models.expressions import Value
@@ -21,7 +21,7 @@ _OUTCOME_CODE = "liftgate outcome code"
 _PROBES = 20
 
 
-def fit_own(learner: Callable[..., Any], experiment: Experiment, _: LearnerRecipe) -> Fitted:
+def fit_own(learner: Callable[..., Any], experiment: CompressedLog, _: LearnerRecipe) -> Fitted:
     experiment = _with_one_outcome_per_cell(experiment)
     cells = experiment.cells
     # Shuffled, so that a learner which splits rows by position gets fair folds.
@@ -108,7 +108,7 @@ class OwnModel(Model):
         return effects.take(np.array(places), axis=1).to_numpy(np.float64)
 
 
-def _with_one_outcome_per_cell(experiment: Experiment) -> Experiment:
+def _with_one_outcome_per_cell(experiment: CompressedLog) -> CompressedLog:
     """A cell keeps only the mean and spread of its outcomes, but the learner needs each one."""
     if not experiment.cells.squares.any():
         return experiment

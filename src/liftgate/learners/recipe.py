@@ -7,7 +7,7 @@ from typing import Any
 from liftgate.core.arrays import Floats
 from liftgate.core.workers import THIS_PROCESS, Workers
 from liftgate.decision import Economics
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.models import Model, Predictor
 
 
@@ -34,4 +34,4 @@ class Fitted:
     variances: Predictor | None = None
 
 
-Learner = Callable[[Experiment, LearnerRecipe], Fitted]
+Learner = Callable[[CompressedLog, LearnerRecipe], Fitted]

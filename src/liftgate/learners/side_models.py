@@ -18,7 +18,7 @@ from liftgate.estimation.contrast import arm_weights, contrast
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.outliers import without_outliers
 from liftgate.estimation.precision import wave_precision
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.learners.bases.task import regroup
 from liftgate.learners.cross_fitting import calibrations
 from liftgate.learners.methods import MethodChoice, method_of
@@ -38,8 +38,8 @@ _SLOPE_SPREAD = 0.2
 
 def fit_side_models(
     method: MethodChoice,
-    experiment: Experiment,
-    sample: Experiment,
+    experiment: CompressedLog,
+    sample: CompressedLog,
     recipe: LearnerRecipe,
     model: Model,
     curves: tuple[Calibration, ...],
@@ -55,14 +55,14 @@ def fit_side_models(
 
 
 def _curves(
-    method: MethodChoice, experiment: Experiment, recipe: LearnerRecipe
+    method: MethodChoice, experiment: CompressedLog, recipe: LearnerRecipe
 ) -> tuple[Calibration, ...]:
     if method in _SELF_CALIBRATED:
         return ()
     return calibrations(method_of(method).learner, experiment, recipe)
 
 
-def _guardrail(method: MethodChoice, whole: Experiment, recipe: LearnerRecipe) -> GuardrailModel:
+def _guardrail(method: MethodChoice, whole: CompressedLog, recipe: LearnerRecipe) -> GuardrailModel:
     experiment = whole.sample()
     cells = experiment.cells
     if method_of(method).family == "assignment" or callable(method):
@@ -94,7 +94,7 @@ def _guardrail(method: MethodChoice, whole: Experiment, recipe: LearnerRecipe) -
     return GuardrailModel(model, curves, tuple(shifts.tolist()), tuple(variances.tolist()))
 
 
-def _level(experiment: Experiment, model: Model, curves: tuple[Calibration, ...]) -> LevelModel:
+def _level(experiment: CompressedLog, model: Model, curves: tuple[Calibration, ...]) -> LevelModel:
     """Trees for the outcome less its predicted effect, and a straight line on them for each arm."""
     # Cells are in random order.
     cells, arms = experiment.cells.take(slice(_MOST_LEVEL_CELLS)), len(experiment.arms)

@@ -7,16 +7,16 @@ import numpy as np
 from liftgate.core.arrays import Flags, Floats
 from liftgate.core.errors import NotEstimableError
 from liftgate.estimation.effects import AverageEffects, offered
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 
 
-def comparable(experiment: Experiment, arm: int) -> Flags:
+def comparable(experiment: CompressedLog, arm: int) -> Flags:
     """The cells whose people could have got both an arm and control."""
     both: Flags = offered(experiment)[experiment.cells.design, arm]
     return both
 
 
-def comparable_arms(experiment: Experiment) -> Experiment:
+def comparable_arms(experiment: CompressedLog) -> CompressedLog:
     """The experiment without the arms that cannot be compared with control; itself if all can."""
     has_effect = ~np.isnan(AverageEffects(experiment).values)
     if not has_effect[1:].any():
@@ -35,7 +35,7 @@ def comparable_arms(experiment: Experiment) -> Experiment:
     )
 
 
-def average_effects(experiment: Experiment) -> Floats:
+def average_effects(experiment: CompressedLog) -> Floats:
     """The effects by which to choose one arm for all, or a refusal if an arm has none."""
     effects = AverageEffects(experiment).stabilised
     if np.isnan(effects).any():
@@ -43,7 +43,7 @@ def average_effects(experiment: Experiment) -> Floats:
     return effects
 
 
-def nothing_to_compare(experiment: Experiment, arm: int) -> NotEstimableError:
+def nothing_to_compare(experiment: CompressedLog, arm: int) -> NotEstimableError:
     return NotEstimableError(
         f"Not estimable: these {experiment.rows:,} training rows do not hold both "
         f"{experiment.arms[arm]!r} and {experiment.arms[0]!r} among people who could have got "

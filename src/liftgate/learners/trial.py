@@ -7,7 +7,7 @@ import numpy as np
 from liftgate.core.arrays import Flags, Floats, Integers, sum_by
 from liftgate.estimation.baseline import Baseline
 from liftgate.estimation.effects import offered
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.learners.bases.task import Task
 from liftgate.learners.support import comparable, nothing_to_compare
 from liftgate.models import Predictor, Sum
@@ -54,7 +54,7 @@ class Trial:
         return Sum((predictor,), (self.scale,))
 
 
-def trials(experiment: Experiment, adjusted: bool = False) -> list[Trial]:
+def trials(experiment: CompressedLog, adjusted: bool = False) -> list[Trial]:
     """One trial, unless some arms were impossible for some people: an arm is compared only with
     the control people who could have got it. If `adjusted`, a baseline is taken off the outcome."""
     cells = experiment.cells
@@ -83,7 +83,7 @@ def trials(experiment: Experiment, adjusted: bool = False) -> list[Trial]:
 
 
 def _pool(
-    experiment: Experiment, arms: list[int], keep: Flags, total: Floats, squares: Floats
+    experiment: CompressedLog, arms: list[int], keep: Flags, total: Floats, squares: Floats
 ) -> tuple[Integers, Task]:
     cells, patterns, folds = experiment.cells, experiment.patterns, experiment.buckets.folds
     kept = slice(None) if keep.all() else np.flatnonzero(keep)
@@ -112,7 +112,7 @@ def _pool(
     return arm, Task(experiment.schema, features, pattern, fold, count, weight, target, variance)
 
 
-def two_values(experiment: Experiment) -> tuple[float, float] | None:
+def two_values(experiment: CompressedLog) -> tuple[float, float] | None:
     """The outcome's values if it takes just two: 0 and 100 must train what 0 and 1 would."""
     if experiment.binary:
         return 0.0, 1.0

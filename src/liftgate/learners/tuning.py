@@ -17,14 +17,14 @@ from liftgate.decision import PricedModel
 from liftgate.estimation.contrast import over_control
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.ranking import Ranking
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.learners.cross_fitting import aipw_effects, held_out_folds
 from liftgate.learners.methods import MethodFamily
 from liftgate.learners.recipe import Fitted, LearnerRecipe
 from liftgate.learners.settings import Span, TuneSettings
 from liftgate.learners.support import comparable
 
-Train = Callable[[Experiment, LearnerRecipe], tuple[PricedModel, Fitted]]
+Train = Callable[[CompressedLog, LearnerRecipe], tuple[PricedModel, Fitted]]
 Params = dict[str, Any]
 
 _DEFAULT_TRIALS = 20
@@ -34,7 +34,7 @@ _LARGEST_GRID = 1000
 def tune(
     train: Train,
     family: MethodFamily,
-    experiment: Experiment,
+    experiment: CompressedLog,
     recipe: LearnerRecipe,
     settings: TuneSettings,
 ) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 from liftgate.core.arrays import sum_by
 from liftgate.decision import Economics
 from liftgate.decision.averages import at_mean_prices
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.learners.bases.task import Base, Task
 from liftgate.learners.effect import balanced, fit_pairs
 from liftgate.learners.meta import Scored, fit_meta
@@ -44,6 +44,6 @@ def _votes(trial: Trial, arm: int, economics: Economics) -> Task:
     )
 
 
-def fit_weighted_classifier(experiment: Experiment, recipe: LearnerRecipe) -> Fitted:
+def fit_weighted_classifier(experiment: CompressedLog, recipe: LearnerRecipe) -> Fitted:
     recipe = replace(recipe, economics=at_mean_prices(recipe.economics, experiment))
     return fit_meta(weighted_classifier, experiment, recipe, ranks_only=True, adjusted=True)

@@ -13,7 +13,7 @@ from liftgate.decision import Economics
 from liftgate.estimation.contrast import Prices, contrast, over_control
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.intervals import Z_95, Contrast
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.ledger.difference import Difference
 from liftgate.report.wording import amount, interval
 
@@ -29,7 +29,7 @@ class Sending:
     prices: Prices
 
     @classmethod
-    def of(cls, sent: Experiment, economics: Economics) -> "Sending":
+    def of(cls, sent: CompressedLog, economics: Economics) -> "Sending":
         shares = sent.design.probabilities[sent.cells.design]
         if np.isnan(shares).any():
             raise NotEstimableError(

@@ -16,7 +16,7 @@ from liftgate.core.errors import DataError, NotEstimableError
 from liftgate.core.estimate import Estimate
 from liftgate.decision import Economics, PolicySettings, PricedModel
 from liftgate.estimation.intervals import Contrast
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.ledger.accounts import LIST, Account, DateRange
 from liftgate.ledger.cache import Cache, Cached
 from liftgate.ledger.columns import numbers_in
@@ -217,7 +217,7 @@ class Valuer:
             lists.append(part)
         return whole | {"lists": lists}
 
-    def _read(self, policy: PricedModel, folder: Path) -> Experiment:
+    def _read(self, policy: PricedModel, folder: Path) -> CompressedLog:
         # Every sending was drawn afresh, to whomever it went and whichever arms are still in use.
         # Earnings are in money, so no outcome is capped.
         unset: dict[str, Any] = dict.fromkeys(("arms", "id", "holdout", "outcome_cap"))
@@ -237,7 +237,7 @@ class Valuer:
         return sent
 
 
-def _why_dropped(sent: Experiment, data: DataSettings) -> str:
+def _why_dropped(sent: CompressedLog, data: DataSettings) -> str:
     audit = sent.audit
     reasons = {
         "they are younger than data.outcome_window.": audit.rows_too_young,

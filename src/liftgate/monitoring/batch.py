@@ -13,7 +13,7 @@ from liftgate.core.errors import DataError, StorageError
 from liftgate.core.estimate import Estimate
 from liftgate.core.progress import track
 from liftgate.decision import Deployment
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.monitoring.drift import drift_alerts, measure_shifts
 from liftgate.monitoring.gain import check_gain, check_guardrail
 from liftgate.monitoring.health import Health
@@ -73,7 +73,7 @@ def monitor_batch(
     whole = only is None or not arrived
     with nullcontext(batch) if whole else gathered([map(table.aligned, chosen())]) as path:
 
-        def wave(outcome: str) -> Experiment | None:
+        def wave(outcome: str) -> CompressedLog | None:
             context = ExtraColumns(policy.economics.extra_columns.context)
             return read_wave(policy, path, data, outcome, context) if outcome in arrived else None
 

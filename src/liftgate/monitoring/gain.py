@@ -13,12 +13,12 @@ from liftgate.estimation.contrast import contrast, over_control
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.intervals import Z_95
 from liftgate.evaluation.value import Valuation
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.monitoring.health import Alert, GuardrailChange
 from liftgate.report.wording import PER, exactly, per_thousand
 
 # The batch as an experiment on one outcome, or None if that outcome has not arrived.
-Wave = Callable[[str], Experiment | None]
+Wave = Callable[[str], CompressedLog | None]
 
 # The chance of an alert when the promise holds; and of any when every guardrail just holds.
 _SIGNIFICANCE = 0.01

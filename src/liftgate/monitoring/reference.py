@@ -11,7 +11,7 @@ from liftgate.core.arrays import Features, Floats, mix
 from liftgate.core.errors import StorageError
 from liftgate.core.storage import read_json, replacing, write_json
 from liftgate.decision import PricedModel
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.schema.features import Encoded
 
 _FORMAT = 1
@@ -51,7 +51,7 @@ class Reference:
             ) from None
 
 
-def build_reference(policy: PricedModel, experiment: Experiment) -> Reference:
+def build_reference(policy: PricedModel, experiment: CompressedLog) -> Reference:
     """A seeded sample of the experiment's people, without replacement."""
     cells, names = experiment.cells, tuple(policy.schema.names)
     random = np.random.default_rng(experiment.settings.seed)
@@ -71,7 +71,7 @@ def build_reference(policy: PricedModel, experiment: Experiment) -> Reference:
     )
 
 
-def _unit_size(experiment: Experiment, people: Floats) -> float:
+def _unit_size(experiment: CompressedLog, people: Floats) -> float:
     """How many of these people, given for each cell, share the average one's unit."""
     return experiment.unit_squares(people, people) / float(people.sum())
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from liftgate.core.errors import LiftgateError, NotEstimableError
 from liftgate.decision import PricedModel
-from liftgate.experiment import Experiment, read_experiment
+from liftgate.experiment import CompressedLog, read_experiment
 from liftgate.monitoring.scored_rows import is_scored
 from liftgate.schema.roles import ExtraColumns
 from liftgate.schema.rows import find_column
@@ -23,7 +23,7 @@ def read_wave(
     extra_columns: ExtraColumns,
     *,
     as_sent: bool = False,
-) -> Experiment:
+) -> CompressedLog:
     """The rows with the policy's features, since the settings may have changed after training.
 
     Raises `NotEstimableError` unless comparing its arms gives their effects on `outcome`. To value

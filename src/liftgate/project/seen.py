@@ -13,7 +13,7 @@ from typing import Any
 from liftgate.core.errors import LiftgateError, TransientError
 from liftgate.core.storage import read_json, write_json
 from liftgate.evaluation.steps import Blocks
-from liftgate.experiment import Experiment, SeenRows
+from liftgate.experiment import CompressedLog, SeenRows
 from liftgate.project.archive import Archive
 from liftgate.project.config import Config
 from liftgate.project.folder import Project
@@ -26,7 +26,7 @@ _FILE = "seen.json"
 
 @dataclass(frozen=True)
 class Reading:
-    """The records that a run's cells were read with, in the order of `Experiment.arrival`."""
+    """The records that a run's cells were read with, in the order of `CompressedLog.arrival`."""
 
     digests: list[str]
     # Those that no version holds yet. The candidate takes them along.
@@ -68,7 +68,7 @@ def load_records(project: Project, records: Index, digests: Iterable[str]) -> li
 
 def read_after_earlier_runs(
     project: Project, registry: Registry, snapshot: Snapshot, config: Config, **options: Any
-) -> tuple[Experiment, Reading]:
+) -> tuple[CompressedLog, Reading]:
     """Today's rows, each with the run that first read it. Records to add go to data/cells/seen."""
     known = index(registry.versions())
     records = dict(zip(known, load_records(project, known, known), strict=True))
@@ -102,7 +102,7 @@ def is_remembered(version: Version, records: Index) -> bool:
     return "seen" in version.record or version.number in runs
 
 
-def _rows_of(project: Project, version: Version, today: Snapshot) -> Experiment | None:
+def _rows_of(project: Project, version: Version, today: Snapshot) -> CompressedLog | None:
     """A version's input as it read it, from today's files if they hold it, or else from DVC."""
     lineage = version.lineage
     try:

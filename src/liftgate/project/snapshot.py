@@ -10,7 +10,7 @@ from liftgate.project.copies import Entries
 from liftgate.project.folder import Project
 
 if TYPE_CHECKING:
-    from liftgate.experiment import Experiment
+    from liftgate.experiment import CompressedLog
     from liftgate.schema.settings import DataSettings
 
 FORMAT = 2
@@ -58,7 +58,7 @@ class Snapshot:
         """What to read in place of `data.path`."""
         return self.folder / self.part if self.is_folder else self.file(next(iter(self.files)))
 
-    def read(self, data: "DataSettings", **options: Any) -> "Experiment":
+    def read(self, data: "DataSettings", **options: Any) -> "CompressedLog":
         """`options` are those of `read_experiment`."""
         from liftgate.experiment import read_experiment
 

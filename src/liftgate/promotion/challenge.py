@@ -18,7 +18,7 @@ from liftgate.estimation.fingerprint import agree
 from liftgate.evaluation.evidence import Evidence
 from liftgate.evaluation.steps import Blocks, StepPolicies, fair_steps
 from liftgate.evaluation.value import control_for_all
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.promotion.changes import find_change
 from liftgate.promotion.contest import Contest, silent_arm
 from liftgate.promotion.gate import Ruling, decide
@@ -48,7 +48,7 @@ _AS_MANY_ROWS = 0.5
 
 Status = Literal["promoted", "awaiting approval", "rejected", "unchanged", "unresolved"]
 # Gives the whole log under other settings, for features that only a version in use has.
-Reader = Callable[[DataSettings], Experiment]
+Reader = Callable[[DataSettings], CompressedLog]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ class EarlierRuns:
     state: GateState = field(default_factory=GateState)
     # By `CHAMPION` and `ROLLOUT`.
     in_use: Mapping[str, Champion] = field(default_factory=dict)
-    # For each value of `Experiment.arrival`, the run that first read those rows; infinity for none.
+    # For each arrival of the log, the run that first read those rows; infinity for none.
     first_read: Sequence[float] = (inf,)
 
 
@@ -93,7 +93,7 @@ class Challenge:
     recipe: Recipe
     earlier: EarlierRuns
     read: Reader
-    log: Experiment
+    log: CompressedLog
     # On the waves from `trained_since` on.
     evidence: Evidence
     trained_since: ChangePoint | None = None
@@ -102,7 +102,7 @@ class Challenge:
     @classmethod
     def of(
         cls,
-        log: Experiment,
+        log: CompressedLog,
         recipe: Recipe,
         earlier: EarlierRuns,
         read: Reader,

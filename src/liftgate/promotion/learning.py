@@ -14,8 +14,8 @@ from liftgate.core.workers import THIS_PROCESS, Workers
 from liftgate.decision import Deployment, Explore, PolicySettings
 from liftgate.decision.new_offers import with_new_offers
 from liftgate.decision.policy import Policy
-from liftgate.experiment import Experiment, SeenRows
-from liftgate.experiment.experiment import require_experiment
+from liftgate.experiment import CompressedLog, Experiment, SeenRows
+from liftgate.experiment.experiment import log_of
 from liftgate.learners.keywords import parse_keywords
 from liftgate.promotion.challenge import Challenge, EarlierRuns, Finding
 from liftgate.promotion.figures import Figures
@@ -204,28 +204,28 @@ def learn(
     Raises:
         LiftgateError: A check failed, or a key does not fit the data.
     """
-    experiment, recipe, _ = next_run("learn", experiment, after, keys)
-    validation = validate(experiment, waive, suite=suite)
+    log, recipe, _ = next_run("learn", experiment, after, keys)
+    validation = validate(log, waive, suite=suite)
     validation.require_passed()
-    return learn_validated(experiment, recipe, validation, after, workers)
+    return learn_validated(log, recipe, validation, after, workers)
 
 
 def next_run(
     function: str, experiment: Experiment, after: Result | None, keys: dict[str, Any]
-) -> tuple[Experiment, Recipe, Memory]:
+) -> tuple[CompressedLog, Recipe, Memory]:
     """The experiment as read after the earlier runs, the settings, and what those runs left."""
-    require_experiment(experiment, function)
+    log = log_of(experiment, function)
     if not isinstance(after, Result | None):
         given = type(after).__name__
         raise SettingsError(f"{function}: after takes a result of learn, not a {given}.")
-    recipe = recipe_from(experiment.settings, keys, after)
+    recipe = recipe_from(log.settings, keys, after)
     memory = after.memory if after else Memory()
     seen = [rows for _, rows in memory.seen]
-    return experiment.carrying(recipe.extra_columns, seen=seen), recipe, memory
+    return log.carrying(recipe.extra_columns, seen=seen), recipe, memory
 
 
 def learn_validated(
-    experiment: Experiment,
+    experiment: CompressedLog,
     recipe: Recipe,
     validation: Validation,
     after: Result | None = None,
@@ -239,7 +239,7 @@ def learn_validated(
     return Result(recipe, challenge.evidence, validation, challenge, finding, memory)
 
 
-def read_again(experiment: Experiment, data: DataSettings) -> Experiment:
+def read_again(experiment: CompressedLog, data: DataSettings) -> CompressedLog:
     assert experiment.origin is not None
     return experiment.origin.read(data, experiment.extra_columns, experiment.buckets)
 

@@ -13,7 +13,7 @@ from pydantic import Field
 from liftgate.core.errors import NotEstimableError, SettingsError
 from liftgate.core.settings import Name, Settings
 from liftgate.estimation.intervals import Contrast, Increment
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog, Experiment
 from liftgate.learners.settings import TrainSettings
 from liftgate.promotion.challenge import Challenge, EarlierRuns, Reader
 from liftgate.promotion.gate import decide
@@ -103,16 +103,23 @@ def plan(
     after: Result | None = None,
     **keys: Any,
 ) -> Plan:
-    """`experiment` shows how noisy the outcome is. `gain` is per person, net of costs, over what is
-    in use. `arm` is the one that would make it: by default, the best so far that is not in use.
-    `after` and `keys` are as for `learn`."""
-    experiment, recipe, memory = next_run("plan", experiment, after, keys)
+    """How many people the next test needs, and in which shares, for the gate to prove a gain.
+
+    Args:
+        experiment: The log so far, which shows how noisy the outcome is.
+        gain: The gain to prove: per person, net of costs, over what is in use.
+        power: The chance of proving it, if it is real.
+        arm: The arm that would make that gain. By default, the best so far that is not in use.
+        after: The result of the run before, as for `learn`.
+        **keys: As for `learn`.
+    """
+    log, recipe, memory = next_run("plan", experiment, after, keys)
     goal = Goal.parse({"gain": gain, "power": power, "arm": arm})
-    return plan_test(goal, recipe, memory.earlier_runs, experiment, partial(read_again, experiment))
+    return plan_test(goal, recipe, memory.earlier_runs, log, partial(read_again, log))
 
 
 def plan_test(
-    goal: Goal, recipe: Recipe, earlier: EarlierRuns, log: Experiment, read: Reader
+    goal: Goal, recipe: Recipe, earlier: EarlierRuns, log: CompressedLog, read: Reader
 ) -> Plan:
     settings, champion = recipe.promote, earlier.in_use.get(CHAMPION)
     if goal.gain <= settings.margin:

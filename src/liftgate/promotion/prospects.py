@@ -14,7 +14,7 @@ from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.intervals import Contrast, Increment
 from liftgate.evaluation.partitions import Partition
 from liftgate.evaluation.value import part_of
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.promotion.rivals import Rival
 
 # An arm is the one in use if the rival already gives it to this share of those who could get it.
@@ -40,7 +40,7 @@ class Outlook:
         return cls(dr_scores.filter(cells), economics, part_of(rival.allocate(partition), cells))
 
     @property
-    def experiment(self) -> Experiment:
+    def experiment(self) -> CompressedLog:
         return self.dr_scores.experiment
 
     def _mean(self, table: Floats) -> Floats:

@@ -20,7 +20,7 @@ from liftgate.evaluation.steps import (
     fit_steps,
     training_rows,
 )
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.learners import fit_policy
 from liftgate.learners.settings import TrainSettings
 from liftgate.promotion.rivals import incumbent_allocator
@@ -73,13 +73,13 @@ class Recipe:
         prices = _dump(self.policy, include={"outcome_value", "costs"})
         return hash_content(design)[:16], hash_content([design, prices])[:16], self.method_key
 
-    def fit(self, experiment: Experiment, workers: Workers = THIS_PROCESS) -> PricedModel:
+    def fit(self, experiment: CompressedLog, workers: Workers = THIS_PROCESS) -> PricedModel:
         """The final policy."""
         return fit_policy(training_rows(experiment), self.train, self.policy, workers)
 
     def evidence(
         self,
-        experiment: Experiment,
+        experiment: CompressedLog,
         trained: PricedModel,
         earlier: StepPolicies | None = None,
         workers: Workers = THIS_PROCESS,
@@ -124,7 +124,7 @@ def method_key(data: DataSettings, train: TrainSettings) -> str:
     return hash_content([learned, _dump(train)])[:16]
 
 
-def waves_since(log: Experiment, point: ChangePoint | None) -> Experiment:
+def waves_since(log: CompressedLog, point: ChangePoint | None) -> CompressedLog:
     if point is None:
         return log
     rows = log.filter(partial(_is_since, point))
@@ -143,7 +143,7 @@ def since_last_change(
     return None, train(None)
 
 
-def _is_since(point: ChangePoint, partition: Experiment) -> Flags:
+def _is_since(point: ChangePoint, partition: CompressedLog) -> Flags:
     return point.keeps(partition.waves, partition.wave, partition.arrival)
 
 

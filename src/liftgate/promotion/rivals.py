@@ -14,7 +14,7 @@ from liftgate.evaluation.evidence import Evidence
 from liftgate.evaluation.partitions import Allocator, Partition, joined
 from liftgate.evaluation.steps import StepPolicies, Steps, fair_steps
 from liftgate.evaluation.value import part_of
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.promotion.settings import Incumbent
 from liftgate.schema.labels import find_label, match_label
 from liftgate.schema.rows import find_column, require_column
@@ -47,7 +47,7 @@ class Champion:
 
     def rival(self, evidence: Evidence, first_read: Sequence[float]) -> "Rival":
         """As it is used today: at today's arms, prices and limits. `first_read` gives each value
-        of `Experiment.arrival` the run that first read those rows."""
+        of `CompressedLog.arrival` the run that first read those rows."""
         experiment, (arrivals, slices) = evidence.experiment, evidence.blocks.shape
 
         def today(policy: PricedModel) -> Allocator:
@@ -108,7 +108,7 @@ def incumbent_allocator(economics: Economics, incumbent: Incumbent) -> Allocator
 
 
 def _incumbent_allocation(
-    economics: Economics, incumbent: Incumbent, people: Experiment
+    economics: Economics, incumbent: Incumbent, people: CompressedLog
 ) -> Allocation:
     arms = people.arms
     if incumbent.column is None:

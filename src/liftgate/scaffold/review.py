@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from liftgate.core.errors import DataError, LiftgateError, SettingsError
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.monitoring.scored_rows import is_scored
 from liftgate.project.config import Config
 from liftgate.scaffold.profile import first_chunks
@@ -189,7 +189,7 @@ def _check_arms(
         design = data.model_dump(include={"control", "arms", "shares", "missing"})
         column = pd.Categorical(list(arms)).repeat(list(arms.values()))
         frame = pd.DataFrame({"arm": column, "outcome": 0.0})
-        Experiment.from_frame(frame, treatment="arm", outcome="outcome", **design)
+        CompressedLog.from_frame(frame, treatment="arm", outcome="outcome", **design)
     # Rows show the shares only where each is one draw, with the same chances as the others.
     uneven = data.propensity or data.eligible or data.count or data.cluster or data.arms
     if data.shares != "equal" or uneven or not is_whole or are_equal_shares(list(arms.values())):

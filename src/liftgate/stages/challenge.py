@@ -14,7 +14,7 @@ from liftgate.core.errors import SettingsError, StorageError
 from liftgate.decision import PricedModel
 from liftgate.estimation.fingerprint import Signature
 from liftgate.evaluation.steps import Step, StepPolicies
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.project.config import Config
 from liftgate.project.folder import Project
 from liftgate.project.registry import open_registry
@@ -36,7 +36,7 @@ def rereading(project: Project, config: Config) -> Iterator[Reader]:
     """Reads today's rows under other settings, with the same arrivals."""
     reading = Reading.load(project.cells)
 
-    def read(data: DataSettings) -> Experiment:
+    def read(data: DataSettings) -> CompressedLog:
         seen = load_records(project, index(open_registry(project).versions()), reading.digests)
         return Snapshot.open(project.snapshot).read(
             data, extra_columns=config.extra_columns, seen=seen, overflow=Path(overflow)

@@ -8,7 +8,7 @@ from liftgate.validation.result import Check, Validation
 from liftgate.validation.settings import ValidateSettings
 
 if TYPE_CHECKING:
-    from liftgate.experiment import Experiment
+    from liftgate.experiment import CompressedLog, Experiment
     from liftgate.sources import Table
     from liftgate.validation.assignment import require_overlap
 
@@ -18,7 +18,7 @@ __getattr__ = on_first_use(__name__, assignment=("require_overlap",))
 
 
 def validate(
-    experiment: "Experiment",
+    experiment: "Experiment | CompressedLog",
     waive: Iterable[str] = (),
     suite: object = None,
     *,
@@ -37,8 +37,8 @@ def validate(
         Every check's verdict, the rows that were left out, and each arm's mean and effect.
     """
     # Great Expectations takes seconds to import, which reading the settings must not cost.
-    from liftgate.experiment.experiment import require_experiment
+    from liftgate.experiment.experiment import log_of
     from liftgate.validation.checklist import run_checks
 
     waivers = [waive] if isinstance(waive, str) else list(waive)
-    return run_checks(require_experiment(experiment, "validate"), waivers, suite, table)
+    return run_checks(log_of(experiment, "validate"), waivers, suite, table)

@@ -8,7 +8,7 @@ from liftgate.compression.moments import pool_outcome
 from liftgate.core.estimate import Estimate
 from liftgate.core.groups import members
 from liftgate.estimation.effects import AverageEffects
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.validation.log import Log
 from liftgate.validation.result import ArmSummary, UniformPolicy
 from liftgate.validation.tables import numbered
@@ -24,7 +24,7 @@ def _can_weight(log: Log) -> bool:
     return not (unknown or totals.forbidden.any()) and bool(np.isfinite(totals.outcome).all())
 
 
-def _by_design(sample: Experiment) -> Experiment:
+def _by_design(sample: CompressedLog) -> CompressedLog:
     """The fewest cells that give the same figures for arms: one per design row and arm."""
     cells = sample.cells
     if cells.unit is not None or cells.logged_propensity is not None:

@@ -5,7 +5,7 @@ from scipy.special import chdtrc
 
 from liftgate.core.arrays import Floats, sum_by
 from liftgate.core.errors import NotEstimableError
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.validation.criteria import Criterion, Figure, bonferroni, counted, smallest
 from liftgate.validation.log import Log
 from liftgate.validation.tables import tail
@@ -157,7 +157,7 @@ def overlap(log: Log) -> Criterion:
     )
 
 
-def require_overlap(experiment: Experiment) -> None:
+def require_overlap(experiment: CompressedLog) -> None:
     """Refuse an experiment whose logged probabilities fail `overlap`."""
     if not np.isnan(experiment.design.probabilities).any():
         return

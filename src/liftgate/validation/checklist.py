@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from liftgate.core.errors import SettingsError, suggest
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.validation import (
     aggregates,
     arm_summaries,
@@ -59,7 +59,7 @@ _MOST_COMPLAINTS = 4
 
 
 def run_checks(
-    experiment: Experiment, waive: Sequence[str], suite: object, table: "Table | None"
+    experiment: CompressedLog, waive: Sequence[str], suite: object, table: "Table | None"
 ) -> Validation:
     log = Log(experiment, waive, table)
     criteria, saved = {check.__name__: check(log) for check in CHECKS}, {}

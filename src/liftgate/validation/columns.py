@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.schema.features import Feature
 from liftgate.validation.criteria import Criterion, Figure, counted
 from liftgate.validation.log import Log
@@ -76,7 +76,7 @@ def vanished_features(log: Log) -> Criterion:
     )
 
 
-def _is_scored(sample: Experiment, wave: int) -> bool:
+def _is_scored(sample: CompressedLog, wave: int) -> bool:
     """Whether liftgate decided the whole wave. It read every feature of that time, so an empty
     one was added later, and nobody can fill it into the ledger."""
     is_logged = sample.design.logged[sample.cells.design[sample.wave == wave]]
@@ -97,7 +97,7 @@ def id_like_features(log: Log) -> Criterion:
     )
 
 
-def _looks_like_id(sample: Experiment, place: int, feature: Feature) -> bool:
+def _looks_like_id(sample: CompressedLog, place: int, feature: Feature) -> bool:
     if feature.kind == "category":
         return len(feature.levels) >= 0.9 * max(sample.rows, _FEWEST_ROWS)
     if feature.kind == "date" or len(sample.cells) < sample.rows:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.validation.criteria import Criterion, Figure
 from liftgate.validation.log import Log
 
@@ -29,7 +29,7 @@ def outcome_leak(log: Log) -> Criterion:
     )
 
 
-def _reversals(experiment: Experiment) -> dict[str, float]:
+def _reversals(experiment: CompressedLog) -> dict[str, float]:
     """With cells in the order of a feature, how often the outcome goes the wrong way, as a share
     of what chance would give. A feature that determines the outcome leaves none."""
     cells = experiment.cells

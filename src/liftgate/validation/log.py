@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from liftgate.core.progress import track
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.schema.labels import label_key
 from liftgate.schema.settings import DataSettings
 from liftgate.validation.comparison import ArmComparison
@@ -30,7 +30,7 @@ class Log:
     """Counts come from every row. Comparisons of features come from a sample of whole units,
     which is the whole log unless that is larger than memory."""
 
-    experiment: Experiment
+    experiment: CompressedLog
     waive: Sequence[str] = ()
     # The files that it was read from, for the checks that look at other columns.
     table: "Table | None" = None
@@ -62,7 +62,7 @@ class Log:
         return tuple(names)
 
     @cached_property
-    def sample(self) -> Experiment:
+    def sample(self) -> CompressedLog:
         return self.experiment.sample()
 
     @cached_property

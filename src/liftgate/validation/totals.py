@@ -6,7 +6,7 @@ import numpy as np
 
 from liftgate.core.arrays import Flags, Floats, Integers, sum_by
 from liftgate.core.groups import distinct, hash_rows
-from liftgate.experiment import Cells, Experiment
+from liftgate.experiment import Cells, CompressedLog
 from liftgate.validation.tables import cross_sums
 from liftgate.validation.units import Units, wave_names
 
@@ -51,7 +51,7 @@ class LogTotals:
         return rows
 
 
-def count(partition: Experiment, usual: float) -> LogTotals:
+def count(partition: CompressedLog, usual: float) -> LogTotals:
     """The totals of one partition. `usual` is the commonest outcome."""
     cells, lost, units = partition.cells, partition.lost, Units.of(partition)
     arms, waves = len(partition.arms), len(partition.waves)
@@ -67,7 +67,7 @@ def count(partition: Experiment, usual: float) -> LogTotals:
     def by_arm(values: Floats) -> Floats:
         return sum_by(cells.arm, values, arms)
 
-    def responses(view: Experiment) -> Floats:
+    def responses(view: CompressedLog) -> Floats:
         least = _differing(view.cells, 0.0)
         most = least if view.binary else cells.count * (least > 0)
         return np.stack([by_wave(weight * least), by_wave(weight * most)])
@@ -114,7 +114,7 @@ def effective_rows(weights: Floats, squares: Floats) -> Floats:
     return weights**2 / np.maximum(squares, 1e-300)
 
 
-def is_declared(experiment: Experiment) -> Flags:
+def is_declared(experiment: CompressedLog) -> Flags:
     """The rows of the design that state every arm's probability."""
     design = experiment.design
     return np.asarray(~design.observed & ~np.isnan(design.probabilities).any(axis=1))

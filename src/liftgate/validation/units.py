@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from liftgate.core.arrays import Floats, Hashes, Integers, sum_by
 from liftgate.core.groups import distinct, hash_rows
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.validation.tables import cross_sums, numbered
 
 # A name that fewer people share could point to one of them.
@@ -26,7 +26,7 @@ class Units:
     with the same probabilities. In a log of one wave, the strata stand in for waves.
     """
 
-    experiment: Experiment
+    experiment: CompressedLog
     arm: Integers
     block: Integers
     count: Floats
@@ -39,7 +39,7 @@ class Units:
     members: tuple[Integers, Floats] | None = None
 
     @classmethod
-    def of(cls, experiment: Experiment) -> "Units":
+    def of(cls, experiment: CompressedLog) -> "Units":
         arm, count, design = (joined(experiment, name) for name in ("arm", "count", "design"))
         wave = joined(experiment, "stratum" if _strata_stand_in(experiment) else "wave")
         propensity = experiment.propensity
@@ -120,16 +120,16 @@ class Units:
             return (totals / sum_by(entry, known * people)).astype(np.float32)
 
 
-def wave_names(experiment: Experiment) -> tuple[str, ...]:
+def wave_names(experiment: CompressedLog) -> tuple[str, ...]:
     """The names of what `Units` takes for waves."""
     return experiment.strata if _strata_stand_in(experiment) else experiment.waves
 
 
-def _strata_stand_in(experiment: Experiment) -> bool:
+def _strata_stand_in(experiment: CompressedLog) -> bool:
     return len(experiment.waves) == 1 and not experiment.audit.strata_are_blocks
 
 
-def in_wave(experiment: Experiment, wave: int, people: float) -> str:
+def in_wave(experiment: CompressedLog, wave: int, people: float) -> str:
     """Words that name a wave of this many people, if there are several."""
     names = wave_names(experiment)
     if len(names) < 2:
@@ -138,7 +138,7 @@ def in_wave(experiment: Experiment, wave: int, people: float) -> str:
     return f" in {kind} {names[wave]!r}" if people >= FEWEST_NAMED else f" in a small {kind}"
 
 
-def joined(experiment: Experiment, name: str, *place: int) -> NDArray[Any]:
+def joined(experiment: CompressedLog, name: str, *place: int) -> NDArray[Any]:
     """A column of the cells with an outcome, followed by those without."""
     parts = [part for part in (experiment.cells, experiment.lost) if part is not None]
     columns = [getattr(part, name)[:, *place] for part in parts]

@@ -6,7 +6,7 @@ import numpy as np
 
 from liftgate.core.arrays import Floats, sum_by
 from liftgate.estimation.outliers import without_outliers
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.learners.auto.baseline import design_effect, fit_baseline, relative_variance
 from liftgate.learners.auto.contrasts import Contrasts
 from liftgate.learners.auto.groups import Groups, predict_rows
@@ -33,7 +33,7 @@ class Offsets:
     designs: Floats
 
     @classmethod
-    def of(cls, rows: Experiment, contrasts: Contrasts, loss: RLoss) -> "Offsets":
+    def of(cls, rows: CompressedLog, contrasts: Contrasts, loss: RLoss) -> "Offsets":
         cells, arms = rows.cells, contrasts.loadings @ loss.constant_effects()
         left, found = loss.outcome - arms[cells.arm], []
         sizes = len(rows.strata), len(rows.design.probabilities)
@@ -44,7 +44,7 @@ class Offsets:
             left -= found[-1][part]
         return cls(arms, *found)
 
-    def of_cells(self, rows: Experiment) -> Floats:
+    def of_cells(self, rows: CompressedLog) -> Floats:
         cells = rows.cells
         return self.arms[cells.arm] + self.strata[cells.stratum] + self.designs[cells.design]
 
@@ -70,7 +70,12 @@ class Adjustment:
 
     @classmethod
     def fit(
-        cls, sample: Experiment, groups: Groups, terms: Terms, contrasts: Contrasts, is_whole: bool
+        cls,
+        sample: CompressedLog,
+        groups: Groups,
+        terms: Terms,
+        contrasts: Contrasts,
+        is_whole: bool,
     ) -> tuple["Adjustment", MemberTask, RLoss]:
         """Also the members' task, whose groups have the baseline as their last feature, and the
         sample's loss with no weights and no winsorizing."""
@@ -116,7 +121,7 @@ class Adjustment:
         return self.variances**self.power
 
     def add_up(
-        self, part: Part, bins: Bins, layout: Layout, block: Experiment
+        self, part: Part, bins: Bins, layout: Layout, block: CompressedLog
     ) -> tuple[Sums, Floats]:
         """The members' sums for any rows, and the normal equations of their unweighted loss."""
         block = part.of(without_outliers(block))

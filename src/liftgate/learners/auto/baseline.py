@@ -9,7 +9,7 @@ import numpy as np
 
 from liftgate.core.arrays import Floats, Integers, sum_by
 from liftgate.estimation.baseline import outcome_trees
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.learners.auto.groups import Groups, predict_rows
 from liftgate.learners.auto.loss import RLoss
 from liftgate.learners.auto.shrinkage import ONE_OUTPUT
@@ -26,7 +26,7 @@ from liftgate.models.binned import CODES, WithIndex
 _FLOOR, _FLOOR_BOUNDS = 25.0, (0.05, 0.25)
 
 
-def design_effect(experiment: Experiment, loss: RLoss) -> float:
+def design_effect(experiment: CompressedLog, loss: RLoss) -> float:
     """How much clusters, and people who return, raise the variance of the loss's gradient."""
     if experiment.cells.unit is None:
         return 1.0
@@ -36,7 +36,7 @@ def design_effect(experiment: Experiment, loss: RLoss) -> float:
 
 
 def fit_baseline(
-    experiment: Experiment, groups: Groups, terms: Terms, outcome: Floats, squares: Floats
+    experiment: CompressedLog, groups: Groups, terms: Terms, outcome: Floats, squares: Floats
 ) -> tuple[Predictor, Floats, SmoothFit]:
     """A smooth model plus the usual trees on what it leaves, its predictions, and the first.
 

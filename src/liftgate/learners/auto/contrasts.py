@@ -9,14 +9,14 @@ import numpy as np
 
 from liftgate.core.arrays import Flags, Floats, Integers, sum_by
 from liftgate.core.groups import distinct, hash_rows
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.learners.auto.loss import RLoss
 
 # At this weight, a false alarm still leaves 45% of the effective sample size or more.
 _WEIGHT_BEFORE_CHANGE = 0.15
 
 
-def periods(rows: Experiment) -> Integers:
+def periods(rows: CompressedLog) -> Integers:
     """For each cell, a number that rises with its wave, and then with its arrival."""
     return (rows.wave.astype(np.int64) << 32) + rows.arrival
 
@@ -33,7 +33,7 @@ class Propensities:
     mean_weight: Floats
 
     @classmethod
-    def of(cls, rows: Experiment) -> "Propensities":
+    def of(cls, rows: CompressedLog) -> "Propensities":
         cells, table, ones = rows.cells, rows.design.probabilities, np.ones(len(rows.cells))
         is_known = ~np.isnan(table.sum(axis=1))[cells.design]
         if is_known.all():
@@ -66,7 +66,7 @@ class Contrasts:
     change: int | None = None
 
     @classmethod
-    def of(cls, experiment: Experiment) -> "Contrasts":
+    def of(cls, experiment: CompressedLog) -> "Contrasts":
         chances, count = Propensities.of(experiment), experiment.cells.count
         people = sum_by(chances.of_cell, count * chances.mean_weight, len(chances.table))
         covariance = np.diag(people @ chances.table) - (chances.table.T * people) @ chances.table
@@ -84,7 +84,7 @@ class Contrasts:
         """The inverse of `to_effects`."""
         return effects @ self.of_arms[1:]
 
-    def loss(self, rows: Experiment, outcome: Floats, squares: Floats) -> RLoss:
+    def loss(self, rows: CompressedLog, outcome: Floats, squares: Floats) -> RLoss:
         """For cells whose outcome has this mean and centred sum of squares."""
         chances, cells = Propensities.of(rows), rows.cells
         expected = chances.table @ self.loadings
@@ -96,7 +96,7 @@ class Contrasts:
             return loss
         return loss.weighted(np.where(self.is_current(rows), 1.0, _WEIGHT_BEFORE_CHANGE))
 
-    def is_current(self, rows: Experiment) -> Flags:
+    def is_current(self, rows: CompressedLog) -> Flags:
         """The cells since the change, or all if there is none."""
         return periods(rows) >= (self.change or 0)
 

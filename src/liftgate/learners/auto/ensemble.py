@@ -7,7 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from liftgate.core.arrays import Floats
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.experiment.totals import add
 from liftgate.learners.auto.averages import fit_averages
 from liftgate.learners.auto.baseline import design_effect
@@ -32,7 +32,7 @@ from liftgate.models.binned import Binned, Bins
 _FEWEST_PEOPLE = 40
 
 
-def fit_auto(experiment: Experiment, recipe: LearnerRecipe) -> Fitted:
+def fit_auto(experiment: CompressedLog, recipe: LearnerRecipe) -> Fitted:
     sample, expansion = draw_sample(experiment)
     if sample.rows >= _FEWEST_PEOPLE and sample.schema.features and np.ptp(sample.cells.mean):
         # BLAS sums in an order that depends on its number of threads.

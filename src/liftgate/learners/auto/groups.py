@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from liftgate.core.arrays import Floats, Integers, sum_by
 from liftgate.core.binning import even_quantiles, quantile_edges
 from liftgate.core.groups import by_blocks
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.learners.auto import budgets
 from liftgate.learners.auto.loss import Target
 from liftgate.learners.bases.task import regroup
@@ -65,7 +65,7 @@ def predict_rows(predictor: Predictor, rows: NDArray[Any]) -> Floats:
     return by_blocks(lambda block: predictor.predict(rows[block]), len(rows))
 
 
-def pool(experiment: Experiment) -> tuple[Groups, Bins]:
+def pool(experiment: CompressedLog) -> tuple[Groups, Bins]:
     cells, patterns = experiment.cells, experiment.patterns
     key = patterns.of_cell * FOLDS + regroup(experiment.fold, FOLDS)
     present = np.bincount(key) > 0

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 
 # The share of the variance that amounts must hold for two fits to be worth their time.
 _LEAST_SHARE = 0.1
@@ -23,7 +23,7 @@ class Part:
     usual: float | None = None
     is_excess: bool = False
 
-    def of(self, experiment: Experiment) -> Experiment:
+    def of(self, experiment: CompressedLog) -> CompressedLog:
         if self.usual is None:
             return experiment
         cells = experiment.cells
@@ -36,7 +36,7 @@ class Part:
         return replace(experiment, cells=replace(cells, mean=mean))
 
 
-def outcome_parts(experiment: Experiment) -> list[Part]:
+def outcome_parts(experiment: CompressedLog) -> list[Part]:
     """Two parts if most people are alone in their cell and share one outcome; else the whole."""
     alone = experiment.cells.mean[experiment.cells.count == 1]
     if experiment.binary or 2 * len(alone) < experiment.rows:

@@ -10,7 +10,7 @@ import numpy as np
 
 from liftgate.core.arrays import Flags
 from liftgate.core.errors import NotEstimableError
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.learners.auto import budgets
 from liftgate.learners.auto.effects import Effects
 from liftgate.learners.auto.groups import FOLDS, predict_rows
@@ -66,7 +66,7 @@ def with_outcome_models(
     return effects.mixed_with(Effects((model,), (1.0,), {"outcomes": predicted}), share)
 
 
-def _has_even_propensities(rows: Experiment) -> Flags:
+def _has_even_propensities(rows: CompressedLog) -> Flags:
     """The T-learner weights people by inverse propensities, so explored lists would add noise."""
     chances = rows.design.probabilities
     inverse = np.divide(1, chances, out=np.zeros_like(chances), where=chances != 0)
@@ -75,7 +75,7 @@ def _has_even_propensities(rows: Experiment) -> Flags:
     return np.asarray(np.isfinite(variance) & (variance <= _MOST_VARIANCE * usual))
 
 
-def _t_learner(rows: Experiment, recipe: LearnerRecipe) -> Predictor:
+def _t_learner(rows: CompressedLog, recipe: LearnerRecipe) -> Predictor:
     model = fit_two_model(rows, recipe).model
     assert isinstance(model, Predictor)
     return Columns((model,), tuple(range(1, len(rows.arms))))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from liftgate.core.arrays import Floats, sum_by
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.learners.auto.averages import AveragesPosterior
 from liftgate.learners.auto.contrasts import Contrasts
 from liftgate.learners.auto.shrinkage import Posterior, Shape
@@ -27,7 +27,7 @@ def plain_shape(contrasts: Contrasts) -> Shape:
 
 
 def rotated(
-    task: MemberTask, contrasts: Contrasts, average: Floats, experiment: Experiment
+    task: MemberTask, contrasts: Contrasts, average: Floats, experiment: CompressedLog
 ) -> tuple[Floats, MemberTask]:
     """The rotation to contrasts in falling order of how much effects seem to vary along them, and
     the task in those contrasts.

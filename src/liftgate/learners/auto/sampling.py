@@ -9,13 +9,13 @@ from liftgate.core.arrays import Floats, mix, sum_by, uniform
 from liftgate.core.groups import blocks, by_blocks
 from liftgate.core.workers import Result, Threads
 from liftgate.estimation.outliers import without_outliers
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.experiment.totals import add
 from liftgate.learners.auto import budgets
 from liftgate.learners.auto.groups import FOLDS
 
 
-def draw_sample(whole: Experiment) -> tuple[Experiment, Floats]:
+def draw_sample(whole: CompressedLog) -> tuple[CompressedLog, Floats]:
     """The sample, and for each of its cells how many of the whole experiment it stands for.
 
     People who share their features are drawn together, with probability proportional to their
@@ -43,7 +43,9 @@ def draw_sample(whole: Experiment) -> tuple[Experiment, Floats]:
     return held.filter(is_drawn, recount=False), expansion / chance[pattern[is_drawn]]
 
 
-def sum_blocks(statistic: Callable[[Experiment], Result], partition: Experiment) -> Result | None:
+def sum_blocks(
+    statistic: Callable[[CompressedLog], Result], partition: CompressedLog
+) -> Result | None:
     """The total of a statistic over blocks of cells; None if there are no cells."""
 
     def of_block(block: slice) -> Result:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from liftgate.core.arrays import Floats
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.learners.auto.contrasts import Contrasts
 from liftgate.learners.auto.effects import Effects
 from liftgate.learners.auto.groups import Groups
@@ -13,8 +13,8 @@ from liftgate.models.binned import Bins
 
 @dataclass(frozen=True, eq=False)
 class TrainingRows:
-    whole: Experiment
-    sample: Experiment
+    whole: CompressedLog
+    sample: CompressedLog
     # For each cell of the sample, how many of the whole experiment it stands for.
     expansion: Floats
     groups: Groups

@@ -13,7 +13,7 @@ from liftgate.decision import Economics
 from liftgate.decision.averages import at_mean_prices
 from liftgate.decision.offers import Forecast
 from liftgate.estimation.doubly_robust import DoublyRobustScores
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.learners.policy_tree.axes import Axis, make_axis
 from liftgate.learners.policy_tree.rules import describe
 from liftgate.learners.policy_tree.search import Node, SplitSearch
@@ -35,7 +35,7 @@ class PolicyTreeParams(Settings):
     max_bin: int | None = Field(default=None, ge=2, le=_MOST_BINS)
 
 
-def fit_policy_tree(experiment: Experiment, recipe: LearnerRecipe) -> Fitted:
+def fit_policy_tree(experiment: CompressedLog, recipe: LearnerRecipe) -> Fitted:
     params = PolicyTreeParams.parse(recipe.params, "train.params")
     economics = at_mean_prices(recipe.economics, experiment)
     value, costs = float(economics.outcome_value), np.array(economics.costs, dtype=np.float64)

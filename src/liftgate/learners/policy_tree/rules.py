@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from liftgate.core.arrays import Features, Flags, Floats, sum_by
-from liftgate.experiment import Experiment
+from liftgate.experiment import CompressedLog
 from liftgate.learners.bases.encoding import FEWEST_IN_NAMED_LEVEL
 from liftgate.models import Branch, Predictor, Question
 from liftgate.schema.features import Feature
 
 
 def describe(
-    tree: Predictor, experiment: Experiment, features: Features, people: Floats, shares: Floats
+    tree: Predictor, experiment: CompressedLog, features: Features, people: Floats, shares: Floats
 ) -> list[str]:
     """One rule per leaf. `shares` is the share of each feature row's people that gets each arm."""
     rules = []
@@ -33,7 +33,7 @@ def describe(
 
 
 def _leaves(
-    tree: Predictor, experiment: Experiment, features: Features, members: Flags
+    tree: Predictor, experiment: CompressedLog, features: Features, members: Flags
 ) -> Iterator[tuple[dict[object, str], Flags]]:
     if not isinstance(tree, Branch):
         yield {}, members
@@ -54,7 +54,9 @@ def _leaves(
             yield {key: condition} | conditions, leaf
 
 
-def _condition(question: Question, feature: Feature, answer: bool, experiment: Experiment) -> str:
+def _condition(
+    question: Question, feature: Feature, answer: bool, experiment: CompressedLog
+) -> str:
     if question.threshold is None:
         chosen = np.isin(np.arange(len(feature.levels)), question.levels) == answer
         column = experiment.cells.features[:, question.feature]
