@@ -177,3 +177,30 @@ def test_a_record_with_a_blank_id_cannot_slip_past_the_holdout(deploy, blank):
     policy = liftgate.Policy(deploy(global_holdout=0.1).policy)
     with pytest.raises(DataError, match="needs 'person'"):
         policy.assign_one({"x": 4, "z": 1, "person": blank})
+
+
+SPELLINGS = ["{:07d}".format, " {} ".format, "{}.0".format]
+
+
+@pytest.mark.parametrize("spelt", SPELLINGS)
+def test_contact_rules_hold_however_a_list_spells_its_ids(deploy, scored, spelt):
+    plain = PEOPLE.assign(sent="2024-03-11")
+    respelt = plain.assign(person=plain.person.map(spelt))
+    cooling = deploy(cooldown="4w").score(respelt, "auto", 0, LOG)
+    assert ((cooling.propensity_none == 1) == (LOG.arm[:3000] != "none")).all()
+    deployment = deploy(number=8, global_holdout=0.1).rolled_out(0.3, deploy(global_holdout=0.1))
+    drawn = ["global_holdout", "policy_version"]
+    expected = scored(deployment, plain)[drawn]
+    assert scored(deployment, respelt)[drawn].equals(expected)
+    assert one_by_one(deployment, respelt)[drawn].equals(expected)
+
+
+@pytest.mark.parametrize("has_both_cases", [False, True])
+def test_letter_case_matters_to_a_cooldown_once_a_list_shows_that_it_does(deploy, has_both_cases):
+    log = LOG.assign(person="a" + LOG.person.astype(str))
+    people = PEOPLE.assign(person="A" + PEOPLE.person.astype(str), sent="2024-03-11")
+    if has_both_cases:
+        people = pd.concat([people, people.assign(person=log.person)], ignore_index=True)
+    waits = deploy(cooldown="4w").score(people, "auto", 0, log).propensity_none.to_numpy() == 1
+    assert (waits[-3000:] == (LOG.arm[:3000] != "none")).all()
+    assert not waits[:-3000].any()

@@ -12,13 +12,13 @@ from liftgate.jobs.earnings import accept, earnings, refresh_statement
 from liftgate.ledger import outcomes
 from liftgate.ledger.accounts import DateRange
 from liftgate.ledger.cache import Cache
-from liftgate.ledger.clashes import Clashes
 from liftgate.ledger.cohorts import Cohort
 from liftgate.ledger.coverage import Coverage
 from liftgate.ledger.events import Events
 from liftgate.project.copies import stamp
 from liftgate.project.inputs import note_input
 from liftgate.project.outcomes import matured_lists, open_books, with_outcomes
+from liftgate.schema.ids import Clashes
 from liftgate.schema.settings import DataSettings
 from liftgate.sources import open_table
 from tests.ledger.shop import START, WEEK, frames, orders_of, people

@@ -109,3 +109,10 @@ def test_people_who_were_never_drawn_need_no_time(shop):
 def test_a_monitored_batch_gets_its_outcomes(shop):
     with with_outcomes(shop.project, shop.config, shop.root / "scored.csv") as joined:
         assert frames(joined)["scored.csv.parquet"].y.sum() == shop.true_totals()[3]
+
+
+def test_a_list_that_is_scored_again_with_padded_ids_counts_once(shop):
+    again = people(3)
+    shop.send(again.assign(customer=again.customer.map("{:09d}".format)))
+    assert shop.totals() == shop.true_totals()
+    assert "another decision for the same person and day" in shop.printed

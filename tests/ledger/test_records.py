@@ -12,12 +12,13 @@ import pandas as pd
 import pytest
 
 from liftgate.core.errors import SettingsError, StorageError
+from liftgate.decision.contacts import Contacts
 from liftgate.experiment import read_experiment
 from liftgate.ledger import events, joined, recording
 from liftgate.ledger.ledger import Ledger, copy_ledger
 from liftgate.ledger.recording import Recorder
 from liftgate.project.inputs import note_input, todays_log
-from liftgate.project.sent import decision_log, policies_of, treated_since
+from liftgate.project.sent import decision_log, policies_of, sent_since
 from liftgate.registry.stores import FolderStore
 from liftgate.schema.labels import hash_labels
 from liftgate.serving.log import DecisionLog, Entry
@@ -73,7 +74,8 @@ def test_a_deleted_list_stays_deleted_wherever_it_was_copied(shop, tmp_path, fir
 def test_the_cooldown_knows_who_was_last_treated(shop):
     shop.send(people(1, 4).assign(sent_at=START + 4 * WEEK), ["a", "none"])
     shop.ledger.retract(shop.ledger.find(shop.names[2]), "")
-    found = treated_since(shop.project, shop.config, (START + 2 * WEEK).tz_localize(UTC))
+    since = (START + 2 * WEEK).value // 1000
+    found = Contacts.among(sent_since(shop.project, shop.config, since)).times
     assert len(found) == 502
     assert found[hash_labels([200_000])[0]] == (START + 4 * WEEK).value // 1000
 

@@ -6,18 +6,22 @@ from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy import stats
 
 from liftgate.core.errors import DataError
+from liftgate.decision.contacts import Contacts, draws_of
 from liftgate.jobs.serve import ChampionWatcher
-from liftgate.schema.labels import hash_labels
+from liftgate.schema.rows import Rows
 from liftgate.serving import log as logs
-from liftgate.serving.decider import Contacts, Decider
+from liftgate.serving.decider import Decider
 from liftgate.serving.log import DecisionLog, ship
 from liftgate.serving.requests import RefusedError
 from liftgate.serving.settings import Period
+from liftgate.sources.times import microseconds
 from tests.helpers import trial
 from tests.pipeline.projects import Folder
 from tests.serving.helpers import deployed, people, records
@@ -97,10 +101,13 @@ def under(tree, **data):
 
 def test_the_cooldown_counts_the_services_own_contacts_and_those_of_lists(tree, log):
     timed, frame = under(tree, time="sent_at"), people(200, seed=1)
-    contacts, listed = Contacts(), frame.index < 50
-    last_week = round((MONDAY - timedelta(7)).timestamp() * 1e6)
-    contacts.replace(pd.Series(last_week, hash_labels(frame.customer[listed])))
-    by = replace(decider(timed, 0.2, cooldown="3w"), contacts=contacts)
+    listed, last_week = frame.index < 50, np.full(50, microseconds(MONDAY - timedelta(7)))
+    padded = (
+        frame.customer[listed].astype(str).str.upper().str.replace(r"(\d+)", r"00\1", regex=True)
+    )
+    sent = Rows(pa.table({"customer": padded, "assigned_arm": ["mail"] * 50}))
+    contacts = Contacts.among([draws_of(sent, last_week, timed[1])])
+    by = replace(decider(timed, 0.2, cooldown="3w"), contacts=lambda: contacts)
     weeks = [ask(by, log, records(frame), MONDAY + timedelta(7 * week)) for week in range(5)]
     last = pd.Series(-1, frame.index).where(listed, -9)
     for week, answers in enumerate(weeks):

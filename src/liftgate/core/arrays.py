@@ -1,7 +1,7 @@
 """Array types, archives of arrays, and hashes that are the same in every version and machine."""
 
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +60,11 @@ def hash_columns(columns: Iterable[NDArray[Any]], rows: int) -> Hashes:
             column[np.isnan(column)] = np.nan
         hashes = mix(hashes ^ column.view(f"u{column.itemsize}"))
     return hashes
+
+
+def hash_together(hashes: Sequence[Hashes]) -> Hashes:
+    """One hash for each row of an id or cluster that has several columns. One column is its own."""
+    return hashes[0] if len(hashes) == 1 else hash_columns(hashes, len(hashes[0]))
 
 
 def is_among(values: Hashes, ordered: Hashes) -> Flags:

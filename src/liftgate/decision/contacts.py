@@ -1,6 +1,6 @@
 """Contact rules: who is in the global holdout, in a rollout, or still in their cooldown."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import islice
@@ -8,20 +8,22 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from liftgate.core.arrays import Flags, Floats, Hashes, Integers, mix, uniform
+from liftgate.core.arrays import Flags, Floats, Hashes, mix, uniform
+from liftgate.schema.ids import Clashes, folded_ids
 from liftgate.schema.inference import infer_columns
-from liftgate.schema.labels import label_key, match_label
+from liftgate.schema.labels import hash_labels, label_key, match_label
 from liftgate.schema.parser import Parser
 from liftgate.schema.rows import Rows
 from liftgate.schema.settings import ASSIGNED_ARM, DataSettings
-from liftgate.sources.times import read_times
+from liftgate.sources.times import DAY, Times, microseconds, read_times, to_local
 
 HOLDOUT, COOLDOWN = "policy.global_holdout", "policy.cooldown"
 # Each draw by id has a salt of its own, which keeps it independent of the others. People stay in
 # the global holdout for years, so these must never change.
 _HOLDOUT_SALT, _ROLLOUT_SALT = 0x676C6F62616C686F, 0x726F6C6C6F757400
-_EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
+_NEVER = np.iinfo(np.int64).min
 
 
 def in_holdout(units: Hashes, share: float) -> Flags:
@@ -38,13 +40,53 @@ def _draws(units: Hashes, salt: int) -> Floats:
     return uniform(mix(units ^ mix(np.array([salt], dtype=np.uint64))))
 
 
+def draws_of(rows: Rows, times: Times, data: DataSettings) -> pd.DataFrame:
+    """Who was drawn when, for each row: `time` in UTC, and its local `day`."""
+    ids = rows.column(str(data.id), "", data.spelling, optional=True)
+    person = hash_labels(ids.values)
+    columns = {
+        "person": person,
+        "folded": folded_ids(ids.values, person),
+        "has_id": ~ids.names_nobody(),
+        "time": times,
+        "day": to_local(times, data.time_zone) // DAY,
+        "is_treated": _is_treated(rows, data),
+    }
+    return pd.DataFrame(columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Contacts:
+    """When people last got an arm other than control."""
+
+    clashes: Clashes
+    # By `Clashes.keys`.
+    times: "pd.Series[int]"
+
+    @classmethod
+    def among(cls, lists: Iterable[pd.DataFrame]) -> Self:
+        """Each of `lists` holds the `draws_of` one list, or of one part of a log."""
+        lists = sorted(lists, key=len, reverse=True)
+        clashes = Clashes.among(list(map(Clashes.of, lists)))
+        times = [pd.Series([], np.zeros(0, np.uint64), np.int64)]
+        for draws in (each[each["has_id"] & each["is_treated"]] for each in lists):
+            times.append(pd.Series(draws["time"].to_numpy(), clashes.keys_of(draws)))
+        return cls(clashes, pd.concat(times).groupby(level=0).max())
+
+    def are_after(self, ids: pa.Array, times: Times | int) -> Flags:
+        """Which of these people were contacted after their time."""
+        person = hash_labels(ids)
+        keys = self.clashes.keys(person, folded_ids(ids, person))
+        return np.asarray(self.times.reindex(keys, fill_value=_NEVER).to_numpy(np.int64) > times)
+
+
 @dataclass(frozen=True, eq=False)
 class Cooldown:
-    """Times are microseconds since 1970, in UTC."""
+    """Times and `span` are in microseconds."""
 
     data: DataSettings
-    # By the hash of their id: when each person may be contacted again.
-    until: "pd.Series[int]"
+    span: int
+    contacts: Contacts
     # How the list writes its times, and the time of a list that has none.
     parser: Parser
     now: int
@@ -55,43 +97,38 @@ class Cooldown:
         chunks: Callable[[], Iterable[Rows]],
         data: DataSettings,
         span: timedelta,
-        contacts_since: "Callable[[datetime], pd.Series[int]]",
+        draws_since: Callable[[int], Iterable[pd.DataFrame]],
     ) -> Self:
-        """`contacts_since` gives the times of contacts from a moment on, by the hash of the id."""
-        now, parser = datetime.now(UTC), Parser()
-        if is_dated := any(rows.has(str(data.time)) for rows in islice(chunks(), 1)):
-            parser = time_parser(chunks(), data)
-        nobody = cls(data, pd.Series(), parser, (now - _EPOCH) // _MICROSECOND)
-        earliest = min((nobody._times(r).min() for r in chunks() if len(r)), default=nobody.now)
-        contacts = contacts_since(_EPOCH + int(earliest) * _MICROSECOND - span)
-        if is_dated:
-            contacts = pd.concat([contacts, nobody._too_soon(chunks(), span)])
-        return replace(nobody, until=contacts.groupby(level=0).max() + span // _MICROSECOND)
+        """`draws_since` gives what `Contacts.among` takes, with all contacts from a time on."""
+        is_dated = any(rows.has(str(data.time)) for rows in islice(chunks(), 1))
+        parser = time_parser(chunks(), data) if is_dated else Parser()
+        now = microseconds(datetime.now(UTC))
+        cooldown = cls(data, microseconds(span), Contacts.among([]), parser, now)
+        if not (parts := [draws_of(r, cooldown._times(r), data) for r in chunks() if len(r)]):
+            return cooldown
+        own = pd.concat(parts, ignore_index=True)
+        own["is_treated"] = cooldown._comes_too_soon(own)
+        earlier = draws_since(int(own["time"].min()) - cooldown.span)
+        return replace(cooldown, contacts=Contacts.among([own, *earlier]))
 
     def covers(self, rows: Rows) -> Flags:
-        until = self.until.reindex(self._ids(rows), fill_value=np.iinfo(np.int64).min)
-        covered: Flags = self._times(rows) < until.to_numpy(np.int64)
-        return covered
+        ids = rows.column(str(self.data.id), COOLDOWN, self.data.spelling)
+        return self.contacts.are_after(ids.values, self._times(rows) - self.span)
 
-    def _too_soon(self, chunks: Iterable[Rows], span: timedelta) -> "pd.Series[int]":
-        """The list's own times that follow another of the same id within the cooldown. The rows of
+    def _comes_too_soon(self, draws: pd.DataFrame) -> Flags:
+        """The list's own rows that follow another of the same id within the cooldown. The rows of
         one id share their arm, so any offer would reach that person twice."""
-        times = pd.concat(pd.Series(self._times(rows), self._ids(rows)) for rows in chunks)
-        times = times[times.index.duplicated(keep=False)].sort_values()
-        waited = times.groupby(level=0).diff().to_numpy()
-        too_soon: pd.Series[int] = times[(waited > 0) & (waited < span // _MICROSECOND)]
-        return too_soon
+        repeated = draws[draws["person"].duplicated(keep=False)].sort_values("time")
+        waited = repeated.groupby("person")["time"].diff().reindex(draws.index)
+        return np.asarray((waited > 0) & (waited < self.span))
 
-    def _ids(self, rows: Rows) -> Hashes:
-        return rows.ids([str(self.data.id)], "policy.cooldown", self.data.spelling)
-
-    def _times(self, rows: Rows) -> Integers:
+    def _times(self, rows: Rows) -> Times:
         if not rows.has(str(self.data.time)):
             return np.full(len(rows), self.now)
         return _times_of(rows, self.data, self.parser)
 
 
-def _times_of(rows: Rows, data: DataSettings, parser: Parser) -> Integers:
+def _times_of(rows: Rows, data: DataSettings, parser: Parser) -> Times:
     return read_times(rows, str(data.time), "data.time", data.spelling, parser, data.time_zone).utc
 
 
@@ -100,7 +137,7 @@ def time_parser(chunks: Iterable[Rows], data: DataSettings) -> Parser:
     return infer_columns(chunks, {name: "date"}, data.spelling)[name].parser
 
 
-def is_treated(rows: Rows, data: DataSettings) -> Flags:
+def _is_treated(rows: Rows, data: DataSettings) -> Flags:
     """The rows with an arm other than control. A frame may stack a first experiment on scored
     waves, each with its own column of arms."""
     treated, no_arm = np.zeros(len(rows), dtype=bool), data.words_for_no_arm
@@ -113,14 +150,12 @@ def is_treated(rows: Rows, data: DataSettings) -> Flags:
 
 
 def contacts_in_log(
-    chunks: Callable[[], Iterable[Rows]], data: DataSettings, since: datetime
-) -> "pd.Series[int]":
-    """By the hash of their id, when people in an experiment's log got an arm other than control."""
-    parser, found = time_parser(chunks(), data), [pd.Series([], np.zeros(0, np.uint64), np.int64)]
+    chunks: Callable[[], Iterable[Rows]], data: DataSettings, since: int
+) -> Iterator[pd.DataFrame]:
+    """The draws of an experiment's log that gave an arm other than control, from a time on."""
+    parser = time_parser(chunks(), data)
     for rows in chunks():
-        if (treated := is_treated(rows, data)).any():
-            contacted = rows.filter(treated)
-            times = _times_of(contacted, data, parser)
-            ids = contacted.ids([str(data.id)], "policy.cooldown", data.spelling)
-            found.append(pd.Series(times, ids)[times >= (since - _EPOCH) // _MICROSECOND])
-    return pd.concat(found)
+        if len(treated := rows.filter(_is_treated(rows, data))):
+            times = _times_of(treated, data, parser)
+            if (is_recent := times >= since).any():
+                yield draws_of(treated.filter(is_recent), times[is_recent], data)

@@ -17,15 +17,15 @@ from liftgate.decision.contacts import Cooldown, contacts_in_log, in_rollout
 from liftgate.decision.new_offers import with_new_offers
 from liftgate.decision.people import (
     Record,
-    require_record_units,
+    lasting_units,
+    lasting_units_of_records,
     rows_of_frame,
-    units_of_records,
 )
 from liftgate.decision.priced_model import PricedModel
 from liftgate.decision.settings import PolicySettings
 from liftgate.decision.single import Choice, OneByOne
 from liftgate.schema.labels import match_label
-from liftgate.schema.rows import column_key, require_frame
+from liftgate.schema.rows import Rows, column_key, require_frame
 from liftgate.schema.settings import (
     ASSIGNED_ARM,
     POLICY_VERSION,
@@ -130,8 +130,11 @@ class Deployment:
         version, share = self.rollout or (self.number, 1.0)
         return share if version == self.number else 1 - share
 
-    def decides(self, units: Hashes) -> Flags:
+    def decides(self, rows: Rows) -> Flags:
         """During a rollout, the people who are on this side of it."""
+        return self._is_mine(lasting_units(self.policy, rows, "the rollout"))
+
+    def _is_mine(self, units: Hashes) -> Flags:
         assert self.rollout is not None
         is_mine: Flags = in_rollout(units, *self.rollout) == (self.rollout[0] == self.number)
         return is_mine
@@ -162,8 +165,8 @@ class Deployment:
         rows = rows_of_frame(policy, frame, data.time or "")
         if span := policy.economics.settings.cooldown_span:
             sent = [rows_of_frame(policy, log, *data.roles.values(), ASSIGNED_ARM)]
-            contacts_since = partial(contacts_in_log, lambda: sent, data)
-            cooldown = Cooldown.for_list(lambda: [rows], data, span, contacts_since)
+            draws_since = partial(contacts_in_log, lambda: sent, data)
+            cooldown = Cooldown.for_list(lambda: [rows], data, span, draws_since)
         people, assigned = assign_rows(policy, rows, cooldown, explore, seed)
         added = added_columns(policy, self.labels, people, assigned)
         return pd.concat([frame, added.to_pandas().set_axis(frame.index)], axis=1)
@@ -172,8 +175,7 @@ class Deployment:
         """Predict for these people at once. Each is then decided alone, by `Choice.decide`."""
         if self.others is None:
             return self._choices(records, explore)
-        units = units_of_records(self.policy, records)
-        is_new = self.decides(require_record_units(self.policy, units, "a rollout"))
+        is_new = self._is_mine(lasting_units_of_records(self.policy, records, "a rollout"))
         new = iter(self._choices(list(compress(records, is_new)), explore))
         old = iter(self.others._choices(list(compress(records, ~is_new)), explore))
         return [next(new if chosen else old) for chosen in is_new]

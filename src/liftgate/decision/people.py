@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from liftgate.core.arrays import Features, Flags, Floats, Hashes, hash_columns
+from liftgate.core.arrays import Features, Flags, Floats, Hashes, hash_together
 from liftgate.core.errors import DataError
 from liftgate.core.groups import group_rows, members
 from liftgate.decision.contacts import COOLDOWN, HOLDOUT, Cooldown, in_holdout
@@ -16,13 +16,13 @@ from liftgate.decision.economics import Economics
 from liftgate.decision.offers import Context, Offers
 from liftgate.decision.priced_model import PricedModel
 from liftgate.schema.features import Schema
+from liftgate.schema.ids import folded_ids
 from liftgate.schema.labels import hash_labels
 from liftgate.schema.limits import LARGEST_NUMBER
-from liftgate.schema.rows import Rows, column_key, find_column, require_column
-from liftgate.schema.values import to_arrow
+from liftgate.schema.rows import RECORD, Rows, column_key, field_of
+from liftgate.schema.values import flags, to_arrow
 
 Record = Mapping[str, Any]
-_RECORD = "The record"
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +49,11 @@ def read_people(policy: PricedModel, rows: Rows, cooldown: Cooldown | None = Non
     scores, offers = _predicted(policy, encoded.features, context)
     barred = {}
     if share := economics.settings.global_holdout:
-        barred[HOLDOUT] = in_holdout(require_units(policy, rows, units, HOLDOUT), share)
+        barred[HOLDOUT] = in_holdout(lasting_units(policy, rows, HOLDOUT), share)
     if cooldown is not None:
         barred[COOLDOWN] = cooldown.covers(rows)
-    for flags in barred.values():
-        offers = offers.only(~flags[:, None])
+    for is_barred in barred.values():
+        offers = offers.only(~is_barred[:, None])
     blank = {column: int(np.isnan(context[column]).sum()) for _, column in economics.eligible}
     return People(
         encoded.features, scores, offers, units, barred, encoded.missing, encoded.unseen, blank
@@ -81,63 +81,58 @@ def rows_of_frame(policy: PricedModel, frame: pd.DataFrame, *also: str) -> Rows:
     return Rows.of(frame, lambda name: column_key(name) in wanted)
 
 
-def require_units(policy: PricedModel, rows: Rows, units: Hashes | None, purpose: str) -> Hashes:
-    """For a lasting draw, which would change if a list without clusters were drawn by its ids."""
-    for name in unit_columns(policy):
-        require_column(name, rows.table.column_names, rows.source, f"for {purpose}")
-    if units is None:
-        raise DataError(f"{purpose} picks its people by their id. Set data.id.")
-    return units
-
-
 def unit_columns(policy: PricedModel) -> tuple[str, ...]:
     return policy.cluster_columns or ((policy.id_column,) if policy.id_column else ())
 
 
 def read_units(policy: PricedModel, rows: Rows) -> Hashes | None:
     """The hash of each row's cluster, or else of its id. None if the rows have neither."""
-
-    def read(name: str, setting: str) -> Hashes:
-        return policy.schema.column(rows, name, setting).ids(setting)
-
-    has_ids = policy.id_column is not None and rows.has(policy.id_column)
-    ids = read(str(policy.id_column), "data.id") if has_ids else None
-    if policy.cluster_columns and all(map(rows.has, policy.cluster_columns)):
-        return _joined([read(name, "data.cluster") for name in policy.cluster_columns])
+    spelling, ids = policy.schema.spelling, None
+    if policy.id_column is not None and rows.has(policy.id_column):
+        ids = rows.ids([policy.id_column], "data.id", spelling)
+    if policy.cluster_columns and rows.has(policy.cluster_columns):
+        return rows.ids(policy.cluster_columns, "data.cluster", spelling)
     return ids
+
+
+def lasting_units(policy: PricedModel, rows: Rows, purpose: str) -> Hashes:
+    """For a draw that must hold from list to list, however each spells its ids. A list without
+    its clusters is refused, since its ids would give another draw."""
+    if not (names := unit_columns(policy)):
+        raise DataError(f"{purpose} picks its people by their id. Set data.id.")
+    columns = (policy.schema.column(rows, name, f"for {purpose}") for name in names)
+    return hash_together([folded_ids(each.values, each.ids(purpose)) for each in columns])
 
 
 def units_of_records(policy: PricedModel, records: Sequence[Record]) -> list[int | None]:
     """Like `read_units`, with None for each record that lacks a value."""
-
-    def value(record: Record, name: str) -> object:
-        if name in record:
-            return record[name]
-        keys = list(record.keys())
-        place = find_column(name, [str(key) for key in keys])
-        return None if place is None else record[keys[place]]
-
-    columns = [[value(record, name) for record in records] for name in unit_columns(policy)]
-    if not columns:
+    if not (columns := _ids_of_records(policy, records)):
         return [None] * len(records)
-    units = _joined([hash_labels(pa.array(list(map(str, values)))) for values in columns])
-    by_record = zip(units.tolist(), *columns, strict=True)
-    return [None if any(map(_is_blank, values)) else unit for unit, *values in by_record]
+    units = hash_together([hash_labels(ids) for ids in columns]).tolist()
+    is_blank = np.any([flags(ids.is_null()) for ids in columns], axis=0)
+    return [None if blank else unit for unit, blank in zip(units, is_blank, strict=True)]
 
 
-def _is_blank(value: Any) -> bool:
-    return bool(pd.isna(value) or value == "")
-
-
-def require_record_units(policy: PricedModel, units: list[int | None], purpose: str) -> Hashes:
-    if None in units:
+def lasting_units_of_records(
+    policy: PricedModel, records: Sequence[Record], purpose: str
+) -> Hashes:
+    columns = _ids_of_records(policy, records)
+    if not columns or any(ids.null_count for ids in columns):
         names = " and ".join(map(repr, unit_columns(policy)))
-        raise DataError(f"{_RECORD} needs {names}, by which {purpose} picks its people.")
-    return np.array(units, dtype=np.uint64)
+        raise DataError(f"{RECORD} needs {names}, by which {purpose} picks its people.")
+    return hash_together([folded_ids(ids, hash_labels(ids)) for ids in columns])
 
 
-def _joined(columns: Sequence[Hashes]) -> Hashes:
-    return columns[0] if len(columns) == 1 else hash_columns(columns, len(columns[0]))
+def _ids_of_records(policy: PricedModel, records: Sequence[Record]) -> list[pa.Array]:
+    """Each of `unit_columns` as text, with null for a blank."""
+
+    def text(value: Any) -> str | None:
+        return None if pd.isna(value) or value == "" else str(value)
+
+    return [
+        pa.array([text(field_of(record, name)) for record in records], pa.string())
+        for name in unit_columns(policy)
+    ]
 
 
 def read_context(rows: Rows, schema: Schema, economics: Economics) -> Context:
@@ -157,23 +152,18 @@ def context_of_records(records: Sequence[Record], schema: Schema, economics: Eco
     """Like `read_context`. Values that need no cleaning skip Arrow, which costs far more."""
 
     def read(record: Record, name: str, is_flag: bool) -> float:
-        role = economics.role_of(name) if name not in record else ""
-        key = name
-        if role:
-            keys = list(record.keys())
-            key = keys[require_column(name, [*map(str, keys)], _RECORD, role)]
-        value = record[key]
+        value = record[name] if name in record else field_of(record, name, economics.role_of(name))
         if value is None:
             return np.nan
         is_number = isinstance(value, int | float) and value not in schema.spelling.missing_numbers
         if is_number and (value in (0, 1) if is_flag else abs(value) <= LARGEST_NUMBER):
             return float(value)
-        column = schema.column(Rows(pa.table({name: to_arrow([value])}), _RECORD), name, role)
+        column = schema.column(Rows(pa.table({name: to_arrow([value])}), RECORD), name, "")
         return float((column.flags() if is_flag else column.numbers())[0])
 
     def refuse(name: str, faulty: Flags, problem: str) -> None:
         if faulty.any():
-            raise DataError(f"{_RECORD}, column {name!r}: the value {problem}")
+            raise DataError(f"{RECORD}, column {name!r}: the value {problem}")
 
     context: dict[str, Floats] = {
         name: np.array([read(record, name, kind == "flag") for record in records])

@@ -17,7 +17,7 @@ from liftgate.decision.contacts import in_holdout
 from liftgate.decision.people import (
     Record,
     context_of_records,
-    require_record_units,
+    lasting_units_of_records,
     units_of_records,
 )
 from liftgate.decision.priced_model import PricedModel
@@ -60,7 +60,7 @@ class _Group:
         self.offers = policy.economics.offers(policy.forecast(features, scores), context)
         self.held_out: list[bool] | None = None
         if share := policy.economics.settings.global_holdout:
-            held = in_holdout(require_record_units(policy, self.units, "the holdout"), share)
+            held = in_holdout(lasting_units_of_records(policy, records, "the holdout"), share)
             self.offers, self.held_out = self.offers.only(~held[:, None]), held.tolist()
         self.scores: list[list[float]] = scores.tolist()
         self.allowed: list[list[bool]] = self.offers.allowed.tolist()

@@ -14,7 +14,7 @@ from liftgate.compression.collection import compress
 from liftgate.compression.log import Frame, LogFiles
 from liftgate.compression.seen import SeenRows
 from liftgate.compression.shuffle import PARTITION_THREADS, cells_in_memory
-from liftgate.core.arrays import Flags, Floats, Hashes, Integers
+from liftgate.core.arrays import Flags, Floats, Hashes, Integers, hash_together
 from liftgate.core.errors import DataError
 from liftgate.core.groups import hash_rows
 from liftgate.core.progress import track
@@ -272,7 +272,7 @@ class CompressedLog(LogContents):
             codes, labels = columns[0].labels()
             keys = block_ids(labels).take(codes)
         elif ids := [hash_labels(column.values) for column in columns]:
-            keys = hash_rows(ids, len(rows)) if len(ids) > 1 else ids[0]
+            keys = hash_together(ids)
         else:
             keys = rows.keys()
         return frame, np.isin(self.buckets.deal(keys), self.cells.bucket)

@@ -1,6 +1,6 @@
 """Scoring in a project: a registered version applied to a file."""
 
-from datetime import datetime
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from liftgate.monitoring.reference import Reference
 from liftgate.project.config import Config, load_config
 from liftgate.project.folder import Project
 from liftgate.project.registry import open_registry
-from liftgate.project.sent import sending, treated_since
+from liftgate.project.sent import sending, sent_since
 from liftgate.registry import Registry, Version
 from liftgate.scoring import score_file
 from liftgate.sources.places import Source, Target, fetched, located, shown
@@ -65,20 +65,19 @@ def require_in_use(
     return found
 
 
-def contacts_since(project: Project, config: Config, since: datetime) -> "pd.Series[int]":
-    """By the hash of their id, when people got an arm other than control, in microseconds since
-    1970. It counts the experiment's log and the ledger, and an id may appear several times."""
+def draws_since(project: Project, config: Config, since: int) -> Iterator[pd.DataFrame]:
+    """Those of the experiment's log and of the ledger that a cooldown needs."""
     data = config.data
     with fetched(located(data.path, data.query, project.root, "data")) as log:
-        in_log = contacts_in_log(open_table(log, data).chunks, data, since)
-    return pd.concat([in_log, treated_since(project, config, since)])
+        yield from contacts_in_log(open_table(log, data).chunks, data, since)
+    yield from sent_since(project, config, since)
 
 
 def cooldown_for(project: Project, config: Config, people: Path) -> Cooldown | None:
     if (span := config.policy.cooldown_span) is None:
         return None
     chunks = open_table(people, config.data).chunks
-    return Cooldown.for_list(chunks, config.data, span, partial(contacts_since, project, config))
+    return Cooldown.for_list(chunks, config.data, span, partial(draws_since, project, config))
 
 
 def score(

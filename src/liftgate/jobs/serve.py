@@ -11,7 +11,8 @@ from functools import partial
 from liftgate.core.errors import TransientError
 from liftgate.decision import Explore
 from liftgate.decision.columns import refuse_clashes
-from liftgate.jobs.score import contacts_since, in_use
+from liftgate.decision.contacts import Contacts
+from liftgate.jobs.score import draws_since, in_use
 from liftgate.project.config import Config, load_config
 from liftgate.project.copies import stamp
 from liftgate.project.folder import Project
@@ -19,9 +20,10 @@ from liftgate.project.following import RegistryFollower
 from liftgate.project.sent import decision_log, ship_decisions
 from liftgate.serving.app import Service, listen, run
 from liftgate.serving.chores import Chore, in_background
-from liftgate.serving.decider import Contacts, Decider
+from liftgate.serving.decider import Decider
 from liftgate.serving.log import DecisionLog
 from liftgate.serving.settings import TOKEN_VARIABLE, Period
+from liftgate.sources.times import microseconds
 
 _SECONDS_TO_START = 120
 # Each shipment is a file in the ledger.
@@ -62,7 +64,7 @@ class ChampionWatcher:
 
     def __init__(self, project: Project, explore: Explore, period: Period) -> None:
         self._project, self._explore, self._period = project, explore, period
-        self._follower, self._contacts = RegistryFollower(project), Contacts()
+        self._follower, self._contacts = RegistryFollower(project), Contacts.among([])
         # The cooldown for which contacts were last read, the lists sent until then, and the time.
         self._contacts_read: tuple[timedelta | None, object, float] = _NOT_READ
         self._params, self._config = stamp(project.params), load_config(project.params)
@@ -110,7 +112,7 @@ class ChampionWatcher:
             self.read_contacts(config)
         context = list(config.context)
         return Decider(
-            deployment, config.data, context, self._explore, self._period, self._contacts
+            deployment, config.data, context, self._explore, self._period, lambda: self._contacts
         )
 
     def read_contacts(self, config: Config | None = None) -> None:
@@ -124,5 +126,6 @@ class ChampionWatcher:
         lists = [sent.under(folder).sizes() for folder in ("index/lists", "retracted")]
         *read_for, when = self._contacts_read
         if read_for != [span, lists] or time.monotonic() > when + _SECONDS_BETWEEN_SHIPMENTS:
-            self._contacts.replace(contacts_since(self._project, config, datetime.now(UTC) - span))
+            since = microseconds(datetime.now(UTC) - span)
+            self._contacts = Contacts.among(draws_since(self._project, config, since))
             self._contacts_read = span, lists, time.monotonic()

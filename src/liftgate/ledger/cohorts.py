@@ -1,28 +1,24 @@
 """Rows that get their outcomes together: a list, a day of the service or a file of the log."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from liftgate.core.arrays import Hashes
-from liftgate.decision.contacts import is_treated
+from liftgate.decision.contacts import draws_of, time_parser
 from liftgate.ledger.cache import Cache
 from liftgate.ledger.ledger import SentList
-from liftgate.schema.inference import infer_columns
-from liftgate.schema.labels import hash_labels
+from liftgate.schema.ids import Clashes
 from liftgate.schema.rows import Rows, column_key
 from liftgate.schema.settings import DataSettings, ReadOptions
 from liftgate.schema.spelling import Spelling
-from liftgate.schema.values import as_text, matches
 from liftgate.sources.file import DataFile
 from liftgate.sources.table import Table
-from liftgate.sources.times import DAY, WrittenTimes, read_times, to_local, to_utc
+from liftgate.sources.times import WrittenTimes, read_times, to_utc
 
 Chunks = Iterator[tuple[Rows, WrittenTimes]]
 
@@ -93,39 +89,25 @@ class Cohort:
                 yield rows, times
 
     def draws(self) -> pd.DataFrame:
-        """Who was drawn when, for each row: `time` in UTC, and its local `day`."""
-        data, parts = self.data, []
-        for rows, times in self.chunks():
-            ids = rows.column(str(data.id), "", data.spelling, optional=True)
-            person = hash_labels(ids.values)
-            columns = {
-                "person": person,
-                "folded": folded_ids(ids.values, person),
-                "has_id": ~ids.names_nobody(),
-                "time": times.utc,
-                "day": to_local(times.utc, data.time_zone) // DAY,
-                "is_control": ~is_treated(rows, data),
-            }
-            parts.append(pd.DataFrame(columns))
+        parts = (draws_of(rows, times.utc, self.data) for rows, times in self.chunks())
         return pd.concat(parts, ignore_index=True)
 
 
-def folded_ids(ids: pa.Array, hashes: Hashes) -> Hashes:
-    """The same for ids that differ only in letter case, spaces, or zeros before their number.
-    `hashes` are those of the ids as they are written."""
-    if pa.types.is_integer(ids.type):
-        return hashes
-    folded = pc.utf8_lower(text := as_text(ids))
-    if matches(folded, r"[\s\pZ]|^\D*0\d").any():
-        folded = pc.replace_substring_regex(folded, r"[\s\pZ]+", "")
-        folded = pc.replace_substring_regex(folded, r"^(\D*)0+(\d+(\.0+)?)$", r"\1\2")
-    return hashes if folded.equals(text) else hash_labels(folded)
+def clashes_among(cohorts: Sequence[Cohort], cache: Cache) -> Clashes:
+    """Each cohort is read once."""
+
+    def survey(cohort: Cohort, _: Path) -> dict[str, object]:
+        return vars(Clashes.of(cohort.draws()))
+
+    filled = sorted((each for each in cohorts if each.rows), key=lambda each: -each.rows)
+    found = (cache.get(["clashes", c.revision], partial(survey, c)).facts for c in filled)
+    return Clashes.among([Clashes(**facts) for facts in found])
 
 
 def file_chunks(file: DataFile, data: DataSettings) -> Chunks:
     """Of a user's log or batch. It may list people who were never drawn, with no arm or time."""
     table, time = Table((file,)), str(data.time)
-    parser = infer_columns(table.chunks(), {time: "date"}, data.spelling)[time].parser
+    parser = time_parser(table.chunks(), data)
     for rows in table.chunks():
         if rows.has(data.treatment):
             no_arm = rows.column(data.treatment, "", data.spelling).is_missing()

@@ -4,7 +4,6 @@ import glob
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import cache, cached_property, partial
 from importlib.metadata import version
 from itertools import chain
@@ -21,9 +20,8 @@ from liftgate.core.arrays import Integers
 from liftgate.core.errors import DataError
 from liftgate.core.storage import replacing
 from liftgate.ledger.cache import Cache, Cached
-from liftgate.ledger.clashes import Clashes
-from liftgate.ledger.cohorts import folded_ids
 from liftgate.schema.features import Feature
+from liftgate.schema.ids import Clashes, folded_ids
 from liftgate.schema.inference import Expected, infer_columns
 from liftgate.schema.parser import Parser
 from liftgate.schema.rows import Rows, column_key, find_column
@@ -31,7 +29,7 @@ from liftgate.schema.settings import DataSettings, ReadOptions
 from liftgate.schema.spelling import Spelling
 from liftgate.sources.file import DataFile
 from liftgate.sources.table import Table, open_table
-from liftgate.sources.times import DAY, HOUR, day_of, read_times, to_local
+from liftgate.sources.times import DAY, HOUR, day_of, microseconds, read_times, to_local
 
 if TYPE_CHECKING:
     import duckdb
@@ -102,7 +100,7 @@ class Events:
             for absent in sorted(found.difference(file.facts["outcomes"])):
                 raise DataError(f"{name} has no column {absent!r}, as other events do. Add it.")
         outcomes = tuple(name for name in named if name in {data.outcome, *found})
-        events = cls(parsed, outcomes, data.window // timedelta(microseconds=1), zone)
+        events = cls(parsed, outcomes, microseconds(data.window), zone)
         events._refuse_doubled_days()
         cached.get([file.key for file in parsed.values()], lambda _: events._refuse_overlap())
         return events
@@ -149,7 +147,9 @@ class Events:
         """For each list of draws: each outcome's total from the draw until just before the
         window's end. It is NaN where there is no event."""
         draws = pd.concat((each[["person", "folded", "time"]] for each in lists), ignore_index=True)
-        draws["is_exact"] = np.concatenate(list(map(clashes.exact_rows, lists)))
+        folded = [each["folded"].to_numpy() for each in lists]
+        own = [Clashes.of(each).are_exact(ids) for each, ids in zip(lists, folded, strict=True)]
+        draws["is_exact"] = np.concatenate(own) | clashes.are_exact(np.concatenate(folded))
         sums = np.full((len(draws), len(self.outcomes)), np.nan)
         if len(reached := self.between(draws["time"].min(), draws["time"].max())):
             draws = draws.assign(row=draws.index, day=self._days(draws["time"].to_numpy()))

@@ -15,8 +15,7 @@ import pyarrow.parquet as pq
 from liftgate.core.arrays import Flags, Floats
 from liftgate.ledger import repeats
 from liftgate.ledger.cache import Cache, Cached
-from liftgate.ledger.clashes import Clashes
-from liftgate.ledger.cohorts import Cohort
+from liftgate.ledger.cohorts import Cohort, clashes_among
 from liftgate.ledger.columns import with_columns
 from liftgate.ledger.coverage import Coverage
 from liftgate.ledger.events import Events
@@ -68,8 +67,8 @@ class Books:
         firsts = events.window_starts(np.array([each.first for each in logs]))
         assert data.events is not None
         self._coverage = Coverage.of(events, data.events.complete_until, firsts)
-        clashes = Clashes.among(cohorts, cache)
-        self._joiner = Joiner(events, self._coverage, clashes, data, ledger, log_outcomes)
+        self._clashes = clashes_among(cohorts, cache)
+        self._joiner = Joiner(events, self._coverage, self._clashes, data, ledger, log_outcomes)
         # A batch takes the place of the log, without which the lists' ids may be misread.
         self.outcomes = self._joiner.settle(cohorts, keep_lists=not is_batch)
         ends = np.array([(each.first, each.last) for each in cohorts]).ravel()
@@ -148,7 +147,7 @@ class Books:
         levels = self._levels.get(cohort, {})
 
         def tables(left_out: Counter[str]) -> Iterator[pa.Table]:
-            reasons, start = repeats.repeated_people(cohort, rivals), 0
+            reasons, start = repeats.repeated_people(cohort, rivals, self._clashes), 0
             whole, is_by_cluster = cohort.table(), repeats.is_by_cluster(cohort)
             if is_by_cluster and for_training:
                 reasons[repeats.DRAWN_AGAIN] = repeats.repeated_clusters(cohort, rivals)
@@ -172,7 +171,8 @@ class Books:
             return dict(+left_out)
 
         revisions = [[each.name, each.revision] for each in (cohort, *rivals)]
-        shape = [self._settings, self._wanted_settings, levels, for_training]
+        clashes = vars(self._clashes) if rivals else None
+        shape = [self._settings, self._wanted_settings, levels, for_training, clashes]
         return self._cache.get([revisions, self.outcomes[cohort].file, shape], write)
 
     @cached_property

@@ -14,12 +14,12 @@ import numpy as np
 import pandas as pd
 
 from liftgate.core.storage import hash_content
-from liftgate.ledger.clashes import Clashes
 from liftgate.ledger.cohorts import Cohort
 from liftgate.ledger.coverage import Coverage
 from liftgate.ledger.events import Events
 from liftgate.ledger.ledger import Ledger, unique_name
 from liftgate.ledger.matching import Matches, usual_rate_if_short
+from liftgate.schema.ids import Clashes
 from liftgate.schema.settings import DataSettings
 from liftgate.sources.times import DAY, day_of, to_utc
 
@@ -206,7 +206,10 @@ class Joiner:
         is_absent = values.iloc[:, 0].isna().to_numpy()
         counts = np.bincount(reason[is_absent], minlength=len(tests)).tolist()
         days = (cohort.last - cohort.first + self.events.window) / DAY
-        has_event, is_control = sums.iloc[:, 0].notna()[reason < 0], draws["is_control"][reason < 0]
+        has_event, is_control = (
+            sums.iloc[:, 0].notna()[reason < 0],
+            ~draws["is_treated"][reason < 0],
+        )
         return replace(
             now,
             whole=[name for name in now.whole if values[name][~is_absent].notna().all()],

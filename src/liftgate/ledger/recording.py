@@ -23,15 +23,13 @@ from liftgate.schema.features import Feature
 from liftgate.schema.inference import infer_columns
 from liftgate.schema.parser import Parser
 from liftgate.schema.rows import Rows, find_column
+from liftgate.schema.scored import DECIDED_AT
 from liftgate.schema.settings import ASSIGNED_ARM, POLICY_VERSION, PROPENSITY, DataSettings
 from liftgate.schema.spelling import Spelling
 from liftgate.schema.values import as_text, to_arrow
 from liftgate.sources.table import Table, open_table
-from liftgate.sources.times import as_timestamps, read_times
+from liftgate.sources.times import as_timestamps, microseconds, read_times
 from liftgate.sources.writing import write_table
-
-# The column of times in a project without `data.time`.
-DECIDED_AT = "decided_at"
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ class Recorder:
         # The scored file holds the input's text, but not the signs of how that was written.
         chunks = (replace(rows, decimal=people.files[0].reader.decimal) for rows in table.chunks())
         if find_column(self._time, table.columns) is None:
-            moment = round(at.timestamp() * 1e6)
+            moment = microseconds(at)
             return self._write((self._stamped(rows, moment) for rows in chunks), path)
         found = infer_columns(table.chunks(), {self._time: "date"}, self.data.spelling)
         dated = (self._dated(rows, found[self._time].parser, notations) for rows in chunks)

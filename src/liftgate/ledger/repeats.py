@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from liftgate.core.arrays import Flags, hash_columns
+from liftgate.core.arrays import Flags, hash_together
 from liftgate.ledger.cohorts import Cohort
 from liftgate.ledger.columns import numbers_in
 from liftgate.ledger.ledger import SentList
+from liftgate.schema.ids import Clashes
 from liftgate.schema.labels import hash_labels
 from liftgate.schema.rows import Rows
 from liftgate.schema.scored import LIMIT_REACHED
@@ -32,14 +33,18 @@ def in_order_of_counting(sent: Sequence[SentList]) -> list[SentList]:
     return [*replacing, *following, *(each for each in sent if each.is_service)]
 
 
-def repeated_people(cohort: Cohort, rivals: Sequence[Cohort]) -> dict[str, Flags]:
+def repeated_people(cohort: Cohort, rivals: Sequence[Cohort], clashes: Clashes) -> dict[str, Flags]:
     """By the reason, the rows that give way to an earlier one of their own, or to a rival's."""
-    own = cohort.draws()
+
+    def draws(of: Cohort) -> pd.DataFrame:
+        return of.draws().assign(person=clashes.keys_of)
+
+    own = draws(cohort)
     repeats = {_REPLACED: own.duplicated(["person", "day"]).to_numpy(copy=True)}
     repeats[_IN_THE_LOG] = np.zeros(len(own), dtype=bool)
     for rival in rivals:
         why, occasion = (_REPLACED, "day") if rival.is_list else (_IN_THE_LOG, "time")
-        repeats[why] |= _is_among(own, rival.draws(), ["person", occasion])
+        repeats[why] |= _is_among(own, draws(rival), ["person", occasion])
     return repeats
 
 
@@ -75,7 +80,7 @@ def _cluster_draws(cohort: Cohort) -> pd.DataFrame:
             for name in (*data.cluster_columns, ASSIGNED_ARM)
         )
         columns = {
-            "cluster": hash_columns(cluster, len(rows)),
+            "cluster": hash_together(cluster),
             "arm": arm,
             "time": times.utc,
             "day": to_local(times.utc, data.time_zone) // DAY,

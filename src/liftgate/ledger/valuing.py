@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from liftgate.core.arrays import Flags, Hashes, hash_columns
+from liftgate.core.arrays import Flags, Hashes, hash_together
 from liftgate.core.errors import DataError, NotEstimableError
 from liftgate.core.estimate import Estimate
 from liftgate.decision import Economics, PolicySettings, PricedModel
@@ -25,6 +25,7 @@ from liftgate.ledger.earnings import Earnings, Sending, VersionEarnings, total
 from liftgate.ledger.ledger import UNMEASURED, by_reason
 from liftgate.monitoring.scored_rows import gathered
 from liftgate.monitoring.wave import read_wave
+from liftgate.schema.ids import folded_ids
 from liftgate.schema.labels import hash_labels, match_label
 from liftgate.schema.roles import ExtraColumns
 from liftgate.schema.rows import Rows, find_column
@@ -37,7 +38,7 @@ from liftgate.schema.settings import (
 )
 from liftgate.schema.spelling import Spelling
 from liftgate.sources.table import open_table
-from liftgate.sources.times import DAY
+from liftgate.sources.times import DAY, microseconds
 
 _NOT_JOINED = (
     "their outcomes have not been joined on. Put the scored file with its outcomes in data.path "
@@ -144,7 +145,7 @@ class Valuer:
     def _is_ripe(self, account: Account) -> Flags | bool:
         if self.data.window is None:
             return True
-        ends = account.rows["day"].to_numpy() + self.data.window.total_seconds() * 1e6 / DAY
+        ends = account.rows["day"].to_numpy() + microseconds(self.data.window) / DAY
         return np.asarray(~(ends > self.data.last_day))
 
     def _net_values(self, account: Account) -> Iterator[pd.DataFrame]:
@@ -251,8 +252,8 @@ def _why_dropped(sent: CompressedLog, data: DataSettings) -> str:
 
 def _units(rows: Rows, data: DataSettings) -> Hashes:
     ids = (rows.column(name, "", Spelling(), optional=True) for name in data.unit_columns)
-    hashes = [hash_labels(each.values) for each in ids if rows.has(each.name)]
-    return hash_columns(hashes or [rows.keys()], len(rows))
+    given = [each.values for each in ids if rows.has(each.name)]
+    return hash_together([folded_ids(each, hash_labels(each)) for each in given] or [rows.keys()])
 
 
 def _total(parts: list[_Part], key: str) -> Estimate:

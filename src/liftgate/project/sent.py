@@ -10,7 +10,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from liftgate.core.errors import SettingsError, StorageError, public_message
@@ -68,17 +67,11 @@ def ship_decisions(project: Project) -> None:
     up_to_date_ledger(project, load_config(project.params))
 
 
-def treated_since(project: Project, config: Config, since: datetime) -> "pd.Series[int]":
-    """By the hash of their id, when each person last got an arm other than control, in
-    microseconds since 1970. Contacts before `since` are left out."""
-    start = round(since.timestamp() * 1e6)
-    found: list[pd.Series[Any]] = [pd.Series([], np.zeros(0, np.uint64), np.int64)]
+def sent_since(project: Project, config: Config, since: int) -> Iterator[pd.DataFrame]:
+    """The draws of each list that has any from a time on."""
     for sent in up_to_date_ledger(project, config).standing_lists():
-        if (cohort := Cohort.of_list(sent, config.data)).last >= start:
-            draws = cohort.draws().set_index("person")
-            found.append(draws["time"][draws["has_id"] & ~draws["is_control"]])
-    latest: pd.Series[int] = pd.concat(found).groupby(level=0).max()
-    return latest[latest >= start]
+        if (cohort := Cohort.of_list(sent, config.data)).last >= since:
+            yield cohort.draws()
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from liftgate.schema.column import Column
 from liftgate.schema.labels import label_key, label_meaning, label_number, without_leading_zeros
 from liftgate.schema.limits import LARGEST_NUMBER
 from liftgate.schema.parser import Parser
-from liftgate.schema.rows import Rows, column_key, require_column
+from liftgate.schema.rows import RECORD, Rows, column_key, field_of, require_column
 from liftgate.schema.spelling import Spelling, is_truth
 from liftgate.schema.values import stored_numbers, to_arrow
 
@@ -160,11 +160,7 @@ class Schema:
         return np.array([[self._value(f, record) for f in self.features]], dtype=np.float32)
 
     def _value(self, feature: Feature, record: Mapping[str, Any]) -> float:
-        name = feature.name
-        if name not in record:
-            keys = list(record.keys())
-            name = keys[require_column(name, [str(key) for key in keys], "The record", _ROLE)]
-        value = record[name]
+        value = field_of(record, feature.name, _ROLE)
         # Values that need no cleaning skip Arrow, which costs more than the model does.
         if value is None:
             return np.nan
@@ -174,7 +170,7 @@ class Schema:
         plain_number = feature.kind == "number" and isinstance(value, int | float | np.integer)
         if plain_number and abs(value) <= LARGEST_NUMBER:
             return np.nan if value in spelling.missing_numbers else float(value)
-        rows = Rows(pa.table({feature.name: to_arrow([value])}), "The record")
+        rows = Rows(pa.table({feature.name: to_arrow([value])}), RECORD)
         column = rows.column(feature.name, _ROLE, self.spelling, feature.parser)
         return float(feature.encode(column)[0][0])
 

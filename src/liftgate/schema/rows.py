@@ -1,6 +1,6 @@
 """Rows of a frame or file, and their columns by name."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -11,13 +11,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from liftgate.core.arrays import Flags, Hashes, Integers, hash_columns
+from liftgate.core.arrays import Flags, Hashes, Integers, hash_together
 from liftgate.core.errors import DataError
 from liftgate.schema.column import Column
 from liftgate.schema.labels import did_you_mean, label_key
 from liftgate.schema.parser import Parser
 from liftgate.schema.spelling import NULL_WORDS, Spelling
 from liftgate.schema.values import to_arrow, without_views
+
+# What messages call one person who is given as a mapping.
+RECORD = "The record"
 
 column_key = lru_cache(maxsize=16_384)(label_key)
 
@@ -39,6 +42,16 @@ def require_column(name: str, columns: Sequence[str], source: str, role: str) ->
         advice, private = did_you_mean(name, columns, "Check its name, and the header.")
         raise DataError(f"{source} has no column {name!r} ({role}). {advice}", private=private)
     return place
+
+
+def field_of(record: Mapping[str, Any], name: str, role: str | None = None) -> Any:
+    """One person's value in a column. With a `role`, it must be there; without, it may be None."""
+    if name in record:
+        return record[name]
+    keys = list(record.keys())
+    names = list(map(str, keys))
+    place = require_column(name, names, RECORD, role) if role else find_column(name, names)
+    return None if place is None else record[keys[place]]
 
 
 def require_frame(given: object) -> pd.DataFrame:
@@ -137,8 +150,9 @@ class Rows:
 
     def ids(self, columns: Sequence[str], setting: str, spelling: Spelling) -> Hashes:
         """A hash of the person or cluster that `columns` name together, for each row."""
-        hashes = [self.column(name, setting, spelling).ids(setting) for name in columns]
-        return hashes[0] if len(hashes) == 1 else hash_columns(hashes, len(self))
+        return hash_together(
+            [self.column(name, setting, spelling).ids(setting) for name in columns]
+        )
 
     def column(
         self,

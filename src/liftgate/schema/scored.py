@@ -9,6 +9,8 @@ from liftgate.schema.spelling import Spelling
 
 # True in a decision that the service made after a limit had closed an arm.
 LIMIT_REACHED = "limit_reached"
+# The column of times in a project without `data.time`.
+DECIDED_AT = "decided_at"
 
 
 def logs_taken_arm(rows: Rows) -> bool:

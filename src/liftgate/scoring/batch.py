@@ -60,8 +60,8 @@ def _scored(
         rows, people, _ = chunks[0]
         summary.count_input(people)
         parts, is_new = [], np.ones(len(rows), dtype=bool)
-        if deployment.rollout is not None and people.units is not None:
-            is_new = deployment.decides(people.units)
+        if deployment.rollout is not None:
+            is_new = deployment.decides(rows)
         for side, (_, people, assigned) in zip(deployment.sides, chunks, strict=True):
             mine = is_new if side is deployment else ~is_new
             summary.count_arms(side.policy.arms, people.offers.spend, assigned.arm, mine)

@@ -9,7 +9,6 @@ from liftgate.core.arrays import Features
 from liftgate.decision import Deployment
 from liftgate.decision.contacts import Cooldown
 from liftgate.decision.explanation import Explanation, explain, find_person
-from liftgate.decision.people import read_units, require_units
 from liftgate.schema.rows import Rows
 from liftgate.schema.settings import ASSIGNED_ARM
 from liftgate.scoring.reading import BatchFile
@@ -30,8 +29,7 @@ def explain_in_file(
     table = open_table(source, deployment.data, deployment.columns)
     person, place = find_person(table.chunks(), policy, id, None if row is None else row - 1)
     if deployment.others is not None:
-        unit = require_units(policy, person, read_units(policy, person), "the rollout")
-        side = deployment if deployment.decides(unit)[0] else deployment.others
+        side = deployment if deployment.decides(person)[0] else deployment.others
     given = BatchFile(side, table, cooldown).assignment().take(np.array([place]))
     found = explain(side.policy, person, given, others(side), cooldown)
     return side, _beside_the_file(found, person, side)

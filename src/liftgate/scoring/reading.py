@@ -19,7 +19,7 @@ from liftgate.decision import Deployment, Explore
 from liftgate.decision.batch import Assignment, assign_batch, has_repeats
 from liftgate.decision.contacts import Cooldown
 from liftgate.decision.offers import Offers
-from liftgate.decision.people import People, read_people, require_units
+from liftgate.decision.people import People, read_people
 from liftgate.schema.features import require_values
 from liftgate.schema.rows import Rows
 from liftgate.scoring.totals import Tail, refuse_total_ids
@@ -133,7 +133,6 @@ def _read(deployment: Deployment, cooldown: Cooldown | None, rows: Rows) -> tupl
     if policy.id_column is not None and rows.has(policy.id_column):
         refuse_total_ids(rows, policy.schema, policy.id_column, people.features)
     if deployment.rollout is not None:
-        is_mine = deployment.decides(require_units(policy, rows, people.units, "the rollout"))
-        people = replace(people, offers=people.offers.only(is_mine[:, None]))
+        people = replace(people, offers=people.offers.only(deployment.decides(rows)[:, None]))
     # The features stay behind, since this may be a worker on another machine.
     return replace(people, features=people.features[:0]), Tail.of(rows, people.features)

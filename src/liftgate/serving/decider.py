@@ -3,26 +3,26 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
-import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from liftgate.core.errors import LiftgateError
 from liftgate.decision import Deployment, Explore
+from liftgate.decision.contacts import Contacts
 from liftgate.decision.single import Choice, Decision
-from liftgate.schema.labels import hash_labels
 from liftgate.schema.rows import column_key
-from liftgate.schema.scored import LIMIT_REACHED
+from liftgate.schema.scored import DECIDED_AT, LIMIT_REACHED
 from liftgate.schema.settings import ASSIGNED_ARM, POLICY_VERSION, PROPENSITY, DataSettings
 from liftgate.serving.log import DecisionLog, Entry
 from liftgate.serving.requests import Fields, Person, RefusedError, identity
 from liftgate.serving.settings import Period
+from liftgate.sources.times import microseconds
 
 # People by version and arm.
 Tally = Counter[tuple[int | None, str]]
@@ -30,21 +30,6 @@ _Choices = list[tuple[Person, Choice]]
 
 _CHANCE_OF = f"{PROPENSITY}_"
 _encode = json.JSONEncoder(allow_nan=False).encode
-
-
-class Contacts:
-    """When people last got an arm other than control from elsewhere, such as a scored list."""
-
-    def __init__(self) -> None:
-        self._latest: pd.Series[Any] = pd.Series([], np.zeros(0, np.uint64), np.int64)
-
-    def replace(self, times: "pd.Series[int]") -> None:
-        """`times` are microseconds since 1970, by the hash of the id."""
-        self._latest = times.groupby(level=0).max()
-
-    def among(self, ids: Sequence[str], since: datetime) -> set[str]:
-        times = self._latest.reindex(hash_labels(pa.array(ids, pa.string())), fill_value=0)
-        return {id for id, time in zip(ids, times, strict=True) if time > since.timestamp() * 1e6}
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +43,8 @@ class Decider:
     context: Sequence[str] = ()
     explore: Explore = 0.0
     period: Period = Period.week
-    contacts: Contacts = field(default_factory=Contacts)
+    # The latest that are known of those made elsewhere, such as by a scored list.
+    contacts: Callable[[], Contacts] = lambda: Contacts.among([])
 
     def __str__(self) -> str:
         return str(self.deployment or "control for all")
@@ -179,7 +165,8 @@ class _Turn:
         self._cooldown, self._cooling = economics.settings.cooldown_span, set[str]()
         if self._cooldown:
             ids, start = [str(self._id(person)) for person in people], now - self._cooldown
-            self._cooling = by.contacts.among(ids, start) | log.contacted(ids, start, self._control)
+            elsewhere = by.contacts().are_after(pa.array(ids, pa.string()), microseconds(start))
+            self._cooling = {*compress(ids, elsewhere), *log.contacted(ids, start, self._control)}
 
     def _id(self, person: Person) -> str | None:
         return identity(person.get(self._data.id or ""))
@@ -209,7 +196,7 @@ class _Turn:
             self._use(decision)
         if self._cooldown and decision.arm != self._control:
             self._cooling.add(str(who))
-        request = {**person, self._data.time or "decided_at": self._time}
+        request = {**person, self._data.time or DECIDED_AT: self._time}
         if is_limited:
             request[LIMIT_REACHED] = True
         answer = _encode(decision.columns)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 import numpy as np
@@ -88,18 +89,24 @@ def to_utc(local: Times, zone: str | None) -> Times:
     if zone is None:
         return local
     naive = pd.DatetimeIndex(local.astype("datetime64[us]"))
-    return _microseconds(naive.tz_localize(zone, np.ones(len(local), bool), "shift_forward"))
+    return _as_times(naive.tz_localize(zone, np.ones(len(local), bool), "shift_forward"))
 
 
 def to_local(utc: Times, zone: str | None) -> Times:
     if zone is None:
         return utc
     zoned = pd.DatetimeIndex(utc.astype("datetime64[us]"), tz="UTC").tz_convert(zone)
-    return _microseconds(zoned.tz_localize(None))
+    return _as_times(zoned.tz_localize(None))
 
 
-def _microseconds(times: Any) -> Times:
+def _as_times(times: Any) -> Times:
     return np.asarray(times.as_unit("us").asi8)
+
+
+def microseconds(time: datetime | timedelta) -> int:
+    """Of a length of time, or since 1970 for a moment that has a zone."""
+    span = time if isinstance(time, timedelta) else time - datetime.fromtimestamp(0, UTC)
+    return span // timedelta(microseconds=1)
 
 
 def as_timestamps(times: Times, zone: str | None = None) -> pa.Array:
