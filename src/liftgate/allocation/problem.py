@@ -15,7 +15,7 @@ from functools import cached_property
 
 import numpy as np
 
-from liftgate.core.arrays import Flags, Floats, Integers, sum_by
+from liftgate.core.arrays import Flags, Floats, Integers, rows_of, sum_by, taken
 from liftgate.core.errors import SettingsError
 
 SPEND = "spend"
@@ -32,16 +32,6 @@ def whole(people: float) -> int:
 
 def treated_use(arms: int) -> Floats:
     return 1 - np.eye(1, arms)
-
-
-def rows_of(table: Floats, rows: Integers | Flags | slice) -> Floats:
-    """Some rows of a table that has either a row for each person, or one for everybody."""
-    return table if len(table) == 1 else table[rows]
-
-
-def taken(table: Floats, arm: Integers) -> Floats:
-    """From a table of (rows or 1) × arms, each row's entry under its arm."""
-    return table[0].take(arm) if len(table) == 1 else table[np.arange(len(arm)), arm]
 
 
 @dataclass(frozen=True, eq=False)

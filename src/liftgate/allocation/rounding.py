@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from liftgate.allocation.problem import ROUNDING, SPEND, AllocationProblem, Limit, rows_of, taken
+from liftgate.allocation.problem import ROUNDING, SPEND, AllocationProblem, Limit
 from liftgate.allocation.shadow_prices import ShadowPrices
-from liftgate.core.arrays import Floats, Hashes, Integers, mix, sum_by, uniform
+from liftgate.core.arrays import Floats, Hashes, Integers, mix, rows_of, sum_by, taken, uniform
 from liftgate.core.groups import hash_rows, members
 
 # Keeps tie-breaking independent of the hash that picks the holdout.

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from liftgate.allocation.problem import TREATED, AllocationProblem, Limit, rows_of
-from liftgate.core.arrays import Floats, Integers
+from liftgate.allocation.problem import TREATED, AllocationProblem, Limit
+from liftgate.core.arrays import Floats, Integers, rows_of
 from liftgate.core.groups import blocks
 
 # A charge below this share of the largest only breaks ties.

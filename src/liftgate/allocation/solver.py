@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from liftgate.allocation.problem import TREATED, AllocationProblem, Limit, taken, treated_use
+from liftgate.allocation.problem import TREATED, AllocationProblem, Limit, treated_use
 from liftgate.allocation.shadow_prices import PriceRule, ShadowPrices
-from liftgate.core.arrays import Flags, Floats, Integers, sum_by
+from liftgate.core.arrays import Flags, Floats, Integers, sum_by, taken
 from liftgate.core.groups import blocks, group_rows, members
 
 # Above this many rows, a sample says who is near the margin, and only they are searched over.

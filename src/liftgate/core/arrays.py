@@ -91,6 +91,16 @@ def sum_by(group: Integers, values: NDArray[Any], groups: int = 0) -> Floats:
     return np.bincount(group, weights=values, minlength=groups).astype(np.float64, copy=False)
 
 
+def rows_of(table: Floats, rows: Integers | Flags | slice) -> Floats:
+    """Some rows of a table that has either a row for each person, or one for everybody."""
+    return table if len(table) == 1 else table[rows]
+
+
+def taken(table: Floats, arm: Integers) -> Floats:
+    """From a table of (rows or 1) × arms, each row's entry under its arm."""
+    return table[0].take(arm) if len(table) == 1 else table[np.arange(len(arm)), arm]
+
+
 def ratio(numerator: Floats | float, denominator: Floats) -> Floats:
     """0 where the denominator is not above 0."""
     return numerator / np.where(denominator > 0, denominator, np.inf)

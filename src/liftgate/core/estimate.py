@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from statistics import NormalDist
 
+Z_95 = NormalDist().inv_cdf(0.975)
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -15,7 +17,7 @@ class Estimate:
 
     @classmethod
     def normal(cls, value: float, standard_error: float) -> "Estimate":
-        reach = NormalDist().inv_cdf(0.975) * standard_error
+        reach = Z_95 * standard_error
         return cls(float(value), float(standard_error), float(value - reach), float(value + reach))
 
     def __str__(self) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from liftgate.core.arrays import Flags, Hashes, Integers, hash_columns, mix
+from liftgate.core.arrays import Flags, Floats, Hashes, Integers, hash_columns, mix
 from liftgate.core.workers import Result, Threads
 
 # Rows per step of a chain of array operations, so that it stays in the processor's cache.
@@ -60,6 +60,18 @@ def take_rows(array: NDArray[Any], places: Integers) -> NDArray[Any]:
 
     list(map_blocks(fill, len(places), 4 * _BLOCK))
     return taken
+
+
+def cross_sums(
+    row: Integers, column: Integers, values: Floats | None, shape: tuple[int, ...]
+) -> Floats:
+    """The table of sums of `values` by `row` and `column`; of counts, without values."""
+    sums = np.zeros(shape[0] * shape[1])
+    for part in blocks(len(row), max(2 * _BLOCK, len(sums))):
+        slot = np.multiply(row[part], shape[1], dtype=np.intp)
+        slot += column[part]
+        sums += np.bincount(slot, None if values is None else values[part], len(sums))
+    return sums.reshape(shape)
 
 
 def members(group: Integers, groups: int) -> Integers:

@@ -14,6 +14,8 @@ from filelock import lock_descriptor
 
 from liftgate.core.errors import SettingsError, StorageError
 
+Json = dict[str, Any]
+
 
 def flush_to_disk(path: Path) -> None:
     """Make a file's content, or a folder's entries, survive a power cut."""
@@ -94,6 +96,11 @@ def _parse_json(stored: bytes, place: Path | str, newest_format: int | None) -> 
             f"{newest_format}. Upgrade liftgate."
         )
     return content
+
+
+def with_tuples(stored: Json) -> Json:
+    """JSON's lists as the tuples that frozen dataclasses hold."""
+    return {key: tuple(item) if isinstance(item, list) else item for key, item in stored.items()}
 
 
 def read_params(path: Path) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from liftgate.core.errors import LiftgateError, public_message
-from liftgate.core.storage import read_json
+from liftgate.core.storage import Json, read_json
 from liftgate.dashboard.records import Records
 from liftgate.decision import Allocation
 from liftgate.evaluation.evidence import Evidence
@@ -22,7 +22,6 @@ from liftgate.promotion.rivals import Champion, Rival
 from liftgate.promotion.side_by_side import compared
 from liftgate.promotion.state import ChangePoint
 from liftgate.report.changes import Changes
-from liftgate.report.wording import Json
 from liftgate.stages.challenge import champion_of, rereading
 from liftgate.stages.prepare import resolved_config
 

@@ -5,13 +5,13 @@ from dataclasses import asdict
 from itertools import pairwise
 from pathlib import PurePath
 
-from liftgate.core.storage import hash_content
+from liftgate.core.storage import Json, hash_content
 from liftgate.monitoring.health import Health
 from liftgate.monitoring.history import MonitoredBatch
 from liftgate.registry import Event, History, Version
 from liftgate.report.run import TONES
 from liftgate.report.tables import Badge, Cell, Link, Number, TextTable, count, estimated, share
-from liftgate.report.wording import PER, Json, capital, moment, percent
+from liftgate.report.wording import PER, capital, moment, percent
 
 _BY_HAND = ("promoted by hand", "rolled out", "rolled back")
 _LIST_STATES = {

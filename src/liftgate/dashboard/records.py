@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from liftgate.core.errors import LiftgateError
+from liftgate.core.storage import Json
 from liftgate.monitoring.history import MonitoredBatch, MonitoringHistory
 from liftgate.project.folder import Project
 from liftgate.project.registry import open_records, open_registry
 from liftgate.project.sent import statement
 from liftgate.registry import History, Registry
-from liftgate.report.wording import Json
 
 
 @dataclass(frozen=True)

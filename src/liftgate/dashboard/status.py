@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import chain, islice
 
 from liftgate.core.errors import SettingsError
+from liftgate.core.storage import Json
 from liftgate.dashboard.listings import list_address, list_name
 from liftgate.dashboard.records import Records
 from liftgate.dashboard.trends import batch_charts, list_charts
@@ -19,7 +20,6 @@ from liftgate.report.drawing import Chart
 from liftgate.report.run import rollout_in_words
 from liftgate.report.tables import Badge, Link, guardrail_state
 from liftgate.report.version import VersionView
-from liftgate.report.wording import Json
 from liftgate.stages.decision import read_decision
 
 # A quarter of a year of weekly lists. The first page reads no more, however long the history.

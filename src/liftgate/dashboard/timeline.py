@@ -6,11 +6,11 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from liftgate.core.storage import Json
 from liftgate.dashboard.listings import is_removal, subject_of
 from liftgate.registry import Event
 from liftgate.report import drawing
 from liftgate.report.drawing import BLUE, GREEN, ORANGE, RED, Chart, text
-from liftgate.report.wording import Json
 
 # One for each moment, or None where it has no such figure.
 Values = Sequence[float | None]

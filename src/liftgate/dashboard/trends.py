@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from itertools import accumulate
 
+from liftgate.core.storage import Json
 from liftgate.dashboard.listings import gain_of, list_name
 from liftgate.dashboard.records import Records
 from liftgate.dashboard.timeline import Moment, Timeline, Values
@@ -11,7 +12,7 @@ from liftgate.monitoring.health import SMALLEST_DISTANCE
 from liftgate.monitoring.history import MonitoredBatch
 from liftgate.registry import Event
 from liftgate.report.drawing import BLUE, GREY, RED, TEAL, Chart, style
-from liftgate.report.wording import PER, Json
+from liftgate.report.wording import PER
 
 # More lines than this cannot be told apart.
 _MOST_LINES = 6

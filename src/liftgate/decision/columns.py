@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from liftgate.core.arrays import taken
 from liftgate.core.errors import DataError
 from liftgate.decision.batch import Assignment
 from liftgate.decision.contacts import HOLDOUT
@@ -37,7 +38,7 @@ def added_columns(
         added[GLOBAL_HOLDOUT] = people.barred[HOLDOUT]
     if assigned.propensities is not None:
         chances = assigned.propensities.by_row
-        added[PROPENSITY] = chances[np.arange(len(arm)), arm]
+        added[PROPENSITY] = taken(chances, arm)
         added.update(zip(policy.propensity_columns, chances.T, strict=True))
     return pa.table(added)
 

@@ -88,12 +88,16 @@ class Deployment:
         )
         return cls(number, policy, data, changes, then == today)
 
+    @property
+    def name(self) -> str:
+        """Of this side alone."""
+        return "control for all" if self.number is None else f"version {self.number}"
+
     def __str__(self) -> str:
-        name = "control for all" if self.number is None else f"version {self.number}"
         if self.others is None:
-            return name
+            return self.name
         rest = "control" if self.others.number is None else self.others
-        return f"{name} for {100 * self.share:g}% of ids and {rest} for the rest"
+        return f"{self.name} for {100 * self.share:g}% of ids and {rest} for the rest"
 
     def as_control(self) -> "Deployment":
         """Control for everybody who is not explored, with this version's scores."""

@@ -6,8 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from liftgate.allocation.problem import rows_of
-from liftgate.core.arrays import Flags, Floats, Integers, snap, sum_by
+from liftgate.core.arrays import Flags, Floats, Integers, rows_of, snap, sum_by
 from liftgate.core.groups import blocks
 
 # By column, each person's number: a value, a cost, or 1 where they are eligible.

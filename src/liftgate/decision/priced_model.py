@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from liftgate.allocation.shadow_prices import ShadowPrices
 from liftgate.allocation.solver import solve
 from liftgate.core.arrays import Features, Floats
 from liftgate.core.errors import NotEstimableError, SettingsError
+from liftgate.core.estimate import Z_95
 from liftgate.core.groups import hash_rows
 from liftgate.decision import store
 from liftgate.decision.economics import Economics
@@ -146,7 +146,7 @@ class PricedModel:
         effects = self.scores_of(features)
         margins = np.zeros_like(effects)
         if len(features):
-            margins[:, 1:] = NormalDist().inv_cdf(0.975) * np.sqrt(self.variances.predict(features))
+            margins[:, 1:] = Z_95 * np.sqrt(self.variances.predict(features))
         return {"low": effects - margins, "high": effects + margins}
 
     def effects(self, scores: Floats) -> Floats:

@@ -12,11 +12,13 @@ from liftgate.allocation.problem import SPEND, TREATED
 from liftgate.allocation.shadow_prices import PriceRule, ShadowPrices
 from liftgate.core.arrays import Floats
 from liftgate.core.storage import (
+    Json,
     damaged,
     hash_content,
     hash_file,
     read_sealed,
     replacing,
+    with_tuples,
     write_sealed,
 )
 from liftgate.decision.economics import Economics
@@ -34,7 +36,6 @@ _PLAIN = (
     *("fixed", "own_prices_from", "average_effects", "arm_rows", "outcome_spread"),
 )
 
-Json = dict[str, Any]
 Files = dict[str, bytes]
 
 
@@ -107,10 +108,10 @@ def load(folder: Path) -> tuple[Json, bool]:
 
     level = stored["level"] and LevelModel(**stored["level"] | model_in(stored["level"]))
     guardrails = {
-        name: GuardrailModel(**_with_tuples(rail) | model_in(rail))
+        name: GuardrailModel(**with_tuples(rail) | model_in(rail))
         for name, rail in stored["guardrails"].items()
     }
-    economics, stored = _with_tuples(stored["economics"]), _with_tuples(stored)
+    economics, stored = with_tuples(stored["economics"]), with_tuples(stored)
     economics["settings"] = PolicySettings.parse(economics["settings"])
     found = {
         **{name: stored.get(name) for name in _PLAIN},
@@ -120,14 +121,10 @@ def load(folder: Path) -> tuple[Json, bool]:
         "side_models": SideModels(level, guardrails),
         "economics": Economics(**economics),
         "shadow_prices": ShadowPrices(tuple(PriceRule(**rule) for rule in stored["threshold"])),
-        "slack": _with_tuples(stored["slack"]),
+        "slack": with_tuples(stored["slack"]),
         "sample": sample,
     }
     return found, stored.get("personalised", True)
-
-
-def _with_tuples(stored: Json) -> Json:
-    return {key: tuple(item) if isinstance(item, list) else item for key, item in stored.items()}
 
 
 def _sample(stored: Json, files: Files) -> PricingSample:

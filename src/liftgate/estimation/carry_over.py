@@ -6,7 +6,7 @@ only brought forward. The earlier arm was randomized too, so its effect can be e
 
 import numpy as np
 
-from liftgate.core.arrays import Floats, Integers, ratio, sum_by
+from liftgate.core.arrays import Floats, Integers, ratio, sum_by, taken
 from liftgate.core.groups import distinct, hash_rows
 from liftgate.experiment import CompressedLog
 
@@ -51,8 +51,7 @@ def carry_over(
     people = cells.count * cell_weights
     if not people[followed].any():
         return 0.0
-    worth = np.broadcast_to(worth, (len(cells), len(experiment.arms)))
-    own = worth[np.arange(len(cells)), cells.arm] / experiment.propensity * surplus
+    own = taken(np.atleast_2d(worth), cells.arm) / experiment.propensity * surplus
     mean = np.average(own[followed], weights=people[followed])
     scale = people.sum() / people[followed].sum()
     scores: Floats = mean + np.where(followed, scale * (own - mean), 0.0)

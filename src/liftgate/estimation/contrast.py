@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from liftgate.core.arrays import Floats, Integers, ratio, sum_by
+from liftgate.core.arrays import Floats, Integers, ratio, rows_of, sum_by
 from liftgate.core.groups import map_blocks
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.intervals import MANY_DEGREES, Contrast, Increment
@@ -165,12 +165,12 @@ def contrast_sums(
             return sum_by(group[block], first * second, groups)
 
         some, w, cost = dr_scores.filter(block), cell_weights[block], np.zeros(1)
-        cells, own = some.experiment.cells, _rows(weights, block)
+        cells, own = some.experiment.cells, rows_of(np.atleast_2d(weights), block)
         reach = np.broadcast_to(np.einsum("...a->...", np.abs(own)) / 2, w.shape)
         if prices is not None:
-            costs = _rows(prices.cost, block)
+            costs = rows_of(prices.cost, block)
             cost = np.einsum("...a,...a->...", own, costs - costs[:, :1])
-            own = own * _rows(prices.worth, block)
+            own = own * rows_of(prices.worth, block)
         own = np.broadcast_to(own, (len(cells), arms))
         value, square, slope, level = some.moments(own)
         value += (influence[block] if isinstance(influence, np.ndarray) else influence) - cost
@@ -216,11 +216,6 @@ def contrast_sums(
     by_unit = np.array([*of_units, experiment.units * sums.rows / experiment.rows])
     of_arms = np.array([slopes, experiment.arm_units * ratio(arm_rows, experiment.arm_rows)])
     return ContrastSums(moments, by_unit, of_arms, experiment.rows, dr_scores.noise)
-
-
-def _rows(by_arm: Floats, block: slice) -> Floats:
-    """Of cells × arms, where one row may stand for all."""
-    return by_arm[block] if by_arm.ndim > 1 and len(by_arm) > 1 else by_arm
 
 
 def _inverse_chances(whole: CompressedLog) -> Callable[[CompressedLog], Floats]:

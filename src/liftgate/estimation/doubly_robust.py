@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from liftgate.core.arrays import Flags, Floats, Integers, sum_by
+from liftgate.core.arrays import Flags, Floats, Integers, sum_by, taken
 from liftgate.core.errors import NotEstimableError
 from liftgate.core.estimate import Estimate
 from liftgate.estimation.baseline import Baseline
@@ -120,8 +120,8 @@ class DoublyRobustScores:
         experiment, kept = self.experiment, [0, arm, arm]
         if len(experiment.arms) == 2:
             return self
-        taken = experiment.cells.arm
-        cells = replace(experiment.cells, arm=np.where(taken == arm, 1, 2 * (taken > 0)))
+        given = experiment.cells.arm
+        cells = replace(experiment.cells, arm=np.where(given == arm, 1, 2 * (given > 0)))
         probabilities = experiment.design.probabilities[:, kept]
         probabilities[:, 2] = 1.0
         narrow = replace(
@@ -173,12 +173,7 @@ class DoublyRobustScores:
 
     def slopes(self, weights: Floats) -> Floats:
         """Per cell, the weight of the arm that it got, over that arm's chance."""
-        arm = self.experiment.cells.arm
-        taken = np.broadcast_to(weights, (len(arm), len(self.arm_offsets)))[
-            np.arange(len(arm)), arm
-        ]
-        slopes: Floats = taken / self.experiment.propensity
-        return slopes
+        return taken(np.atleast_2d(weights), self.experiment.cells.arm) / self.experiment.propensity
 
     def estimate(self, weights: Floats) -> Estimate:
         """The mean of the scores summed with `weights`, on the cells that can judge them."""

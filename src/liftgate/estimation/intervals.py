@@ -6,9 +6,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from liftgate.core.estimate import Estimate
+from liftgate.core.estimate import Z_95, Estimate
 
-Z_95 = NormalDist().inv_cdf(0.975)
 # From here on, Student's t is the normal distribution to three digits.
 MANY_DEGREES = 2_000
 # Further out, its quantiles overflow.

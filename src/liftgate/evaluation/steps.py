@@ -13,8 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
-from liftgate.core.arrays import Flags, Floats, Integers, sum_by
+from liftgate.core.arrays import Flags, Floats, Integers
 from liftgate.core.errors import NotEstimableError
+from liftgate.core.groups import cross_sums
 from liftgate.core.progress import track
 from liftgate.core.storage import read_json, write_json
 from liftgate.core.workers import THIS_PROCESS, Workers
@@ -79,7 +80,7 @@ def _block_sums(partition: CompressedLog) -> dict[int, Floats]:
     """For each block that holds anybody: its people by arm, and then its `signature_sums`."""
     cells, arms, block = partition.cells, len(partition.arms), block_of(partition)
     blocks = int(block.max(initial=0)) + 1
-    people = sum_by(block * arms + cells.arm, cells.count, blocks * arms).reshape(-1, arms)
+    people = cross_sums(block, cells.arm, cells.count, (blocks, arms))
     sums = np.column_stack([people, signature_sums(partition, block, blocks)])
     return {int(place): sums[place] for place in np.flatnonzero(people.any(axis=1))}
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from liftgate.core.arrays import Flags, Floats, Integers, ratio
 from liftgate.core.errors import NotEstimableError
-from liftgate.core.estimate import Estimate
+from liftgate.core.estimate import Z_95, Estimate
 from liftgate.decision import Allocation, Economics, Guardrail, Prices
 from liftgate.decision.averages import within_limits
 from liftgate.estimation.carry_over import carry_over
 from liftgate.estimation.contrast import ContrastSums, contrast_sums
 from liftgate.estimation.doubly_robust import DoublyRobustScores
-from liftgate.estimation.intervals import Z_95, Contrast
+from liftgate.estimation.intervals import Contrast
 from liftgate.estimation.precision import wave_precision
 from liftgate.experiment import CompressedLog
 
@@ -62,6 +62,13 @@ def difference(first: Allocation, second: Allocation) -> tuple[Floats, Floats | 
     """The weights and the influence of one allocation's gain over another."""
     # Shares that differ by rounding error alone are the same policy.
     return np.round(first.shares - second.shares, 14), first.displacement - second.displacement
+
+
+def gains_in_words(over_control: Estimate, best_arm: str, over_best_arm: Estimate) -> str:
+    return (
+        f"Gain per person over control: {over_control}\n"
+        f"Gain per person over the best single arm, {best_arm}: {over_best_arm}"
+    )
 
 
 def control_for_all(experiment: CompressedLog) -> Allocation:
@@ -112,10 +119,7 @@ class Valuation:
     choices: int = 1
 
     def __repr__(self) -> str:
-        return (
-            f"Gain per person over control: {self.gain_over_control}\n"
-            f"Gain per person over the best single arm, {self.best_arm}: {self.gain_over_best_arm}"
-        )
+        return gains_in_words(self.gain_over_control, self.best_arm, self.gain_over_best_arm)
 
     def _repr_html_(self) -> str:
         from liftgate.report import notebook

@@ -8,8 +8,8 @@ from liftgate.compression.cell_table import CONTEXT, CellTable
 from liftgate.compression.probabilities import CHANCE, SOURCE, Source
 from liftgate.core.arrays import Flags, Floats, Integers
 from liftgate.core.errors import DataError, SettingsError
-from liftgate.core.groups import distinct, hash_rows
-from liftgate.experiment.design import LUCK, Design, people_by_arm, people_by_stratum
+from liftgate.core.groups import cross_sums, distinct, hash_rows
+from liftgate.experiment.design import LUCK, Design, people_by_stratum
 from liftgate.experiment.levels import labels_in_use
 from liftgate.schema.labels import find_label, label_key, match_label, natural_order
 from liftgate.schema.limits import require_few_arms
@@ -130,7 +130,7 @@ def _closed_arms(census: CellTable, among: Flags) -> dict[int, Flags]:
     when = np.column_stack([census["stratum"], census.get("day")])
     occasions, occasion = np.unique(when, axis=0, return_inverse=True)
     shape = len(occasions), len(census.labels["arm"])
-    people = people_by_arm(occasion, census["arm"], census["count"] * among, shape)
+    people = cross_sums(occasion, census["arm"], census["count"] * among, shape)
     sizes, closed = people.sum(axis=1), {}
     for arm, given in enumerate(people.T):
         # An arm that these rows never have was one of the other rows' only.

@@ -16,12 +16,12 @@ from liftgate.compression.parsing import NOT_BINARY
 from liftgate.compression.probabilities import SOURCE, Source
 from liftgate.compression.shuffle import TableInMemory, Tables
 from liftgate.core.arrays import Floats
+from liftgate.core.groups import cross_sums
 from liftgate.experiment import levels, repeats
 from liftgate.experiment.blocks import make_units
 from liftgate.experiment.cells import Cells
 from liftgate.experiment.census import SAMPLE, Census, count_rows
 from liftgate.experiment.contents import LogContents
-from liftgate.experiment.design import people_by_arm
 from liftgate.experiment.partitions import CellsAndLost, Partitions, save_partition
 from liftgate.experiment.row_sample import RowSample
 from liftgate.experiment.totals import add
@@ -41,7 +41,7 @@ def assemble(tables: Tables, reading: Pass, folder: Path | None = None) -> LogCo
     followed = tables.map(partial(_follow, census, data), changes=True)
     in_use, conflicts, with_units = reduce(add, followed)
     known, rows = counts["count"] * ~counts.get("lost"), len(census.design.logged)
-    people = people_by_arm(counts["design"], counts["arm"], known, (rows, len(arms)))
+    people = cross_sums(counts["design"], counts["arm"], known, (rows, len(arms)))
     design = census.design.fitted_to(people, independent=not with_units)
     audit = replace(census.audit, repeated_ids=conflicts[0], ids_in_two_arms=conflicts[1])
     if with_units:

@@ -2,6 +2,13 @@
 
 from dataclasses import dataclass, field
 
+# So few blank outcomes are left out unasked, since they can move an estimate but little.
+FEW_BLANKS_SHARE, FEW_BLANKS = 0.05, 10
+
+
+def few_blanks(rows: float) -> float:
+    return max(FEW_BLANKS_SHARE * rows, FEW_BLANKS)
+
 
 @dataclass(frozen=True)
 class Audit:

@@ -23,6 +23,9 @@ from liftgate.schema.features import Schema
 from liftgate.schema.roles import NO_EXTRA_COLUMNS, ExtraColumns
 from liftgate.schema.settings import DataSettings
 
+# Cells keep their arrival in 16 bits.
+MOST_ARRIVALS = 1 << 16
+
 
 @dataclass(frozen=True, eq=False)
 class Patterns:
@@ -79,6 +82,11 @@ class LogContents:
     @property
     def arrival(self) -> Integers:
         return self.cells.arrival
+
+    @property
+    def period(self) -> Integers:
+        """For each cell, a number that rises with its wave, and then with its arrival."""
+        return self.wave.astype(np.int64) * MOST_ARRIVALS + self.arrival
 
     def context(self, name: str) -> Floats:
         """For each cell a number; or 1, 0 or NaN for a flag; or a level's position or NaN."""

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import gammainc
 
 from liftgate.compression.cell_table import CellTable
-from liftgate.core.arrays import Flags, Floats, Integers, sum_by
+from liftgate.core.arrays import Flags, Floats
+from liftgate.core.groups import cross_sums
 from liftgate.experiment.cells import Cells
 
 # An arm that should have this many people in a random subset is never absent from it.
@@ -28,7 +29,7 @@ class Design:
 
     def people(self, cells: Cells) -> Floats:
         """Rows × arms."""
-        return people_by_arm(cells.design, cells.arm, cells.count, self.probabilities.shape)
+        return cross_sums(cells.design, cells.arm, cells.count, self.probabilities.shape)
 
     def counted(self, cells: Cells) -> tuple[Floats, Floats]:
         """The possible arms' shares among `cells` in each row, and its people as a column."""
@@ -71,12 +72,7 @@ class Design:
         return replace(self, probabilities=np.where(rows[:, None], shares, self.probabilities))
 
 
-def people_by_arm(row: Integers, arm: Integers, count: Floats, shape: tuple[int, ...]) -> Floats:
-    place = row.astype(np.int64) * shape[1] + arm
-    return sum_by(place, count, shape[0] * shape[1]).reshape(shape)
-
-
 def people_by_stratum(census: CellTable, weight: Floats | Flags | float = 1.0) -> Floats:
     """Strata × arms."""
     shape = len(census.labels["stratum"]), len(census.labels["arm"])
-    return people_by_arm(census["stratum"], census["arm"], census["count"] * weight, shape)
+    return cross_sums(census["stratum"], census["arm"], census["count"] * weight, shape)

@@ -20,6 +20,7 @@ from liftgate.core.groups import hash_rows
 from liftgate.core.progress import track
 from liftgate.core.workers import THIS_PROCESS, Result, Workers
 from liftgate.experiment.assembly import assemble
+from liftgate.experiment.audit import few_blanks
 from liftgate.experiment.blocks import block_ids
 from liftgate.experiment.cells import Cells
 from liftgate.experiment.contents import LogContents, not_carried
@@ -31,9 +32,6 @@ from liftgate.schema.roles import NO_EXTRA_COLUMNS, ExtraColumns
 from liftgate.schema.rows import Rows, find_column, require_frame
 from liftgate.schema.settings import DataSettings
 from liftgate.schema.spelling import Spelling
-
-# The share of people whom a new outcome's blanks may take away unasked.
-_FEW = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +122,7 @@ class CompressedLog(LogContents):
         names = sorted({*wider.context, *outcomes} - {*self.extra_columns.context, *self.outcomes})
         origin = self._origin(f"It needs them for {', '.join(map(repr, names)) or 'a later run'}. ")
         found = self._read_again(replace(origin, seen=tuple(seen) or origin.seen), wider)
-        if self.settings.missing_outcome is None and found.rows < (1 - _FEW) * self.rows:
+        if self.settings.missing_outcome is None and self.rows - found.rows > few_blanks(self.rows):
             blank = [name for name in outcomes if name in found.audit.blank_outcomes]
             raise DataError(
                 f"{self.rows - found.rows:,} of {self.rows:,} rows are blank in "

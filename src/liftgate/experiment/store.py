@@ -4,7 +4,7 @@ import os
 import shutil
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from liftgate.compression.buckets import Buckets
 from liftgate.compression.seen import SeenRows
 from liftgate.core.arrays import load_arrays, save_arrays
 from liftgate.core.errors import StorageError
-from liftgate.core.storage import read_json, write_json
+from liftgate.core.storage import read_json, with_tuples, write_json
 from liftgate.experiment.audit import Audit
 from liftgate.experiment.design import Design
 from liftgate.experiment.log import CompressedLog
@@ -68,15 +68,11 @@ def load_experiment(folder: Path) -> CompressedLog:
         schema=Schema.from_json(stored["schema"]),
         context_schema=Schema.from_json(stored["context_schema"]),
         extra_columns=ExtraColumns(**stored["carried"]),
-        buckets=Buckets(**_with_tuples(stored["buckets"])),
-        audit=Audit(**_with_tuples(stored["audit"])),
+        buckets=Buckets(**with_tuples(stored["buckets"])),
+        audit=Audit(**with_tuples(stored["audit"])),
         design=Design(**load_arrays(folder / "design.npz")),
         cells=cells,
         lost=lost,
         new_rows=SeenRows.load(new_rows) if new_rows.exists() else None,
-        **_with_tuples({name: stored[name] for name in _LISTS}),
+        **with_tuples({name: stored[name] for name in _LISTS}),
     )
-
-
-def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}

@@ -15,8 +15,7 @@ def export_sql(
     deployed = require_in_use(open_registry(project), load_config(project.params), number=number)
     # A rollout is a draw by id, which SQL cannot repeat. Everybody keeps what was in use before.
     exported = deployed.others or deployed
-    name = "control for all" if exported.number is None else f"version {exported.number}"
-    notes = [f"It is {name}, and does not follow a later promotion or withdrawal."]
+    notes = [f"It is {exported.name}, and does not follow a later promotion or withdrawal."]
     if deployed.others:
         notes.append(f"SQL does not apply the rollout of version {deployed.number}.")
     text = to_sql(Policy(exported.policy), dialect, table, notes)

@@ -18,7 +18,7 @@ from liftgate.project.registry import open_registry
 from liftgate.project.sent import sending, sent_since
 from liftgate.registry import Registry, Version
 from liftgate.scoring import score_file
-from liftgate.sources.places import Source, Target, fetched, located, shown
+from liftgate.sources.places import Source, Target, fetched, log_source, shown
 from liftgate.sources.table import open_table
 
 
@@ -68,7 +68,7 @@ def require_in_use(
 def draws_since(project: Project, config: Config, since: int) -> Iterator[pd.DataFrame]:
     """Those of the experiment's log and of the ledger that a cooldown needs."""
     data = config.data
-    with fetched(located(data.path, data.query, project.root, "data")) as log:
+    with fetched(log_source(data, project.root)) as log:
         yield from contacts_in_log(open_table(log, data).chunks, data, since)
     yield from sent_since(project, config, since)
 

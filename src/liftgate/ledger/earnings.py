@@ -8,11 +8,11 @@ import numpy as np
 
 from liftgate.core.arrays import Flags, Floats
 from liftgate.core.errors import NotEstimableError
-from liftgate.core.estimate import Estimate
+from liftgate.core.estimate import Z_95, Estimate
 from liftgate.decision import Economics
 from liftgate.estimation.contrast import Prices, contrast, over_control
 from liftgate.estimation.doubly_robust import DoublyRobustScores
-from liftgate.estimation.intervals import Z_95, Contrast
+from liftgate.estimation.intervals import Contrast
 from liftgate.experiment import CompressedLog
 from liftgate.ledger.difference import Difference
 from liftgate.report.wording import amount, interval

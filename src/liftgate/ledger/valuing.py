@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from liftgate.core.arrays import Flags, Hashes, hash_together
+from liftgate.core.arrays import Flags, Hashes, hash_together, taken
 from liftgate.core.errors import DataError, NotEstimableError
 from liftgate.core.estimate import Estimate
 from liftgate.decision import Economics, PolicySettings, PricedModel
@@ -161,17 +161,13 @@ class Valuer:
             }
             prices = economics.prices_in(context)
             arm = np.array([economics.arms.index(label) for label in arms])[codes]
-            worth, cost = (
-                np.broadcast_to(table, (len(rows), len(economics.arms)))[np.arange(len(rows)), arm]
-                for table in (prices.worth, prices.cost)
-            )
             outcome = rows.column(data.outcome, "data.outcome", data.spelling).numbers()
             outcome = np.nan_to_num(outcome) if data.missing_outcome == "zero" else outcome
             rollout = np.nan_to_num(numbers_in(rows, ROLLOUT_VERSION))
             yield pd.DataFrame(
                 {
                     "unit": _units(rows, data),
-                    "value": worth * outcome - cost,
+                    "value": taken(prices.worth, arm) * outcome - taken(prices.cost, arm),
                     # -1 where there was no holdout.
                     "held_out": np.nan_to_num(numbers_in(rows, GLOBAL_HOLDOUT), nan=-1),
                     "rollout": rollout,

@@ -1,4 +1,7 @@
-"""Fitted models as a policy stores and applies them. Nothing here trains."""
+"""Fitted models as a policy stores and applies them. Nothing here trains.
+
+Each kind of predictor registers itself for `load_model` as it is imported here.
+"""
 
 from liftgate.models.binned import Binned
 from liftgate.models.booster import Booster

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from numpy.typing import NDArray
 
-from liftgate.report.wording import Json
+from liftgate.core.storage import Json
 
 
 def value_drift(

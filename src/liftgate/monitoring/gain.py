@@ -7,11 +7,10 @@ from statistics import NormalDist
 import numpy as np
 
 from liftgate.core.errors import NotEstimableError
-from liftgate.core.estimate import Estimate
+from liftgate.core.estimate import Z_95, Estimate
 from liftgate.decision import Deployment, Guardrail, PricedModel
 from liftgate.estimation.contrast import contrast, over_control
 from liftgate.estimation.doubly_robust import DoublyRobustScores
-from liftgate.estimation.intervals import Z_95
 from liftgate.evaluation.value import Valuation
 from liftgate.experiment import CompressedLog
 from liftgate.monitoring.health import Alert, GuardrailChange

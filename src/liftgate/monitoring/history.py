@@ -13,10 +13,10 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from liftgate.core.errors import StorageError
-from liftgate.core.estimate import Estimate
-from liftgate.core.storage import seal, unseal
+from liftgate.core.estimate import Z_95, Estimate
+from liftgate.core.storage import Json, seal, unseal
 from liftgate.monitoring.health import Alert, GuardrailChange, Health, Shift
-from liftgate.report.wording import PER, Json
+from liftgate.report.wording import PER
 
 if TYPE_CHECKING:
     from liftgate.registry.stores import Store
@@ -125,7 +125,7 @@ def _of_snapshot(record_id: str, snapshot: Json) -> MonitoredBatch:
         if (metric, series) not in points:
             return None
         value, low, high = (points[metric, s] / per for s in (series, *(ends or [series] * 2)))
-        return Estimate(value, (high - low) / (2 * Estimate.normal(0, 1).high), low, high)
+        return Estimate(value, (high - low) / (2 * Z_95), low, high)
 
     def shift(kind: str, description: str, distance: str, p_value: str) -> Shift:
         quoted = re.search(r"""(['"])(.*?)\1""", description)

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from scipy.stats import hypergeom, ks_2samp, mannwhitneyu, wasserstein_distance
 
 from liftgate.core.arrays import Floats
+from liftgate.core.storage import Json
 from liftgate.evaluation.breakdown import FEWEST_PEOPLE
 from liftgate.monitoring.evidently_report import as_text, value_drift
 from liftgate.monitoring.health import SMALLEST_DISTANCE
-from liftgate.report.wording import Json
 
 # A number with so few values is also compared value by value.
 _FEW_VALUES = 12

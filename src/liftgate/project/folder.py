@@ -1,9 +1,15 @@
 """Where a project folder keeps things. dvc.yaml names the same places."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from liftgate.core.errors import SettingsError
+
+
+def is_experiment() -> bool:
+    """Whether `dvc exp run` started this process."""
+    return "DVC_EXP_BASELINE_REV" in os.environ
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,12 @@ class Project:
                 "Change to a project folder, or make one with `liftgate init`."
             )
         return cls(root)
+
+    @property
+    def home(self) -> "Project":
+        """`dvc exp run --temp` works in a copy, which lacks today's data and the registry."""
+        is_copy = is_experiment() and "DVC_ROOT" in os.environ
+        return Project(Path(os.environ["DVC_ROOT"]).resolve()) if is_copy else self
 
     @property
     def params(self) -> Path:

@@ -16,12 +16,12 @@ from liftgate.project.copies import Copies, Entries, Original, link
 from liftgate.project.folder import Project
 from liftgate.project.snapshot import Snapshot, copies_folder
 from liftgate.sources import addresses, data_files
-from liftgate.sources.places import EXTRACT_NAME, Query, Source, fetched, located
+from liftgate.sources.places import EXTRACT_NAME, Query, events_source, fetched, log_source
 
 
 def local_log(project: Project, config: Config) -> Path | None:
     """`data.path`, unless the log is at an address or in the database."""
-    source = _source(project, config)
+    source = log_source(config.data, project.home.root)
     return source if isinstance(source, Path) else None
 
 
@@ -30,7 +30,7 @@ def note_input(project: Project, config: Config) -> str:
     if (log := local_log(project, config)) is not None:
         _refuse_overlap(project, config, log)
         _restore(project, config, log)
-        if log.is_file() and log.parent == _home(project).root / "data" / "raw":
+        if log.is_file() and log.parent == project.home.root / "data" / "raw":
             _mention_unread(project, config, log)
     folder, origin = copies_folder(project), config.data.path or "data.query"
     # A killed run leaves its scratch files, and only one stage runs at a time.
@@ -57,7 +57,7 @@ def note_input(project: Project, config: Config) -> str:
 def todays_log(project: Project, config: Config) -> Iterator[Path]:
     """What a run would read now, for a command that takes no snapshot."""
     if config.data.events is None:
-        with fetched(_source(project, config)) as path:
+        with fetched(log_source(config.data, project.home.root)) as path:
             yield path
     else:
         from liftgate.project.outcomes import write_log
@@ -72,24 +72,13 @@ def watched_folder(project: Project, config: Config) -> AbstractContextManager[P
     return fetched(place if addresses.is_address(place) else project.root / place)
 
 
-def _source(project: Project, config: Config) -> Source:
-    return located(config.data.path, config.data.query, _home(project).root, "data")
-
-
-def _home(project: Project) -> Project:
-    """`dvc exp run --temp` works in a copy without what git ignores, such as today's data."""
-    if "DVC_EXP_BASELINE_REV" in os.environ and "DVC_ROOT" in os.environ:
-        return Project(Path(os.environ["DVC_ROOT"]).resolve())
-    return project
-
-
 def _originals(project: Project, config: Config, scratch: Path) -> tuple[dict[str, Original], bool]:
     """The files of the log, and whether they are a folder."""
-    source = _source(project, config)
+    source = log_source(config.data, project.home.root)
     if config.data.events is not None:
         from liftgate.project.outcomes import write_log
 
-        keys = write_log(_home(project), config, scratch)
+        keys = write_log(project.home, config, scratch)
         return {n: Original(keys[n], partial(link, scratch / n)) for n in sorted(keys)}, True
     if isinstance(source, Query):
         from liftgate.sources.extract import extract
@@ -110,7 +99,7 @@ def _users_files(log: Path) -> dict[str, Original]:
 
 
 def _refuse_overlap(project: Project, config: Config, log: Path) -> None:
-    snapshot = _home(project).root / project.snapshot.relative_to(project.root)
+    snapshot = project.home.root / project.snapshot.relative_to(project.root)
     if snapshot.is_relative_to(log.resolve()) or log.resolve().is_relative_to(snapshot):
         raise SettingsError(
             f"data.path: {config.data.path} overlaps data/snapshot, which every run replaces. "
@@ -121,8 +110,7 @@ def _refuse_overlap(project: Project, config: Config, log: Path) -> None:
 def _mention_unread(project: Project, config: Config, log: Path) -> None:
     unread = {path.resolve() for path in data_files(log.parent).values()} - {log.resolve()}
     advice = "To train on all of them, set data.path to data/raw."
-    named = config.data.events
-    events = named and located(named.path, named.query, _home(project).root, "data.events")
+    events = events_source(config.data, project.home.root)
     if isinstance(events, Path) and events.resolve().is_relative_to(log.parent.resolve()):
         unread = {path for path in unread if not path.is_relative_to(events.resolve())}
         advice = "To train on them too, give them and the log a folder without the events."
@@ -136,7 +124,7 @@ def _mention_unread(project: Project, config: Config, log: Path) -> None:
 
 def _restore(project: Project, config: Config, log: Path) -> None:
     """A fresh clone has no data/raw, since git ignores it, but `dvc pull` brought the snapshot."""
-    is_fresh = not Snapshot.exists(copies_folder(_home(project)))
+    is_fresh = not Snapshot.exists(copies_folder(project.home))
     if not is_fresh or log.exists() or not Snapshot.exists(project.snapshot):
         return
     stored = Snapshot.open(project.snapshot)

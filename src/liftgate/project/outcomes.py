@@ -21,7 +21,7 @@ from liftgate.project.folder import Project
 from liftgate.project.sent import up_to_date_ledger
 from liftgate.registry.stores import FolderStore
 from liftgate.schema.rows import find_column
-from liftgate.sources.places import Source, fetched, located
+from liftgate.sources.places import Source, events_source, fetched, log_source
 from liftgate.sources.table import open_table
 
 
@@ -75,9 +75,8 @@ def open_books(
     """A `batch` takes the place of the log. Without `fetch`, what a query or an address last gave
     will do. Each `purpose` has a cache, from which all that it no longer uses is removed."""
     data, home = config.data.dated(), project.local / "ledger"
-    assert data.events is not None
-    log = batch or located(data.path, data.query, project.root, "data")
-    source = located(data.events.path, data.events.query, project.root, "data.events")
+    log, source = batch or log_source(data, project.root), events_source(data, project.root)
+    assert source is not None
     # A later `complete_until` does not hold for an earlier copy.
     key = hash_content(data.model_dump(mode="json", include={"path", "query", "events"}))[:16]
     with (

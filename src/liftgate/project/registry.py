@@ -1,15 +1,13 @@
 """A project's own registry, wherever params.yaml puts it, and the records kept beside it."""
 
-import os
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 
 from liftgate.core.errors import SettingsError, StorageError, TransientError
 from liftgate.core.storage import read_params
 from liftgate.ledger.ledger import copy_ledger
 from liftgate.project import dvc
-from liftgate.project.folder import Project
+from liftgate.project.folder import Project, is_experiment
 from liftgate.project.git import git
 from liftgate.registry import History, PartedError, Registry
 from liftgate.registry.bookmark import Bookmark
@@ -94,10 +92,6 @@ def registry_url(project: Project) -> str | None:
     return RegistrySettings.parse(section, "registry").url
 
 
-def is_experiment() -> bool:
-    return "DVC_EXP_BASELINE_REV" in os.environ
-
-
 def pull(project: Project) -> bool:
     """Bring the default folder up to the DVC remote's copy. False if there is none."""
     local, bookmark = Place.of(project, None), Bookmark.load(project.registry_lock)
@@ -145,9 +139,8 @@ def remember(project: Project, *, afresh: bool = False) -> Bookmark:
 
 def _own_place(project: Project) -> Place:
     if is_experiment():
-        # It decides nothing. With --temp it runs in a copy that has no registry of its own.
-        project = Project(Path(os.environ.get("DVC_ROOT", project.root)))
-        return Place.of(project, registry_url(project))
+        # It decides nothing, so it cannot start a second history.
+        return Place.of(project.home, registry_url(project.home))
     url = registry_url(project)
     place = Place.of(project, url)
     store, bookmark = place.registry.store, Bookmark.load(project.registry_lock)

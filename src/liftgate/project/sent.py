@@ -31,8 +31,8 @@ from liftgate.sources.places import (
     Source,
     Target,
     delivered,
+    events_source,
     fetched,
-    located,
     shown,
 )
 from liftgate.sources.table import Table, open_table
@@ -127,8 +127,7 @@ def _recorder(project: Project, config: Config) -> Recorder:
 
 
 def _refuse_overwriting(project: Project, config: Config, source: Source, target: Target) -> None:
-    named = config.data.events
-    events = named and located(named.path, named.query, project.root, "data.events")
+    events = events_source(config.data, project.root)
     if isinstance(target, DatabaseTable):
         return
     if addresses.is_address(target):

@@ -13,6 +13,7 @@ from liftgate.estimation.contrast import ContrastSums
 from liftgate.evaluation.evidence import Evidence
 from liftgate.evaluation.partitions import Allocator, Partition
 from liftgate.evaluation.value import Valuation, difference, gain_sums
+from liftgate.experiment.contents import MOST_ARRIVALS
 from liftgate.promotion.rivals import Rival
 from liftgate.promotion.state import CHAMPION, CONTROL, POLICY, Period, change_in, gain_of
 
@@ -29,22 +30,21 @@ class Contest:
 
     def periods(self, evidence: Evidence) -> tuple[Period, ...]:
         # A period so small that the sample lacks it joins the one before.
-        arrivals, waves = evidence.blocks.shape[0], evidence.experiment.waves
-        keys = np.unique(_period_keys(evidence.partition, arrivals))
-        sums = evidence.sum(partial(self._sums, keys, arrivals))
+        keys, waves = np.unique(evidence.dr_scores.experiment.period), evidence.experiment.waves
+        sums = evidence.sum(partial(self._sums, keys))
         increments = {name: each.by_group() for name, each in sums.items() if each.rows}
         return tuple(
             Period(
-                waves[key // arrivals],
-                key % arrivals,
+                waves[key // MOST_ARRIVALS],
+                key % MOST_ARRIVALS,
                 {name: found[place] for name, found in increments.items() if place in found},
             )
             for place, key in enumerate(keys.tolist())
         )
 
-    def _sums(self, keys: Integers, arrivals: int, partition: Partition) -> dict[str, ContrastSums]:
+    def _sums(self, keys: Integers, partition: Partition) -> dict[str, ContrastSums]:
         dr_scores, economics = partition.dr_scores, partition.trained.economics
-        place = np.searchsorted(keys, _period_keys(partition, arrivals), side="right") - 1
+        place = np.searchsorted(keys, dr_scores.experiment.period, side="right") - 1
         by_period, prices = (place.clip(min=0), len(keys)), economics.prices(dr_scores.experiment)
 
         @cache
@@ -67,13 +67,6 @@ class Contest:
             change = gain_sums(scores, first, second, None, weights, *by_period)
             sums[change_in(rail.outcome, contender)] = change
         return sums
-
-
-def _period_keys(partition: Partition, arrivals: int) -> Integers:
-    """In order of wave, and then of arrival."""
-    experiment = partition.dr_scores.experiment
-    arrival = partition.block // len(experiment.buckets.edges)
-    return experiment.wave.astype(np.int64) * arrivals + arrival
 
 
 def silent_arm(valuation: Valuation, rival: Allocator) -> str | None:

@@ -12,6 +12,7 @@ from liftgate.decision.new_offers import giving_new_offers
 from liftgate.decision.policy import Policy
 from liftgate.evaluation.breakdown import effects_by_group
 from liftgate.evaluation.evidence import Evidence
+from liftgate.evaluation.value import gains_in_words
 from liftgate.evaluation.what_if import evidence_under
 from liftgate.promotion.recipe import Recipe
 
@@ -116,10 +117,7 @@ class Figures:
         return [*super().__dir__(), *_OF_CANDIDATE, *_OF_STEPS]
 
     def __repr__(self) -> str:
-        return (
-            f"Gain per person over control: {self.gain_over_control}\n"
-            f"Gain per person over the best single arm, {self.best_arm}: {self.gain_over_best_arm}"
-        )
+        return gains_in_words(self.gain_over_control, self.best_arm, self.gain_over_best_arm)
 
     @cached_property
     def _record(self) -> dict[str, Any]:

@@ -10,13 +10,12 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from liftgate.core.errors import SettingsError, TransientError
 from liftgate.core.storage import flush_to_disk, locked, replacing
+from liftgate.core.workers import Result
 from liftgate.registry.settings import OBJECT_STORES
-
-Result = TypeVar("Result")
 
 # S3 answers 409 to a conditional write that meets another one, and asks for a retry.
 _SECONDS_BEFORE_TRIES = (0.0, 0.1, 0.2, 0.4, 0.8, 1.6)

@@ -5,8 +5,9 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from liftgate.core.storage import Json
 from liftgate.report.tables import Cell, Number, TextTable, estimated, guardrail_state, share
-from liftgate.report.wording import NOBODY, PER, Json, amount, per_thousand, percent
+from liftgate.report.wording import NOBODY, PER, amount, per_thousand, percent
 
 _UNSET = "not set"
 # Among many arms there are hundreds of moves, and few of them matter.
@@ -70,7 +71,9 @@ class Changes:
     def _column(self, side: Json, arms: list[str]) -> dict[str, Cell]:
         cells: dict[str, Cell] = {}
         if self.comparison:
-            cells["Gain per 1,000 people"] = estimated(side["gain_over_control"], PER)
+            cells["Gain per 1,000 people, on these rows alone"] = estimated(
+                side["gain_over_control"], PER
+            )
             cells["Spend per 1,000 people"] = Number(amount(PER * side["cost"], signed=False))
             for each in side["guardrails"]:
                 outcome, change = each["outcome"], estimated(each["change"], PER)

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 
+from liftgate.core.storage import Json
 from liftgate.report.drawing import (
     BLUE,
     GREY,
@@ -18,7 +19,7 @@ from liftgate.report.drawing import (
 )
 from liftgate.report.ranking import estimate_in
 from liftgate.report.terms import DecisionTerms
-from liftgate.report.wording import PER, Json, capital
+from liftgate.report.wording import PER, capital
 
 _PERCENT_AXIS = {"tickformat": ".0%"}
 # What fits beside an axis on a phone. Longer names stand in headings and tables.

@@ -4,7 +4,7 @@ import html
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from liftgate.report.wording import Json
+from liftgate.core.storage import Json
 
 BLUE, ORANGE, GREY = "#1f5fa8", "#c2570c", "#6b7280"
 GREEN, RED, TEAL = "#15803d", "#b91c1c", "#0f8a6a"

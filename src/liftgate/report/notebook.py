@@ -4,12 +4,12 @@ import textwrap
 from typing import TYPE_CHECKING
 
 from liftgate.core.errors import NotEstimableError, SettingsError, suggest
+from liftgate.core.storage import Json
 from liftgate.report import charts
 from liftgate.report.drawing import Chart, text
 from liftgate.report.page import render
 from liftgate.report.run import Run
 from liftgate.report.terms import DecisionTerms
-from liftgate.report.wording import Json
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

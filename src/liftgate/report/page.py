@@ -8,11 +8,10 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from liftgate.core.storage import write_text
+from liftgate.core.storage import Json, write_text
 from liftgate.report import charts, ranking, tables, wording
 from liftgate.report.run import Run
 from liftgate.report.terms import DecisionTerms
-from liftgate.report.wording import Json
 
 
 def write_report(path: str | Path, run: Run) -> None:

@@ -4,9 +4,8 @@ import re
 import shutil
 from pathlib import Path
 
-from liftgate.core.storage import write_json
+from liftgate.core.storage import Json, write_json
 from liftgate.report.terms import DecisionTerms
-from liftgate.report.wording import Json
 
 
 def write_plots(folder: Path, figures: Json) -> None:

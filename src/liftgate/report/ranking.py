@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from liftgate.report.wording import Json, per_thousand
+from liftgate.core.storage import Json
+from liftgate.report.wording import per_thousand
 
 
 def ranked(rows: Sequence[Json]) -> list[Json]:

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from liftgate.core.storage import Json
 from liftgate.report.changes import Changes
 from liftgate.report.tables import Tone
 from liftgate.report.terms import DecisionTerms
 from liftgate.report.version import VersionView
-from liftgate.report.wording import PER, Json, amount, left_out, percent
+from liftgate.report.wording import PER, amount, left_out, percent
 
 _SCORE = "liftgate score people.csv --output data/scored/next.csv --explore auto"
 _RUN = "liftgate run"
@@ -64,7 +65,7 @@ class Run:
         terms = DecisionTerms.of_figures(self.figures)
         name = f"version {number}" if number else "this run's policy"
         view = VersionView(name, self.candidate, terms, self._metrics)
-        if self.decision["status"] in ("promoted by hand", "rolled back"):
+        if self._is_by_hand:
             return replace(view, source=_OWN_RUN)
         if "gain" in look.get("failed", ()):
             bound = look.get("lower_bound") if look.get("rival") == _CONTROL else None
@@ -145,6 +146,10 @@ class Run:
     @property
     def _metrics(self) -> Json:
         return dict(self.candidate["metrics"]) if self.candidate else {}
+
+    @property
+    def _is_by_hand(self) -> bool:
+        return self.decision["status"] in ("promoted by hand", "rolled back")
 
     @property
     def _look(self) -> Json:
@@ -304,7 +309,7 @@ class Run:
                 f"Gain over control{whose}, as {judged.terms.gain_unit} per 1,000 people: "
                 f"{amount(PER * judged.gain['value'])} ({judged.certainty})."
                 + " It loses." * (judged.gain["high"] < 0)
-                + f" {judged.source}" * bool(judged.source and judged.source != _OWN_RUN),
+                + f" {judged.source}" * bool(judged.source and not self._is_by_hand),
                 f"Personalising {pays}. {evidence}",
                 *filter(None, [self.heaviest_row]),
             ]

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from liftgate.core.storage import Json
 from liftgate.report.ranking import estimate_in
-from liftgate.report.wording import NOBODY, PER, Json, amount, capital, exactly, interval, percent
+from liftgate.report.wording import NOBODY, PER, amount, capital, exactly, interval, percent
 
 _UNKNOWN = "Not estimable"
 _GAIN = "Gain per 1,000 people"

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from liftgate.report.wording import PER, Json, exactly, percent
+from liftgate.core.storage import Json
+from liftgate.report.wording import PER, exactly, percent
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from liftgate.core.storage import Json
 from liftgate.report.tables import TextTable, arm_segments, given
 from liftgate.report.terms import DecisionTerms
-from liftgate.report.wording import NOBODY, PER, Json, amount, capital, interval, per_thousand
+from liftgate.report.wording import NOBODY, PER, amount, capital, interval, per_thousand
 
 # An arm with this share is best described by the few who get another.
 _NEARLY_EVERYBODY = 0.8

@@ -2,9 +2,8 @@
 
 import math
 import re
-from typing import Any
 
-Json = dict[str, Any]
+from liftgate.core.storage import Json
 
 # Gains are stored per person, and always shown per this many people.
 PER = 1000

@@ -12,6 +12,7 @@ import pandas as pd
 
 from liftgate.core.errors import DataError, LiftgateError, SettingsError
 from liftgate.experiment import CompressedLog
+from liftgate.experiment.audit import few_blanks
 from liftgate.monitoring.scored_rows import is_scored
 from liftgate.project.config import Config
 from liftgate.scaffold.profile import first_chunks
@@ -22,7 +23,6 @@ from liftgate.schema.limits import MOST_LEVELS, require_few_arms
 from liftgate.schema.rows import Rows, column_key, require_column
 from liftgate.schema.settings import DataSettings, ReadOptions
 from liftgate.sources import open_table
-from liftgate.validation.outcomes import few_blanks
 
 _AS_LABELS = "; if the column holds labels, list it in --categorical"
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from liftgate.allocation.problem import taken
-from liftgate.core.arrays import Flags, Floats, Integers
+from liftgate.core.arrays import Flags, Floats, Integers, taken
 from liftgate.decision import Economics
 from liftgate.decision.batch import Assignment
 from liftgate.decision.people import People

@@ -6,11 +6,9 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import TypeVar
 
 from liftgate.core.errors import public_message
-
-Result = TypeVar("Result")
+from liftgate.core.workers import Result
 
 _MOST_SECONDS_BEFORE_RETRY = 10
 

@@ -1,13 +1,10 @@
 """The service's OpenAPI schema, made from the columns of what is in use."""
 
-from typing import Any
-
+from liftgate.core.storage import Json
 from liftgate.schema.features import Feature
 from liftgate.schema.settings import ASSIGNED_ARM, GLOBAL_HOLDOUT, POLICY_VERSION, PROPENSITY
 from liftgate.serving.decider import Decider
 from liftgate.serving.requests import MOST_BODY_BYTES, MOST_PEOPLE
-
-Json = dict[str, Any]
 
 _REFUSALS = {
     "400": "The body is not JSON.",

@@ -5,10 +5,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from liftgate.core.errors import DataError, SettingsError
 from liftgate.sources import addresses
 from liftgate.sources.addresses import is_address
+
+if TYPE_CHECKING:
+    from liftgate.schema.settings import DataSettings
 
 EXTRACT_NAME = "query.parquet"
 
@@ -48,8 +52,16 @@ def _plain(place: str) -> str:
     return str(Path(path).expanduser()) if path and scheme in ("file", "local") else place
 
 
-def located(path: str | None, query: str | None, folder: Path, section: str) -> Source:
-    """The source that a section of params.yaml names. A path is relative to `folder`."""
+def log_source(data: "DataSettings", folder: Path) -> Source:
+    """A path is relative to `folder`."""
+    return _located(data.path, data.query, folder, "data")
+
+
+def events_source(data: "DataSettings", folder: Path) -> Source | None:
+    return data.events and _located(data.events.path, data.events.query, folder, "data.events")
+
+
+def _located(path: str | None, query: str | None, folder: Path, section: str) -> Source:
     if query:
         return Query(query, f"{section}.query")
     if not path:

@@ -7,13 +7,12 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 
 from liftgate.core.errors import LiftgateError, StorageError, TransientError
-from liftgate.core.storage import locked, read_json, seal, unseal, write_json
+from liftgate.core.storage import Json, locked, read_json, seal, unseal, write_json
 from liftgate.project.folder import Project
 from liftgate.project.registry import open_records, open_registry
 from liftgate.registry.history import History, now
 from liftgate.report.page import write_report
 from liftgate.report.run import Run
-from liftgate.report.wording import Json
 
 # Of the figures that are kept for each version's report.
 _FORMAT = 1

@@ -7,9 +7,9 @@ from typing import Any
 import liftgate
 from liftgate.core.storage import hash_content, hash_file, read_json, write_json
 from liftgate.project.config import Config, load_config
-from liftgate.project.folder import Project
+from liftgate.project.folder import Project, is_experiment
 from liftgate.project.inputs import note_input
-from liftgate.project.registry import has_decided, is_experiment, open_latest, remember
+from liftgate.project.registry import has_decided, open_latest, remember
 from liftgate.project.upgrade import require_current
 from liftgate.stages.decision import announce_start
 

@@ -7,15 +7,14 @@ import sys
 from pathlib import Path
 
 from liftgate.core.errors import TransientError, public_message
-from liftgate.core.storage import hash_content, hash_file, read_json
+from liftgate.core.storage import Json, hash_content, hash_file, read_json
 from liftgate.project.archive import Archive, folder_hash
 from liftgate.project.dvc import last_outputs
-from liftgate.project.folder import Project
+from liftgate.project.folder import Project, is_experiment
 from liftgate.project.git import git
-from liftgate.project.registry import is_experiment, open_registry, remember
+from liftgate.project.registry import open_registry, remember
 from liftgate.project.snapshot import Snapshot
 from liftgate.registry import Event, GateCheck, History, Registry, Verdict, Version
-from liftgate.report.wording import Json
 from liftgate.stages.decision import RunDecision, announce
 
 _SECTIONS = ("data", "validate", "train", "policy", "promote", "report")

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from liftgate.core.arrays import Floats
+from liftgate.core.groups import cross_sums
 from liftgate.validation.covariates import Covariate, of_feature
 from liftgate.validation.criteria import Figure
-from liftgate.validation.tables import cross_sums, numbered, tail
+from liftgate.validation.tables import numbered, tail
 from liftgate.validation.units import Units, in_wave
 
 

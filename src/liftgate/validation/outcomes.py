@@ -7,16 +7,15 @@ import numpy as np
 from scipy.special import pdtr
 
 from liftgate.core.arrays import Floats, Integers
+from liftgate.core.groups import cross_sums
+from liftgate.experiment.audit import FEW_BLANKS, FEW_BLANKS_SHARE, few_blanks
 from liftgate.validation.criteria import Criterion, Figure, smallest
 from liftgate.validation.log import Log
 from liftgate.validation.sorting import sorted_by_outcome
-from liftgate.validation.tables import cross_sums, numbered, tail
+from liftgate.validation.tables import numbered, tail
 from liftgate.validation.totals import effective_rows
 from liftgate.validation.units import FEWEST_NAMED, in_wave
 
-# So few blank outcomes are left out unasked, since they can move an estimate but little.
-_FEW_BLANKS_SHARE = 0.05
-_FEW_BLANKS = 10
 # No season takes responses below this share of what they were, so they have yet to arrive.
 _NOT_ARRIVED = 0.1
 # A cooldown may leave out nearly all who would respond, so then only an emptier wave tells.
@@ -25,11 +24,6 @@ _NOT_ARRIVED_UNDER_COOLDOWN = 0.01
 _PARTLY_ARRIVED = 0.6
 # A long log is sampled in runs of rows, and a few runs may all be of one kind of person.
 _FEWEST_SAMPLED_ROWS = 5000
-
-
-def few_blanks(rows: float) -> float:
-    """The most blank outcomes that are left out unasked."""
-    return max(_FEW_BLANKS_SHARE * rows, _FEW_BLANKS)
 
 
 def missing_outcomes(log: Log) -> Criterion:
@@ -48,7 +42,7 @@ def missing_outcomes(log: Log) -> Criterion:
             if count > few_blanks(total)
         ]
         # One wave may be exported with blanks for zeros. A wholly blank wave only drops out.
-        allowed = np.maximum(2 * _FEW_BLANKS_SHARE * rows, _FEW_BLANKS)
+        allowed = np.maximum(2 * FEW_BLANKS_SHARE * rows, FEW_BLANKS)
         beyond_chance = (blank > allowed) & (tail(blank - allowed, allowed) * len(rows) < 1e-4)
         for wave in () if figures else np.flatnonzero(beyond_chance & (blank < rows)).tolist():
             complaint = f"the outcome is blank in {blank[wave]:,.0f} of {rows[wave]:,.0f} rows"

@@ -7,11 +7,11 @@ that chance does not: in their order, in how often rows occur, and in sharing th
 import numpy as np
 
 from liftgate.core.arrays import Hashes, Integers, mix, sum_by
-from liftgate.core.groups import distinct, hash_rows
+from liftgate.core.groups import cross_sums, distinct, hash_rows
 from liftgate.experiment import RowSample
 from liftgate.validation.criteria import Criterion, Figure
 from liftgate.validation.log import Log
-from liftgate.validation.tables import cross_sums, tail
+from liftgate.validation.tables import tail
 from liftgate.validation.units import Units, joined
 
 # A file's first rows are looked for in the others. A power of two.

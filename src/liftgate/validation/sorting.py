@@ -3,7 +3,7 @@
 import numpy as np
 
 from liftgate.core.arrays import Flags, Floats, Integers
-from liftgate.validation.tables import cross_sums
+from liftgate.core.groups import cross_sums
 
 STRETCHES = 20
 # A run is sorted, not drawn, once chance would have ended it this many times.

@@ -10,13 +10,13 @@ import numpy as np
 
 from liftgate.core.arrays import Floats, Integers, mix, sum_by
 from liftgate.core.binning import bin_numbers, even_quantiles, quantile_edges
-from liftgate.core.groups import distinct
+from liftgate.core.groups import cross_sums, distinct
 from liftgate.experiment import RowSample
 from liftgate.validation import sorting
 from liftgate.validation.criteria import Criterion, Figure, smallest
 from liftgate.validation.log import Log
 from liftgate.validation.sorting import STRETCHES
-from liftgate.validation.tables import cross_sums, tail
+from liftgate.validation.tables import tail
 
 _FEWEST_ROWS = 200
 # The largest strata are tested one by one, and all others together.

@@ -26,9 +26,8 @@ from great_expectations.expectations import (
     ExpectColumnMinToBeBetween,
 )
 
+from liftgate.core.storage import Json
 from liftgate.validation.criteria import Criterion
-
-Json = dict[str, Any]
 
 _ONE_SESSION_AT_A_TIME = RLock()
 

@@ -1,26 +1,10 @@
-"""Tables of counts over millions of cells, and the p-value of a count."""
+"""Numbering the rows of a table of counts, and the p-value of a count."""
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
 from liftgate.core.arrays import Floats, Integers
-from liftgate.core.groups import blocks
-
-# Small enough that the arrays in use stay in the processor's cache.
-_CHUNK = 1 << 16
-
-
-def cross_sums(
-    row: Integers, column: Integers, values: Floats | None, shape: tuple[int, int]
-) -> Floats:
-    """The table of sums of `values` by `row` and `column`; of counts, without values."""
-    sums = np.zeros(shape[0] * shape[1])
-    for part in blocks(len(row), max(_CHUNK, len(sums))):
-        slot = np.multiply(row[part], shape[1], dtype=np.intp)
-        slot += column[part]
-        sums += np.bincount(slot, None if values is None else values[part], len(sums))
-    return sums.reshape(shape)
 
 
 def numbered(keys: Integers) -> tuple[Integers, Integers]:

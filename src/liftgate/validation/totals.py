@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from liftgate.core.arrays import Flags, Floats, Integers, sum_by
-from liftgate.core.groups import distinct, hash_rows
+from liftgate.core.groups import cross_sums, distinct, hash_rows
 from liftgate.experiment import Cells, CompressedLog
-from liftgate.validation.tables import cross_sums
 from liftgate.validation.units import Units, wave_names
 
 

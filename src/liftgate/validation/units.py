@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from liftgate.core.arrays import Floats, Hashes, Integers, sum_by
-from liftgate.core.groups import distinct, hash_rows
+from liftgate.core.groups import cross_sums, distinct, hash_rows
 from liftgate.experiment import CompressedLog
-from liftgate.validation.tables import cross_sums, numbered
+from liftgate.validation.tables import numbered
 
 # A name that fewer people share could point to one of them.
 FEWEST_NAMED = 10

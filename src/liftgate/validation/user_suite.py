@@ -22,9 +22,10 @@ from great_expectations.expectations import Expectation
 
 from liftgate.compression import memory
 from liftgate.core.errors import DataError, SettingsError
+from liftgate.core.storage import Json
 from liftgate.validation.criteria import Criterion, Figure
 from liftgate.validation.log import Log
-from liftgate.validation.suite import Json, run, session, suite_result
+from liftgate.validation.suite import run, session, suite_result
 from liftgate.validation.suite_rows import Needs, Reading, chunks_of
 
 # What an expectation must see: each row alone, the columns' names, each distinct value, or all.

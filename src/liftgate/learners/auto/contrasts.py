@@ -8,17 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from liftgate.core.arrays import Flags, Floats, Integers, sum_by
-from liftgate.core.groups import distinct, hash_rows
+from liftgate.core.groups import cross_sums, distinct, hash_rows
 from liftgate.experiment import CompressedLog
 from liftgate.learners.auto.loss import RLoss
 
 # At this weight, a false alarm still leaves 45% of the effective sample size or more.
 _WEIGHT_BEFORE_CHANGE = 0.15
-
-
-def periods(rows: CompressedLog) -> Integers:
-    """For each cell, a number that rises with its wave, and then with its arrival."""
-    return (rows.wave.astype(np.int64) << 32) + rows.arrival
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +39,12 @@ class Propensities:
         # Only the chance of the arm that was given is logged. Weights turn each wave into a trial
         # with its observed shares, and a wave counts less as those weights vary more.
         first, wave = distinct(hash_rows([cells.design, cells.wave, cells.arrival], len(cells)))
-        place, size = wave.astype(np.intp) * len(rows.arms) + cells.arm, len(first) * len(rows.arms)
-        people = sum_by(place, cells.count, size).reshape(len(first), -1)
+        people = cross_sums(wave, cells.arm, cells.count, (len(first), len(rows.arms)))
         shares = people / people.sum(axis=1, keepdims=True)
         table = np.where(is_known[first, None], table[cells.design[first]], shares)
-        weight = table.take(place) / rows.propensity
-        telling = cells.count * weight * (1 - table.take(place)) + 1e-12
+        share = table[wave, cells.arm]
+        weight = share / rows.propensity
+        telling = cells.count * weight * (1 - share) + 1e-12
         precision = (sum_by(wave, telling) / sum_by(wave, telling * weight))[wave]
         return cls(table, wave, weight * precision, precision)
 
@@ -62,7 +57,7 @@ class Contrasts:
     loadings: Floats
     # Arms × contrasts: the contrasts that one unit of effect of each arm stands for.
     of_arms: Floats
-    # The one of `periods` from which effects look changed, if any.
+    # The `period` from which effects look changed, if any.
     change: int | None = None
 
     @classmethod
@@ -98,7 +93,7 @@ class Contrasts:
 
     def is_current(self, rows: CompressedLog) -> Flags:
         """The cells since the change, or all if there is none."""
-        return periods(rows) >= (self.change or 0)
+        return rows.period >= (self.change or 0)
 
     def _curvature(self, chances: Floats) -> tuple[Floats, Floats]:
         """One number for the covariance of a person's contrasts, and its ratio to their variance.

@@ -11,7 +11,6 @@ import numpy as np
 
 from liftgate.core.arrays import Floats
 from liftgate.learners.auto import budgets
-from liftgate.learners.auto.contrasts import periods
 from liftgate.learners.auto.training_rows import TrainingRows
 
 # The chance of a false alarm at each period.
@@ -28,7 +27,7 @@ def latest_change(
 ) -> int | None:
     """The first period after it. `effects` and `baseline` are the groups' predictions."""
     sample, groups = rows.sample, rows.groups
-    cells, period = sample.cells, periods(sample)
+    cells, period = sample.cells, sample.period
     is_favoured = sample.design.logged[cells.design] & (sample.propensity > 0.5)
     treated = np.flatnonzero(is_favoured & (cells.arm > 0))
     treated = treated[groups.of_cell[treated] < budgets.CHANGE_GROUPS]
