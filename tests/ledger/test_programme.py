@@ -44,7 +44,7 @@ from liftgate.project.config import load_config
 from liftgate.project.outcomes import matured_lists
 from liftgate.project.sent import decision_log, open_ledger, ship_decisions
 from liftgate.serving.log import DecisionLog
-from liftgate.serving.settings import Period
+from liftgate.serving.settings import QuotaPeriod
 from tests.ledger.programme import (
     BASKET,
     CUSTOMERS,
@@ -245,7 +245,7 @@ class Programme(RuleBasedStateMachine):
 
     def running_service(self):
         if self.service is None:
-            watcher = ChampionWatcher(self.project, "auto", Period.week)
+            watcher = ChampionWatcher(self.project, "auto", QuotaPeriod.week)
             self.service = watcher, DecisionLog.open(decision_log(self.project))
         self.service[0].look()
         self.service[0].read_contacts()

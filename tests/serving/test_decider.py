@@ -20,7 +20,7 @@ from liftgate.serving import log as logs
 from liftgate.serving.decider import Decider
 from liftgate.serving.log import DecisionLog, ship
 from liftgate.serving.requests import RefusedError
-from liftgate.serving.settings import Period
+from liftgate.serving.settings import QuotaPeriod
 from liftgate.sources.times import microseconds
 from tests.helpers import trial
 from tests.pipeline.projects import Folder
@@ -221,9 +221,9 @@ def test_a_feature_that_the_logged_chance_would_replace_is_refused(tmp_path):
     frame = trial().rename(columns={"z": "propensity"})
     folder = Folder.make(tmp_path, frame, features=["x", "propensity"])
     folder.run_stages()
-    assert ChampionWatcher(folder.project, 0.0, Period.week).decider.version == 1
+    assert ChampionWatcher(folder.project, 0.0, QuotaPeriod.week).decider.version == 1
     with pytest.raises(DataError, match="'propensity'"):
-        ChampionWatcher(folder.project, 0.1, Period.week)
+        ChampionWatcher(folder.project, 0.1, QuotaPeriod.week)
 
 
 def test_each_decision_is_shipped_once_with_only_the_named_fields(tree, log, tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ from liftgate.jobs.serve import ChampionWatcher
 from liftgate.project.sent import decision_log, open_ledger
 from liftgate.serving.log import DecisionLog
 from liftgate.serving.requests import RefusedError
-from liftgate.serving.settings import Period
+from liftgate.serving.settings import QuotaPeriod
 from tests.helpers import trial
 from tests.pipeline.projects import Folder
 from tests.serving.helpers import expect_orders
@@ -47,7 +47,7 @@ def test_odd_requests_are_refused_or_read_back_whole(tmp_path):
         [person | {"shop": f"new {n}"} for n, person in enumerate(people[1000:])],
         [person | {"may_mail": False} for person in people[:100]],
     ]
-    decider = ChampionWatcher(folder.project, 1.0, Period.week).decider
+    decider = ChampionWatcher(folder.project, 1.0, QuotaPeriod.week).decider
     with closing(DecisionLog.open(decision_log(folder.project))) as decisions:
         answers = [decider.answer([request], decisions)[0] for request in requests]
     opted_out = pd.DataFrame(map(json.loads, answers[-1]))

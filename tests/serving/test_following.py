@@ -16,14 +16,14 @@ from liftgate.project.remote import move
 from liftgate.project.sent import decision_log, open_ledger, ship_decisions
 from liftgate.registry import Event
 from liftgate.serving.log import DecisionLog
-from liftgate.serving.settings import Period
+from liftgate.serving.settings import QuotaPeriod
 from tests.helpers import trial
 
 pytestmark = pytest.mark.slow
 
 
 def watching(folder, explore=0.0):
-    watcher = ChampionWatcher(folder.project, explore, Period.week)
+    watcher = ChampionWatcher(folder.project, explore, QuotaPeriod.week)
     watcher.look()
     return watcher
 

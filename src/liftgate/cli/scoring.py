@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from liftgate.core.errors import SettingsError
 from liftgate.project.folder import Project
-from liftgate.serving.settings import TOKEN_VARIABLE, Period
+from liftgate.serving.settings import TOKEN_VARIABLE, QuotaPeriod
 
 VersionOption = Annotated[int | None, Option(help="By default, the champion.")]
 People = Annotated[str | None, Argument(help="The people: a file, a folder or an address.")]
@@ -63,8 +63,8 @@ def serve(
     host: Annotated[str, Option(help=f"Beyond loopback, set {TOKEN_VARIABLE}.")] = "127.0.0.1",
     explore: ExploreOption = "0",
     period: Annotated[
-        Period, Option(help="How long capacities, the total budget and a person's arm last.")
-    ] = Period.week,
+        QuotaPeriod, Option(help="How long capacities, the total budget and a person's arm last.")
+    ] = QuotaPeriod.week,
 ) -> None:
     """Answer POST /assign with the decisions of the version in use, until stopped."""
     project = Project.at()

@@ -119,7 +119,7 @@ def marks_of(
 
 
 @dataclass(eq=False)
-class Recorder:
+class SeenRecorder:
     """Follows one reading of the files, and makes its record."""
 
     data: DataSettings

@@ -12,7 +12,7 @@ from tempfile import SpooledTemporaryFile
 import numpy as np
 
 from liftgate.compression import memory, shuffle
-from liftgate.compression.arrival import Recorder
+from liftgate.compression.arrival import SeenRecorder
 from liftgate.compression.buckets import Buckets
 from liftgate.compression.cell_table import CellTable, pooled
 from liftgate.compression.compressor import Compressor, stride_for
@@ -51,7 +51,7 @@ class Pass:
     repeated: Hashes = field(default_factory=lambda: np.zeros(0, dtype=np.uint64))
 
     def __post_init__(self) -> None:
-        self.recorder = Recorder(self.compressor.parser.data, self.seen, self.log.hashes)
+        self.recorder = SeenRecorder(self.compressor.parser.data, self.seen, self.log.hashes)
         self.notes = Counter[str]()
         self.samples: list[CellTable] = []
         self.files_without_probabilities: set[str] = set()

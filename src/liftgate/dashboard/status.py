@@ -27,7 +27,7 @@ _RECENT = 13
 
 
 @dataclass(frozen=True)
-class Task:
+class ToDo:
     """Something that needs a person."""
 
     badge: Badge
@@ -161,74 +161,74 @@ class Status:
                     yield batch.time, as_guardrail(change, part), source
 
     @cached_property
-    def tasks(self) -> list[Task]:
+    def tasks(self) -> list[ToDo]:
         """The gravest first."""
         tasks = chain(
             self._run_tasks(), self._release_tasks(), self._batch_tasks(), self._list_tasks()
         )
         return sorted(tasks, key=lambda task: task.badge.tone != "bad")
 
-    def _run_tasks(self) -> Iterator[Task]:
+    def _run_tasks(self) -> Iterator[ToDo]:
         if isinstance(self._today, str):
-            yield Task(Badge("Settings", "bad"), self._today)
+            yield ToDo(Badge("Settings", "bad"), self._today)
         decision, events = read_decision(self.records.project), self.records.history.events
         # Another machine may have decided since this one last ran.
         if not decision or (events and events[-1].time > decision.get("time", "")):
             return
         if decision["status"] == "failed":
             words = f"The last run failed. {decision['reason']}"
-            yield Task(Badge("Failed run", "bad"), words, command="liftgate run")
+            yield ToDo(Badge("Failed run", "bad"), words, command="liftgate run")
 
-    def _release_tasks(self) -> Iterator[Task]:
+    def _release_tasks(self) -> Iterator[ToDo]:
         history, latest = self.records.history, self.latest_change
         # It needs a person until a later run has made a new start.
         if latest and latest.action == "withdrawn" and latest.time == history.events[-1].time:
             words = (
                 f"Version {latest.champion} was withdrawn. Find out what has changed, and retrain."
             )
-            yield Task(Badge("Withdrawn", "bad"), words, command="liftgate run")
+            yield ToDo(Badge("Withdrawn", "bad"), words, command="liftgate run")
         for event in history.events[-1:]:
             if event.action == "unresolved":
-                yield Task(Badge("Undecided", "warn"), event.reason)
+                yield ToDo(Badge("Undecided", "warn"), event.reason)
         for guardrail, source in self.guardrails:
             # An alert on the latest batch is a task already.
             is_alerted = any(guardrail.get("message") == each.words for each in self._batch_tasks())
             if guardrail_state(guardrail).tone == "bad" and not is_alerted:
                 words = f"The guardrail on {guardrail['outcome']} is broken. {source}"
-                yield Task(Badge("Guardrail", "bad"), words, command="liftgate registry rollback")
+                yield ToDo(Badge("Guardrail", "bad"), words, command="liftgate registry rollback")
         if number := history.awaiting:
-            yield Task(
+            yield ToDo(
                 Badge("Approval", "warn"),
                 f"Version {number} passed the gate, and is awaiting approval.",
                 Link("See what would change", f"version-{number}.html"),
                 f"liftgate registry promote {number}",
             )
         if rollout := history.rollout:
-            yield Task(
+            yield ToDo(
                 Badge("Rollout", "warn"),
                 f"Give version {rollout.version} to everybody once you trust it, or end the "
                 "rollout with `liftgate registry rollback`.",
                 command=f"liftgate registry promote {rollout.version}",
             )
 
-    def _batch_tasks(self) -> Iterator[Task]:
+    def _batch_tasks(self) -> Iterator[ToDo]:
         for batch in self.batches[:1]:
             link = Link(f"See {batch.name}", f"batch-{batch.id}.html")
             if batch.health is None:
                 words = f"{batch.name} could not be monitored. {batch.failure}"
-                yield Task(Badge("Failed batch", "bad"), words, link)
+                yield ToDo(Badge("Failed batch", "bad"), words, link)
                 continue
             is_current = any(p.version in self.records.history.in_use for p in parts_of(batch))
             for alert in batch.health.alerts:
                 # What a version did is settled once it is gone. A fault in the data is not.
                 if is_current or alert.kind not in ("realised_gain", "guardrail", "withdrawn"):
-                    yield Task(Badge("Alert", "bad"), alert.message, link)
+                    yield ToDo(Badge("Alert", "bad"), alert.message, link)
 
-    def _list_tasks(self) -> Iterator[Task]:
+    def _list_tasks(self) -> Iterator[ToDo]:
         for sent in self.lists:
             if sent["state"] == "refused":
                 words = f"The list {list_name(sent)} is not counted. {sent['reason']}"
-                yield Task(Badge("Refused list", "bad"), words, Link("See it", list_address(sent)))
+                yield ToDo(Badge("Refused list", "bad"), words, Link("See it", list_address(sent)))
 
 
 def parts_of(batch: MonitoredBatch) -> tuple[Health, ...]:

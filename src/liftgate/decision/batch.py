@@ -32,7 +32,7 @@ from liftgate.schema.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
-class Units:
+class SharedUnits:
     """The ids or clusters of a batch in which some have several rows."""
 
     of_row: Integers
@@ -60,7 +60,7 @@ class Assignment:
     moved: int = 0
     # Rows whose id or cluster an earlier row has.
     repeats: int = 0
-    units: Units | None = None
+    units: SharedUnits | None = None
 
     def take(self, rows: Integers | slice) -> "Assignment":
         propensities = self.propensities and self.propensities.take(rows)
@@ -122,7 +122,9 @@ def assign_batch(
         assigned = _beside(policy.shadow_prices, problem, assigned)
     if unit is None:
         return assigned
-    return replace(assigned.take(unit), repeats=rows - len(count), units=Units(unit, count, offers))
+    return replace(
+        assigned.take(unit), repeats=rows - len(count), units=SharedUnits(unit, count, offers)
+    )
 
 
 def _best(policy: PricedModel, problem: AllocationProblem, keys: Hashes) -> Assignment:

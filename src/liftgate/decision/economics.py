@@ -28,7 +28,7 @@ from liftgate.schema.roles import ExtraColumns
 # A number, or the name of the column that holds each person's.
 PriceSource = float | str
 # Raises an error about the people whom the flags mark, if any: (column, flags, problem).
-Refuse = Callable[[str, Flags, str], None]
+RefuseColumn = Callable[[str, Flags, str], None]
 Entry = TypeVar("Entry")
 
 # A batch this near to `list_size` is a whole list, and may use all of each total.
@@ -210,7 +210,7 @@ class Economics:
         self.check(context, refuse, possible)
         return context
 
-    def check(self, context: Context, refuse: Refuse, possible: Flags | None = None) -> None:
+    def check(self, context: Context, refuse: RefuseColumn, possible: Flags | None = None) -> None:
         """Refuse a missing value or cost, and a negative cost, where it could decide an arm. The
         arms that are `possible` (people × arms) are by default those allowed."""
         if isinstance(name := self.outcome_value, str):

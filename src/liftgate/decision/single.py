@@ -26,7 +26,7 @@ from liftgate.schema.settings import ASSIGNED_ARM, GLOBAL_HOLDOUT, POLICY_VERSIO
 
 
 @dataclass(frozen=True)
-class Decision:
+class Answer:
     arm: str
     # What scoring adds to a row.
     columns: dict[str, Any]
@@ -108,7 +108,7 @@ class Choice:
 
     def decide(
         self, closed: Collection[str] = (), money_left: float = math.inf, draw: float | None = None
-    ) -> Decision:
+    ) -> Answer:
         """Among the arms that are not `closed`, and that cost no more than `money_left`.
 
         When exploring, `draw` in [0, 1) settles the arm. Otherwise a tie follows the person's id.
@@ -137,4 +137,4 @@ class Choice:
         if group.by.explores:
             columns[PROPENSITY] = chances[arm]
             columns.update(zip(policy.propensity_columns, chances, strict=True))
-        return Decision(policy.arms[arm], columns, spend[arm])
+        return Answer(policy.arms[arm], columns, spend[arm])

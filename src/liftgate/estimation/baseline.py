@@ -45,7 +45,7 @@ def outcome_trees(
 
 
 @dataclass(frozen=True, eq=False)
-class _Groups:
+class _LikePeople:
     """People who share their features, stratum and fold, in the order of a hash of these."""
 
     experiment: CompressedLog
@@ -56,7 +56,7 @@ class _Groups:
     stratum: Integers
 
     @classmethod
-    def of(cls, experiment: CompressedLog) -> "_Groups":
+    def of(cls, experiment: CompressedLog) -> "_LikePeople":
         """Folds follow the unit or else the features, so the order of rows changes nothing."""
         cells, stratum = experiment.cells, _strata(experiment)
         keys = [*cells.features.T, stratum]
@@ -94,7 +94,7 @@ class Baseline:
     @classmethod
     def fit(cls, experiment: CompressedLog) -> tuple["Baseline", Floats, Floats]:
         """The model, and the `residuals` of these cells."""
-        groups, first = _Groups.of(experiment), slice(_MOST_FITTED_GROUPS)
+        groups, first = _LikePeople.of(experiment), slice(_MOST_FITTED_GROUPS)
         winsorized, people, fold = without_outliers(experiment), groups.people, groups.fold[first]
         model, known = cls(winsorized.outcome_mean, winsorized.outcome_spread), np.empty(0)
         is_enough = len(fold) >= _FEWEST_GROUPS and people[first].sum() >= _FEWEST_PEOPLE
@@ -111,9 +111,9 @@ class Baseline:
     def residuals(self, experiment: CompressedLog) -> tuple[Floats, Floats]:
         """For any cells of the same log, the mean and the centred sum of squares of outcome minus
         baseline. Each is predicted by the model that left its fold out."""
-        return self._residuals(_Groups.of(experiment), np.empty(0))
+        return self._residuals(_LikePeople.of(experiment), np.empty(0))
 
-    def _residuals(self, groups: _Groups, known: Floats) -> tuple[Floats, Floats]:
+    def _residuals(self, groups: _LikePeople, known: Floats) -> tuple[Floats, Floats]:
         """`known` holds the predictions for the first groups."""
         cells, predicted = groups.experiment.cells, np.zeros(len(groups.people))
         predicted[: len(known)] = known
@@ -128,7 +128,7 @@ class Baseline:
         others = sum_by(groups.of_cell, cells.count * residual)[groups.of_cell] - residual
         return residual - share * others, cells.squares * (1 + share) ** 2
 
-    def _predict(self, fold: int, groups: _Groups, wanted: Integers) -> Floats:
+    def _predict(self, fold: int, groups: _LikePeople, wanted: Integers) -> Floats:
         def of_block(block: slice) -> Floats:
             features, trees = groups.features(wanted[block]), self.folds[fold]
             threads, rounds = threads_for(len(features)), self.rounds[fold]

@@ -14,7 +14,7 @@ from liftgate.estimation.noise import Noise
 from liftgate.experiment import CompressedLog
 
 
-class Prices(Protocol):
+class NetPrices(Protocol):
     """Each is (cells or 1) × arms. Net money under an arm is `worth * outcome - cost`."""
 
     @property
@@ -119,7 +119,7 @@ class ContrastSums:
 def contrast(
     dr_scores: DoublyRobustScores,
     weights: Floats,
-    prices: Prices | None = None,
+    prices: NetPrices | None = None,
     influence: Floats | float = 0.0,
     cell_weights: Floats | None = None,
 ) -> Contrast:
@@ -131,7 +131,7 @@ def contrast(
 def contrast_sums(
     dr_scores: DoublyRobustScores,
     weights: Floats,
-    prices: Prices | None = None,
+    prices: NetPrices | None = None,
     influence: Floats | float = 0.0,
     cell_weights: Floats | None = None,
     group: Integers | None = None,

@@ -27,7 +27,7 @@ _FEW = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Groups:
+class Breakdown:
     """A column's levels, few values or quartiles, and last its missing values."""
 
     feature: Feature
@@ -36,7 +36,7 @@ class Groups:
     exact: bool = True
 
     @classmethod
-    def of(cls, feature: Feature, values: Floats, people: Floats, few: int = _FEW) -> "Groups":
+    def of(cls, feature: Feature, values: Floats, people: Floats, few: int = _FEW) -> "Breakdown":
         if feature.kind == "category":
             return cls(feature, np.zeros(0))
         step = len(values) // _CELLS_FOR_QUARTILES + 1
@@ -48,7 +48,7 @@ class Groups:
         )
 
     @classmethod
-    def of_context(cls, experiment: CompressedLog, column: str, few: int = _FEW) -> "Groups":
+    def of_context(cls, experiment: CompressedLog, column: str, few: int = _FEW) -> "Breakdown":
         schema = experiment.context_schema
         feature = schema.features[require_column(column, schema.names, "The data", "report.by")]
         return cls.of(feature, experiment.context(column), experiment.cells.count, few)
@@ -97,7 +97,7 @@ def gain_by_wave(valuation: Valuation) -> list[dict[str, Any]]:
 def gain_by_group(valuation: Valuation, column: str) -> list[dict[str, Any]]:
     """Gains are per person of the group. The small groups of a category are pooled."""
     experiment, in_use = valuation.dr_scores.experiment, valuation.in_use
-    groups = Groups.of_context(experiment, column)
+    groups = Breakdown.of_context(experiment, column)
     member, used = (
         groups.of_values(each.dr_scores.experiment.context(column)) for each in (valuation, in_use)
     )
@@ -153,7 +153,7 @@ def _grouped(experiment: CompressedLog, column: str) -> tuple[CompressedLog, lis
         )
     require_column(column, list(map(str, experiment.source_rows()[0])), "The frame", "named in by")
     experiment = experiment.carrying(ExtraColumns({column: None})).sample()
-    groups = Groups.of_context(experiment, column, _MOST_GROUPS)
+    groups = Breakdown.of_context(experiment, column, _MOST_GROUPS)
     return experiment, groups.short_names, groups.of_values(experiment.context(column))
 
 

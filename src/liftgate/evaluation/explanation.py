@@ -9,7 +9,7 @@ from liftgate.core.estimate import Estimate
 from liftgate.decision import PricedModel
 from liftgate.estimation.contrast import arm_weights, contrast
 from liftgate.estimation.doubly_robust import DoublyRobustScores
-from liftgate.evaluation.breakdown import FEWEST_PEOPLE, Groups
+from liftgate.evaluation.breakdown import FEWEST_PEOPLE, Breakdown
 from liftgate.experiment import CompressedLog
 from liftgate.schema.rows import require_column
 
@@ -62,7 +62,7 @@ def segments(
     for name in by[:_SEGMENTED_FEATURES]:
         place = require_column(name, experiment.schema.names, "The data", "a feature")
         feature, values = experiment.schema.features[place], cells.features[:, place].astype(float)
-        groups = Groups.of(feature, values, cells.count)
+        groups = Breakdown.of(feature, values, cells.count)
         labels, member = groups.names, groups.of_values(values)
         people, (compact, group) = sum_by(member, cells.count), dr_scores.pooled(member)
         predicted, net = (

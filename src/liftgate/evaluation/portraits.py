@@ -41,7 +41,7 @@ def portraits(policy: PricedModel, experiment: CompressedLog) -> dict[str, dict[
     scores, people = policy.cell_scores(experiment), experiment.cells.count
     shares, effects = policy.allocate(experiment, scores).shares, policy.effects(scores)
     columns = [
-        _Binned.of(feature, values, people)
+        _BinnedColumn.of(feature, values, people)
         for feature, values in zip(
             experiment.schema.features, experiment.cells.features.T, strict=True
         )
@@ -65,7 +65,7 @@ def portraits(policy: PricedModel, experiment: CompressedLog) -> dict[str, dict[
 
 
 @dataclass(frozen=True, eq=False)
-class _Binned:
+class _BinnedColumn:
     feature: Feature
     # Each cell's level or bin. The last is for missing values and rare levels.
     bin: Integers
@@ -74,7 +74,7 @@ class _Binned:
     exact: bool = False
 
     @classmethod
-    def of(cls, feature: Feature, values: Floats, people: Floats) -> "_Binned":
+    def of(cls, feature: Feature, values: Floats, people: Floats) -> "_BinnedColumn":
         known = ~np.isnan(values)
         if feature.kind == "category":
             levels = len(feature.levels)
@@ -140,7 +140,9 @@ def _rounded(cut: float, feature: Feature, cuts: Floats) -> float:
     return round(float(cut), 1 - int(np.floor(np.log10(scale)))) if scale else float(cut)
 
 
-def _groups(columns: list[_Binned], people: Floats, given: Floats) -> Iterator[dict[str, Any]]:
+def _groups(
+    columns: list[_BinnedColumn], people: Floats, given: Floats
+) -> Iterator[dict[str, Any]]:
     """Sequential covering: find the group that fits best, set it aside, and repeat."""
     usual, left = given.sum() / people.sum(), np.ones(len(people), dtype=bool)
     least_rate = max(usual + 1e-6, _LEAST_RATE * np.average(given / people, weights=given))
@@ -166,7 +168,9 @@ def _groups(columns: list[_Binned], people: Floats, given: Floats) -> Iterator[d
         left &= ~inside
 
 
-def _wider_group(columns: list[_Binned], people: Floats, given: Floats) -> dict[str, Any] | None:
+def _wider_group(
+    columns: list[_BinnedColumn], people: Floats, given: Floats
+) -> dict[str, Any] | None:
     conditions, inside = _best_group(columns, people, given, beta=3)
     rate, holds = given[inside].sum() / people[inside].sum(), given[inside].sum() / given.sum()
     if holds <= 0.5 or rate < _WORTH_A_WIDER_GROUP * given.sum() / people.sum():
@@ -175,11 +179,11 @@ def _wider_group(columns: list[_Binned], people: Floats, given: Floats) -> dict[
 
 
 def _best_group(
-    columns: list[_Binned], people: Floats, given: Floats, beta: float
+    columns: list[_BinnedColumn], people: Floats, given: Floats, beta: float
 ) -> tuple[list[str], Flags]:
     """Conditions added greedily by the F-score, and the cells that meet them. With `beta` below 1,
     being right counts for more than holding everybody."""
-    conditions: dict[_Binned, str] = {}
+    conditions: dict[_BinnedColumn, str] = {}
     inside = np.ones(len(people), dtype=bool)
     if (total := given.sum()) == 0:
         return [], inside

@@ -22,7 +22,7 @@ from liftgate.serving.app import Service, listen, run
 from liftgate.serving.chores import Chore, in_background
 from liftgate.serving.decider import Decider
 from liftgate.serving.log import DecisionLog
-from liftgate.serving.settings import TOKEN_VARIABLE, Period
+from liftgate.serving.settings import TOKEN_VARIABLE, QuotaPeriod
 from liftgate.sources.times import microseconds
 
 _SECONDS_TO_START = 120
@@ -31,7 +31,7 @@ _SECONDS_BETWEEN_SHIPMENTS = 900
 _NOT_READ = None, None, 0.0
 
 
-def serve(project: Project, host: str, port: int, explore: Explore, period: Period) -> None:
+def serve(project: Project, host: str, port: int, explore: Explore, period: QuotaPeriod) -> None:
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
     with listen(host, port, token) as listener:
         try:
@@ -62,7 +62,7 @@ class ChampionWatcher:
 
     decider: Decider
 
-    def __init__(self, project: Project, explore: Explore, period: Period) -> None:
+    def __init__(self, project: Project, explore: Explore, period: QuotaPeriod) -> None:
         self._project, self._explore, self._period = project, explore, period
         self._follower, self._contacts = RegistryFollower(project), Contacts.among([])
         # The cooldown for which contacts were last read, the lists sent until then, and the time.

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from liftgate.core.arrays import Flags, Floats, Hashes
 from liftgate.core.groups import hash_rows
-from liftgate.ledger.recording import count_versions, is_off_policy
+from liftgate.ledger.recording import is_off_policy, rows_by_version
 from liftgate.monitoring.scored_rows import versions
 from liftgate.schema.features import Schema
 from liftgate.schema.inference import dates_of_labels, infer_columns
@@ -126,7 +126,7 @@ class Account:
         return {
             "date": day_of(rows["day"].min() * DAY) if rows["day"].notna().any() else None,
             "rows": len(rows),
-            "versions": count_versions(rows["version"].to_numpy()),
+            "versions": rows_by_version(rows["version"].to_numpy()),
             "arms": rows["arm"].value_counts().to_dict(),
             "explored": int(rows["off_policy"].sum()) / max(len(rows), 1),
             "state": "known" if self.rows["has_outcome"].any() else "waiting",

@@ -10,7 +10,7 @@ from liftgate.core.arrays import Flags, Floats
 from liftgate.core.errors import NotEstimableError
 from liftgate.core.estimate import Z_95, Estimate
 from liftgate.decision import Economics
-from liftgate.estimation.contrast import Prices, contrast, over_control
+from liftgate.estimation.contrast import NetPrices, contrast, over_control
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.intervals import Contrast
 from liftgate.experiment import CompressedLog
@@ -26,7 +26,7 @@ class Sending:
 
     dr_scores: DoublyRobustScores
     shares: Floats
-    prices: Prices
+    prices: NetPrices
 
     @classmethod
     def of(cls, sent: CompressedLog, economics: Economics) -> "Sending":

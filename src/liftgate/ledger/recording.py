@@ -123,7 +123,7 @@ class Recorder:
             codes, labels = rows.column(ASSIGNED_ARM, "", Spelling()).labels()
             for label, people in zip(labels, np.bincount(codes).tolist(), strict=False):
                 arms[label] += people
-            versions.update(count_versions(numbers_in(rows, POLICY_VERSION)))
+            versions.update(rows_by_version(numbers_in(rows, POLICY_VERSION)))
             explored += int(is_off_policy(rows).sum())
         return Contents(
             id=self.data.id,
@@ -171,7 +171,7 @@ def _time_column(table: Table, name: str) -> str:
     return name if find_column(name, table.columns) is not None else stamped[-1]
 
 
-def count_versions(numbers: Floats | Integers) -> dict[str, int]:
+def rows_by_version(numbers: Floats | Integers) -> dict[str, int]:
     found, counts = np.unique(numbers[numbers > 0].astype(int), return_counts=True)
     return dict(zip(map(str, found), counts.tolist(), strict=True))
 

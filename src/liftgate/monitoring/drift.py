@@ -10,7 +10,7 @@ from liftgate.core.arrays import Features, Floats, snap
 from liftgate.core.progress import track
 from liftgate.decision import PricedModel
 from liftgate.evaluation.breakdown import FEWEST_PEOPLE
-from liftgate.monitoring.health import SMALLEST_DISTANCE, Alert, Kind, Shift
+from liftgate.monitoring.health import SMALLEST_DISTANCE, Alert, AlertKind, Shift
 from liftgate.monitoring.methods import (
     compare_levels,
     compare_numbers,
@@ -23,7 +23,7 @@ from liftgate.schema.features import Feature
 # The chance that an unshifted batch raises any of these alerts.
 _SIGNIFICANCE = 0.005
 # The smallest distance that matters, and what to do about one.
-_ALERTS: dict[Kind, tuple[float, str]] = {
+_ALERTS: dict[AlertKind, tuple[float, str]] = {
     "score_drift": (
         SMALLEST_DISTANCE,
         "The model now meets other people; retrain on a recent experiment.",
@@ -134,7 +134,7 @@ def _feature_shifts(
 
 
 def _number_shift(
-    kind: Kind, name: str, subject: str, before: Floats, after: Floats, dates: bool = False
+    kind: AlertKind, name: str, subject: str, before: Floats, after: Floats, dates: bool = False
 ) -> Shift:
     title = f"score for {name}" if kind == "score_drift" else name + " (days since 1970)" * dates
     distance, p_value, widgets = compare_numbers(title, before, after)
@@ -171,14 +171,16 @@ def _level_shift(feature: Feature, before: Floats, after: Floats) -> Shift:
     return Shift("feature_drift", name, size, distance, p_value, then, now, description, widgets)
 
 
-def _undescribed(kind: Kind, name: str, subject: str, distance: float, p_value: float) -> Shift:
+def _undescribed(
+    kind: AlertKind, name: str, subject: str, distance: float, p_value: float
+) -> Shift:
     description = f"The change in {subject} rests on too few rows to show its figures"
     # Capped, since the distance of a lone value would tell that value.
     return Shift(kind, name, None, round(min(distance, 1.0), 1), p_value, None, None, description)
 
 
 def _share_shift(
-    kind: Kind, name: str, words: str, before: tuple[float, int], after: tuple[float, int]
+    kind: AlertKind, name: str, words: str, before: tuple[float, int], after: tuple[float, int]
 ) -> Shift:
     """`before` and `after` are each a count, and the rows it is out of."""
     p_value = compare_shares(np.rint(before[0]), before[1], np.rint(after[0]), after[1])

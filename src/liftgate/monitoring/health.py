@@ -9,7 +9,7 @@ from liftgate.core.estimate import Estimate
 # A shift matters from this many standard deviations.
 SMALLEST_DISTANCE = 0.1
 
-Kind = Literal[
+AlertKind = Literal[
     "score_drift",
     "feature_drift",
     "arm_mix",
@@ -23,7 +23,7 @@ Kind = Literal[
 
 @dataclass(frozen=True)
 class Alert:
-    kind: Kind
+    kind: AlertKind
     message: str
 
 
@@ -31,7 +31,7 @@ class Alert:
 class Shift:
     """One comparison of the batch with the reference."""
 
-    kind: Kind
+    kind: AlertKind
     # The feature or arm.
     name: str
     # How far the mean moved, in standard deviations, or the difference in shares. None where the

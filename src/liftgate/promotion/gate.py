@@ -79,7 +79,7 @@ def decide(state: GateState, evidence: GateEvidence) -> Decision:
         periods, since = start.since(periods), start
     entry = None
     if evidence.candidate:
-        tests = _Entry(evidence, evidence.candidate, periods, series, since != state.since)
+        tests = _EntryTests(evidence, evidence.candidate, periods, series, since != state.since)
         entry = tests.replace() if CHAMPION in in_use else tests.launch(evidence.baseline)
     after = GateState(
         periods,
@@ -123,7 +123,7 @@ def _withdrawal(
 
 
 @dataclass
-class _Entry:
+class _EntryTests:
     """The candidate's tests. A launch test notes in `series` what it has spent."""
 
     evidence: GateEvidence

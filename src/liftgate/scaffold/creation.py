@@ -18,7 +18,7 @@ from liftgate.scaffold.params import params_text
 from liftgate.scaffold.review import review
 from liftgate.sources import data_files, open_table
 from liftgate.sources.addresses import is_address
-from liftgate.sources.places import Query, Source, fetched, shown
+from liftgate.sources.places import Query, Source, fetched, located, shown
 
 _RAW = Path("data/raw")
 _TAKEN = (

@@ -15,13 +15,13 @@ import pyarrow as pa
 from liftgate.core.errors import LiftgateError
 from liftgate.decision import Deployment, Explore
 from liftgate.decision.contacts import Contacts
-from liftgate.decision.single import Choice, Decision
+from liftgate.decision.single import Answer, Choice
 from liftgate.schema.rows import column_key
 from liftgate.schema.scored import DECIDED_AT, LIMIT_REACHED
 from liftgate.schema.settings import ASSIGNED_ARM, POLICY_VERSION, PROPENSITY, DataSettings
 from liftgate.serving.log import DecisionLog, Entry
 from liftgate.serving.requests import Fields, Person, RefusedError, identity
-from liftgate.serving.settings import Period
+from liftgate.serving.settings import QuotaPeriod
 from liftgate.sources.times import microseconds
 
 # People by version and arm.
@@ -42,7 +42,7 @@ class Decider:
     # Further columns that the next log needs.
     context: Sequence[str] = ()
     explore: Explore = 0.0
-    period: Period = Period.week
+    period: QuotaPeriod = QuotaPeriod.week
     # The latest that are known of those made elsewhere, such as by a scored list.
     contacts: Callable[[], Contacts] = lambda: Contacts.among([])
 
@@ -186,34 +186,35 @@ class _Turn:
         first = self._log.first_of(cluster, self._since) if cluster else None
         if first and first.version == choice.version:
             drawn = _chances(json.loads(first.answer))
-            decision, cluster = self._as_in_cluster(choice, first.arm, drawn, closed), None
-            is_barred = not drawn.items() <= _chances(decision.columns).items()
+            answer, cluster = self._as_in_cluster(choice, first.arm, drawn, closed), None
+            is_barred = not drawn.items() <= _chances(answer.columns).items()
             is_limited = is_barred or LIMIT_REACHED in json.loads(first.request)
         else:
-            decision = choice.decide(closed, self._money)
-            is_limited = not is_cooling and self._has_lost_an_arm(choice, decision)
-        if decision.arm != held:
-            self._use(decision)
-        if self._cooldown and decision.arm != self._control:
+            answer = choice.decide(closed, self._money)
+            is_limited = not is_cooling and self._has_lost_an_arm(choice, answer)
+        if answer.arm != held:
+            self._use(answer)
+        if self._cooldown and answer.arm != self._control:
             self._cooling.add(str(who))
         request = {**person, self._data.time or DECIDED_AT: self._time}
         if is_limited:
             request[LIMIT_REACHED] = True
-        answer = _encode(decision.columns)
-        entry = Entry(self._time, who, choice.version, decision.arm, answer, _encode(request))
+        entry = Entry(
+            self._time, who, choice.version, answer.arm, _encode(answer.columns), _encode(request)
+        )
         self._log.add(entry, first_of=cluster)
         return entry
 
-    def _has_lost_an_arm(self, choice: Choice, decision: Decision) -> bool:
+    def _has_lost_an_arm(self, choice: Choice, answer: Answer) -> bool:
         """Whether a limit left somebody who explored no chance of an arm that they may have."""
         if not (self._room or self._money < math.inf):
             return False
-        chances = _chances(decision.columns).items()
+        chances = _chances(answer.columns).items()
         return any(choice.allowed[arm] and not chance for arm, chance in chances)
 
     def _as_in_cluster(
         self, choice: Choice, arm: str, drawn: dict[str, float], closed: list[str]
-    ) -> Decision:
+    ) -> Answer:
         """The `arm` that the cluster's first member drew with those chances. Control takes the
         place of each arm that this member may not have, and so takes its chance too."""
         control, spend = choice.decide(list(choice.allowed)[1:]), choice.spend
@@ -227,14 +228,14 @@ class _Turn:
             chances[control.arm] = min(chances[control.arm] + barred, 1.0)
             columns[PROPENSITY] = chances[arm]
             columns |= {_CHANCE_OF + each: chance for each, chance in chances.items()}
-        return Decision(arm, columns | {ASSIGNED_ARM: arm}, spend[arm])
+        return Answer(arm, columns | {ASSIGNED_ARM: arm}, spend[arm])
 
-    def _use(self, decision: Decision) -> None:
-        people, spend = self._used.get(decision.arm, (0, 0.0))
-        self._used[decision.arm] = people + 1, spend + decision.spend
-        self._money -= decision.spend
-        if decision.arm in self._room:
-            self._room[decision.arm] -= 1
+    def _use(self, answer: Answer) -> None:
+        people, spend = self._used.get(answer.arm, (0, 0.0))
+        self._used[answer.arm] = people + 1, spend + answer.spend
+        self._money -= answer.spend
+        if answer.arm in self._room:
+            self._room[answer.arm] -= 1
 
     def count(self) -> None:
         for arm, (people, spend) in self._used.items():

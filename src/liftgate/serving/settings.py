@@ -6,7 +6,7 @@ from enum import StrEnum
 TOKEN_VARIABLE = "LIFTGATE_SERVE_TOKEN"
 
 
-class Period(StrEnum):
+class QuotaPeriod(StrEnum):
     """What the service takes for one batch. Periods follow UTC, and a week starts on Monday."""
 
     day = "day"
@@ -14,6 +14,6 @@ class Period(StrEnum):
     month = "month"
 
     def start(self, today: date) -> date:
-        if self is Period.week:
+        if self is QuotaPeriod.week:
             return today - timedelta(today.weekday())
-        return today.replace(day=1) if self is Period.month else today
+        return today.replace(day=1) if self is QuotaPeriod.month else today

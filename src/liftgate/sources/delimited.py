@@ -55,7 +55,7 @@ def lines_of(file: IO[str], name: str) -> Iterator[str]:
 
 
 @dataclass(frozen=True)
-class _Dialect:
+class _Layout:
     separator: str
     header: list[str]
     lines_before_data: int
@@ -64,7 +64,7 @@ class _Dialect:
     fit: tuple[int, float]
 
     @classmethod
-    def guess(cls, lines: list[str], separator: str, expected: Collection[str]) -> "_Dialect":
+    def guess(cls, lines: list[str], separator: str, expected: Collection[str]) -> "_Layout":
         numbered: list[tuple[int, list[str]]] = []
         tidied = (_tidied(line, separator) for line in lines)
         reader = csv.reader(tidied, delimiter=separator, skipinitialspace=True)
@@ -106,7 +106,7 @@ class DelimitedFile:
             lines = list(islice(lines_of(file, name), SAMPLED_ROWS))
         if any("\0" in line for line in lines[:1]):
             raise UnicodeError("its first line holds bytes that are not text")
-        guesses = [_Dialect.guess(lines, separator, expected) for separator in _SEPARATORS]
+        guesses = [_Layout.guess(lines, separator, expected) for separator in _SEPARATORS]
         self._dialect = dialect = max(guesses, key=lambda guess: guess.fit)
         if not dialect.header:
             raise DataError(

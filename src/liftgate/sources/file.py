@@ -23,7 +23,7 @@ from liftgate.sources.parquet import ParquetFile
 from liftgate.sources.records import JsonRecords, Workbook
 from liftgate.sources.statistical import StatisticalFile
 
-Reader = DelimitedFile | JsonRecords | ParquetFile | StatisticalFile | Workbook
+FormatReader = DelimitedFile | JsonRecords | ParquetFile | StatisticalFile | Workbook
 
 _DAMAGE = (
     *(OSError, EOFError, ValueError, RuntimeError, csv.Error, pa.ArrowException),
@@ -53,7 +53,7 @@ class DataFile:
         return self.path.suffix.lower() in formats.PARQUET_SUFFIXES
 
     @cached_property
-    def reader(self) -> Reader:
+    def reader(self) -> FormatReader:
         with self._explained():
             suffix = formats.suffix_of(self.path)
             if self.is_parquet:

@@ -23,13 +23,13 @@ _TAKING_TURNS = {
 
 
 @dataclass(frozen=True)
-class _Table:
+class _TargetTable:
     database: Database
     schema: str | None
     name: str
 
     @classmethod
-    def named(cls, database: Database, name: str) -> "_Table":
+    def named(cls, database: Database, name: str) -> "_TargetTable":
         if database.vendor == "sqlite":
             return cls(database, None, name)
         *places, table = name.split(".", 2)
@@ -66,7 +66,7 @@ class _Table:
 def require_writable(name: str) -> None:
     """Refuse before the work is done, where `load_table` would after it."""
     with connected(f"Writing the table {name}") as database:
-        _own_columns(_Table.named(database, name))
+        _own_columns(_TargetTable.named(database, name))
 
 
 def load_table(path: Path, name: str) -> None:
@@ -74,7 +74,7 @@ def load_table(path: Path, name: str) -> None:
     with connected(f"Writing the table {name}") as database, pq.ParquetFile(path) as file:
         for statement in _TAKING_TURNS[database.vendor]:
             database.execute(statement)
-        table = _Table.named(database, name)
+        table = _TargetTable.named(database, name)
         old = _own_columns(table)
         # The rows go in under another name, so that readers do not wait for the upload.
         draft = replace(table, name=f"liftgate_draft_{secrets.token_hex(6)}")
@@ -99,7 +99,7 @@ def load_table(path: Path, name: str) -> None:
         database.connection.commit()
 
 
-def _own_columns(table: _Table) -> pa.Schema | None:
+def _own_columns(table: _TargetTable) -> pa.Schema | None:
     """The columns of the table, if it exists. Refuses one that liftgate did not make."""
     if not table.name or table.name.lower() == _MADE_TABLES:
         raise SettingsError(f"A table cannot be called {table.name!r}. Choose another name.")
@@ -117,7 +117,7 @@ def _own_columns(table: _Table) -> pa.Schema | None:
     )
 
 
-def _note_made(table: _Table, columns: pa.Schema) -> None:
+def _note_made(table: _TargetTable, columns: pa.Schema) -> None:
     made = replace(table, name=_MADE_TABLES)
     name, names = hash_content(table.name), hash_content(columns.names)
     made.append(pa.table({"name_hash": [name], "columns_hash": [names]}))

@@ -54,14 +54,15 @@ def _plain(place: str) -> str:
 
 def log_source(data: "DataSettings", folder: Path) -> Source:
     """A path is relative to `folder`."""
-    return _located(data.path, data.query, folder, "data")
+    return located(data.path, data.query, folder, "data")
 
 
 def events_source(data: "DataSettings", folder: Path) -> Source | None:
-    return data.events and _located(data.events.path, data.events.query, folder, "data.events")
+    return data.events and located(data.events.path, data.events.query, folder, "data.events")
 
 
-def _located(path: str | None, query: str | None, folder: Path, section: str) -> Source:
+def located(path: str | None, query: str | None, folder: Path, section: str) -> Source:
+    """The source that a section of params.yaml names."""
     if query:
         return Query(query, f"{section}.query")
     if not path:

@@ -41,7 +41,7 @@ def shuffled(tables: Iterable[pa.Table], scratch: Path) -> Iterator[pa.Table]:
     for table in map(pa.Table.combine_chunks, tables):
         hashes = _row_hashes(table)
         # Rows that repeat from the start are counted as they come, which spares them a pass.
-        common = common or _Copies(repeated_in(np.sort(hashes)))
+        common = common or _CopyCounter(repeated_in(np.sort(hashes)))
         known = common.places(hashes) >= 0
         by_copy.add(table, np.flatnonzero(known), common.keys(hashes[known]))
         by_content.add(table, np.flatnonzero(~known), hashes[~known])
@@ -59,7 +59,7 @@ def shuffled(tables: Iterable[pa.Table], scratch: Path) -> Iterator[pa.Table]:
     yield from joined_up(map(in_order, piles))
 
 
-class _Copies:
+class _CopyCounter:
     """Counts the rows of each hash. The first keeps its hash as its key."""
 
     def __init__(self, hashes: Hashes) -> None:
@@ -124,7 +124,7 @@ def _without_keys(table: pa.Table) -> tuple[pa.Table, Hashes]:
 
 def _rekeyed(pile: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """The rows of a pile, each keyed by its content and the number of copies before it."""
-    copies = _Copies(np.zeros(0, dtype=np.uint64))
+    copies = _CopyCounter(np.zeros(0, dtype=np.uint64))
     for table in joined_up(pile):
         rows, hashes = _without_keys(table)
         yield rows.append_column("", pa.array(copies.keys(hashes)))

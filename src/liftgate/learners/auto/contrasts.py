@@ -17,7 +17,7 @@ _WEIGHT_BEFORE_CHANGE = 0.15
 
 
 @dataclass(frozen=True, eq=False)
-class Propensities:
+class Centring:
     """The chances around which each person's arm is centred."""
 
     # Rows × arms, and each cell's row.
@@ -28,7 +28,7 @@ class Propensities:
     mean_weight: Floats
 
     @classmethod
-    def of(cls, rows: CompressedLog) -> "Propensities":
+    def of(cls, rows: CompressedLog) -> "Centring":
         cells, table, ones = rows.cells, rows.design.probabilities, np.ones(len(rows.cells))
         is_known = ~np.isnan(table.sum(axis=1))[cells.design]
         if is_known.all():
@@ -62,7 +62,7 @@ class Contrasts:
 
     @classmethod
     def of(cls, experiment: CompressedLog) -> "Contrasts":
-        chances, count = Propensities.of(experiment), experiment.cells.count
+        chances, count = Centring.of(experiment), experiment.cells.count
         people = sum_by(chances.of_cell, count * chances.mean_weight, len(chances.table))
         covariance = np.diag(people @ chances.table) - (chances.table.T * people) @ chances.table
         covariance = covariance / count.sum() + 1e-12 * np.eye(len(covariance))
@@ -81,7 +81,7 @@ class Contrasts:
 
     def loss(self, rows: CompressedLog, outcome: Floats, squares: Floats) -> RLoss:
         """For cells whose outcome has this mean and centred sum of squares."""
-        chances, cells = Propensities.of(rows), rows.cells
+        chances, cells = Centring.of(rows), rows.cells
         expected = chances.table @ self.loadings
         treatment = self.loadings[cells.arm] - expected[chances.of_cell]
         curvature, imbalance = (each[chances.of_cell] for each in self._curvature(chances.table))

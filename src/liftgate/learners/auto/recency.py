@@ -46,7 +46,7 @@ def latest_change(
         sums.append(_regression_sums(columns, outcome, squares, count, baseline[group]))
     received = effects[groups.of_cell[treated], cells.arm[treated] - 1]
     least = _MATERIAL * np.average(received**2, weights=cells.count[treated])
-    later = _Sums(*(np.cumsum(each[::-1], axis=0)[::-1] for each in zip(*sums, strict=True)))
+    later = _LaterSums(*(np.cumsum(each[::-1], axis=0)[::-1] for each in zip(*sums, strict=True)))
     start = 0
     while step := later.since(start).clearest_change(design_effect, least):
         start += step
@@ -56,7 +56,7 @@ def latest_change(
 def _regression_sums(
     columns: Floats, outcome: Floats, squares: Floats, count: Floats, baseline: Floats
 ) -> tuple[Floats, Floats, Floats, float]:
-    """The fields of `_Sums` for one period. A season may shift or scale the baseline, so an
+    """The fields of `_LaterSums` for one period. A season may shift or scale the baseline, so an
     intercept and a slope on it are taken out first."""
     root = np.sqrt(count)[:, None]
     both = root * np.column_stack([columns, outcome])
@@ -67,7 +67,7 @@ def _regression_sums(
 
 
 @dataclass(frozen=True, eq=False)
-class _Sums:
+class _LaterSums:
     """Of a regression of outcomes on features. Each row adds up a period and all later ones."""
 
     gram: Floats
@@ -76,8 +76,8 @@ class _Sums:
     variance: Floats
     people: Floats
 
-    def since(self, start: int) -> "_Sums":
-        return _Sums(*(each[start:] for each in vars(self).values()))
+    def since(self, start: int) -> "_LaterSums":
+        return _LaterSums(*(each[start:] for each in vars(self).values()))
 
     def clearest_change(self, design_effect: float, least: float) -> int:
         """The period from which the slopes differ, by a robust Chow test; 0 if there is none."""
