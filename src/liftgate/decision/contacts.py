@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import islice
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -68,7 +68,7 @@ class Contacts:
         """Each of `lists` holds the `draws_of` one list, or of one part of a log."""
         lists = sorted(lists, key=len, reverse=True)
         clashes = Clashes.among(list(map(Clashes.of, lists)))
-        times = [pd.Series([], np.zeros(0, np.uint64), np.int64)]
+        times: list[pd.Series[Any]] = [pd.Series([], np.zeros(0, np.uint64), np.int64)]
         for draws in (each[each["has_id"] & each["is_treated"]] for each in lists):
             times.append(pd.Series(draws["time"].to_numpy(), clashes.keys_of(draws)))
         return cls(clashes, pd.concat(times).groupby(level=0).max())

@@ -58,7 +58,8 @@ def log_source(data: "DataSettings", folder: Path) -> Source:
 
 
 def events_source(data: "DataSettings", folder: Path) -> Source | None:
-    return data.events and located(data.events.path, data.events.query, folder, "data.events")
+    events = data.events
+    return located(events.path, events.query, folder, "data.events") if events else None
 
 
 def located(path: str | None, query: str | None, folder: Path, section: str) -> Source:

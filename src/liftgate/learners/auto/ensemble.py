@@ -26,8 +26,8 @@ from liftgate.learners.auto.terms import build_terms
 from liftgate.learners.auto.training_rows import TrainingRows
 from liftgate.learners.best_arm import fit_best_arm
 from liftgate.learners.recipe import Fitted, LearnerRecipe
-from liftgate.models import Constant, Scores
-from liftgate.models.binned import Binned, Bins
+from liftgate.models import Binned, Constant, Scores
+from liftgate.models.binned import Bins
 
 _FEWEST_PEOPLE = 40
 
