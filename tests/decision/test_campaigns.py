@@ -7,6 +7,7 @@ import pytest
 import liftgate
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.evaluation.spending import JudgedList, limit_costs, spend_curve, spend_marks
+from liftgate.experiment import CompressedLog
 from liftgate.learners.methods import METHODS
 
 ARMS = np.array(["none", "call", "coupon"])
@@ -44,7 +45,7 @@ GAINS = PEOPLE[["margin"]].to_numpy() * (LEVELS - LEVELS[:, :1]) - SPEND
 
 @pytest.fixture(scope="module")
 def log():
-    return liftgate.Experiment.from_frame(campaign(12_000, 0)[0], eligible={"call": "may"}, **ROLES)
+    return CompressedLog.from_frame(campaign(12_000, 0)[0], eligible={"call": "may"}, **ROLES)
 
 
 @pytest.mark.parametrize("method", sorted(set(METHODS) - {"class_transform"}))
@@ -83,9 +84,7 @@ def test_a_week_that_explored_little_does_not_widen_the_slack():
     )
 
     def variances(frame):
-        log = liftgate.Experiment.from_frame(
-            frame, eligible={"call": "may"}, strata="week", **ROLES
-        )
+        log = CompressedLog.from_frame(frame, eligible={"call": "may"}, strata="week", **ROLES)
         policy = liftgate.fit(log, method="best_arm", guardrails=TERMS["guardrails"])
         return np.array(policy.priced_model.side_models.guardrails["left"].variances[1:])
 
@@ -99,7 +98,7 @@ def test_a_column_of_prices_is_read_as_in_training():
         )
 
     def assigned(frame):
-        log = liftgate.Experiment.from_frame(frame, eligible={"call": "may"}, **ROLES)
+        log = CompressedLog.from_frame(frame, eligible={"call": "may"}, **ROLES)
         terms = {"outcome_value": {"column": "margin"}, "costs": {"call": 0.2, "coupon": 0.5}}
         return liftgate.fit(log, method="two_model", base="linear", **terms).assign(frame)
 
@@ -109,14 +108,14 @@ def test_a_column_of_prices_is_read_as_in_training():
 def test_a_part_of_the_log_knows_the_size_of_its_list(log):
     policy = liftgate.fit(log.split()[0], method="best_arm", capacity={"call": 9})
     assert policy.priced_model.economics.people_in_list == 12_000
-    later = liftgate.Experiment.from_frame(PEOPLE, eligible={"call": "may"}, **ROLES)
+    later = CompressedLog.from_frame(PEOPLE, eligible={"call": "may"}, **ROLES)
     shares = policy.priced_model.fixed_arm("call").allocate(later).shares
     assert later.cells.count @ shares[:, 1] == pytest.approx(9)
 
 
 def test_the_cost_of_each_limit_covers_the_truth(log):
     policy = liftgate.fit(log, method="two_model", base="linear", max_share=0.9, **TERMS)
-    new = liftgate.Experiment.from_frame(PEOPLE, eligible={"call": "may"}, **ROLES)
+    new = CompressedLog.from_frame(PEOPLE, eligible={"call": "may"}, **ROLES)
     new = new.carrying(policy.priced_model.economics.extra_columns)
     dr_scores, scores = DoublyRobustScores.doubly_robust(new), policy.priced_model.cell_scores(new)
     lists = [JudgedList(dr_scores, scores, 1.0)]
@@ -143,7 +142,7 @@ def test_the_cost_of_each_limit_covers_the_truth(log):
 @pytest.mark.slow
 def test_on_hillstrom_visits_are_won_without_losing_spend(public_data):
     frame = pd.read_csv(public_data / "hillstrom.csv")
-    experiment = liftgate.Experiment.from_frame(
+    experiment = CompressedLog.from_frame(
         frame,
         treatment="segment",
         control="No E-Mail",

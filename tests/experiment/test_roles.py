@@ -10,7 +10,7 @@ from liftgate import learn
 from liftgate.compression import memory
 from liftgate.core.errors import DataError, SettingsError
 from liftgate.core.groups import hash_rows
-from liftgate.experiment import CompressedLog, read_experiment
+from liftgate.experiment import CompressedLog, Experiment, read_experiment
 from liftgate.experiment.store import load_experiment, save_experiment
 from liftgate.schema.labels import hash_labels
 from liftgate.schema.roles import ExtraColumns
@@ -415,7 +415,7 @@ def test_each_scored_list_is_a_draw_of_its_own(data):
 def test_from_frame_documents_every_key_that_applies_to_a_frame():
     of_files = {"path", "query", "events", "encoding", "sheet"}
     for key in set(type(settings()).model_fields) - of_files:
-        assert f" {key} (" in CompressedLog.from_frame.__doc__, key
+        assert f" {key} (" in Experiment.from_frame.__doc__, key
 
 
 def test_small_numbers_and_hashed_ids_do_not_collide():
