@@ -59,13 +59,14 @@ def test_the_same_audit_checks_estimates_and_decision(tmp_path, monkeypatch, see
     monkeypatch.setattr(Evidence, "is_sampled", True)
     added_up = run(many, keys)
     assert added_up.keys() == expected.keys()
-    # Each partition keeps the limits as a list would, and centres the effect on the next wave on
-    # its own means. People with equal features share a baseline only within a partition.
-    has_limits = "max_share" in keys or "guardrails" in keys
+    # People with equal features share a baseline only within a partition. The best single arm keeps
+    # the limits, and the last wave gets its carry-over, within each partition.
     has_returns = log.frame.groupby(["id", "wave"]).ngroups > log.frame.id.nunique()
-    is_exact = not (has_limits or has_returns) and len(one.patterns.example) == one.rows
-    for key in differences(added_up, expected) - {"/decision/1", "/metrics/detectable_gain"}:
+    is_exact = not ("guardrails" in keys or has_returns) and len(one.patterns.example) == one.rows
+    for key in differences(added_up, expected) - {"/decision/1"}:
         estimate = key.rpartition("/")[0]
         assert not is_exact
-        error = expected[f"{estimate}/standard_error"]
+        error = (
+            expected.get(f"{estimate}/standard_error") or expected["/metrics/detectable_gain"] / 3
+        )
         assert added_up[key] == pytest.approx(expected[key], abs=0.3 * error)

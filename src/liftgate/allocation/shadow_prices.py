@@ -101,13 +101,16 @@ class ShadowPrices:
         usage = dict(zip(problem.limits, ShadowPrices().usage(problem), strict=True))
         return [max(usage, key=lambda limit: usage[limit] / max(limit.list_bound, 1e-300))]
 
-    def displacement(self, problem: AllocationProblem, shares: Floats) -> Floats | float:
+    def pushed_out(self, problem: AllocationProblem, shares: Floats) -> Floats:
         """Where these prices were solved on these very people, whoever takes up a resource pushes
-        somebody at the margin out. This is each row's part in that, in money and centred."""
-        if problem.at_random:
-            return 0.0
+        somebody at the margin out. This is each row's part in that, in money."""
         prices, pushed_out = self.prices, np.zeros(len(problem))
-        for limit in problem.limits:
+        for limit in () if problem.at_random else problem.limits:
             pushed_out += prices.get(limit.resource, 0.0) * (shares * limit.use).sum(axis=1)
+        return pushed_out
+
+    def displacement(self, problem: AllocationProblem, shares: Floats) -> Floats:
+        """`pushed_out` as a loss, centred."""
+        pushed_out = self.pushed_out(problem, shares)
         centred: Floats = (problem.count * pushed_out).sum() / problem.people - pushed_out
         return centred

@@ -45,11 +45,23 @@ def untargeted_problem(
     return economics.problem(offers, cells.count)
 
 
-def within_limits(economics: Economics, shares: Floats, experiment: CompressedLog) -> Floats:
+def within_limits(
+    economics: Economics, shares: Floats, experiment: CompressedLog, usage: Floats | None = None
+) -> Floats:
     """`shares` ((cells or 1) × arms) with control in place of forbidden arms, and for a random
-    part of the others where a budget, cap or capacity is exceeded."""
+    part of the others where a budget, cap or capacity is exceeded. `usage` is per person of the
+    whole list, if these people are only a part of it."""
     problem = untargeted_problem(economics, experiment)
-    treated = (np.atleast_2d(shares) * problem.allowed)[:, 1:]
-    usage = problem.usage_of_shares(np.pad(treated, ((0, 0), (1, 0))))
-    treated = treated * problem.affordable_share(usage)
+    usage = _usage(problem, shares) if usage is None else usage
+    treated = (np.atleast_2d(shares) * problem.allowed)[:, 1:] * problem.affordable_share(usage)
     return np.column_stack([np.maximum(1 - treated.sum(axis=1), 0), treated])
+
+
+def total_usage(economics: Economics, shares: Floats, experiment: CompressedLog) -> Floats:
+    """What these people would use of each limit, were `shares` not cut."""
+    return experiment.rows * _usage(untargeted_problem(economics, experiment), shares)
+
+
+def _usage(problem: AllocationProblem, shares: Floats) -> Floats:
+    treated = (np.atleast_2d(shares) * problem.allowed)[:, 1:]
+    return problem.usage_of_shares(np.pad(treated, ((0, 0), (1, 0))))

@@ -1,8 +1,8 @@
 """A model with its prices and limits: what it predicts, and who gets what at those predictions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -35,6 +35,12 @@ class Allocation:
     shares: Floats
     # In money: see `ShadowPrices.displacement`.
     displacement: Floats | float = 0.0
+    # Decides other people of the same list as these were, where limits made that depend on who
+    # these are. A partition alone may hold too few clusters to choose among.
+    again: "Reallocator | None" = None
+
+
+Reallocator = Callable[..., Allocation]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -225,8 +231,14 @@ class PricedModel:
         is_same = economics.people_in_list == self.economics.people_in_list
         return self if is_same else replace(self, economics=economics)
 
-    def allocate(self, experiment: CompressedLog, scores: Floats | None = None) -> Allocation:
-        """What the experiment's people get, were they a list. `scores` saves predicting again."""
+    def allocate(
+        self,
+        experiment: CompressedLog,
+        scores: Floats | None = None,
+        settled: tuple[ShadowPrices, float] | None = None,
+    ) -> Allocation:
+        """What the experiment's people get, were they a list. `scores` saves predicting again.
+        `settled` are the list's prices and its mean `pushed_out`, if these are a part of it."""
         if (sized := self.for_list_of(experiment)) is not self:
             return sized.allocate(experiment, scores)
         if untried := self._untried_and_absent(experiment):
@@ -235,7 +247,8 @@ class PricedModel:
         if self.fixed is not None and not self.side_models:
             scores = np.zeros((1, len(self.arms)))
         problem = self.problem(self.cell_offers(experiment, scores), experiment.cells.count)
-        shadow_prices = self.prices_for(problem, self.economics.people_in_list or experiment.rows)
+        size = self.economics.people_in_list or experiment.rows
+        shadow_prices, usual = settled or (self.prices_for(problem, size), None)
         shares = own = shadow_prices.shares(problem)
         if self.arms != experiment.arms:
             shares = np.zeros((len(own), len(experiment.arms)))
@@ -245,9 +258,15 @@ class PricedModel:
                         f"The policy gives the arm {self.arms[arm]!r}, which this data lacks."
                     )
                 shares[:, place] = own[:, arm]
-        if shadow_prices is self.shadow_prices:
+        if not problem.limits:
             return Allocation(shares)
-        return Allocation(shares, shadow_prices.displacement(problem, own))
+        displacement: Floats | float = 0.0
+        if shadow_prices is not self.shadow_prices:
+            pushed_out = shadow_prices.pushed_out(problem, own)
+            usual = float(np.average(pushed_out, weights=problem.count)) if usual is None else usual
+            displacement = usual - pushed_out
+        again = partial(self.allocate, settled=(shadow_prices, usual or 0.0))
+        return Allocation(shares, displacement, again)
 
     def _untried_and_absent(self, experiment: CompressedLog) -> list[str]:
         """The open new offers that these rows cannot judge, and so are judged without."""

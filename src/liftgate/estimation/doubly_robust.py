@@ -9,7 +9,7 @@ from liftgate.core.arrays import Flags, Floats, Integers, sum_by, taken
 from liftgate.core.errors import NotEstimableError
 from liftgate.core.estimate import Estimate
 from liftgate.estimation.baseline import Baseline
-from liftgate.estimation.carry_over import next_wave_surplus
+from liftgate.estimation.carry_over import NextWave
 from liftgate.estimation.noise import Noise
 from liftgate.experiment import CompressedLog
 
@@ -29,7 +29,8 @@ class DoublyRobustScores:
     model: Baseline
     # The scores of guardrails' outcomes, where those are fitted already.
     side_outcomes: Mapping[str, "DoublyRobustScores"] = field(default_factory=dict)
-    # See `next_wave_surplus`.
+    # Where arms are drawn again: the model, and each cell's `surplus`.
+    next_wave_model: NextWave | None = None
     next_wave: Floats | None = None
 
     @classmethod
@@ -37,7 +38,9 @@ class DoublyRobustScores:
         """Scores around a cross-fitted model of the outcome."""
         _require_two_sides(experiment)
         scores = cls._centred(experiment, *Baseline.fit(experiment))
-        return replace(scores, next_wave=next_wave_surplus(experiment, scores.baseline))
+        model = NextWave.fit(experiment, scores.baseline)
+        surplus = model.surplus(experiment.cells, scores.baseline) if model else None
+        return replace(scores, next_wave_model=model, next_wave=surplus)
 
     @classmethod
     def unadjusted(cls, experiment: CompressedLog) -> "DoublyRobustScores":
@@ -85,7 +88,7 @@ class DoublyRobustScores:
     def of_others(self, others: CompressedLog) -> "DoublyRobustScores":
         """For any partition of the same log, on which nothing need be fitted."""
         residual, squares = self.model.residuals(others)
-        baseline = others.cells.mean - residual
+        baseline, later = others.cells.mean - residual, self.next_wave_model
         return replace(
             self,
             experiment=others,
@@ -96,7 +99,7 @@ class DoublyRobustScores:
                 name: scores.of_others(others.of_outcome(name))
                 for name, scores in self.side_outcomes.items()
             },
-            next_wave=next_wave_surplus(others, baseline),
+            next_wave=later.surplus(others.cells, baseline) if later else None,
         )
 
     def filter(self, keep: Flags | slice) -> "DoublyRobustScores":

@@ -1,11 +1,14 @@
 """Keeping a few wild outcomes from steering what is learned, and one from drowning the evidence."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from liftgate.core.arrays import ratio
+from liftgate.core.arrays import Flags, Floats, ratio
+from liftgate.core.workers import THIS_PROCESS, Workers
 from liftgate.experiment import CompressedLog
+from liftgate.experiment.cells import Cells
 
 # Fewer than the folds, so that a noisy segment, which has a cell in each fold, is never wild.
 _MOST_OUTLIERS = 4
@@ -45,24 +48,53 @@ def without_outliers(experiment: CompressedLog) -> CompressedLog:
 
 @dataclass(frozen=True)
 class HeaviestRow:
-    # Of the outcome's variation.
+    """The row of a whole log that holds most of the outcome's variation."""
+
+    # Of that variation.
     share: float = 0.0
-    cell: int = 0
     # It would drown the others, in the treatment's favour. Leaving it out only lowers the gain.
     flatters: bool = False
+    # Its cell is known again by its variation around this centre, which no other reaches.
+    centre: float = 0.0
+    variation: float = 0.0
 
     @classmethod
-    def of(cls, experiment: CompressedLog, direction: int, rows: int) -> "HeaviestRow":
-        """Among some cells of a log of so many `rows`. `direction` is -1 where lower is better."""
+    def of(
+        cls, experiment: CompressedLog, direction: int, workers: Workers = THIS_PROCESS
+    ) -> "HeaviestRow":
+        """`direction` is -1 where lower is better."""
         if experiment.binary:
             return cls()
-        cells, distance = experiment.cells, experiment.cells.mean - experiment.outcome_mean
-        variation = cells.count * distance**2 + cells.squares
-        # A cell's other people, and the rest of the log, are taken to vary as everybody else does.
-        others = (variation.sum() - variation) / np.maximum(experiment.rows - cells.count, 1)
-        whole = variation.sum() + (rows - experiment.rows) * others
-        own = ratio(variation - (cells.count - 1) * others, whole)
+        centre, rows = experiment.sample().outcome_mean, experiment.rows
+        totals, heaviest = zip(*experiment.map(partial(_heaviest, centre), workers), strict=True)
+        cells = Cells.join(heaviest)
+        variation = _variation(cells, centre)
+        own = _of_one_row(variation, cells.count, sum(totals), rows)
         share, cell = max(float(own.max()), 0.0), int(own.argmax())
         drowns = share > _OVERWHELMING and cells.count[cell] <= _SMALL_CELL * rows
-        favours = (direction * distance[cell] > 0) != (cells.arm[cell] == 0)
-        return cls(share, cell, bool(drowns and favours))
+        favours = (direction * (cells.mean[cell] - centre) > 0) != (cells.arm[cell] == 0)
+        return cls(share, bool(drowns and favours), centre, float(variation[cell]))
+
+    def spares(self, cells: Cells) -> Flags:
+        """The cells that stay in the evidence."""
+        if not self.flatters:
+            return np.ones(len(cells), dtype=bool)
+        return _variation(cells, self.centre) < self.variation
+
+
+def _variation(cells: Cells, centre: float) -> Floats:
+    return cells.count * (cells.mean - centre) ** 2 + cells.squares
+
+
+def _of_one_row(variation: Floats, count: Floats, total: float, rows: int) -> Floats:
+    """The share of `total` that one row of each cell holds, if the others vary as usual."""
+    others = (total - variation) / np.maximum(rows - count, 1)
+    return ratio(variation - (count - 1) * others, np.array(total))
+
+
+def _heaviest(centre: float, partition: CompressedLog) -> tuple[float, Cells]:
+    """A partition's variation, and the cell with its heaviest row, if it has any."""
+    cells = partition.cells
+    total = float((variation := _variation(cells, centre)).sum())
+    own = _of_one_row(variation, cells.count, total, partition.rows)
+    return total, cells.take(np.flatnonzero(own == own.max(initial=-np.inf))[:1])

@@ -55,7 +55,7 @@ class Evidence:
     @cached_property
     def heaviest_row(self) -> HeaviestRow:
         direction = self.trained.economics.direction
-        return HeaviestRow.of(self.blocks.sample, direction, self.experiment.rows)
+        return HeaviestRow.of(self.experiment, direction, self.blocks.workers)
 
     @cached_property
     def usable(self) -> Flags:
@@ -71,13 +71,16 @@ class Evidence:
         if (earlier := self.earlier) is not None:
             return replace(earlier, steps=self.all_steps, known_scores=earlier.evaluation.scores)
         sample = self.blocks.sample
-        counts = self.usable.take(block_of(sample))
-        counts[self.heaviest_row.cell] &= not self.heaviest_row.flatters
+        counts = self._counts(sample)
         people = sample if counts.all() else sample.filter(counts)
         dr_scores = DoublyRobustScores.doubly_robust(people)
         guarded = (rail.outcome for rail in self.trained.economics.guardrails)
         dr_scores = replace(dr_scores, side_outcomes={y: dr_scores.of_outcome(y) for y in guarded})
-        return Partition(dr_scores, self.all_steps, self.usable, precision_by_wave(people))
+        return Partition(dr_scores, self.all_steps, precision_by_wave(people))
+
+    @property
+    def _counts(self) -> Callable[[CompressedLog], Flags]:
+        return partial(_is_evidence, self.usable, self.heaviest_row)
 
     @property
     def dr_scores(self) -> DoublyRobustScores:
@@ -91,8 +94,7 @@ class Evidence:
         """The total of `statistic` over all usable rows. It must be picklable."""
         if not self.is_sampled:
             return statistic(self.partition)
-        fitted = replace(self.partition, dr_scores=self.dr_scores.without_rows(), known_scores=None)
-        of_partition = partial(fitted.of_other, statistic, self.experiment.rows)
+        of_partition = partial(self.partition.without_rows().of_other, statistic, self._counts)
         total = self.experiment.sum(of_partition, self.blocks.workers)
         assert total is not None
         return total
@@ -158,6 +160,10 @@ class Evidence:
     def gain_over_best_arm(self) -> Estimate:
         candidate = self.candidate
         return (self.evaluation if candidate.fell_back else candidate.valuation).gain_over_best_arm
+
+
+def _is_evidence(usable: Flags, heaviest: HeaviestRow, people: CompressedLog) -> Flags:
+    return usable.take(block_of(people)) & heaviest.spares(people.cells)
 
 
 def _keeps_guardrails(valuation: Valuation) -> bool:

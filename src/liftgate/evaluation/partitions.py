@@ -1,7 +1,7 @@
 """One partition of the evidence: its scores, and what each step's policy gives its people."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,9 +9,9 @@ import numpy as np
 from liftgate.core.arrays import Flags, Floats, Integers
 from liftgate.core.workers import Result
 from liftgate.decision import Allocation, PricedModel
+from liftgate.decision.priced_model import Reallocator
 from liftgate.estimation.contrast import ContrastSums
 from liftgate.estimation.doubly_robust import DoublyRobustScores
-from liftgate.estimation.outliers import HeaviestRow
 from liftgate.estimation.precision import wave_precision
 from liftgate.evaluation.evaluation import Evaluation
 from liftgate.evaluation.steps import Steps, block_of
@@ -19,9 +19,11 @@ from liftgate.evaluation.value import Valuation
 from liftgate.experiment import CompressedLog
 
 Allocator = Callable[[CompressedLog], Allocation]
+# What some cells get, and which cells those are.
+_Part = tuple[Allocation, Flags]
 
 
-def joined(parts: Sequence[tuple[Allocation, Flags]], experiment: CompressedLog) -> Allocation:
+def joined(parts: Sequence[_Part], experiment: CompressedLog) -> Allocation:
     """One allocation from those of separate cells. Any other cell gets no arm at all."""
     if len(parts) == 1 and parts[0][1].all():
         return parts[0][0]
@@ -38,11 +40,11 @@ class Partition:
 
     dr_scores: DoublyRobustScores
     steps: Steps
-    # The blocks that are evidence.
-    blocks: Flags
     precision_by_wave: Floats
     # The steps' scores for the judged cells, if those were predicted before.
     known_scores: Floats | None = None
+    # In a log of several partitions, each step's `Allocation.again` from the sample.
+    as_in_sample: Mapping[int, Reallocator] = field(default_factory=dict)
 
     @property
     def trained(self) -> PricedModel:
@@ -75,28 +77,38 @@ class Partition:
         return joined(parts, self.dr_scores.experiment)
 
     @cached_property
-    def evaluation(self) -> Evaluation:
-        """The steps' policies on the judged cells."""
+    def _by_step(self) -> tuple[DoublyRobustScores, Floats, Floats, dict[int, _Part]]:
+        """For the judged cells: their doubly robust scores, the steps' scores and effects, and what
+        each step's policy gives its own."""
         dr_scores, block = self.dr_scores.filter(self.judged), self.block[self.judged]
-        experiment, known, parts = dr_scores.experiment, self.known_scores, []
-        scores, effects = np.empty((2, len(block), len(experiment.arms)))
-        for policy, blocks in self.steps.judges:
+        known, parts = self.known_scores, {}
+        scores, effects = np.empty((2, len(block), len(dr_scores.experiment.arms)))
+        for step, (policy, blocks) in enumerate(self.steps.judges):
             if (cells := blocks.take(block)).any():
                 people, places = dr_scores.filter(cells).experiment, np.flatnonzero(cells)
                 own = policy.cell_scores(people) if known is None else known[places]
                 scores[places], effects[places] = own, policy.effects(own)
-                parts.append((policy.allocate(people, own), cells))
+                parts[step] = self.as_in_sample.get(step, policy.allocate)(people, own), cells
+        return dr_scores, scores, effects, parts
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        """The steps' policies on the judged cells."""
+        dr_scores, scores, effects, parts = self._by_step
+        experiment = dr_scores.experiment
         return Evaluation(
             dr_scores,
             self.trained.economics,
-            joined(parts, experiment),
+            joined(list(parts.values()), experiment),
             self.trained.best_arm,
             self.trained.single_arm().allocate(experiment, scores),
             given_weights=self.step_weights[self.judged],
             policy=self.trained,
             scores=scores,
             effects=effects,
-            step=None if experiment.settings.holdout else self.steps.of_block.take(block),
+            step=None
+            if experiment.settings.holdout
+            else self.steps.of_block.take(self.block[self.judged]),
         )
 
     @cached_property
@@ -116,14 +128,21 @@ class Partition:
         valuation = self.single_arm if single_arm else self.evaluation
         return valuation.sums_against(other(valuation.dr_scores.experiment))
 
+    def without_rows(self) -> "Partition":
+        """What `of_other` needs: the baseline, the weights and the shadow prices of these cells."""
+        parts = self._by_step[-1].items()
+        again = {step: given.again for step, (given, _) in parts if given.again}
+        bare = self.dr_scores.without_rows()
+        return replace(self, dr_scores=bare, known_scores=None, as_in_sample=again)
+
     def of_other(
-        self, statistic: Callable[["Partition"], Result], rows: int, other: CompressedLog
+        self,
+        statistic: Callable[["Partition"], Result],
+        is_evidence: Callable[[CompressedLog], Flags],
+        other: CompressedLog,
     ) -> Result | None:
-        """The statistic of another partition of a log of `rows`, by this baseline and weights."""
-        counts = self.blocks.take(block_of(other))
-        counts &= wave_precision(other, self.precision_by_wave) > 0
-        heaviest = HeaviestRow.of(other, self.trained.economics.direction, rows)
-        counts[heaviest.cell] &= not heaviest.flatters
+        """The statistic of another partition of the same log."""
+        counts = is_evidence(other) & (wave_precision(other, self.precision_by_wave) > 0)
         if not counts.any():
             return None
         dr_scores = self.dr_scores.of_others(other.filter(counts, recount=False))

@@ -185,10 +185,13 @@ class Valuation:
 
     def totals(self) -> dict[str, ContrastSums]:
         """The sums behind the gains and the guardrails, which add up over partitions."""
-        return {name: add_up() for name, add_up in self._comparisons().items()}
+        sums = self._comparisons()
+        if self.shares[:, 1:].any():
+            del sums["treating"]
+        return {name: add_up() for name, add_up in sums.items()}
 
     def _sums(self, name: str) -> ContrastSums:
-        return self.whole_log[name] if self.whole_log else self._comparisons()[name]()
+        return (self.whole_log or {}).get(name) or self._comparisons()[name]()
 
     def _comparisons(self) -> dict[str, Callable[[], ContrastSums]]:
         scores, control = self.dr_scores, control_for_all(self.dr_scores.experiment)
@@ -199,7 +202,14 @@ class Valuation:
         def change_in(outcome: str) -> ContrastSums:
             return over_control(scores.of_outcome(outcome), None)
 
+        def treating() -> ContrastSums:
+            people = scores.experiment
+            arm = 1 + int(np.argmax(people.design.probabilities[:, 1:].sum(axis=0)))
+            shares = within_limits(self.economics, np.eye(1, len(people.arms), arm), people)
+            return self.sums_against(Allocation(shares))
+
         return {
+            "treating": treating,
             "control": lambda: over_control(scores, self.prices),
             "ipw": lambda: over_control(
                 scores.inverse_propensity(scores.model.origin), self.prices
@@ -295,10 +305,7 @@ class Valuation:
         error = self.against_control.cautious_error
         if error == 0:
             # Control for all has no error against itself, so ask what treating could have shown.
-            experiment = self.dr_scores.experiment
-            largest = np.eye(1, len(experiment.arms), 1 + int(np.argmax(experiment.arm_rows[1:])))
-            treated = Allocation(within_limits(self.economics, largest, experiment))
-            error = _estimable(self.sums_against(treated)).cautious_error
+            error = _estimable(self._sums("treating")).cautious_error
         return (Z_95 + _Z_POWER) * error
 
     @property

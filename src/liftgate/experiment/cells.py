@@ -99,11 +99,12 @@ class Cells:
         places = np.flatnonzero(which) if which.dtype == bool else which.astype(np.intp, copy=False)
         return Cells(**{name: take_rows(c, places) for name, c in self.columns().items()})
 
-    def sample(self, share: float) -> "Cells":
-        """A random share of the units, and of the cells of independent people."""
+    def drawn(self, share: float, whole_units: bool) -> Flags:
+        """A random share of the cells. With `whole_units`, those of a unit go together."""
         keys = self.hashes()
-        keys = keys if self.unit is None else np.where(self.independent, keys, self.unit)
-        return self.take(uniform(mix(~keys)) < share)
+        if whole_units and self.unit is not None:
+            keys = np.where(self.independent, keys, self.unit)
+        return uniform(mix(~keys)) < share
 
     def of_outcome(self, place: int) -> "Cells":
         """These cells with one of the other outcomes as their only one."""

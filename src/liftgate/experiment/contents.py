@@ -64,6 +64,8 @@ class LogContents:
     new_rows: SeenRows | None = None
     # Only a whole log has one, and only until it is stored.
     row_sample: RowSample | None = None
+    # In a sample of large clusters, the share of each one's rows that it holds.
+    thinned_to: float = 1.0
 
     @property
     def binary(self) -> bool:
@@ -182,6 +184,12 @@ class LogContents:
         alone = self.cells.independent
         shared = sum_by(self.unit_of_cell, np.where(alone, 0.0, totals))
         return float((shared**2).sum() + squares[alone].sum())
+
+    def design_effect(self, totals: Floats, squares: Floats) -> float:
+        """How much units raise the variance of a sum, were they whole. The arguments are those of
+        `unit_squares`."""
+        found = self.unit_squares(totals, squares) / squares.sum() if squares.any() else 1.0
+        return float(max(found, 1 + (found - 1) / self.thinned_to))
 
     def effective_units(self, weight: Floats, group: Integers, groups: int) -> Floats:
         """Per group of cells, how many equally weighted independent units would be as precise as

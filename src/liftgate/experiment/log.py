@@ -33,6 +33,9 @@ from liftgate.schema.rows import Rows, find_column, require_frame
 from liftgate.schema.settings import DataSettings
 from liftgate.schema.spelling import Spelling
 
+# The mean of so many rows stands for their cluster's.
+_ROWS_TO_SHOW = 20
+
 
 @dataclass(frozen=True, eq=False)
 class Origin:
@@ -184,31 +187,61 @@ class CompressedLog(LogContents):
         return total
 
     def sample(self, most_cells: int | None = None) -> "CompressedLog":
-        """A random sample of whole units in one partition. A small experiment is its own.
+        """A random sample in one partition: of whole units, or of the rows of every cluster where
+        those are large. A small log is its own.
 
         Args:
             most_cells: About how many cells to keep, if fewer are wanted than memory holds. Cells
                 that pool two people or more on average are all kept.
         """
-        held = self._leading_partitions if self.partitions else self
+        held = self._held if self.partitions else self
         if most_cells is None or not most_cells < len(held.cells) > held.rows / 2:
             return held
         share = most_cells / len(held.cells)
-        lost = None if held.lost is None else held.lost.sample(share)
-        return replace(held, cells=held.cells.sample(share), lost=lost, origin=None)
+        return replace(held._drawn(share, not held.has_large_clusters(share)), origin=None)
+
+    def has_large_clusters(self, share: float) -> bool:
+        """Whether this share of each cluster's rows still shows what that cluster is like. A share
+        of such clusters would be too few, and might lack an arm or a wave."""
+        return bool(self.settings.cluster and share * self.rows >= _ROWS_TO_SHOW * self.units)
 
     @cached_property
-    def _leading_partitions(self) -> "CompressedLog":
-        room = cells_in_memory(len(self.schema.features), self.extra_columns)
-        cells, lost = [], []
+    def _held(self) -> "CompressedLog":
+        """As many cells as memory holds. The first partitions are a sample of whole units."""
+        room, leading = cells_in_memory(len(self.schema.features), self.extra_columns), []
         for part in map(self._partition, self.partitions):
-            cells.append(part.cells)
-            lost += [] if part.lost is None else [part.lost]
-            if sum(map(len, cells)) >= room:
+            leading.append((part.cells, part.lost))
+            if sum(len(cells) for cells, _ in leading) >= room:
                 break
-        joined, all_lost = Cells.join(cells), Cells.join(lost).merged() if lost else None
-        cells.clear()
-        return replace(self, cells=joined.merged(), lost=all_lost)
+        held = self._joined(leading)
+        share = held.rows / self.rows * min(room / max(len(held.cells), 1), 1)
+        if held.rows == self.rows or not held.has_large_clusters(share):
+            return held
+        del held, part
+        return self._drawn(share, whole_units=False)
+
+    def _drawn(self, share: float, whole_units: bool) -> "CompressedLog":
+        drawn = self.gathered(lambda cells: cells.drawn(share, whole_units))
+        return drawn if whole_units else replace(drawn, thinned_to=self.thinned_to * share)
+
+    def gathered(self, keep: Callable[[Cells], Flags]) -> "CompressedLog":
+        """Some cells of every partition, with or without an outcome, as one partition."""
+
+        def kept(part: CompressedLog) -> CellsAndLost:
+            lost = None if part.lost is None else part.lost.take(keep(part.lost))
+            return part.cells.take(keep(part.cells)), lost
+
+        if self.partitions:
+            return self._joined(list(self.map(kept)))
+        cells, lost = kept(self)
+        return replace(self, cells=cells, lost=lost)
+
+    def _joined(self, parts: list[CellsAndLost]) -> "CompressedLog":
+        """It empties `parts`, so that the cells are not held three times over."""
+        lost = [lost for _, lost in parts if lost is not None]
+        cells = Cells.join([cells for cells, _ in parts])
+        parts.clear()
+        return replace(self, cells=cells.merged(), lost=Cells.join(lost).merged() if lost else None)
 
     def filter(
         self,

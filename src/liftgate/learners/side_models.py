@@ -82,6 +82,12 @@ def _guardrail(method: MethodChoice, whole: CompressedLog, recipe: LearnerRecipe
     # These rows may be a part of their waves, of which the gate sees more.
     in_waves = sum(experiment.log_waves[wave] for wave in np.unique(experiment.wave))
     judged = (experiment.settings.holdout or _JUDGED_SHARE) * in_waves
+    # More rows of the same clusters add less than rows of other clusters would.
+    totals = cells.count * dr_scores.residual
+    noise = totals, totals * dr_scores.residual + dr_scores.squares
+    if experiment.thinned_to < 1:
+        sampled = replace(experiment, thinned_to=1.0).design_effect(*noise)
+        judged *= sampled / experiment.design_effect(*noise)
     for arm in range(1, len(experiment.arms)):
         # As the gate measures it: a wave that explored little adds little, and takes nothing away.
         known = comparable(experiment, arm)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from liftgate.core.arrays import Features, Floats, mix
+from liftgate.core.arrays import Features, mix
 from liftgate.core.errors import StorageError
 from liftgate.core.storage import read_json, replacing, write_json
 from liftgate.decision import PricedModel
@@ -63,17 +63,9 @@ def build_reference(policy: PricedModel, experiment: CompressedLog) -> Reference
     if experiment.unit_of_cell is None:
         return Reference(features, names)
     drawn = np.bincount(cell, minlength=len(cells)).astype(np.float64)
-    return Reference(
-        features,
-        names,
-        repeats=_unit_size(experiment, drawn),
-        cluster_size=_unit_size(experiment, cells.count) if experiment.settings.cluster else 1.0,
-    )
-
-
-def _unit_size(experiment: CompressedLog, people: Floats) -> float:
-    """How many of these people, given for each cell, share the average one's unit."""
-    return experiment.unit_squares(people, people) / float(people.sum())
+    repeats = experiment.unit_squares(drawn, drawn) / len(cell)
+    size = experiment.design_effect(cells.count, cells.count) if experiment.settings.cluster else 1
+    return Reference(features, names, repeats, float(size))
 
 
 @dataclass(frozen=True, eq=False)

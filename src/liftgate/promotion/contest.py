@@ -1,7 +1,7 @@
 """Every contender on the same rows: the running sums that the gate reads."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import compress, product
 
@@ -29,9 +29,12 @@ class Contest:
     fair_to_champion: Mapping[str, Flags]
 
     def periods(self, evidence: Evidence) -> tuple[Period, ...]:
-        # A period so small that the sample lacks it joins the one before.
+        # A period so small that the sample lacks it has no precision, and counts for nothing.
         keys, waves = np.unique(evidence.dr_scores.experiment.period), evidence.experiment.waves
-        sums = evidence.sum(partial(self._sums, keys))
+        contenders = self.contenders
+        if evidence.is_sampled and evidence.trained.economics.is_limited:
+            contenders = {n: each.priced_on(evidence.partition) for n, each in contenders.items()}
+        sums = evidence.sum(partial(replace(self, contenders=contenders)._sums, keys))
         increments = {name: each.by_group() for name, each in sums.items() if each.rows}
         return tuple(
             Period(

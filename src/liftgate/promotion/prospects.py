@@ -135,9 +135,8 @@ class Outlook:
         variance += self._mean((expected - self._mean(expected)) ** 2)
 
         own = (worth * taken).sum(axis=1)
-        alone = own**2 * variation
-        together = experiment.unit_squares(own * cells.count * dr_scores.residual, alone)
-        clustering = together / alone.sum() if alone.any() else 1.0
+        totals = own * cells.count * dr_scores.residual
+        clustering = experiment.design_effect(totals, own**2 * variation)
         of_one = Contrast(
             gain,
             sqrt(clustering * variance),

@@ -6,9 +6,10 @@ that chance does not: in their order, in how often rows occur, and in sharing th
 
 import numpy as np
 
-from liftgate.core.arrays import Hashes, Integers, mix, sum_by
+from liftgate.core.arrays import Flags, Hashes, Integers, mix, sum_by
 from liftgate.core.groups import cross_sums, distinct, hash_rows
-from liftgate.experiment import RowSample
+from liftgate.experiment import CompressedLog, RowSample
+from liftgate.experiment.cells import Cells
 from liftgate.validation.criteria import Criterion, Figure
 from liftgate.validation.log import Log
 from liftgate.validation.tables import tail
@@ -45,7 +46,7 @@ def repeated_rows(log: Log) -> Criterion:
     is_balanced = all(test.value >= _GROSS_IMBALANCE for test in log.imbalance)
     # Ids that never repeat may only number the rows, copies included, so this applies to them too.
     if independent and is_balanced and not certain:
-        tests = _shared_arms(log.units)
+        tests = _shared_arms(log.experiment)
     return Criterion(
         "Ids show whether anybody is repeated" if settings.id else "No file or row is a copy",
         "A copy counts as new evidence, so noise would pass for a gain. Remove the repeated files "
@@ -140,17 +141,24 @@ def _counted_copies(sample: RowSample) -> list[Figure]:
     return []
 
 
-def _shared_arms(units: Units) -> list[Figure]:
+def _shared_arms(experiment: CompressedLog) -> list[Figure]:
     """People with equal features got their arms independently; copies have the same arm."""
-    features, arms = joined(units.experiment, "features"), len(units.experiment.arms)
-    if np.isnan(units.probabilities).any() or not features.size:
+    if np.isnan(experiment.design.probabilities).any() or not experiment.schema.features:
         return []
-    # Enough cells to compare, with all or none of each set of features. The sum of the features'
-    # bits is much quicker than their hash, and as good for sampling.
-    bits = np.einsum("cf->c", features.view(np.uint32)) * np.uint32(0x9E3779B1)
-    chosen = np.flatnonzero(bits < 2.0**32 * _COMPARED_CELLS / len(features))
-    arm, count, chances = units.arm[chosen], units.count[chosen], units.shares[units.block[chosen]]
-    first, group = distinct(hash_rows(list(features[chosen].T), len(arm)))
+    sample, arms = experiment.sample(), len(experiment.arms)
+    part = _COMPARED_CELLS / max(len(sample.cells), 1) * sample.rows / max(experiment.rows, 1)
+
+    def is_compared(cells: Cells) -> Flags:
+        """All or none of each set of features, in whichever partitions its rows lie. The sum of
+        the features' bits is much quicker than their hash, and as good for sampling."""
+        bits = np.einsum("cf->c", cells.features.view(np.uint32)) * np.uint32(0x9E3779B1)
+        return np.asarray(bits < 2.0**32 * part)
+
+    if not len((compared := experiment.gathered(is_compared)).cells):
+        return []
+    units = Units.of(compared)
+    arm, count, chances = units.arm, units.count, units.shares[units.block]
+    first, group = distinct(hash_rows(list(joined(compared, "features").T), len(arm)))
     people, taken = sum_by(group, count), chances[np.arange(len(arm)), arm]
     if np.count_nonzero(people > 1) < _FEWEST_KINDS or not (taken > 0).all():
         return []

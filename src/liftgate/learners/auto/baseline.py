@@ -31,8 +31,8 @@ def design_effect(experiment: CompressedLog, loss: RLoss) -> float:
     if experiment.cells.unit is None:
         return 1.0
     of_cells = replace(loss, imbalance=np.ones(1)).target()
-    by_unit = [experiment.unit_squares(total, of_cells.squares) for total in of_cells.total.T]
-    return max(float(np.mean(by_unit) / max(of_cells.squares.sum(), 1e-12)), 1.0)
+    by_output = [experiment.design_effect(total, of_cells.squares) for total in of_cells.total.T]
+    return max(float(np.mean(by_output)), 1.0)
 
 
 def fit_baseline(

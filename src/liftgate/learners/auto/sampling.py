@@ -1,6 +1,7 @@
 """The sample that members can hold, and sums over all rows, a block at a time."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -36,9 +37,12 @@ def draw_sample(whole: CompressedLog) -> tuple[CompressedLog, Floats]:
     for _ in range(8):
         rate *= room_for_some / (groups[some] @ np.minimum(rate * people[some], 1))
     chance = np.minimum(rate * people, 1)
-    # A unit stays whole, so that the sample shows how its rows move together.
-    key = pattern.astype(np.uint64)
-    key = key if cells.unit is None else np.where(cells.independent, key, cells.unit)
+    key, share = pattern.astype(np.uint64), room / groups.sum()
+    if held.has_large_clusters(share):
+        held = replace(held, thinned_to=held.thinned_to * share)
+    elif cells.unit is not None:
+        # A unit stays whole, so that the sample shows how its rows move together.
+        key = np.where(cells.independent, key, cells.unit)
     is_drawn = by_blocks(lambda some: uniform(mix(key[some])) < chance[pattern[some]], len(cells))
     return held.filter(is_drawn, recount=False), expansion / chance[pattern[is_drawn]]
 
