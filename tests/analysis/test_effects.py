@@ -38,3 +38,11 @@ def test_groups_of_every_kind():
         result.effects(by="y")
     with pytest.raises(liftgate.LiftgateError, match="has no column"):
         result.effects(by="teir")
+
+
+def test_long_codes_stay_groups_of_their_own():
+    log = trial().assign(store=100_000_001 + np.arange(6000) % 4)
+    log["y"] += (log.arm == "a") * (log.store - 100_000_001)
+    found = effects_by_group(experiment_of(log), "store").query("arm == 'a'")
+    assert list(found.group) == [str(100_000_001 + place) for place in range(4)]
+    assert list(found.effect) == pytest.approx(range(4), abs=0.25)

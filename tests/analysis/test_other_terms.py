@@ -56,3 +56,19 @@ def test_what_if_refuses_terms_that_need_another_model(experiment):
         result.what_if(costs={"a": {"per_outcome": 0.1}})
     with pytest.raises(liftgate.LiftgateError, match="max_share"):
         result.what_if(maxshare=0.1)
+
+
+def test_none_lifts_any_limit(experiment):
+    cheap = {"method": "two_model", "base": "linear"}
+    limited = liftgate.learn(experiment, capacity={"a": 100}, list_size=6000, **cheap)
+    lifted = limited.what_if(capacity=None, guardrails=None)
+    assert lifted.assigned == pytest.approx(liftgate.learn(experiment, **cheap).assigned)
+    with pytest.raises(liftgate.LiftgateError, match="unknown key"):
+        limited.what_if(capacities=None)
+
+
+def test_a_new_offer_alone_may_have_a_cost_per_outcome():
+    offers = {"a": {"dose": 10}, "b": {"dose": 20}, "c": {"dose": 15}}
+    log = experiment_of(trial().assign(y=lambda frame: frame.y + 5), offers=offers)
+    result = liftgate.learn(log, method="two_model", base="linear", costs={"c": {"per_outcome": 1}})
+    assert set(result.score(trial(500)[["x", "z"]]).assigned_arm) == {"none", "a", "b"}

@@ -86,3 +86,16 @@ def test_a_model_that_every_call_refits_is_refused():
 def test_a_wrong_answer_is_refused(returned, message):
     with pytest.raises(LiftgateError, match=message):
         liftgate.fit(experiment_of(trial(600)), method=lambda *_: returned)
+
+
+def test_a_function_that_has_changed_gets_no_credit_for_what_it_did_before():
+    def learner(features, treatment, outcome, propensity):
+        slope = 0.1 * signs[-1]
+        return lambda people: pd.DataFrame({"a": slope * people.x, "b": 2 * slope * people.z})
+
+    signs, log = [1], trial(6600).assign(person=range(6600))
+    first = liftgate.learn(experiment_of(log[:6000], id="person"), method=learner)
+    signs.append(-1)
+    for rows in (6000, 6600):
+        second = liftgate.learn(experiment_of(log[:rows], id="person"), method=learner, after=first)
+        assert (first.status, second.status) == ("promoted", "rejected")

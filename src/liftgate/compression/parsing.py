@@ -199,7 +199,9 @@ class RowParser:
                     flags[:] = 1
                 barred |= flags != 1
             else:
-                _add_values(table, CONTEXT, feature, column)
+                # A column to group by may hold long codes, which single precision would merge.
+                precision = np.float32 if self.extra_columns.context[name] else np.float64
+                _add_values(table, CONTEXT, feature, column, precision=precision)
         return barred
 
     def _add_probabilities(self, table: CellTable, rows: Rows, scored: bool, barred: Flags) -> None:
@@ -253,13 +255,18 @@ def _add_labels(table: CellTable, key: str, column: Column) -> None:
 
 
 def _add_values(
-    table: CellTable, role: str, feature: Feature, column: Column, or_else: str = ""
+    table: CellTable,
+    role: str,
+    feature: Feature,
+    column: Column,
+    or_else: str = "",
+    precision: type = np.float32,
 ) -> None:
     if feature.kind == "category":
         _add_labels(table, role + feature.name, column)
     else:
         read = column.dates if feature.kind == "date" else column.numbers
-        table[role + feature.name] = read(or_else).astype(np.float32)
+        table[role + feature.name] = read(or_else).astype(precision)
 
 
 def _has_label(table: CellTable, key: str, label_keys: set[str]) -> Flags:

@@ -124,6 +124,12 @@ class PolicySettings(Settings):
         keys = ("costs", "eligible", "capacity", "closed")
         return {f"policy.{k}": [arm for arm in getattr(self, k) if arm != EVERY_ARM] for k in keys}
 
+    def updated(self, keys: Mapping[str, Any]) -> Self:
+        """With other values for some keys. None puts a key back to its default."""
+        unset = {key for key in type(self).model_fields if keys.get(key, "") is None}
+        given = self.model_dump() | dict(keys)
+        return self.parse({key: given[key] for key in given if key not in unset}, "policy")
+
     def without_arms(self, arms: Sequence[str]) -> Self:
         """Without the entries that name one of `arms`."""
 

@@ -52,8 +52,7 @@ def evaluate(
     log = log_of(holdout, "evaluate")
     contenders = [_understood(each, log) for each in (policy, against) if each is not None]
     trained = next((each for each in contenders if isinstance(each, PricedModel)), None)
-    own = trained.economics.settings.model_dump() if trained else {}
-    settings = PolicySettings.parse(own | keys, "policy")
+    settings = (trained.economics.settings if trained else PolicySettings()).updated(keys)
     log = log.carrying(settings.extra_columns)
     economics = Economics.for_experiment(settings, log)
     contenders = [_under(settings, each) for each in contenders]

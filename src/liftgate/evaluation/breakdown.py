@@ -62,10 +62,7 @@ class Breakdown:
     @property
     def names(self) -> list[str]:
         name, kind = self.feature.name, self.feature.kind
-        shown = [
-            str(np.datetime64(int(cut), "D")) if kind == "date" else f"{cut:,.6g}"
-            for cut in self.cuts
-        ]
+        shown = list(map(self._shown, self.cuts))
         if kind == "category":
             names = [f"{name} = {level}" for level in self.feature.levels]
         elif self.exact or not shown:
@@ -74,6 +71,13 @@ class Breakdown:
             between = (f"{low} < {name} ≤ {high}" for low, high in pairwise(shown))
             names = [f"{name} ≤ {shown[0]}", *between, f"{name} > {shown[-1]}"]
         return [*names, f"{name} is missing"]
+
+    def _shown(self, cut: float) -> str:
+        if self.feature.kind == "date":
+            return str(np.datetime64(int(cut), "D"))
+        if cut != round(cut) or abs(cut) >= 2**53:
+            return f"{cut:,.6g}"
+        return f"{cut:.0f}" if self.exact else f"{cut:,.0f}"
 
     @property
     def short_names(self) -> list[str]:

@@ -52,13 +52,16 @@ def with_levels(
 
 def pop_matrix(table: CellTable, role: str, schema: Schema) -> Features:
     """The schema's columns as numbers. A category gives positions among its levels, or NaN."""
-    matrix, columns = np.empty((len(table), len(schema.features)), dtype=np.float32), []
+    columns = []
     for feature in schema.features:
         values = table.columns.pop(key := role + feature.name)
         if feature.kind == "category":
             lookup = [feature.codes.get(label, np.nan) for label in table.labels[key]]
             values = np.array(lookup, dtype=np.float32).take(values)
         columns.append(values)
+    matrix = np.empty(
+        (len(table), len(columns)), np.result_type(np.float32, *{c.dtype for c in columns})
+    )
 
     def fill(rows: slice) -> None:
         # So few rows that the matrix's part stays in the processor's cache while it is filled.

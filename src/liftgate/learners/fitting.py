@@ -41,6 +41,7 @@ def fit_policy(
     settings: TrainSettings,
     policy: PolicySettings,
     workers: Workers = THIS_PROCESS,
+    needs_level: bool = False,
 ) -> PricedModel:
     """A policy for the experiment's arms. Nobody gets one that cannot be compared with control."""
     if not method_of(settings.method).has_params and (settings.params or settings.tune):
@@ -52,13 +53,16 @@ def fit_policy(
     if policy.extra_columns:
         train = train.carrying(policy.extra_columns)
     sample = train.sample()
+    needs_level |= any(cost.per_outcome for cost in policy.costs.values())
     economics, known = Economics.for_experiment(policy, sample), comparable_arms(sample)
     if known is not sample:
         terms = policy.without_arms([arm for arm in train.arms if arm not in known.arms])
-        trained = fit_policy(known, settings, terms, workers)
+        trained = fit_policy(known, settings, terms, workers, needs_level)
         trained = with_closed_arms(trained, economics, train.settings.offers)
         return replace(trained, training=rows_fingerprint(sample))
-    recipe = LearnerRecipe(economics, settings.base, settings.params, workers, settings.calibration)
+    recipe = LearnerRecipe(
+        economics, settings.base, settings.params, workers, settings.calibration, needs_level
+    )
     # With no features, all that any method can learn is which arm is best.
     method = settings.method if train.schema.features else "best_arm"
     tuning = {}

@@ -19,6 +19,8 @@ class LearnerRecipe:
     params: dict[str, Any] = field(default_factory=dict)
     workers: Workers = THIS_PROCESS
     calibration: str | None = None
+    # Whether some offer, even one that has no rows yet, is paid for on each unit of outcome.
+    needs_level: bool = False
 
 
 @dataclass(frozen=True)

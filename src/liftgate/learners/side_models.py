@@ -46,7 +46,7 @@ def fit_side_models(
 ) -> SideModels:
     """For a policy whose `model` and calibration `curves` this method fitted on `sample`."""
     level = None
-    if any(recipe.economics.per_outcome):
+    if recipe.needs_level:
         level = _level(sample, model, curves or _curves(method, sample, recipe))
     outcomes = (guardrail.outcome for guardrail in recipe.economics.guardrails)
     return SideModels(

@@ -275,7 +275,8 @@ class Challenge:
     @property
     def _is_refit(self) -> bool:
         champion = self.earlier.in_use.get(CHAMPION)
-        if champion is None or champion.method != self.recipe.method_key:
+        is_users = callable(self.recipe.train.method)
+        if champion is None or is_users or champion.method != self.recipe.method_key:
             return False
         trained_on = champion.steps.steps[-1].trained_on.rows if champion.steps else 0
         return self.log.rows >= _AS_MANY_ROWS * trained_on

@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 
 from liftgate.core.estimate import Estimate
-from liftgate.decision import PolicySettings
 from liftgate.decision.new_offers import giving_new_offers
 from liftgate.decision.policy import Policy
 from liftgate.evaluation.breakdown import effects_by_group
@@ -79,7 +78,7 @@ class Figures:
         Returns:
             The figures, with the policy at those terms. Nothing is put to the gate.
         """
-        settings = PolicySettings.parse(self.recipe.policy.model_dump() | keys, "policy")
+        settings = self.recipe.policy.updated(keys)
         recipe = replace(self.recipe, policy=settings)
         return Figures(recipe, evidence_under(self.evidence, settings))
 

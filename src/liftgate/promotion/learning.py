@@ -1,5 +1,6 @@
 """`liftgate.learn`: what the pipeline does, on an experiment in memory."""
 
+import secrets
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -252,4 +253,6 @@ def recipe_from(data: DataSettings, keys: dict[str, Any], after: Result | None) 
     for name in ("policy", "promote", "report"):
         if after and not sections[name].model_fields_set:
             sections[name] = getattr(after.recipe, name)
-    return Recipe(data, **sections)
+    # Nothing shows whether a user's function still does what it did, so no run reuses its steps.
+    code = secrets.token_hex(8) if callable(sections["train"].method) else ""
+    return Recipe(data, **sections, code=code)
