@@ -204,3 +204,19 @@ def test_letter_case_matters_to_a_cooldown_once_a_list_shows_that_it_does(deploy
     waits = deploy(cooldown="4w").score(people, "auto", 0, log).propensity_none.to_numpy() == 1
     assert (waits[-3000:] == (LOG.arm[:3000] != "none")).all()
     assert not waits[:-3000].any()
+
+
+def test_a_few_padded_copies_leave_the_cooldown_on_for_everybody_else(deploy):
+    log = LOG[:3000].assign(person=LOG.person.map("{:07d}".format))
+    people = PEOPLE.assign(person=PEOPLE.person.astype(str), sent="2024-03-11")
+    people = pd.concat([people, people[:60].assign(person=log.person)], ignore_index=True)
+    waits = deploy(cooldown="4w").score(people, "auto", 0, log).propensity_none == 1
+    assert (waits[60:3000] == (log.arm[60:] != "none")).all()
+
+
+def test_a_log_tells_ids_apart_by_case_though_only_one_of_each_pair_was_contacted(deploy):
+    number, is_treated = (LOG.person // 2).astype(str), LOG.person % 2 == 0
+    log = LOG.assign(person=np.where(is_treated, "a", "A") + number)
+    log["arm"] = np.where(is_treated, "a", "none")
+    people = PEOPLE.assign(person="A" + PEOPLE.person.astype(str), sent="2024-03-11")
+    assert (deploy(cooldown="4w").score(people, "auto", 0, log).propensity_none < 1).all()

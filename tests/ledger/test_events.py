@@ -40,7 +40,10 @@ def read_events(tmp_path, *frames, others=()):
 def sums(tmp_path, events, ids, times):
     pd.DataFrame({"customer": ids, "sent_at": times}).to_parquet(path := tmp_path / "log.parquet")
     cohort = Cohort.of_file(open_table(path).files[0], stamp(path), DATA, Cache(tmp_path / "cache"))
-    return events.sums([cohort.draws()], Clashes())[0].fillna(0)
+    draws = cohort.draws()
+    return events.sums([draws.assign(is_exact=Clashes.of(draws).are_exact(draws.folded))])[
+        0
+    ].fillna(0)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -116,3 +116,14 @@ def test_a_list_that_is_scored_again_with_padded_ids_counts_once(shop):
     shop.send(again.assign(customer=again.customer.map("{:09d}".format)))
     assert shop.totals() == shop.true_totals()
     assert "another decision for the same person and day" in shop.printed
+
+
+def test_a_cluster_that_two_lists_of_a_day_spell_differently_is_drawn_once(shop):
+    pd.read_csv(shop.log).assign(home=lambda log: log.customer).to_csv(shop.log, index=False)
+    for name in shop.names:
+        shop.ledger.retract(shop.ledger.find(name), "")
+    shop.set("data", cluster="home")
+    both = people(1).assign(home=[f"{n % 500:0{1 + 8 * (n >= 500)}d}" for n in range(1000)])
+    shop.send(both[:500])
+    shop.send(both[500:])
+    assert sum(map(len, shop.next_log().values())) == 1000 + 500

@@ -220,3 +220,11 @@ def test_a_list_that_is_added_while_the_ledger_is_listed_is_not_taken_for_delete
     seen = Ledger(ledger.store)
     assert len(seen.lists()) > 3
     assert not seen.deleted()
+
+
+def test_callers_that_spell_an_id_in_two_ways_take_no_event_from_it(shop):
+    shop.ledger.retract(shop.ledger.find(shop.names[0]), "")
+    shop.send(people(1).assign(customer=lambda frame: frame.customer.map("{:09d}".format)))
+    spellings = [form.format(id) for id in people(1).customer[:200] for form in ("{}", "{:09d}")]
+    serve(shop, people(3, 400).assign(customer=spellings))
+    assert shop.totals()[1] == shop.true_totals()[1]

@@ -85,7 +85,8 @@ def test_targeting_is_judged_on_disk_against_the_truth(spill):
 
 def test_limits_and_guardrails_hold_on_the_list_however_it_is_sorted(spill):
     frame = campaign(effect=0.3, spread=0.5).sort_values("x")
-    frame["today"] = np.where(frame.x > 0.85, "offer", "none")
+    # No policy can beat this one within the limit.
+    frame["today"] = np.where(frame.x > frame.x.quantile(0.8), "offer", "none")
     frame["left"] = np.random.default_rng(1).random(ROWS) < 0.1
     guardrails = {"left": {"max_increase": 0.008}}
     keys = {"max_share": 0.2, "incumbent": {"column": "today"}, "guardrails": guardrails}

@@ -13,8 +13,9 @@ import pytest
 from scipy import stats
 
 from liftgate.core.errors import DataError
-from liftgate.decision.contacts import Contacts, draws_of
+from liftgate.decision.contacts import Contacts, Mailing, draws_of
 from liftgate.jobs.serve import ChampionWatcher
+from liftgate.schema.ids import Clashes
 from liftgate.schema.rows import Rows
 from liftgate.serving import log as logs
 from liftgate.serving.decider import Decider
@@ -106,7 +107,7 @@ def test_the_cooldown_counts_the_services_own_contacts_and_those_of_lists(tree, 
         frame.customer[listed].astype(str).str.upper().str.replace(r"(\d+)", r"00\1", regex=True)
     )
     sent = Rows(pa.table({"customer": padded, "assigned_arm": ["mail"] * 50}))
-    contacts = Contacts.among([draws_of(sent, last_week, timed[1])])
+    contacts = Contacts.among([Mailing(50, Clashes(), draws_of(sent, last_week, timed[1]))])
     by = replace(decider(timed, 0.2, cooldown="3w"), contacts=lambda: contacts)
     weeks = [ask(by, log, records(frame), MONDAY + timedelta(7 * week)) for week in range(5)]
     last = pd.Series(-1, frame.index).where(listed, -9)

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import islice
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from liftgate.core.arrays import Flags, Floats, Hashes, mix, uniform
-from liftgate.schema.ids import Clashes, folded_ids
+from liftgate.schema.ids import Clashes, folded_ids, people_in
 from liftgate.schema.inference import infer_columns
 from liftgate.schema.labels import hash_labels, label_key, match_label
 from liftgate.schema.parser import Parser
@@ -42,17 +42,22 @@ def _draws(units: Hashes, salt: int) -> Floats:
 
 def draws_of(rows: Rows, times: Times, data: DataSettings) -> pd.DataFrame:
     """Who was drawn when, for each row: `time` in UTC, and its local `day`."""
-    ids = rows.column(str(data.id), "", data.spelling, optional=True)
-    person = hash_labels(ids.values)
-    columns = {
-        "person": person,
-        "folded": folded_ids(ids.values, person),
-        "has_id": ~ids.names_nobody(),
-        "time": times,
-        "day": to_local(times, data.time_zone) // DAY,
-        "is_treated": _is_treated(rows, data),
-    }
-    return pd.DataFrame(columns)
+    day = to_local(times, data.time_zone) // DAY
+    return _people_in(rows, data).assign(time=times, day=day, is_treated=_is_treated(rows, data))
+
+
+def _people_in(rows: Rows, data: DataSettings) -> pd.DataFrame:
+    return people_in(rows.column(str(data.id), "", data.spelling, optional=True))
+
+
+class Mailing(NamedTuple):
+    """One list, or one part of a log, as a cooldown sees it."""
+
+    # What it shows of how ids are spelt, and from how many rows.
+    rows: int
+    clashes: Clashes
+    # The `draws_of` its rows, of which those that gave control may be left out.
+    draws: pd.DataFrame
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,13 +69,13 @@ class Contacts:
     times: "pd.Series[int]"
 
     @classmethod
-    def among(cls, lists: Iterable[pd.DataFrame]) -> Self:
-        """Each of `lists` holds the `draws_of` one list, or of one part of a log."""
-        lists = sorted(lists, key=len, reverse=True)
-        clashes = Clashes.among(list(map(Clashes.of, lists)))
+    def among(cls, mailings: Iterable[Mailing]) -> Self:
+        mailings = list(mailings)
+        clashes = Clashes.among([(each.rows, each.clashes) for each in mailings])
         times: list[pd.Series[Any]] = [pd.Series([], np.zeros(0, np.uint64), np.int64)]
-        for draws in (each[each["has_id"] & each["is_treated"]] for each in lists):
-            times.append(pd.Series(draws["time"].to_numpy(), clashes.keys_of(draws)))
+        for *_, draws in mailings:
+            treated = draws[draws["has_id"] & draws["is_treated"]]
+            times.append(pd.Series(treated["time"].to_numpy(), clashes.keys_of(treated)))
         return cls(clashes, pd.concat(times).groupby(level=0).max())
 
     def are_after(self, ids: pa.Array, times: Times | int) -> Flags:
@@ -97,9 +102,9 @@ class Cooldown:
         chunks: Callable[[], Iterable[Rows]],
         data: DataSettings,
         span: timedelta,
-        draws_since: Callable[[int], Iterable[pd.DataFrame]],
+        mailings_since: Callable[[int], Iterable[Mailing]],
     ) -> Self:
-        """`draws_since` gives what `Contacts.among` takes, with all contacts from a time on."""
+        """`mailings_since` gives those that hold all contacts from a time on."""
         is_dated = any(rows.has(str(data.time)) for rows in islice(chunks(), 1))
         parser = time_parser(chunks(), data) if is_dated else Parser()
         now = microseconds(datetime.now(UTC))
@@ -108,8 +113,9 @@ class Cooldown:
             return cooldown
         own = pd.concat(parts, ignore_index=True)
         own["is_treated"] = cooldown._comes_too_soon(own)
-        earlier = draws_since(int(own["time"].min()) - cooldown.span)
-        return replace(cooldown, contacts=Contacts.among([own, *earlier]))
+        earlier = mailings_since(int(own["time"].min()) - cooldown.span)
+        contacts = Contacts.among([*earlier, Mailing(len(own), Clashes.of(own), own)])
+        return replace(cooldown, contacts=contacts)
 
     def covers(self, rows: Rows) -> Flags:
         ids = rows.column(str(self.data.id), COOLDOWN, self.data.spelling)
@@ -149,13 +155,14 @@ def _is_treated(rows: Rows, data: DataSettings) -> Flags:
     return treated
 
 
-def contacts_in_log(
+def mailings_in_log(
     chunks: Callable[[], Iterable[Rows]], data: DataSettings, since: int
-) -> Iterator[pd.DataFrame]:
-    """The draws of an experiment's log that gave an arm other than control, from a time on."""
+) -> Iterator[Mailing]:
+    """The parts of an experiment's log that gave an arm other than control from a time on."""
     parser = time_parser(chunks(), data)
     for rows in chunks():
         if len(treated := rows.filter(_is_treated(rows, data))):
             times = _times_of(treated, data, parser)
             if (is_recent := times >= since).any():
-                yield draws_of(treated.filter(is_recent), times[is_recent], data)
+                draws = draws_of(treated.filter(is_recent), times[is_recent], data)
+                yield Mailing(len(rows), Clashes.of(_people_in(rows, data)), draws)

@@ -13,7 +13,7 @@ from liftgate.core.arrays import Flags, Hashes
 from liftgate.core.errors import SettingsError
 from liftgate.decision.batch import assign_rows
 from liftgate.decision.columns import added_columns, refuse_clashes
-from liftgate.decision.contacts import Cooldown, contacts_in_log, in_rollout
+from liftgate.decision.contacts import Cooldown, in_rollout, mailings_in_log
 from liftgate.decision.new_offers import with_new_offers
 from liftgate.decision.people import (
     Record,
@@ -169,8 +169,8 @@ class Deployment:
         rows = rows_of_frame(policy, frame, data.time or "")
         if span := policy.economics.settings.cooldown_span:
             sent = [rows_of_frame(policy, log, *data.roles.values(), ASSIGNED_ARM)]
-            draws_since = partial(contacts_in_log, lambda: sent, data)
-            cooldown = Cooldown.for_list(lambda: [rows], data, span, draws_since)
+            mailings_since = partial(mailings_in_log, lambda: sent, data)
+            cooldown = Cooldown.for_list(lambda: [rows], data, span, mailings_since)
         people, assigned = assign_rows(policy, rows, cooldown, explore, seed)
         added = added_columns(policy, self.labels, people, assigned)
         return pd.concat([frame, added.to_pandas().set_axis(frame.index)], axis=1)

@@ -16,7 +16,7 @@ from liftgate.decision.economics import Economics
 from liftgate.decision.offers import Context, Offers
 from liftgate.decision.priced_model import PricedModel
 from liftgate.schema.features import Schema
-from liftgate.schema.ids import folded_ids
+from liftgate.schema.ids import folded_units
 from liftgate.schema.labels import hash_labels
 from liftgate.schema.limits import LARGEST_NUMBER
 from liftgate.schema.rows import RECORD, Rows, column_key, field_of
@@ -100,8 +100,8 @@ def lasting_units(policy: PricedModel, rows: Rows, purpose: str) -> Hashes:
     its clusters is refused, since its ids would give another draw."""
     if not (names := unit_columns(policy)):
         raise DataError(f"{purpose} picks its people by their id. Set data.id.")
-    columns = (policy.schema.column(rows, name, f"for {purpose}") for name in names)
-    return hash_together([folded_ids(each.values, each.ids(purpose)) for each in columns])
+    # `read_units` refuses the ids that name nobody.
+    return folded_units([policy.schema.column(rows, n, f"for {purpose}").values for n in names])
 
 
 def units_of_records(policy: PricedModel, records: Sequence[Record]) -> list[int | None]:
@@ -120,7 +120,7 @@ def lasting_units_of_records(
     if not columns or any(ids.null_count for ids in columns):
         names = " and ".join(map(repr, unit_columns(policy)))
         raise DataError(f"{RECORD} needs {names}, by which {purpose} picks its people.")
-    return hash_together([folded_ids(ids, hash_labels(ids)) for ids in columns])
+    return folded_units(columns)
 
 
 def _ids_of_records(policy: PricedModel, records: Sequence[Record]) -> list[pa.Array]:

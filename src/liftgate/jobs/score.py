@@ -4,13 +4,11 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import pandas as pd
-
 from liftgate.allocation.exploring import AUTO
 from liftgate.core.cluster import connect
 from liftgate.core.errors import SettingsError
 from liftgate.decision import Deployment, Explore
-from liftgate.decision.contacts import Cooldown, contacts_in_log
+from liftgate.decision.contacts import Cooldown, Mailing, mailings_in_log
 from liftgate.monitoring.reference import Reference
 from liftgate.project.config import Config, load_config
 from liftgate.project.folder import Project
@@ -65,11 +63,11 @@ def require_in_use(
     return found
 
 
-def draws_since(project: Project, config: Config, since: int) -> Iterator[pd.DataFrame]:
+def mailings_since(project: Project, config: Config, since: int) -> Iterator[Mailing]:
     """Those of the experiment's log and of the ledger that a cooldown needs."""
     data = config.data
     with fetched(log_source(data, project.root)) as log:
-        yield from contacts_in_log(open_table(log, data).chunks, data, since)
+        yield from mailings_in_log(open_table(log, data).chunks, data, since)
     yield from sent_since(project, config, since)
 
 
@@ -77,7 +75,7 @@ def cooldown_for(project: Project, config: Config, people: Path) -> Cooldown | N
     if (span := config.policy.cooldown_span) is None:
         return None
     chunks = open_table(people, config.data).chunks
-    return Cooldown.for_list(chunks, config.data, span, partial(draws_since, project, config))
+    return Cooldown.for_list(chunks, config.data, span, partial(mailings_since, project, config))
 
 
 def score(

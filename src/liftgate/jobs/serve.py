@@ -12,7 +12,7 @@ from liftgate.core.errors import TransientError
 from liftgate.decision import Explore
 from liftgate.decision.columns import refuse_clashes
 from liftgate.decision.contacts import Contacts
-from liftgate.jobs.score import draws_since, in_use
+from liftgate.jobs.score import in_use, mailings_since
 from liftgate.project.config import Config, load_config
 from liftgate.project.copies import stamp
 from liftgate.project.folder import Project
@@ -127,5 +127,5 @@ class ChampionWatcher:
         *read_for, when = self._contacts_read
         if read_for != [span, lists] or time.monotonic() > when + _SECONDS_BETWEEN_SHIPMENTS:
             since = microseconds(datetime.now(UTC) - span)
-            self._contacts = Contacts.among(draws_since(self._project, config, since))
+            self._contacts = Contacts.among(mailings_since(self._project, config, since))
             self._contacts_read = span, lists, time.monotonic()

@@ -8,7 +8,7 @@ from typing import Any
 from liftgate.core.storage import hash_content, read_json, write_json
 
 # Raise it when the same inputs come to give other files.
-_FORMAT = 2
+_FORMAT = 3
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,14 @@ class Cohort:
     def is_list(self) -> bool:
         return isinstance(self.source, SentList)
 
+    @property
+    def is_service(self) -> bool:
+        return isinstance(self.source, SentList) and self.source.is_service
+
+    def clashes(self, draws: pd.DataFrame) -> Clashes:
+        """The service's callers may each spell an id their own way, so its days show none."""
+        return Clashes() if self.is_service else Clashes.of(draws)
+
     def table(self) -> Table:
         if isinstance(self.source, DataFile):
             return Table((self.source,))
@@ -99,9 +107,9 @@ def clashes_among(cohorts: Sequence[Cohort], cache: Cache) -> Clashes:
     def survey(cohort: Cohort, _: Path) -> dict[str, object]:
         return vars(Clashes.of(cohort.draws()))
 
-    filled = sorted((each for each in cohorts if each.rows), key=lambda each: -each.rows)
-    found = (cache.get(["clashes", c.revision], partial(survey, c)).facts for c in filled)
-    return Clashes.among([Clashes(**facts) for facts in found])
+    telling = [each for each in cohorts if each.rows and not each.is_service]
+    found = (cache.get(["clashes", c.revision], partial(survey, c)).facts for c in telling)
+    return Clashes.among([(c.rows, Clashes(**own)) for c, own in zip(telling, found, strict=True)])
 
 
 def file_chunks(file: DataFile, data: DataSettings) -> Chunks:

@@ -21,7 +21,7 @@ from liftgate.core.errors import DataError
 from liftgate.core.storage import replacing
 from liftgate.ledger.cache import Cache, Cached
 from liftgate.schema.features import Feature
-from liftgate.schema.ids import Clashes, folded_ids
+from liftgate.schema.ids import folded_ids
 from liftgate.schema.inference import Expected, infer_columns
 from liftgate.schema.parser import Parser
 from liftgate.schema.rows import Rows, column_key, find_column
@@ -143,13 +143,12 @@ class Events:
         )
         return self.hours.iloc[start:stop]
 
-    def sums(self, lists: list[pd.DataFrame], clashes: Clashes) -> list[pd.DataFrame]:
+    def sums(self, lists: list[pd.DataFrame]) -> list[pd.DataFrame]:
         """For each list of draws: each outcome's total from the draw until just before the
-        window's end. It is NaN where there is no event."""
-        draws = pd.concat((each[["person", "folded", "time"]] for each in lists), ignore_index=True)
-        folded = [each["folded"].to_numpy() for each in lists]
-        own = [Clashes.of(each).are_exact(ids) for each, ids in zip(lists, folded, strict=True)]
-        draws["is_exact"] = np.concatenate(own) | clashes.are_exact(np.concatenate(folded))
+        window's end. It is NaN where there is no event. The column `is_exact` marks the draws whose
+        id must match as it is written."""
+        needed = ["person", "folded", "is_exact", "time"]
+        draws = pd.concat((each[needed] for each in lists), ignore_index=True)
         sums = np.full((len(draws), len(self.outcomes)), np.nan)
         if len(reached := self.between(draws["time"].min(), draws["time"].max())):
             draws = draws.assign(row=draws.index, day=self._days(draws["time"].to_numpy()))

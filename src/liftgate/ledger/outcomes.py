@@ -98,8 +98,8 @@ class Joiner:
             else:
                 due[cohort] = kept if cohort.is_list else None
         for group in _groups(list(due)):
-            draws = [cohort.draws() for cohort in group]
-            totals = self.events.sums(draws, self.clashes)
+            draws = list(map(self._draws, group))
+            totals = self.events.sums(draws)
             for cohort, own, sums in zip(group, draws, totals, strict=True):
                 settled[cohort] = self._join(cohort, own, sums, due[cohort])
         matches = {cohort: outcomes.matches for cohort, outcomes in settled.items()}
@@ -117,6 +117,11 @@ class Joiner:
                 keeper, folder = self._place(cohort)
                 keeper.write(f"{folder}/{unique_name()}.json", asdict(new))
         return settled
+
+    def _draws(self, cohort: Cohort) -> pd.DataFrame:
+        draws = cohort.draws()
+        folded, own = draws["folded"].to_numpy(), cohort.clashes(draws)
+        return draws.assign(is_exact=self.clashes.are_exact(folded) | own.are_exact(folded))
 
     def values(self, cohort: Cohort, file: str) -> pd.DataFrame:
         stored = pd.read_parquet(self._place(cohort)[0].path(file))

@@ -9,7 +9,7 @@ from liftgate.core.arrays import Flags, hash_together
 from liftgate.ledger.cohorts import Cohort
 from liftgate.ledger.columns import numbers_in
 from liftgate.ledger.ledger import SentList
-from liftgate.schema.ids import Clashes
+from liftgate.schema.ids import Clashes, folded_units
 from liftgate.schema.labels import hash_labels
 from liftgate.schema.rows import Rows
 from liftgate.schema.scored import LIMIT_REACHED
@@ -59,7 +59,7 @@ def repeated_clusters(cohort: Cohort, rivals: Sequence[Cohort]) -> Flags:
     own = _cluster_draws(cohort)
     again = own.duplicated(["cluster", "day"]) & (not _share_arms(own, "day"))
     for rival in rivals:
-        again |= _is_among(own, _cluster_draws(rival), ["cluster", "day"])
+        again |= _is_among(own, _cluster_draws(rival), ["folded", "day"])
     return again.reindex(range(cohort.rows), fill_value=False).to_numpy(bool)
 
 
@@ -76,12 +76,13 @@ def _cluster_draws(cohort: Cohort) -> pd.DataFrame:
     data, parts = cohort.data, []
     for rows, times in cohort.chunks():
         *cluster, arm = (
-            hash_labels(rows.column(name, "", Spelling(), optional=True).values)
+            rows.column(name, "", Spelling(), optional=True).values
             for name in (*data.cluster_columns, ASSIGNED_ARM)
         )
         columns = {
-            "cluster": hash_together(cluster),
-            "arm": arm,
+            "cluster": hash_together(list(map(hash_labels, cluster))),
+            "folded": folded_units(cluster),
+            "arm": hash_labels(arm),
             "time": times.utc,
             "day": to_local(times.utc, data.time_zone) // DAY,
             "shares_draw": in_a_cluster(rows, data) & (numbers_in(rows, LIMIT_REACHED) != 1),

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from liftgate.core.arrays import Flags, Hashes, hash_together, taken
+from liftgate.core.arrays import Flags, Hashes, taken
 from liftgate.core.errors import DataError, NotEstimableError
 from liftgate.core.estimate import Estimate
 from liftgate.decision import Economics, PolicySettings, PricedModel
@@ -25,8 +25,8 @@ from liftgate.ledger.earnings import Earnings, Sending, VersionEarnings, total
 from liftgate.ledger.ledger import UNMEASURED, by_reason
 from liftgate.monitoring.scored_rows import gathered
 from liftgate.monitoring.wave import read_wave
-from liftgate.schema.ids import folded_ids
-from liftgate.schema.labels import hash_labels, match_label
+from liftgate.schema.ids import folded_units
+from liftgate.schema.labels import match_label
 from liftgate.schema.roles import ExtraColumns
 from liftgate.schema.rows import Rows, find_column
 from liftgate.schema.settings import (
@@ -249,7 +249,7 @@ def _why_dropped(sent: CompressedLog, data: DataSettings) -> str:
 def _units(rows: Rows, data: DataSettings) -> Hashes:
     ids = (rows.column(name, "", Spelling(), optional=True) for name in data.unit_columns)
     given = [each.values for each in ids if rows.has(each.name)]
-    return hash_together([folded_ids(each, hash_labels(each)) for each in given] or [rows.keys()])
+    return folded_units(given) if given else rows.keys()
 
 
 def _total(parts: list[_Part], key: str) -> Estimate:

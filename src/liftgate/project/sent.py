@@ -10,10 +10,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import pandas as pd
-
 from liftgate.core.errors import SettingsError, StorageError, public_message
 from liftgate.decision import PricedModel
+from liftgate.decision.contacts import Mailing
 from liftgate.ledger.cohorts import Cohort, file_chunks
 from liftgate.ledger.ledger import Ledger, unique_name
 from liftgate.ledger.recording import Recorder
@@ -67,11 +66,12 @@ def ship_decisions(project: Project) -> None:
     up_to_date_ledger(project, load_config(project.params))
 
 
-def sent_since(project: Project, config: Config, since: int) -> Iterator[pd.DataFrame]:
-    """The draws of each list that has any from a time on."""
+def sent_since(project: Project, config: Config, since: int) -> Iterator[Mailing]:
+    """Each list that has any draw from a time on."""
     for sent in up_to_date_ledger(project, config).standing_lists():
         if (cohort := Cohort.of_list(sent, config.data)).last >= since:
-            yield cohort.draws()
+            draws = cohort.draws()
+            yield Mailing(cohort.rows * (not sent.is_service), cohort.clashes(draws), draws)
 
 
 @contextmanager

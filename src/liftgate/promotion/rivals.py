@@ -152,4 +152,4 @@ def _incumbent_shares(incumbent: Incumbent, people: CompressedLog) -> Floats:
             )
         level = np.nan_to_num(people.context(incumbent.column), nan=len(levels))
         chosen = np.array([*known, 0])[level.astype(np.int64)]
-    return np.eye(len(arms))[chosen]
+    return np.eye(len(arms)).take(chosen, axis=0)

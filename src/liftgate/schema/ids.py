@@ -8,11 +8,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from liftgate.core.arrays import Flags, Hashes
+from liftgate.core.arrays import Flags, Hashes, hash_together
+from liftgate.schema.column import Column
 from liftgate.schema.labels import hash_labels
 from liftgate.schema.values import as_text, matches
 
-# Where this share of a list's ids differ from another only in spelling, ids are spelt with care.
+# Where this share of a list's ids have letters and clash with another, letter case tells people
+# apart. Numbers that clash so often are more likely copies that were padded.
 _CASE_MATTERS = 0.01
 
 
@@ -28,6 +30,24 @@ def folded_ids(ids: pa.Array, hashes: Hashes) -> Hashes:
     return hashes if folded.equals(text) else hash_labels(folded)
 
 
+def folded_units(columns: Sequence[pa.Array]) -> Hashes:
+    """For an id or a cluster of one or more columns, the same however a list spells it."""
+    return hash_together([folded_ids(ids, hash_labels(ids)) for ids in columns])
+
+
+def people_in(ids: Column) -> pd.DataFrame:
+    """For each row: the hash of the `person` as written, its `folded_ids`, and what the id has."""
+    values, person = ids.values, hash_labels(ids.values)
+    is_number = pa.types.is_integer(values.type)
+    columns = {
+        "person": person,
+        "folded": folded_ids(values, person),
+        "has_id": ~ids.names_nobody(),
+        "has_letters": not is_number and matches(as_text(values), r"\pL"),
+    }
+    return pd.DataFrame(columns)
+
+
 @dataclass(frozen=True)
 class Clashes:
     """Where one list holds both 7 and 007, or both ab and AB, those are two people in every list.
@@ -39,21 +59,21 @@ class Clashes:
     are_common: bool = False
 
     @classmethod
-    def of(cls, draws: pd.DataFrame) -> "Clashes":
-        """Within one list, given as `draws_of` makes it."""
-        if draws["person"].equals(draws["folded"]):
+    def of(cls, people: pd.DataFrame) -> "Clashes":
+        """Among the `people_in` one list."""
+        if people["person"].equals(people["folded"]):
             return cls()
-        spellings = draws[draws["has_id"]].drop_duplicates("person")["folded"]
+        spellings = people[people["has_id"]].drop_duplicates("person")["folded"]
         folded = np.unique(spellings[spellings.duplicated()])
-        are_common = draws["folded"].isin(folded).sum() > _CASE_MATTERS * len(draws)
-        return cls(tuple(folded.tolist()), bool(are_common))
+        lettered = people["folded"].isin(folded) & people["has_letters"]
+        return cls(tuple(folded.tolist()), bool(lettered.mean() > _CASE_MATTERS))
 
     @classmethod
-    def among(cls, lists: "Sequence[Clashes]") -> "Clashes":
-        """Those of several lists. The largest comes first, and shows best how common they are."""
-        if lists and lists[0].are_common:
+    def among(cls, lists: "Sequence[tuple[int, Clashes]]") -> "Clashes":
+        """Of several lists, each with its rows. The largest shows best how common they are."""
+        if lists and max(lists, key=lambda each: each[0])[1].are_common:
             return cls(are_common=True)
-        return cls(tuple(sorted({folded for each in lists for folded in each.folded})))
+        return cls(tuple(sorted({folded for _, each in lists for folded in each.folded})))
 
     def are_exact(self, folded: Hashes) -> Flags:
         """Which of these ids must match as they are written."""
