@@ -242,8 +242,8 @@ def _cause(
     if setting is None:
         return None, "It is tied for the largest net gain."
     return setting, (
-        f"{names[best]!r} would gain {_figure(gains[best] - gains[arm])} more, but within "
-        f"{setting} others make as much or more of it.{also}"
+        f"{names[best]!r} would gain {_figure(gains[best] - gains[arm])} more, but {setting} is "
+        f"used up by people who gain at least as much from it.{also}"
     )
 
 

@@ -90,7 +90,7 @@ class Plan:
             )
         if not self.needs_proof:
             lines.append(f"A new policy needs no such proof to replace {self.rival}.")
-        lines.append("A gain that only targeting can make takes more, as it must be learned first.")
+        lines.append("If the gain can only come from targeting, the test needs more people.")
         return "\n".join(lines)
 
 
