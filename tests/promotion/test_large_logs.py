@@ -11,10 +11,14 @@ import pytest
 
 from liftgate.compression import collection, shuffle
 from liftgate.core import groups
+from liftgate.decision import rationing
+from liftgate.decision.offers import Offers
 from liftgate.experiment import read_experiment
 from liftgate.learners.auto import budgets
 from liftgate.learners.auto.sampling import draw_sample
 from liftgate.promotion.learning import learn_validated, recipe_from
+from liftgate.promotion.prospects import design_effect_of
+from liftgate.promotion.state import CONTROL
 from liftgate.schema.settings import DataSettings
 from liftgate.validation import validate
 from tests.helpers import experiment_of
@@ -145,3 +149,70 @@ def test_the_detectable_gain_of_control_for_all_counts_every_row(both_ways):
     log = people()
     one, many = both_ways(log.assign(y=log.y - 0.3 * log.treated))
     assert many.detectable_gain == pytest.approx(one.detectable_gain, rel=0.05)
+
+
+def test_a_cap_falls_on_whole_stores_though_the_sample_thins_them(both_ways):
+    log = stores(200, 200)
+    log["y"] += log.treated * (1 + log.x)
+    # No fifth of these stores can gain more than 0.2 × (1 + 1.4 / √200) = 0.22.
+    terms = {"method": "two_model", "base": "linear", "max_share": 0.2, "margin": 0.225}
+    one, many = both_ways(log, STORES, **terms)
+    assert one.status == "rejected"
+    assert_alike(one, many)
+
+
+def test_a_sample_of_small_clusters_stands_for_their_demand(monkeypatch):
+    monkeypatch.setattr(rationing, "_MOST_CLUSTERS", 1000)
+    small = stores(10_000, 2).assign(store=lambda log: log.store + 4)
+    log = experiment_of(pd.concat([small, stores(4, 1000)]), cluster="store")
+    free = np.zeros((1, 2))
+    demand = rationing.Demand.of_clusters(Offers(free, free), log)
+    assert (len(demand.count) < 1000, (demand.count == 1000).sum()) == (True, 4)
+    assert demand.count.sum() == pytest.approx(log.rows, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        {"max_share": 0.2, "eligible": {"offer": "ok"}},
+        {"budget": 0.1, "costs": {"offer": {"per_outcome": 0.1}}},
+    ],
+)
+def test_the_incumbent_arm_gains_nothing_over_itself(both_ways, terms):
+    log = people()
+    log = log.assign(y=log.y + 3 + log.treated, ok=log.z > 0)
+    for result in both_ways(log, incumbent={"arm": "offer"}, **terms):
+        assert (result.status, result.metrics["gain_over_incumbent"]["value"]) == ("rejected", 0)
+
+
+def test_a_single_arm_reaches_every_eligible_store_that_the_cap_allows(both_ways):
+    log = stores(40, 1000)
+    log = log.assign(y=log.y + log.treated, ok=log.store % 10 < 3)
+    assert_alike(*both_ways(log, STORES, max_share=0.3, eligible={"offer": "ok"}))
+
+
+def test_a_few_giant_stores_among_many_small_ones_are_all_sampled(both_ways):
+    small = stores(600, 4).assign(store=lambda log: log.store + 24)
+    log = pd.concat([stores(24, 1500), small])
+    one, many = both_ways(log.assign(y=log.y + 0.3 * log.treated), STORES)
+    assert one.status == "promoted"
+    assert_alike(one, many)
+
+
+def test_a_plan_counts_what_whole_stores_share(both_ways):
+    log = stores(100, 400)
+    log["y"] += np.random.default_rng(0).normal(0, 0.3, 100)[log.store]
+    found = [
+        design_effect_of(each.evidence, each.challenge.contenders[CONTROL], 1)
+        for each in both_ways(log, STORES)
+    ]
+    assert found[0] > 20
+    assert found[1] == pytest.approx(found[0], rel=0.1)
+
+
+def test_the_detectable_gain_is_that_of_the_arm_with_most_rows(both_ways):
+    pilots = stores(200, 1, waves=3).replace({"arm": {"offer": "pilot"}})
+    log = pd.concat([pilots, people().assign(wave=4)])
+    log["y"] -= 0.5 * log.treated
+    for result in both_ways(log, {"strata": "wave", "shares": "observed"}):
+        assert result.detectable_gain == pytest.approx(2.8 * 2 / 30_000**0.5, rel=0.1)

@@ -2,7 +2,7 @@
 
 - Prices and limits: `settings`, applied to given arms by `economics`, give each person's `offers`.
 - The policy: `priced_model` is a model with its economics, and `policy` is what users see of it.
-  `deployment` is a version of one under today's settings.
+  `deployment` is a version of one under today's settings. `rationing` keeps its limits on a log.
 - Deciding: `people` are read, less those whom `contacts` bars, and are decided as a `batch` or
   each `single`. `explanation` says why.
 """
@@ -12,7 +12,8 @@ from liftgate.decision.deployment import Deployment
 from liftgate.decision.economics import Economics
 from liftgate.decision.offers import Prices
 from liftgate.decision.policy import Policy
-from liftgate.decision.priced_model import Allocation, PricedModel
+from liftgate.decision.priced_model import PricedModel
+from liftgate.decision.rationing import Allocation
 from liftgate.decision.settings import Guardrail, PolicySettings
 from liftgate.decision.side_models import Calibration
 

@@ -1,11 +1,15 @@
 """Prices and limits applied with no model of the person, from an experiment's averages."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from liftgate.allocation.problem import AllocationProblem
 from liftgate.core.arrays import Floats
 from liftgate.decision.economics import Economics
-from liftgate.decision.offers import Forecast
+from liftgate.decision.offers import Forecast, Offers
+from liftgate.decision.rationing import Allocation, Demand
 from liftgate.decision.settings import Cost
 from liftgate.estimation.effects import AverageEffects
 from liftgate.experiment import CompressedLog
@@ -33,6 +37,14 @@ def at_mean_prices(economics: Economics, experiment: CompressedLog) -> Economics
 def untargeted_problem(
     economics: Economics, experiment: CompressedLog, effects: Floats | None = None
 ) -> AllocationProblem:
+    return economics.problem(
+        _average_offers(economics, experiment, effects), experiment.cells.count
+    )
+
+
+def _average_offers(
+    economics: Economics, experiment: CompressedLog, effects: Floats | None = None
+) -> Offers:
     """For the experiment's cells, if each arm has its average effect on all of them. Spend is right
     on average over any people, however they were chosen, but not cell by cell."""
     cells, levels = experiment.cells, None
@@ -41,27 +53,52 @@ def untargeted_problem(
         own = np.arange(len(cells)), cells.arm
         levels[own] += (cells.mean - levels[own]) / experiment.propensity
     effects = np.zeros(len(economics.arms)) if effects is None else effects
-    offers = economics.offers(Forecast(effects[None], levels), economics.context_of(experiment))
-    return economics.problem(offers, cells.count)
+    return economics.offers(Forecast(effects[None], levels), economics.context_of(experiment))
 
 
-def within_limits(
-    economics: Economics, shares: Floats, experiment: CompressedLog, usage: Floats | None = None
-) -> Floats:
+def within_limits(economics: Economics, shares: Floats, experiment: CompressedLog) -> Floats:
     """`shares` ((cells or 1) × arms) with control in place of forbidden arms, and for a random
-    part of the others where a budget, cap or capacity is exceeded. `usage` is per person of the
-    whole list, if these people are only a part of it."""
+    part of the others where a budget, cap or capacity is exceeded."""
     problem = untargeted_problem(economics, experiment)
-    usage = _usage(problem, shares) if usage is None else usage
-    treated = (np.atleast_2d(shares) * problem.allowed)[:, 1:] * problem.affordable_share(usage)
+    return _cut(problem, shares, _affordable(problem, shares))
+
+
+@dataclass(frozen=True, eq=False)
+class RuleWithinLimits:
+    """A rule that gives each cell one arm, held to the limits at random. It is a `Rationing`."""
+
+    economics: Economics
+    # As `shares` of `within_limits`.
+    rule: Callable[[CompressedLog], Floats]
+    # The share of those whom it treats who keep their arm. None until a list is known.
+    kept: float | None = None
+    at_random = True
+
+    def __call__(self, people: CompressedLog, _scores: Floats | None = None, /) -> Allocation:
+        problem, shares = untargeted_problem(self.economics, people), self.rule(people)
+        kept = _affordable(problem, shares) if self.kept is None else self.kept
+        rationing = replace(self, kept=kept) if problem.limits else None
+        return Allocation(_cut(problem, shares, kept), rationing=rationing)
+
+    def demand(self, people: CompressedLog) -> Demand:
+        offers = _average_offers(self.economics, people).only(self.rule(people) > 0)
+        return Demand.at_random(offers, people.cells.count)
+
+    def meeting(self, demand: Demand) -> "RuleWithinLimits":
+        problem = self.economics.problem(demand.offers, demand.count)
+        return replace(self, kept=_affordable(problem, np.ones(problem.arms)))
+
+
+def _treated(problem: AllocationProblem, shares: Floats) -> Floats:
+    treated: Floats = (np.atleast_2d(shares) * problem.allowed)[:, 1:]
+    return treated
+
+
+def _affordable(problem: AllocationProblem, shares: Floats) -> float:
+    usage = problem.usage_of_shares(np.pad(_treated(problem, shares), ((0, 0), (1, 0))))
+    return problem.affordable_share(usage)
+
+
+def _cut(problem: AllocationProblem, shares: Floats, kept: float) -> Floats:
+    treated = _treated(problem, shares) * kept
     return np.column_stack([np.maximum(1 - treated.sum(axis=1), 0), treated])
-
-
-def total_usage(economics: Economics, shares: Floats, experiment: CompressedLog) -> Floats:
-    """What these people would use of each limit, were `shares` not cut."""
-    return experiment.rows * _usage(untargeted_problem(economics, experiment), shares)
-
-
-def _usage(problem: AllocationProblem, shares: Floats) -> Floats:
-    treated = (np.atleast_2d(shares) * problem.allowed)[:, 1:]
-    return problem.usage_of_shares(np.pad(treated, ((0, 0), (1, 0))))

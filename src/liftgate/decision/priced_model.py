@@ -1,8 +1,8 @@
 """A model with its prices and limits: what it predicts, and who gets what at those predictions."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +19,7 @@ from liftgate.core.groups import hash_rows
 from liftgate.decision import store
 from liftgate.decision.economics import Economics
 from liftgate.decision.offers import Forecast, Offers, Slack
+from liftgate.decision.rationing import Allocation, Demand
 from liftgate.decision.sample import SAMPLED_PEOPLE, PricingSample, sampled_cells
 from liftgate.decision.settings import PolicySettings
 from liftgate.decision.side_models import Calibration, SideModels, calibrated
@@ -27,20 +28,6 @@ from liftgate.models import Model, Predictor
 from liftgate.schema.features import Schema
 from liftgate.schema.labels import find_label, match_label
 from liftgate.schema.settings import PROPENSITY
-
-
-@dataclass(frozen=True, eq=False)
-class Allocation:
-    # The share of each cell that gets each of the experiment's arms.
-    shares: Floats
-    # In money: see `ShadowPrices.displacement`.
-    displacement: Floats | float = 0.0
-    # Decides other people of the same list as these were, where limits made that depend on who
-    # these are. A partition alone may hold too few clusters to choose among.
-    again: "Reallocator | None" = None
-
-
-Reallocator = Callable[..., Allocation]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -231,42 +218,14 @@ class PricedModel:
         is_same = economics.people_in_list == self.economics.people_in_list
         return self if is_same else replace(self, economics=economics)
 
-    def allocate(
-        self,
-        experiment: CompressedLog,
-        scores: Floats | None = None,
-        settled: tuple[ShadowPrices, float] | None = None,
-    ) -> Allocation:
-        """What the experiment's people get, were they a list. `scores` saves predicting again.
-        `settled` are the list's prices and its mean `pushed_out`, if these are a part of it."""
+    def allocate(self, experiment: CompressedLog, scores: Floats | None = None) -> Allocation:
+        """What the experiment's people get, were they a list. `scores` saves predicting again."""
         if (sized := self.for_list_of(experiment)) is not self:
             return sized.allocate(experiment, scores)
         if untried := self._untried_and_absent(experiment):
             economics = replace(self.economics, closed=(*self.economics.closed, *untried))
             return replace(self, economics=economics)._repriced().allocate(experiment, scores)
-        if self.fixed is not None and not self.side_models:
-            scores = np.zeros((1, len(self.arms)))
-        problem = self.problem(self.cell_offers(experiment, scores), experiment.cells.count)
-        size = self.economics.people_in_list or experiment.rows
-        shadow_prices, usual = settled or (self.prices_for(problem, size), None)
-        shares = own = shadow_prices.shares(problem)
-        if self.arms != experiment.arms:
-            shares = np.zeros((len(own), len(experiment.arms)))
-            for arm in np.flatnonzero(own.any(axis=0)):
-                if (place := match_label(self.arms[arm], experiment.arms)) is None:
-                    raise NotEstimableError(
-                        f"The policy gives the arm {self.arms[arm]!r}, which this data lacks."
-                    )
-                shares[:, place] = own[:, arm]
-        if not problem.limits:
-            return Allocation(shares)
-        displacement: Floats | float = 0.0
-        if shadow_prices is not self.shadow_prices:
-            pushed_out = shadow_prices.pushed_out(problem, own)
-            usual = float(np.average(pushed_out, weights=problem.count)) if usual is None else usual
-            displacement = usual - pushed_out
-        again = partial(self.allocate, settled=(shadow_prices, usual or 0.0))
-        return Allocation(shares, displacement, again)
+        return _ListPrices(self)(experiment, scores)
 
     def _untried_and_absent(self, experiment: CompressedLog) -> list[str]:
         """The open new offers that these rows cannot judge, and so are judged without."""
@@ -395,3 +354,66 @@ class PricedModel:
         offers = economics.offers(forecast, sample.best_context(economics))
         slack = sample.untargeted_slack(offers, economics, self.side_models.variances)
         return economics.problem(offers.with_slack(slack), sample.count)
+
+
+@dataclass(frozen=True, eq=False)
+class _ListPrices:
+    """A policy's `Rationing`."""
+
+    policy: PricedModel
+    # None until a list is known. The first people that it decides are then the list.
+    shadow_prices: ShadowPrices | None = None
+    # The list's mean of `ShadowPrices.pushed_out`, if the prices were solved on it.
+    usual: float | None = None
+
+    @property
+    def at_random(self) -> bool:
+        return not self.policy.personalised
+
+    def __call__(self, people: CompressedLog, scores: Floats | None = None, /) -> Allocation:
+        problem = self.policy.problem(self._offers(people, scores), people.cells.count)
+        prices = self.shadow_prices
+        settled, own = self._solved(problem) if prices is None else (self, prices.shares(problem))
+        shares = self._in_arms_of(people, own)
+        if not problem.limits:
+            return Allocation(shares)
+        if settled.usual is None or settled.shadow_prices is None:
+            return Allocation(shares, rationing=settled)
+        pushed_out = settled.shadow_prices.pushed_out(problem, own)
+        return Allocation(shares, settled.usual - pushed_out, settled)
+
+    def demand(self, people: CompressedLog) -> Demand:
+        offers = self._offers(people)
+        if self.at_random:
+            return Demand.at_random(offers, people.cells.count)
+        return Demand.of_clusters(offers, people)
+
+    def meeting(self, demand: Demand) -> "_ListPrices":
+        return self._solved(self.policy.problem(demand.offers, demand.count))[0]
+
+    def _offers(self, people: CompressedLog, scores: Floats | None = None) -> Offers:
+        if self.at_random and not self.policy.side_models:
+            scores = np.zeros((1, len(self.policy.arms)))
+        return self.policy.cell_offers(people, scores)
+
+    def _solved(self, problem: AllocationProblem) -> tuple["_ListPrices", Floats]:
+        """For the list whose problem this is, and what each of its rows gets."""
+        policy, usual = self.policy, None
+        prices = policy.prices_for(problem, policy.economics.people_in_list or problem.people)
+        shares = prices.shares(problem)
+        if prices is not policy.shadow_prices:
+            usual = float(np.average(prices.pushed_out(problem, shares), weights=problem.count))
+        return _ListPrices(policy, prices, usual), shares
+
+    def _in_arms_of(self, people: CompressedLog, own: Floats) -> Floats:
+        arms = self.policy.arms
+        if arms == people.arms:
+            return own
+        shares = np.zeros((len(own), len(people.arms)))
+        for arm in np.flatnonzero(own.any(axis=0)):
+            if (place := match_label(arms[arm], people.arms)) is None:
+                raise NotEstimableError(
+                    f"The policy gives the arm {arms[arm]!r}, which this data lacks."
+                )
+            shares[:, place] = own[:, arm]
+        return shares

@@ -1,16 +1,17 @@
 """Sequential validation: each step is judged by the policy trained on the steps before it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from liftgate.core.arrays import Flags
 from liftgate.core.estimate import Estimate
 from liftgate.core.workers import Result
-from liftgate.decision import PricedModel
+from liftgate.decision import Allocation, PricedModel
+from liftgate.decision.rationing import Demand, Rationing
 from liftgate.estimation.contrast import ContrastSums
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.outliers import HeaviestRow
@@ -21,6 +22,8 @@ from liftgate.evaluation.partitions import Allocator, Partition
 from liftgate.evaluation.steps import Blocks, Steps, block_of
 from liftgate.evaluation.value import Valuation
 from liftgate.experiment import CompressedLog
+
+Key = TypeVar("Key")
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,10 +97,33 @@ class Evidence:
         """The total of `statistic` over all usable rows. It must be picklable."""
         if not self.is_sampled:
             return statistic(self.partition)
-        of_partition = partial(self.partition.without_rows().of_other, statistic, self._counts)
+        of_partition = partial(self._without_rows.of_other, statistic, self._counts)
         total = self.experiment.sum(of_partition, self.blocks.workers)
         assert total is not None
         return total
+
+    @cached_property
+    def _without_rows(self) -> Partition:
+        is_limited = self.trained.economics.is_limited
+        return self.partition.without_rows(
+            self.rationed(self.partition.parts) if is_limited else {}
+        )
+
+    def rationed(self, parts: Mapping[Key, tuple[Allocation, Flags]]) -> dict[Key, Rationing]:
+        """How the limits fall on all rows, for allocations of some blocks of the sample.
+
+        Prices from a sample of whole units will do, since the displacement makes up for their
+        error. A random cut has no such term, and thinned clusters differ more than whole ones.
+        """
+        found = {key: own.rationing for key, (own, _) in parts.items() if own.rationing}
+        is_thinned = self.blocks.sample.thinned_to < 1
+        anew = {
+            key: (own, parts[key][1]) for key, own in found.items() if is_thinned or own.at_random
+        }
+        if not (anew and self.is_sampled):
+            return found
+        demands = self.experiment.sum(partial(_demands, anew, self._counts), self.blocks.workers)
+        return found | {key: found[key].meeting(demand) for key, demand in demands.items()}
 
     @cached_property
     def _whole_log(self) -> tuple[dict[str, ContrastSums], dict[str, ContrastSums]]:
@@ -135,6 +161,10 @@ class Evidence:
     def gain_over(self, other: Allocator) -> Estimate | None:
         """The candidate's. None if the arms of the two were never open together."""
         single_arm = self.candidate.is_single_arm
+        if self.is_sampled:
+            blocks = self.usable if single_arm else self.all_steps.judged
+            given = other(self.candidate.valuation.dr_scores.experiment)
+            other = self.rationed({0: (given, blocks)}).get(0, other)
         sums = self.sum(partial(Partition.against, other=other, single_arm=single_arm))
         choices = self.candidate.valuation.choices
         return sums.contrast().estimate(choices) if sums and sums.rows else None
@@ -164,6 +194,18 @@ class Evidence:
 
 def _is_evidence(usable: Flags, heaviest: HeaviestRow, people: CompressedLog) -> Flags:
     return usable.take(block_of(people)) & heaviest.spares(people.cells)
+
+
+def _demands(
+    parts: Mapping[Key, tuple[Rationing, Flags]],
+    is_evidence: Callable[[CompressedLog], Flags],
+    people: CompressedLog,
+) -> dict[Key, Demand]:
+    counts, block, found = is_evidence(people), block_of(people), {}
+    for key, (rationing, blocks) in parts.items():
+        if (cells := counts & blocks.take(block)).any():
+            found[key] = rationing.demand(people.filter(cells, recount=False))
+    return found
 
 
 def _keeps_guardrails(valuation: Valuation) -> bool:

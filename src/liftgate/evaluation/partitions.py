@@ -9,7 +9,7 @@ import numpy as np
 from liftgate.core.arrays import Flags, Floats, Integers
 from liftgate.core.workers import Result
 from liftgate.decision import Allocation, PricedModel
-from liftgate.decision.priced_model import Reallocator
+from liftgate.decision.rationing import Rationing
 from liftgate.estimation.contrast import ContrastSums
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.precision import wave_precision
@@ -21,6 +21,8 @@ from liftgate.experiment import CompressedLog
 Allocator = Callable[[CompressedLog], Allocation]
 # What some cells get, and which cells those are.
 _Part = tuple[Allocation, Flags]
+# The best single arm is given to the judged cells as one list, and to all cells as another.
+_ON_JUDGED, _ON_ALL = -1, -2
 
 
 def joined(parts: Sequence[_Part], experiment: CompressedLog) -> Allocation:
@@ -43,8 +45,10 @@ class Partition:
     precision_by_wave: Floats
     # The steps' scores for the judged cells, if those were predicted before.
     known_scores: Floats | None = None
-    # In a log of several partitions, each step's `Allocation.again` from the sample.
-    as_in_sample: Mapping[int, Reallocator] = field(default_factory=dict)
+    # In a log of several partitions, how the limits fall on each of its `parts`, and the people
+    # in each arm of its sample.
+    rationing: Mapping[int, Rationing] = field(default_factory=dict)
+    arm_rows: Floats | None = None
 
     @property
     def trained(self) -> PricedModel:
@@ -88,7 +92,7 @@ class Partition:
                 people, places = dr_scores.filter(cells).experiment, np.flatnonzero(cells)
                 own = policy.cell_scores(people) if known is None else known[places]
                 scores[places], effects[places] = own, policy.effects(own)
-                parts[step] = self.as_in_sample.get(step, policy.allocate)(people, own), cells
+                parts[step] = self.rationing.get(step, policy.allocate)(people, own), cells
         return dr_scores, scores, effects, parts
 
     @cached_property
@@ -101,7 +105,8 @@ class Partition:
             self.trained.economics,
             joined(list(parts.values()), experiment),
             self.trained.best_arm,
-            self.trained.single_arm().allocate(experiment, scores),
+            self._best_arm(_ON_JUDGED, experiment, scores),
+            arm_rows=self.arm_rows,
             given_weights=self.step_weights[self.judged],
             policy=self.trained,
             scores=scores,
@@ -115,8 +120,25 @@ class Partition:
     def single_arm(self) -> Valuation:
         """The best single arm was learned from nothing, so all cells judge it."""
         economics, arm = self.trained.economics, self.trained.best_arm
-        given = self.trained.single_arm().allocate(self.dr_scores.experiment)
-        return Valuation(self.dr_scores, economics, given, arm, given, given_weights=self.precision)
+        given = self._best_arm(_ON_ALL, self.dr_scores.experiment)
+        weights, rows = self.precision, self.arm_rows
+        return Valuation(
+            self.dr_scores, economics, given, arm, given, given_weights=weights, arm_rows=rows
+        )
+
+    def _best_arm(
+        self, part: int, people: CompressedLog, scores: Floats | None = None
+    ) -> Allocation:
+        return (self.rationing.get(part) or self.trained.single_arm().allocate)(people, scores)
+
+    @property
+    def parts(self) -> dict[int, tuple[Allocation, Flags]]:
+        """Each allocation that meets the limits on its own, with its blocks."""
+        judges, judged = self.steps.judges, self.steps.judged
+        parts = {step: (own, judges[step][1]) for step, (own, _) in self._by_step[-1].items()}
+        if parts:
+            parts[_ON_JUDGED] = self.evaluation.best_arm_allocation, judged
+        return parts | {_ON_ALL: (self.single_arm.allocation, np.ones_like(judged))}
 
     def totals(self) -> tuple[dict[str, ContrastSums], dict[str, ContrastSums]]:
         """Of the steps' policies, and of the single arm."""
@@ -128,12 +150,10 @@ class Partition:
         valuation = self.single_arm if single_arm else self.evaluation
         return valuation.sums_against(other(valuation.dr_scores.experiment))
 
-    def without_rows(self) -> "Partition":
-        """What `of_other` needs: the baseline, the weights and the shadow prices of these cells."""
-        parts = self._by_step[-1].items()
-        again = {step: given.again for step, (given, _) in parts if given.again}
-        bare = self.dr_scores.without_rows()
-        return replace(self, dr_scores=bare, known_scores=None, as_in_sample=again)
+    def without_rows(self, rationing: Mapping[int, Rationing]) -> "Partition":
+        """What `of_other` needs: the baseline, the weights and how the limits fall."""
+        bare, rows = self.dr_scores.without_rows(), self.dr_scores.experiment.arm_rows
+        return replace(self, dr_scores=bare, known_scores=None, rationing=rationing, arm_rows=rows)
 
     def of_other(
         self,

@@ -61,7 +61,7 @@ def part_of(allocation: Allocation, keep: Flags) -> Allocation:
 def difference(first: Allocation, second: Allocation) -> tuple[Floats, Floats | float]:
     """The weights and the influence of one allocation's gain over another."""
     # Shares that differ by rounding error alone are the same policy.
-    return np.round(first.shares - second.shares, 14), first.displacement - second.displacement
+    return np.round(first.shares - second.shares, 12), first.displacement - second.displacement
 
 
 def gains_in_words(over_control: Estimate, best_arm: str, over_best_arm: Estimate) -> str:
@@ -117,6 +117,8 @@ class Valuation:
     whole_log: Mapping[str, ContrastSums] | None = None
     # If this is the best of several arms by these very rows, their number.
     choices: int = 1
+    # Where these cells are one partition, the people in each arm of the log's sample.
+    arm_rows: Floats | None = None
 
     def __repr__(self) -> str:
         return gains_in_words(self.gain_over_control, self.best_arm, self.gain_over_best_arm)
@@ -204,7 +206,8 @@ class Valuation:
 
         def treating() -> ContrastSums:
             people = scores.experiment
-            arm = 1 + int(np.argmax(people.design.probabilities[:, 1:].sum(axis=0)))
+            rows = people.arm_rows if self.arm_rows is None else self.arm_rows
+            arm = 1 + int(np.argmax(rows[1:]))
             shares = within_limits(self.economics, np.eye(1, len(people.arms), arm), people)
             return self.sums_against(Allocation(shares))
 

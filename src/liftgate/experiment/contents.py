@@ -188,8 +188,12 @@ class LogContents:
     def design_effect(self, totals: Floats, squares: Floats) -> float:
         """How much units raise the variance of a sum, were they whole. The arguments are those of
         `unit_squares`."""
-        found = self.unit_squares(totals, squares) / squares.sum() if squares.any() else 1.0
-        return float(max(found, 1 + (found - 1) / self.thinned_to))
+        if not squares.any():
+            return 1.0
+        found = self.unit_squares(totals, squares)
+        # Thinning keeps a cell whole, so it hides only what different cells of a unit share.
+        between = found - np.where(self.cells.independent, squares, totals**2).sum()
+        return float((found + max(between, 0) * (1 / self.thinned_to - 1)) / squares.sum())
 
     def effective_units(self, weight: Floats, group: Integers, groups: int) -> Floats:
         """Per group of cells, how many equally weighted independent units would be as precise as

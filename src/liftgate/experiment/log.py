@@ -201,28 +201,35 @@ class CompressedLog(LogContents):
         return replace(held._drawn(share, not held.has_large_clusters(share)), origin=None)
 
     def has_large_clusters(self, share: float) -> bool:
-        """Whether this share of each cluster's rows still shows what that cluster is like. A share
-        of such clusters would be too few, and might lack an arm or a wave."""
-        return bool(self.settings.cluster and share * self.rows >= _ROWS_TO_SHOW * self.units)
+        """Whether this share of the rows still shows what the average person's cluster is like. A
+        share of such clusters would be too few, and might lack an arm or a wave."""
+        return bool(self.settings.cluster and share * self._sizes[1] >= _ROWS_TO_SHOW * self.rows)
+
+    @cached_property
+    def _sizes(self) -> Floats:
+        return self.sum(_cells_and_squared_sizes)
 
     @cached_property
     def _held(self) -> "CompressedLog":
         """As many cells as memory holds. The first partitions are a sample of whole units."""
         room, leading = cells_in_memory(len(self.schema.features), self.extra_columns), []
+        share = room / self._sizes[0] if self.settings.cluster else 1.0
+        if share < 1 and self.has_large_clusters(share):
+            return self._drawn(share, whole_units=False)
         for part in map(self._partition, self.partitions):
             leading.append((part.cells, part.lost))
             if sum(len(cells) for cells, _ in leading) >= room:
                 break
-        held = self._joined(leading)
-        share = held.rows / self.rows * min(room / max(len(held.cells), 1), 1)
-        if held.rows == self.rows or not held.has_large_clusters(share):
-            return held
-        del held, part
-        return self._drawn(share, whole_units=False)
+        del part
+        return self._joined(leading)
 
     def _drawn(self, share: float, whole_units: bool) -> "CompressedLog":
-        drawn = self.gathered(lambda cells: cells.drawn(share, whole_units))
-        return drawn if whole_units else replace(drawn, thinned_to=self.thinned_to * share)
+        if whole_units:
+            return self.gathered(lambda cells: cells.drawn(share, whole_units=True))
+        # A cell draws the same number each time, so a thinned sample holds only the low ones.
+        left = self.thinned_to * share
+        thinned = self.gathered(lambda cells: cells.drawn(left, whole_units=False))
+        return replace(thinned, thinned_to=left)
 
     def gathered(self, keep: Callable[[Cells], Flags]) -> "CompressedLog":
         """Some cells of every partition, with or without an outcome, as one partition."""
@@ -311,6 +318,10 @@ class CompressedLog(LogContents):
     def split(self) -> tuple["CompressedLog", "CompressedLog"]:
         """The training set and the holdout."""
         return self.filter(partial(_on_side, False)), self.filter(partial(_on_side, True))
+
+
+def _cells_and_squared_sizes(part: CompressedLog) -> Floats:
+    return np.array([len(part.cells), part.unit_squares(part.cells.count, part.cells.count)])
 
 
 def _on_side(held_out: bool, experiment: CompressedLog) -> Flags:

@@ -136,7 +136,7 @@ def _judge(
         gain_of(role, CONTROL): (policy.outcome, control_for_all, True)
     }
     if incumbent:
-        today = incumbent_allocator(policy.economics, incumbent)
+        today = incumbent_allocator(policy, incumbent)
         tests[gain_of(role, INCUMBENT)] = (policy.outcome, today, True)
     for rail in policy.economics.guardrails:
         tests[change_in(rail.outcome, role)] = (rail.outcome, control_for_all, False)

@@ -96,7 +96,7 @@ class Earnings:
         lines = []
         if self.total is not None:
             lines += [
-                f"The {self.rows:,} sent rows that are counted earned {_words(self.total)} in total.",
+                f"The {self.rows:,} counted rows earned {_words(self.total)} in total.",
                 f"That is {self.unit} over control for all, exploration included, at the values "
                 "and costs in params.yaml.",
             ]

@@ -195,9 +195,7 @@ class Challenge:
         evidence, earlier = self.widened, self.earlier
         found = {CONTROL: Rival(control_for_all, evidence.usable)}
         if incumbent := self.recipe.promote.incumbent:
-            allocator = incumbent_allocator(
-                evidence.trained.economics, incumbent, evidence.experiment
-            )
+            allocator = incumbent_allocator(evidence.trained, incumbent)
             found[INCUMBENT] = Rival(allocator, evidence.usable)
         in_use = earlier.in_use.items()
         return found | {role: each.rival(evidence, earlier.first_read) for role, each in in_use}

@@ -31,10 +31,10 @@ class Contest:
     def periods(self, evidence: Evidence) -> tuple[Period, ...]:
         # A period so small that the sample lacks it has no precision, and counts for nothing.
         keys, waves = np.unique(evidence.dr_scores.experiment.period), evidence.experiment.waves
-        contenders = self.contenders
-        if evidence.is_sampled and evidence.trained.economics.is_limited:
-            contenders = {n: each.priced_on(evidence.partition) for n, each in contenders.items()}
-        sums = evidence.sum(partial(replace(self, contenders=contenders)._sums, keys))
+        is_rationed = evidence.is_sampled and evidence.trained.economics.is_limited
+        sums = evidence.sum(
+            partial((self._rationed(evidence) if is_rationed else self)._sums, keys)
+        )
         increments = {name: each.by_group() for name, each in sums.items() if each.rows}
         return tuple(
             Period(
@@ -44,6 +44,17 @@ class Contest:
             )
             for place, key in enumerate(keys.tolist())
         )
+
+    def _rationed(self, evidence: Evidence) -> "Contest":
+        parts = {name: each.parts(evidence.partition) for name, each in self.contenders.items()}
+        found = evidence.rationed({(name, n): own[n] for name, own in parts.items() for n in own})
+        contenders = {
+            name: replace(
+                each, rationing={n: found[whose, n] for whose, n in found if whose == name}
+            )
+            for name, each in self.contenders.items()
+        }
+        return replace(self, contenders=contenders)
 
     def _sums(self, keys: Integers, partition: Partition) -> dict[str, ContrastSums]:
         dr_scores, economics = partition.dr_scores, partition.trained.economics

@@ -18,7 +18,7 @@ from liftgate.learners.settings import TrainSettings
 from liftgate.promotion.challenge import Challenge, EarlierRuns, Reader
 from liftgate.promotion.gate import decide
 from liftgate.promotion.learning import Result, next_run, read_again
-from liftgate.promotion.prospects import Outlook
+from liftgate.promotion.prospects import Outlook, design_effect_of
 from liftgate.promotion.reasons import name_of
 from liftgate.promotion.recipe import Recipe
 from liftgate.promotion.state import (
@@ -151,9 +151,9 @@ def plan_test(
         followed=(contender,),
         method=recipe.method_key,
     )
-    test = _Test(
-        outlook.prospect(arm, goal.gain), recipe.data.holdout or 1.0, rival, so_far, earlier.state
-    )
+    design_effect = design_effect_of(challenge.widened, challenge.contenders[rival], arm)
+    of_one_person = outlook.prospect(arm, goal.gain, design_effect)
+    test = _Test(of_one_person, recipe.data.holdout or 1.0, rival, so_far, earlier.state)
     first = replace(test, so_far=replace(so_far, periods=(), change=None), state=GateState())
     people = people_if_first = first.people_needed(goal, sizes)
     if earlier.in_use or earlier.state != GateState():

@@ -1,7 +1,7 @@
 """What the gate would see in a test that has not been run, going by the people of the log."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from math import sqrt
 
 import numpy as np
@@ -12,6 +12,7 @@ from liftgate.decision import Allocation, Economics, Prices
 from liftgate.decision.averages import untargeted_problem
 from liftgate.estimation.doubly_robust import DoublyRobustScores
 from liftgate.estimation.intervals import Contrast, Increment
+from liftgate.evaluation.evidence import Evidence
 from liftgate.evaluation.partitions import Partition
 from liftgate.evaluation.value import part_of
 from liftgate.experiment import CompressedLog
@@ -95,14 +96,32 @@ class Outlook:
         chances = np.atleast_2d(self.test_shares * (1.0 if eligible is None else eligible))
         return np.asarray(chances / chances.sum(axis=1, keepdims=True))
 
-    def prospect(self, arm: int, gain: float) -> Increment:
+    def _weights(self, arm: int) -> Floats:
+        """How far each cell's share of each arm moves, from the rival to this fixed arm."""
+        shape = len(self.experiment.cells), len(self.experiment.arms)
+        control, given = np.eye(shape[1])[[0, arm]]
+        shares = control + self._treated[:, [arm]] * (given - control)
+        return np.broadcast_to(shares - self.rival.shares, shape)
+
+    @cached_property
+    def _variation(self) -> Floats:
+        """The sum of each cell's squared residuals."""
+        return self.experiment.cells.count * self.dr_scores.residual**2 + self.dr_scores.squares
+
+    def noise_of(self, arm: int) -> Floats:
+        """The squared errors of this arm's gain, summed by unit and summed by person."""
+        experiment, cells = self.experiment, self.experiment.cells
+        worth = self._weights(arm) * self._prices.worth
+        own = worth[np.arange(len(cells)), cells.arm] / experiment.propensity
+        totals, squares = own * cells.count * self.dr_scores.residual, own**2 * self._variation
+        return np.array([experiment.unit_squares(totals, squares), squares.sum()])
+
+    def prospect(self, arm: int, gain: float, design_effect: float) -> Increment:
         """A test of one person. Every outcome stays as in the log, but for that of the people who
         would newly get `arm`. Theirs moves as far as `gain` takes."""
         experiment, dr_scores, prices = self.experiment, self.dr_scores, self._prices
         cells, chances, shape = experiment.cells, self._chances, self._outcomes.shape
-        control, given = np.eye(shape[1])[[0, arm]]
-        shares = control + self._treated[:, [arm]] * (given - control)
-        weights = np.broadcast_to(shares - self.rival.shares, shape)
+        weights = self._weights(arm)
         worth, cost = weights * prices.worth, (weights * prices.cost).sum(axis=1)
         newly = weights[:, arm] > _ROUNDING
         if not newly.any():
@@ -119,9 +138,8 @@ class Outlook:
         growth, skew = self._noise_after(shift, arm, cells.count * weights[:, arm] * newly)
 
         # By arm, what each cell's people add to the mean squared residual under that arm.
-        variation = cells.count * dr_scores.residual**2 + dr_scores.squares
         taken = (cells.arm[:, None] == np.arange(shape[1])) / experiment.propensity[:, None]
-        noise = taken * variation[:, None] / np.maximum(cells.count @ taken, 1)
+        noise = taken * self._variation[:, None] / np.maximum(cells.count @ taken, 1)
         noise[:, arm] += growth * newly * cells.count / experiment.rows
         inverse = ratio(1, chances)
         leverage = worth**2 * inverse
@@ -134,13 +152,10 @@ class Outlook:
         expected += worth[:, arm] * newly * shift
         variance += self._mean((expected - self._mean(expected)) ** 2)
 
-        own = (worth * taken).sum(axis=1)
-        totals = own * cells.count * dr_scores.residual
-        clustering = experiment.design_effect(totals, own**2 * variation)
         of_one = Contrast(
             gain,
-            sqrt(clustering * variance),
-            sqrt(clustering * pooled),
+            sqrt(design_effect * variance),
+            sqrt(design_effect * pooled),
             float(self._mean(worth.sum(axis=1) * experiment.outcome_mean - cost)),
             skew=float(third / variance) if variance else 0.0,
         )
@@ -162,3 +177,16 @@ class Outlook:
             return shift * (skew[arm] or skew.max()), skew
         skew[arm] = 1 - 2 * mean
         return shift * (skew[arm] + shift), skew
+
+
+def design_effect_of(evidence: Evidence, rival: Rival, arm: int) -> float:
+    """How much units raise the variance of this arm's gain over the rival."""
+    noise = partial(_noise, rival, arm)
+    # Thinned clusters would give only a rough figure.
+    is_thinned = evidence.blocks.sample.thinned_to < 1
+    by_unit, by_person = evidence.sum(noise) if is_thinned else noise(evidence.partition)
+    return float(by_unit / by_person) if by_person else 1.0
+
+
+def _noise(rival: Rival, arm: int, partition: Partition) -> Floats:
+    return Outlook.of(partition, rival).noise_of(arm)

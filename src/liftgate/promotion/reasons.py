@@ -98,7 +98,7 @@ class Wording:
         if gain is None:
             return f"No rows can compare the new policy with {rival} yet. Add a new wave of rows."
         if not (gain.value or gain.standard_error):
-            return f"On the rows that can judge it, the new policy does just what {rival} does."
+            return f"On the rows that can judge it, the new policy is the same as {rival}."
         is_own = candidate is not None and ruling.contender == candidate.contender
         subject = "the new policy" if is_own else self._name(ruling.contender)
         figure = f"Against {rival}, {subject} makes {_per_thousand(gain)}"

@@ -95,7 +95,7 @@ class Recipe:
         """What a version and its report say of the candidate."""
         candidate, metrics = evidence.candidate, evidence.metrics(self.report.by)
         if (incumbent := self.promote.incumbent) is not None:
-            today = incumbent_allocator(evidence.trained.economics, incumbent, evidence.experiment)
+            today = incumbent_allocator(evidence.trained, incumbent)
             if gain := evidence.gain_over(today):
                 metrics["gain_over_incumbent"] = asdict(gain)
         return {

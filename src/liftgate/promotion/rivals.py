@@ -8,8 +8,9 @@ import numpy as np
 
 from liftgate.core.arrays import Flags, Floats
 from liftgate.core.errors import SettingsError
-from liftgate.decision import Allocation, Economics, PricedModel
-from liftgate.decision.averages import total_usage, within_limits
+from liftgate.decision import Allocation, PricedModel
+from liftgate.decision.averages import RuleWithinLimits
+from liftgate.decision.rationing import Rationing
 from liftgate.evaluation.evidence import Evidence
 from liftgate.evaluation.partitions import Allocator, Partition, joined
 from liftgate.evaluation.steps import StepPolicies, Steps, fair_steps
@@ -80,8 +81,8 @@ class Rival:
     stand_ins: Sequence[tuple[Allocator, Flags]] = ()
     # Blocks on which the steps of this run stand in for it.
     shared: Flags | bool = False
-    # In a log of several partitions, `Allocation.again` from the sample, by the place in `_parts`.
-    as_in_sample: Mapping[int, Allocator] = field(default_factory=dict)
+    # In a log of several partitions, how the limits fall on each of its `parts`.
+    rationing: Mapping[int, Rationing] = field(default_factory=dict)
 
     @property
     def fair(self) -> Flags:
@@ -90,48 +91,32 @@ class Rival:
 
     def allocate(self, partition: Partition) -> Allocation:
         """What each cell gets. Blocks that are not `fair` flatter it."""
-        parts = list(self._parts(partition).values())
+        parts = [
+            (own, blocks.take(partition.block)) for own, blocks in self.parts(partition).values()
+        ]
         if (cells := (self.fair & self.shared).take(partition.block)).any():
             parts.append((part_of(partition.step_allocation, cells), cells))
         return joined(parts, partition.dr_scores.experiment)
 
-    def priced_on(self, sample: Partition) -> "Rival":
-        """For all partitions of a log, within the limits as they fall on its sample."""
-        parts = self._parts(sample).items()
-        return replace(self, as_in_sample={n: own.again for n, (own, _) in parts if own.again})
-
-    def _parts(self, partition: Partition) -> dict[int, tuple[Allocation, Flags]]:
+    def parts(self, partition: Partition) -> dict[int, tuple[Allocation, Flags]]:
+        """What the policy itself and each stand-in give their cells, with their blocks."""
         # Limits are met within each part. Mixed with older rows, the unseen would get other prices
         # than a step gives them, and a refit would differ from its own model.
         own, parts = [(self.allocator, self.unseen), (self.allocator, ~self.fair)], {}
         for place, (allocator, blocks) in enumerate([*own, *self.stand_ins]):
             if (cells := blocks.take(partition.block)).any():
                 people = partition.dr_scores.filter(cells).experiment
-                parts[place] = self.as_in_sample.get(place, allocator)(people), cells
+                parts[place] = self.rationing.get(place, allocator)(people), blocks
         return parts
 
 
-def incumbent_allocator(
-    economics: Economics, incumbent: Incumbent, log: CompressedLog | None = None
-) -> Allocator:
-    """It is held to the same limits as the candidate, by cutting its excess at random. In a `log`
-    of several partitions, that is its excess over all of them."""
-    usage = None
-    if log is not None and log.sample().rows < log.rows and economics.is_limited:
-        usage = log.sum(partial(_incumbent_usage, economics, incumbent)) / log.rows
-    return partial(_incumbent_allocation, economics, incumbent, usage)
-
-
-def _incumbent_usage(economics: Economics, incumbent: Incumbent, people: CompressedLog) -> Floats:
-    if not people.rows:
-        return np.zeros(1)
-    return total_usage(economics, _incumbent_shares(incumbent, people), people)
-
-
-def _incumbent_allocation(
-    economics: Economics, incumbent: Incumbent, usage: Floats | None, people: CompressedLog
-) -> Allocation:
-    return Allocation(within_limits(economics, _incumbent_shares(incumbent, people), people, usage))
+def incumbent_allocator(policy: PricedModel, incumbent: Incumbent) -> Allocator:
+    """It is held to the same limits as `policy`, by cutting its excess at random."""
+    economics, arm = policy.economics, incumbent.arm
+    if arm and any(economics.per_outcome) and match_label(arm, policy.arms) is not None:
+        # Its spend is predicted as a candidate's is, or the same arm would reach more people.
+        return replace(policy, economics=economics.changing(guardrails={})).fixed_arm(arm).allocate
+    return RuleWithinLimits(economics, partial(_incumbent_shares, incumbent))
 
 
 def _incumbent_shares(incumbent: Incumbent, people: CompressedLog) -> Floats:
