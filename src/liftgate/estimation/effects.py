@@ -111,7 +111,8 @@ class AverageEffects:
         experiment, centred, means = self.experiment, self._centred, self._side_means
         cells, squared = experiment.cells, self._weight**2
         if (unit := experiment.unit_of_cell) is not None:
-            return np.array([self._clustered(arm, unit) for arm in range(len(experiment.arms))])
+            treatments = range(1, len(experiment.arms))
+            return np.array([0.0, *(self._clustered(arm, unit) for arm in treatments)])
         variation = (
             self._sums(squared * (cells.count * centred**2 + cells.squares))
             - 2 * means * self._sums(squared * cells.count * centred)
@@ -127,7 +128,7 @@ class AverageEffects:
         for side, (taken, sign) in enumerate(((arm, 1), (0, -1))):
             own = both & (cells.arm == taken)
             alone = own & cells.independent
-            units = len(np.unique(unit[own & ~alone])) + cells.count[alone].sum()
+            units = np.count_nonzero(np.bincount(unit[own & ~alone])) + cells.count[alone].sum()
             scale = sign * np.sqrt(_bessel(np.array(units))) / self._side_weights[side, arm]
             per_person[0, own] = scale * self._weight[own]
             per_person[1, own] = self._centred[own] - self._side_means[side, arm]
