@@ -216,3 +216,20 @@ def test_the_detectable_gain_is_that_of_the_arm_with_most_rows(both_ways):
     log["y"] -= 0.5 * log.treated
     for result in both_ways(log, {"strata": "wave", "shares": "observed"}):
         assert result.detectable_gain == pytest.approx(2.8 * 2 / 30_000**0.5, rel=0.1)
+
+
+def test_a_cost_per_outcome_leaves_the_incumbent_its_eligible_people(both_ways):
+    log = stores(150, 200)
+    log = log.assign(y=log.y + 2 * log.treated, ok=log.z > -1.3)
+    terms = {"eligible": {"offer": "ok"}, "costs": {"offer": {"per_outcome": 1e-6}}}
+    for result in both_ways(log, STORES, incumbent={"arm": "offer"}, **terms):
+        # The candidate gives a store one arm, so one ineligible person closes the offer to it.
+        assert result.metrics["gain_over_incumbent"]["value"] == pytest.approx(-1.8, abs=0.1)
+
+
+def test_a_budget_need_not_cover_control_in_the_costliest_stores(both_ways):
+    log = stores(60, 500)
+    log = log.assign(y=log.y + 2 * log.treated, upkeep=log.store % 10 / 10)
+    one, many = both_ways(log, STORES, costs={"none": {"column": "upkeep"}, "offer": 1}, budget=0.6)
+    assert one.status == "promoted"
+    assert_alike(one, many)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from liftgate.allocation.problem import AllocationProblem
 from liftgate.core.arrays import Floats
 from liftgate.decision.economics import Economics
 from liftgate.decision.offers import Forecast, Offers
-from liftgate.decision.rationing import Allocation, Demand
+from liftgate.decision.rationing import Allocation, Demand, Rationing
 from liftgate.decision.settings import Cost
 from liftgate.estimation.effects import AverageEffects
 from liftgate.experiment import CompressedLog
@@ -70,23 +71,44 @@ class RuleWithinLimits:
     economics: Economics
     # As `shares` of `within_limits`.
     rule: Callable[[CompressedLog], Floats]
+    # For costs per outcome. Without it, each arm has its average outcome.
+    forecast: Callable[[CompressedLog], Forecast] | None = None
     # The share of those whom it treats who keep their arm. None until a list is known.
     kept: float | None = None
     at_random = True
 
     def __call__(self, people: CompressedLog, _scores: Floats | None = None, /) -> Allocation:
-        problem, shares = untargeted_problem(self.economics, people), self.rule(people)
+        problem = self.economics.problem(self._offers(people), people.cells.count)
+        shares = self.rule(people)
         kept = _affordable(problem, shares) if self.kept is None else self.kept
         rationing = replace(self, kept=kept) if problem.limits else None
         return Allocation(_cut(problem, shares, kept), rationing=rationing)
 
     def demand(self, people: CompressedLog) -> Demand:
-        offers = _average_offers(self.economics, people).only(self.rule(people) > 0)
+        offers = self._offers(people).only(self.rule(people) > 0)
         return Demand.at_random(offers, people.cells.count)
 
     def meeting(self, demand: Demand) -> "RuleWithinLimits":
         problem = self.economics.problem(demand.offers, demand.count)
         return replace(self, kept=_affordable(problem, np.ones(problem.arms)))
+
+    def _offers(self, people: CompressedLog) -> Offers:
+        if self.forecast is None:
+            return _average_offers(self.economics, people)
+        # No guardrail cuts a rule, so its harms are left out.
+        forecast = replace(self.forecast(people), side_effects={})
+        return self.economics.offers(forecast, self.economics.context_of(people))
+
+
+def largest_arm(economics: Economics, people: CompressedLog) -> Rationing:
+    """The treatment with most of these people, for as many as the limits allow among them."""
+    shares = np.eye(1, len(people.arms), 1 + int(np.argmax(people.arm_rows[1:])))
+    rule = RuleWithinLimits(economics, partial(_for_all, shares))
+    return rule(people).rationing or rule
+
+
+def _for_all(shares: Floats, _people: CompressedLog) -> Floats:
+    return shares
 
 
 def _treated(problem: AllocationProblem, shares: Floats) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 from liftgate.core.arrays import Flags, Floats, Integers
 from liftgate.core.workers import Result
 from liftgate.decision import Allocation, PricedModel
+from liftgate.decision.averages import largest_arm
 from liftgate.decision.rationing import Rationing
 from liftgate.estimation.contrast import ContrastSums
 from liftgate.estimation.doubly_robust import DoublyRobustScores
@@ -45,10 +46,10 @@ class Partition:
     precision_by_wave: Floats
     # The steps' scores for the judged cells, if those were predicted before.
     known_scores: Floats | None = None
-    # In a log of several partitions, how the limits fall on each of its `parts`, and the people
-    # in each arm of its sample.
+    # In a log of several partitions: how the limits fall on each of its `parts`, and the
+    # `largest_arm` of its sample.
     rationing: Mapping[int, Rationing] = field(default_factory=dict)
-    arm_rows: Floats | None = None
+    treating: Rationing | None = None
 
     @property
     def trained(self) -> PricedModel:
@@ -106,7 +107,7 @@ class Partition:
             joined(list(parts.values()), experiment),
             self.trained.best_arm,
             self._best_arm(_ON_JUDGED, experiment, scores),
-            arm_rows=self.arm_rows,
+            treating=self.treating,
             given_weights=self.step_weights[self.judged],
             policy=self.trained,
             scores=scores,
@@ -121,9 +122,9 @@ class Partition:
         """The best single arm was learned from nothing, so all cells judge it."""
         economics, arm = self.trained.economics, self.trained.best_arm
         given = self._best_arm(_ON_ALL, self.dr_scores.experiment)
-        weights, rows = self.precision, self.arm_rows
+        weights, treating = self.precision, self.treating
         return Valuation(
-            self.dr_scores, economics, given, arm, given, given_weights=weights, arm_rows=rows
+            self.dr_scores, economics, given, arm, given, given_weights=weights, treating=treating
         )
 
     def _best_arm(
@@ -152,8 +153,11 @@ class Partition:
 
     def without_rows(self, rationing: Mapping[int, Rationing]) -> "Partition":
         """What `of_other` needs: the baseline, the weights and how the limits fall."""
-        bare, rows = self.dr_scores.without_rows(), self.dr_scores.experiment.arm_rows
-        return replace(self, dr_scores=bare, known_scores=None, rationing=rationing, arm_rows=rows)
+        bare = self.dr_scores.without_rows()
+        treating = largest_arm(self.trained.economics, self.dr_scores.experiment)
+        return replace(
+            self, dr_scores=bare, known_scores=None, rationing=rationing, treating=treating
+        )
 
     def of_other(
         self,

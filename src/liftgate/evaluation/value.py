@@ -12,7 +12,8 @@ from liftgate.core.arrays import Flags, Floats, Integers, ratio
 from liftgate.core.errors import NotEstimableError
 from liftgate.core.estimate import Z_95, Estimate
 from liftgate.decision import Allocation, Economics, Guardrail, Prices
-from liftgate.decision.averages import within_limits
+from liftgate.decision.averages import largest_arm
+from liftgate.decision.rationing import Rationing
 from liftgate.estimation.carry_over import carry_over
 from liftgate.estimation.contrast import ContrastSums, contrast_sums
 from liftgate.estimation.doubly_robust import DoublyRobustScores
@@ -117,8 +118,8 @@ class Valuation:
     whole_log: Mapping[str, ContrastSums] | None = None
     # If this is the best of several arms by these very rows, their number.
     choices: int = 1
-    # Where these cells are one partition, the people in each arm of the log's sample.
-    arm_rows: Floats | None = None
+    # Where these cells are one partition, the `largest_arm` of the log's sample.
+    treating: Rationing | None = None
 
     def __repr__(self) -> str:
         return gains_in_words(self.gain_over_control, self.best_arm, self.gain_over_best_arm)
@@ -206,10 +207,7 @@ class Valuation:
 
         def treating() -> ContrastSums:
             people = scores.experiment
-            rows = people.arm_rows if self.arm_rows is None else self.arm_rows
-            arm = 1 + int(np.argmax(rows[1:]))
-            shares = within_limits(self.economics, np.eye(1, len(people.arms), arm), people)
-            return self.sums_against(Allocation(shares))
+            return self.sums_against((self.treating or largest_arm(self.economics, people))(people))
 
         return {
             "treating": treating,

@@ -1,7 +1,7 @@
 """The contenders that this run did not train, and the rows on which each is judged fairly."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -112,11 +112,11 @@ class Rival:
 
 def incumbent_allocator(policy: PricedModel, incumbent: Incumbent) -> Allocator:
     """It is held to the same limits as `policy`, by cutting its excess at random."""
-    economics, arm = policy.economics, incumbent.arm
-    if arm and any(economics.per_outcome) and match_label(arm, policy.arms) is not None:
-        # Its spend is predicted as a candidate's is, or the same arm would reach more people.
-        return replace(policy, economics=economics.changing(guardrails={})).fixed_arm(arm).allocate
-    return RuleWithinLimits(economics, partial(_incumbent_shares, incumbent))
+    # An arm's spend is predicted as a candidate's is, or the same arm would reach more people.
+    # A column may choose its people by what the model does not see.
+    is_predicted = incumbent.column is None and any(policy.economics.per_outcome)
+    forecast = policy.cell_forecast if is_predicted else None
+    return RuleWithinLimits(policy.economics, partial(_incumbent_shares, incumbent), forecast)
 
 
 def _incumbent_shares(incumbent: Incumbent, people: CompressedLog) -> Floats:
