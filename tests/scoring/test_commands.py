@@ -34,7 +34,7 @@ def test_todays_arms_and_limits_apply_and_explain_agrees(folder):
     assert "Gets 'a'" in command(folder.root, "explain", "people.csv", "--id", given.id)
     why = command(folder.root, "explain", "scored.csv", "--row", passed_over.name + 1)
     assert "Gets 'none'" in why
-    assert "within policy.capacity.a" in why
+    assert "policy.capacity.a is used up" in why
     assert f"{passed_over.uplift_a:.4g}" in why.split("(this person)")[1]
     assert "has that id" in str(command(folder.root, "explain", "people.csv", "--id", "c999"))
 
