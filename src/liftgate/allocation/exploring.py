@@ -61,7 +61,7 @@ def uniform_lottery(
     totals = [(totals_by_kind(problem, limit, kind) * at_random).sum() for limit in problem.limits]
     usage = np.array(totals) / problem.people
     for limit, used in zip(problem.limits, usage, strict=True):
-        if limit.hard and used > limit.bound + ROUNDING * abs(limit.bound):
+        if limit.hard and limit in problem.exceeded(usage):
             raise SettingsError(
                 f"Exploring {share:.4g} of {problem.people:,.0f} rows takes "
                 f"{used * problem.people:,.6g}, which alone exceeds the "

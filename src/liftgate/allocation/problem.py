@@ -81,6 +81,12 @@ class AllocationProblem:
     def hard_limits(self) -> list[Limit]:
         return [limit for limit in self.limits if limit.hard]
 
+    @property
+    def spend_last(self) -> list[Limit]:
+        """The order in which to settle limits. Taking away an arm that is cheaper than control adds
+        to the spend."""
+        return sorted(self.limits, key=lambda limit: (limit.hard, limit.resource == SPEND))
+
     def take(self, rows: Integers | Flags | slice) -> "AllocationProblem":
         limits = tuple(replace(limit, use=rows_of(limit.use, rows)) for limit in self.limits)
         return replace(self, gains=self.gains[rows], count=self.count[rows], limits=limits)

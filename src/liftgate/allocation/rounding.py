@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from liftgate.allocation.problem import ROUNDING, SPEND, AllocationProblem, Limit
+from liftgate.allocation.problem import ROUNDING, AllocationProblem, Limit
 from liftgate.allocation.shadow_prices import ShadowPrices
 from liftgate.core.arrays import Floats, Hashes, Integers, mix, rows_of, sum_by, taken, uniform
 from liftgate.core.groups import hash_rows, members
@@ -52,9 +52,9 @@ def whole_people(
         arm[tied] = _ranked(
             problem.take(tied), shadow_prices, picks[:, tied], drawn, room * problem.people
         )
-    # Spend goes last: taking away an arm that is cheaper than control adds to it.
-    for limit in sorted(problem.hard_limits, key=lambda limit: limit.resource == SPEND):
-        _trim(problem, limit, arm, tied[np.argsort(-drawn)])
+    for limit in problem.spend_last:
+        if limit.hard:
+            _trim(problem, limit, arm, tied[np.argsort(-drawn)])
     return arm
 
 

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from liftgate.allocation.dealing import Propensities, kinds_of
-from liftgate.allocation.problem import SPEND, AllocationProblem, Limit
+from liftgate.allocation.problem import AllocationProblem, Limit
 from liftgate.allocation.rounding import totals_by_kind
 from liftgate.allocation.shadow_prices import PriceRule
 from liftgate.allocation.solver import solve
@@ -82,7 +82,7 @@ class Softmax:
         kind, example = kinds_of(problem, steps.T)
         steps, allowed = steps[example], problem.allowed[example]
         # Steps seldom meet a limit exactly, so the arms that use it give the excess to control.
-        for limit in _spend_last(problem):
+        for limit in problem.spend_last:
             totals = totals_by_kind(problem, limit, kind)
             by_floors = (totals * allowed * softmax.floors).sum()
             used = (totals * softmax._from_steps(steps, allowed)).sum() - by_floors
@@ -116,7 +116,7 @@ class Softmax:
     def _with_affordable_floors(self, problem: AllocationProblem) -> "Softmax":
         floors, (kind, example) = self.floors, kinds_of(problem)
         parts = (~self.is_new, _KNOWN_FLOORS_PART), (self.is_new, _NEW_FLOORS_PART)
-        for limit in _spend_last(problem):
+        for limit in problem.spend_last:
             totals = (totals_by_kind(problem, limit, kind) * problem.allowed[example]).sum(axis=0)
             for arms, part in parts:
                 used, room = totals @ (floors * arms), part * limit.bound * problem.people
@@ -144,11 +144,6 @@ class Softmax:
             return at(ceiling)
         price = brentq(excess, 0.0, ceiling, xtol=precision, disp=False)
         return at(max(price - precision, 0.0))
-
-
-def _spend_last(problem: AllocationProblem) -> list[Limit]:
-    """Taking away an arm that is cheaper than control adds to the spend, so it is settled last."""
-    return sorted(problem.limits, key=lambda limit: (limit.hard, limit.resource == SPEND))
 
 
 def _scaled(by_arm: Floats, limit: Limit, factor: float) -> Floats:
