@@ -57,19 +57,13 @@ def _average_offers(
     return economics.offers(Forecast(effects[None], levels), economics.context_of(experiment))
 
 
-def within_limits(economics: Economics, shares: Floats, experiment: CompressedLog) -> Floats:
-    """`shares` ((cells or 1) × arms) with control in place of forbidden arms, and for a random
-    part of the others where a budget, cap or capacity is exceeded."""
-    problem = untargeted_problem(economics, experiment)
-    return _cut(problem, shares, _affordable(problem, shares))
-
-
 @dataclass(frozen=True, eq=False)
 class RuleWithinLimits:
-    """A rule that gives each cell one arm, held to the limits at random. It is a `Rationing`."""
+    """A rule, with control in place of forbidden arms, and for a random part of the others where
+    a budget, cap or capacity is exceeded. It is a `Rationing` if it gives each cell one arm."""
 
     economics: Economics
-    # As `shares` of `within_limits`.
+    # The share of each cell that gets each arm: (cells or 1) × arms.
     rule: Callable[[CompressedLog], Floats]
     # For costs per outcome. Without it, each arm has its average outcome.
     forecast: Callable[[CompressedLog], Forecast] | None = None

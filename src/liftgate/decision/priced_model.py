@@ -15,7 +15,6 @@ from liftgate.allocation.solver import solve
 from liftgate.core.arrays import Features, Floats
 from liftgate.core.errors import NotEstimableError, SettingsError
 from liftgate.core.estimate import Z_95
-from liftgate.core.groups import hash_rows
 from liftgate.decision import store
 from liftgate.decision.economics import Economics
 from liftgate.decision.offers import Forecast, Offers, Slack
@@ -168,7 +167,7 @@ class PricedModel:
         offers = self.economics.offers(self.cell_forecast(experiment, scores), context)
         if not experiment.settings.cluster_columns or cells.unit is None or len(offers.gains) == 1:
             return offers
-        cluster = pd.factorize(hash_rows([cells.unit, cells.wave], len(cells)))[0]
+        cluster = pd.factorize(cells.unit_and_wave())[0]
         return offers.pooled(cluster, cells.count).take(cluster)
 
     def cell_forecast(self, experiment: CompressedLog, scores: Floats | None = None) -> Forecast:

@@ -44,8 +44,7 @@ class Demand:
     def of_clusters(cls, offers: Offers, people: CompressedLog) -> Self:
         """A row for each cluster and wave. Its cells have the same offers."""
         cells = people.cells
-        assert cells.unit is not None
-        keys = hash_rows([cells.unit, cells.wave], len(cells))
+        keys = cells.unit_and_wave()
         example, cluster = distinct(keys)
         sizes, least = sum_by(cluster, cells.count), sum(people.log_waves) / _MOST_CLUSTERS
         drawn = uniform(mix(keys[example])) < sizes / least

@@ -8,7 +8,7 @@ import numpy as np
 from liftgate.core.arrays import Floats
 from liftgate.core.errors import NotEstimableError, SettingsError
 from liftgate.decision import Allocation, Economics, PolicySettings, PricedModel
-from liftgate.decision.averages import untargeted_problem, within_limits
+from liftgate.decision.averages import RuleWithinLimits, untargeted_problem
 from liftgate.decision.new_offers import without_new_offers
 from liftgate.decision.policy import Policy
 from liftgate.estimation.doubly_robust import DoublyRobustScores
@@ -64,7 +64,7 @@ def evaluate(
     scores = first.cell_scores(log) if isinstance(first, PricedModel) else None
 
     def limited(shares: Floats) -> Allocation:
-        return Allocation(within_limits(economics, shares, log))
+        return RuleWithinLimits(economics, lambda _: shares)(log)
 
     def allocation_of(contender: PricedModel | Rule) -> Allocation:
         if not isinstance(contender, PricedModel):

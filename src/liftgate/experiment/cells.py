@@ -89,6 +89,11 @@ class Cells:
         """The cells in which each person is a unit, with no other row."""
         return np.ones(len(self), dtype=bool) if self.unit is None else self.unit == 0
 
+    def unit_and_wave(self) -> Hashes:
+        """A hash that the cells of one unit share within a wave."""
+        assert self.unit is not None
+        return hash_rows([self.unit, self.wave], len(self))
+
     def columns(self) -> Columns:
         return {name: column for name, column in vars(self).items() if column is not None}
 
